@@ -1,1 +1,1 @@
-"""Connections to a broker, and the format in which blocks and events cross it."""
+"""Connections to an MQTT broker, and the streams of samples and events that cross it."""

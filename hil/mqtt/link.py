@@ -12,7 +12,7 @@ import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
 
 from hil.errors import RigError
-from hil.mqtt.connection import DEADLINE, PASSWORD_VARIABLE, new_client
+from hil.mqtt.connection import DEADLINE, PASSWORD_VARIABLE, new_client, new_identifier
 from hil.mqtt.settings import Broker
 
 CAPACITY = 1000
@@ -48,6 +48,7 @@ class Link:
         self.dropped_incoming = self.dropped_outgoing = self.reconnections = 0
         self.connected = False
         self._broker = broker
+        self._identifier = new_identifier()
         self._subscriptions = subscriptions
         self._status_topic = status_topic
         self._patience = patience
@@ -129,7 +130,7 @@ class Link:
     async def _serve(self) -> None:
         status = self._status_topic
         will = aiomqtt.Will(status, "offline", qos=1, retain=True) if status else None
-        async with new_client(self._broker, will) as client:
+        async with new_client(self._broker, will, identifier=self._identifier) as client:
             reader = asyncio.create_task(self._read(client))
             writer = asyncio.create_task(self._write(client))
             try:
