@@ -17,13 +17,12 @@ from hil.bench.sweeps.pool import Finished, Pool
 from hil.bench.sweeps.result import Run
 from hil.bench.sweeps.worker import Job
 from hil.errors import HilError, InputError
+from hil.extras import missing_extra
 
 try:
     import distributed
 except ImportError as error:
-    raise InputError(
-        "--scheduler needs Dask: install the extra `cluster`, as in nilm-hil[cluster]"
-    ) from error
+    raise InputError(missing_extra("--scheduler", "cluster")) from error
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 300

@@ -69,7 +69,3 @@ def is_vector(shape: tuple[int, ...]) -> bool:
 def check_size(path: Path, size: int, megabytes: int, remedy: str) -> None:
     if size > megabytes * 1e6:
         raise InputError(f"{path}: this format is read whole, and so only up to {megabytes} MB; {remedy}")
-
-
-def missing_extra(path: Path, extra: str) -> InputError:
-    return InputError(f"{path}: this format needs an extra: pip install 'nilm-hil[{extra}]'")

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.recordings.channels import Channels, check_size, missing_extra
+from hil.extras import missing_extra
+from hil.files.recordings.channels import Channels, check_size
 
 MOST_MEGABYTES = 30
 _TIME = "X_Value"
@@ -18,7 +19,7 @@ def open_channels(path: Path) -> Iterator[Channels]:
     try:
         import lvm_read
     except ImportError as error:
-        raise missing_extra(path, "lvm") from error
+        raise InputError(missing_extra(f"{path}: LVM", "lvm")) from error
     check_size(path, path.stat().st_size, MOST_MEGABYTES, "have LabVIEW write TDMS")
     # `lvm_read.read` would run a pickle that lies beside the file.
     file = lvm_read.read_str(path.read_text(encoding="utf-8-sig", errors="replace"))

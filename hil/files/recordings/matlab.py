@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.io import matlab
 
+from hil.errors import InputError
+from hil.extras import missing_extra
 from hil.files.recordings.channels import (
     Channels,
     Lazy,
     Samples,
     check_size,
     is_vector,
-    missing_extra,
     of_variables,
 )
 
@@ -32,7 +33,7 @@ def open_channels(path: Path) -> Iterator[Channels]:
     try:
         import h5py  # type: ignore[import-untyped]
     except ImportError as error:
-        raise missing_extra(path, "matlab") from error
+        raise InputError(missing_extra(f"{path}: MATLAB 7.3", "matlab")) from error
     with h5py.File(path) as file:
         yield of_variables("MATLAB 7.3", dict(_vectors(file)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hil.errors import InputError
+from hil.extras import missing_extra
 from hil.files.tables.layout import Clock, TableLayout
 from hil.files.tables.source import Source, Trace, numbered
 
@@ -20,7 +21,7 @@ def open_nilmtk(path: Path, layout: TableLayout) -> Source:
         import h5py  # type: ignore[import-untyped]
         import hdf5plugin  # noqa: F401 (gives h5py the blosc filter)
     except ImportError as error:
-        raise InputError("HDF5 needs the extra `nilmtk`: pip install 'nilm-hil[nilmtk]'") from error
+        raise InputError(missing_extra("HDF5", "nilmtk")) from error
 
     with h5py.File(path) as file:
         buildings = [name for name in file if f"{name}/elec" in file]
