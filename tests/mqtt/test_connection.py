@@ -1,0 +1,98 @@
+import asyncio
+import gc
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+
+import pytest
+
+from hil.errors import RigError
+from hil.mqtt.link import Link
+from hil.mqtt.settings import Broker
+from tests.broker import MOSQUITTO, RunningBroker
+
+pytestmark = pytest.mark.skipif(
+    bool(os.environ.get("HIL_TEST_AMQTT")) or not MOSQUITTO, reason="needs Mosquitto"
+)
+
+
+async def forward(reader, writer):
+    while data := await reader.read(4096):
+        writer.write(data)
+
+
+async def test_the_will_of_a_dead_connection_does_not_follow_the_reconnection(broker):
+    connections, tasks = [], []
+
+    async def relay(client_reader, client_writer):
+        broker_reader, broker_writer = await asyncio.open_connection(broker.host, broker.port)
+        connections.append((client_writer, broker_writer))
+        for ends in ((client_reader, broker_writer), (broker_reader, client_writer)):
+            tasks.append(asyncio.create_task(forward(*ends)))
+
+    async with (
+        asyncio.timeout(20),
+        await asyncio.start_server(relay, "127.0.0.1", 0) as proxy,
+        Link(Broker(host=broker.host, port=broker.port), ["status"]) as watcher,
+    ):
+        try:
+            async with Link(Broker(host="127.0.0.1", port=proxy.sockets[0].getsockname()[1]), [], "status"):
+                assert (await anext(watcher)).payload == b"online"
+                [(to_client, to_broker)] = connections
+                to_client.close()  # the broker does not notice
+                heard = [(await anext(watcher)).payload]
+                to_broker.get_extra_info("socket").shutdown(socket.SHUT_WR)  # as when its keep-alive ends
+                heard.append((await anext(watcher)).payload)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            for pair in connections:
+                for writer in pair:
+                    writer.close()
+    assert heard == [b"offline", b"online"]
+
+
+@pytest.fixture
+def tls_broker(tmp_path, monkeypatch):
+    """A broker for `localhost`, with certificates as in `man mosquitto-tls`, checked as by Python 3.13."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+    for command in (
+        f"req -new -x509 -extensions v3_ca {key} -keyout ca.key -out ca.crt -subj /CN=authority",
+        f"req -new {key} -keyout server.key -out server.csr -subj /CN=localhost",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    default_context = ssl.create_default_context
+
+    def strict_context(**options):
+        context = default_context(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    files = f"certfile {tmp_path / 'server.crt'}\nkeyfile {tmp_path / 'server.key'}"
+    running = RunningBroker(tmp_path, f"allow_anonymous true\n{files}")
+    yield Broker(host="localhost", port=running.port, tls=True, ca_file=tmp_path / "ca.crt")
+    running.stop()
+
+
+async def test_a_ca_made_as_mosquittos_manual_says_is_accepted(tls_broker):
+    async with Link(tls_broker, ["t"]) as link, asyncio.timeout(20):
+        link.publish("t", "hello")
+        assert (await anext(link)).payload == b"hello"
+
+
+@pytest.mark.filterwarnings("ignore:unclosed <ssl.SSLSocket")  # paho drops it after a failed handshake
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"host": "127.0.0.1"}, "mismatch"), ({"ca_file": None}, "local issuer")]
+)
+async def test_another_host_name_or_an_unknown_ca_is_refused(tls_broker, change, cause):
+    with pytest.raises(RigError, match=f"certificate verify failed.*{cause}"):
+        async with Link(tls_broker.model_copy(update=change)):
+            pass
+    gc.collect()
