@@ -37,7 +37,7 @@ class Take:
             edges.append(("off", self.off, _OFF_TOLERANCE))
         for direction, time, tolerance in edges:
             edge = TrueEdge(time, time, direction, self.device, None)
-            if found := match([edge], extra, tolerance).matches:
+            if found := match([edge], extra, tolerance, exact=False).matches:
                 matches.append(found[0])
                 extra.remove(found[0].event)
             else:
@@ -55,7 +55,7 @@ class Mix:
     truth: Sequence[TrueEdge]
 
     def score(self, events: Sequence[Event]) -> Matching:
-        return match(self.truth, events, _MIX_TOLERANCE)
+        return match(self.truth, events, _MIX_TOLERANCE, exact=False)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 import asyncio
 import tracemalloc
+from itertools import permutations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hil.bench.scoring.ledger import PATIENCE, Ledger
@@ -30,10 +31,44 @@ def usage(first, watts, name="A"):
     return Usage((first + np.arange(len(watts))) * 0.1, 0.1, (name,), watts, (watts > 0).astype(np.int64))
 
 
-def test_edges_are_matched_one_to_one_by_direction_and_nearest_first():
+def test_edges_are_matched_one_to_one_by_direction_and_nearness():
     found = metrics([edge(1), edge(5)], [event(0.95), event(1.01), event(5, "off")])
     assert (found["missed"], found["false_alarms"], found["event_f1"]) == (1, 2, 0.4)
     assert (found["detect_latency_max"], found["label_latency_p50"]) == (0.06, 0.31)
+
+
+def test_two_close_edges_that_are_both_reported_late_both_count():
+    found = metrics([edge(2.0), edge(2.14)], [event(2.08), event(2.22)])
+    assert (found["event_f1"], found["detect_latency_p50"], found["detect_latency_max"]) == (1, 0.13, 0.13)
+
+
+def test_an_event_decided_before_its_edge_is_a_hit_only_against_rough_labels():
+    found = metrics([edge(2)], [event(1.92)])
+    assert (found["missed"], found["false_alarms"], found["detect_latency_max"]) == (1, 1, None)
+    assert metrics([edge(2)], [event(1.96)])["event_f1"] == 1  # dated early, but decided after it
+    assert len(match([edge(2)], [event(1.92)], 0.1, exact=False).matches) == 1
+
+
+def test_an_event_exactly_the_tolerance_away_is_a_hit_at_any_time():
+    times = np.round(np.arange(1, 200, 0.7), 1)
+    assert metrics([edge(t) for t in times], [event(round(t + 0.1, 1)) for t in times])["event_f1"] == 1
+
+
+def test_a_timed_edge_keeps_its_event_from_a_wide_window_around_it():
+    [pair] = match([edge(1, width=2), edge(1.92)], [event(2)], 0.1).matches
+    assert pair.timed
+
+
+@settings(max_examples=200)
+@given(*[st.lists(st.tuples(st.integers(0, 50), st.sampled_from(["on", "off"])), max_size=5)] * 2)
+def test_no_pairing_has_more_pairs_than_the_matchers(true, found):
+    def fits(edge, event):
+        return edge[1] == event[1] and -5 <= event[0] - edge[0] <= 10  # decided 50 ms after its time
+
+    padded = found + [(-99, "on")] * (len(true) - len(found))
+    most = max(sum(map(fits, true, chosen)) for chosen in permutations(padded, len(true)))
+    truth, events = [edge(t / 100, way) for t, way in true], [event(t / 100, way) for t, way in found]
+    assert len(match(truth, events, 0.1).matches) == most
 
 
 def test_a_near_miss_is_shown_as_a_pair_and_counted_as_both_faults():

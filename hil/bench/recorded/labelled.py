@@ -6,7 +6,7 @@ from itertools import combinations
 from pathlib import Path
 
 from hil.bench.result import Lesson
-from hil.bench.scoring.matching import pair_in_order
+from hil.bench.scoring.matching import pair
 from hil.files.labels import Label, edge_time
 from hil.files.recordings.inspection import Summary
 from hil.nilm.identify.evidence import Cut
@@ -49,7 +49,7 @@ class _Bus:
         self._cuts, self._labels = cuts, labels
         self._times = [cut.edge.time for cut in cuts]
         self._steps = {index: change for index, cut in enumerate(cuts) if (change := step(cut)) is not None}
-        pairs = pair_in_order([label.edge for label in labels], [cut.edge for cut in cuts], tolerance)
+        pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
         self._edge_of = {labels[label]: edge for label, edge in pairs.items()}
         self.free = set(range(len(cuts))) - set(pairs.values())
         self.adopted: dict[int, str] = {}

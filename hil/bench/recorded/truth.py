@@ -66,7 +66,7 @@ def score(
 ) -> Score:
     """`taught` holds the names that the monitor could give, and is None if it named nothing."""
     truth = tuple(label.edge for label in labels)
-    matching, notes = match(truth, events, tolerance), []
+    matching, notes = match(truth, events, tolerance, exact=False), []
     if taught is not None:
         names = sorted({edge.appliance for edge in truth if edge.appliance})
         notes = [f"{name} is not in the library." for name in names if name not in taught]

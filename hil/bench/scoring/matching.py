@@ -14,6 +14,10 @@ NEAR_MISS = 0.5
 """Seconds beyond the tolerance within which an event is still shown beside its true edge."""
 WIDEST_TIMED_WINDOW = 0.02
 """A true edge that is known less exactly than this cannot judge a latency."""
+_ROUNDING = 1e-9
+_TIE_BREAK = 1e-7
+Costs = dict[tuple[int, int], float]
+"""The cost of each candidate pair, by the indices of its true edge and its event."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +52,44 @@ class Matching:
     false_alarms: tuple[Event, ...]
 
 
-def match(truth: Sequence[TrueEdge], events: Sequence[Event], tolerance: float) -> Matching:
-    matches, truth, events = _pair(truth, sorted(events, key=lambda event: event.time), tolerance)
-    near_misses, truth, events = _pair(truth, events, tolerance + NEAR_MISS)
-    return Matching(matches, near_misses, truth, events)
+def match(
+    truth: Sequence[TrueEdge], events: Sequence[Event], tolerance: float, *, exact: bool = True
+) -> Matching:
+    """Return the best pairing of true edges and events.
 
-
-def pair_in_order(truth: Sequence[TrueEdge], edges: Sequence[Edge], reach: float) -> dict[int, int]:
-    """The index of each true edge's partner, for rough times. Edges come in order of time.
-
-    Nearest first would give a late label its neighbour's edge. The least sum of squares keeps their order.
+    Where the truth is `exact`, unlike a person's labels, an event that was decided before an edge is not its.
     """
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+    events = sorted(events, key=lambda event: event.time)
+    rounds = []
+    for reach in (tolerance, tolerance + NEAR_MISS):
+        pairs = pair(truth, events, reach, exact=exact)
+        rounds.append(tuple(Match(truth[t], events[e]) for t, e in sorted(pairs.items())))
+        taken = set(pairs.values())
+        truth = [edge for t, edge in enumerate(truth) if t not in pairs]
+        events = [event for e, event in enumerate(events) if e not in taken]
+    return Matching(rounds[0], rounds[1], tuple(truth), tuple(events))
 
-    # Each true edge may stay single, in a column of its own. A cost of zero would mean no link.
-    costs = {(t, len(edges) + t): 5.0 for t in range(len(truth))}
-    for _, t, e in _within(truth, edges, reach):
-        half_window = (truth[t].latest - truth[t].earliest) / 2
-        costs[t, e] = 1 + ((edges[e].time - edge_time(truth[t])) / (reach + half_window)) ** 2
-    links = csr_array((list(costs.values()), np.array(list(costs), np.int32).T))
-    pairs = zip(*min_weight_full_bipartite_matching(links), strict=True)
-    return {int(t): int(e) for t, e in pairs if e < len(edges)}
+
+def pair(
+    truth: Sequence[TrueEdge], found: Sequence[Edge | Event], reach: float, *, exact: bool
+) -> dict[int, int]:
+    """Return the index of each true edge's partner in `found`, which is in order of time.
+
+    As many pairs as possible are made, one to one, by direction and within `reach` seconds. Of such pairings,
+    the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
+    """
+    times = [each.time for each in found]
+    costs = {
+        (t, e): _cost(edge, found[e], reach)
+        for t, edge in enumerate(truth)
+        for e in range(
+            bisect_left(times, edge.earliest - reach - _ROUNDING),
+            bisect_right(times, edge.latest + reach + _ROUNDING),
+        )
+        if found[e].direction == edge.direction
+        and not (exact and found[e].detected_at < edge.earliest - _ROUNDING)
+    }
+    return {t: e for rivals in _independent_groups(costs) for t, e in _assign(rivals)}
 
 
 def edge_metrics(matching: Matching) -> Metrics:
@@ -111,38 +131,40 @@ def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _within(
-    truth: Sequence[TrueEdge], found: Sequence[Edge | Event], reach: float
-) -> Iterator[tuple[float, int, int]]:
-    """The distance and both indices of each pair that has one direction and lies within reach."""
-    times = [each.time for each in found]
-    for t, edge in enumerate(truth):
-        for e in range(bisect_left(times, edge.earliest - reach), bisect_right(times, edge.latest + reach)):
-            if found[e].direction == edge.direction:
-                yield max(edge.earliest - times[e], times[e] - edge.latest, 0), t, e
+def _cost(edge: TrueEdge, found: Edge | Event, reach: float) -> float:
+    """Return the cost of one pair, from 0 to 3.
 
-
-def _pair(
-    truth: Sequence[TrueEdge], events: Sequence[Event], reach: float
-) -> tuple[tuple[Match, ...], tuple[TrueEdge, ...], tuple[Event, ...]]:
-    """One to one, by direction, nearest first; then what is left of each. Events come in order of time.
-
-    Timed edges choose first, since a wide window is no distance from any event within it. Of two events at
-    one time, as when a pair is named, an edge takes the one with its name.
+    A timed edge comes before an untimed one, whose wide window is near every event within it. The name only
+    breaks ties, as between two events at one time.
     """
+    distance = (found.time - edge_time(edge)) / (reach + (edge.latest - edge.earliest) / 2 + _ROUNDING)
+    misnamed = isinstance(found, Event) and found.appliance != edge.appliance
+    return distance**2 + (0 if _is_timed(edge) else 1.5) + (_TIE_BREAK if misnamed else 0)
 
-    def precedence(pair: tuple[float, int, int]) -> tuple[bool, float, bool, int, int]:
-        distance, t, e = pair
-        return not _is_timed(truth[t]), distance, truth[t].appliance != events[e].appliance, t, e
 
-    event_of: dict[int, int] = {}
-    taken: set[int] = set()
-    for _, t, e in sorted(_within(truth, events, reach), key=precedence):
-        if t not in event_of and e not in taken:
-            event_of[t] = e
-            taken.add(e)
-    return (
-        tuple(Match(truth[t], events[e]) for t, e in sorted(event_of.items())),
-        tuple(edge for t, edge in enumerate(truth) if t not in event_of),
-        tuple(event for e, event in enumerate(events) if e not in taken),
-    )
+def _independent_groups(costs: Costs) -> Iterator[Costs]:
+    """Split the candidate pairs into groups that compete for no common event."""
+    last_of = {t: e for t, e in costs}  # each edge's events come in order
+    group: Costs = {}
+    last = -1
+    for t, e in sorted(costs, key=lambda pair: pair[1]):
+        if group and e > last:
+            yield group
+            group = {}
+        group[t, e], last = costs[t, e], max(last, last_of[t])
+    if group:
+        yield group
+
+
+def _assign(costs: Costs) -> list[tuple[int, int]]:
+    """Return the largest set of one-to-one pairs, at the least cost."""
+    edges, events = (sorted(set(side)) for side in zip(*costs, strict=True))
+    if len(edges) == 1 or len(events) == 1:  # the usual case, which need not wait for SciPy to load
+        return [min(costs, key=costs.__getitem__)]
+    from scipy.optimize import linear_sum_assignment
+
+    table = np.full((len(edges), len(events)), 3.0 * len(edges) + 1)  # dearer than any sum of real pairs
+    for (t, e), cost in costs.items():
+        table[bisect_left(edges, t), bisect_left(events, e)] = cost
+    chosen = ((edges[row], events[column]) for row, column in zip(*linear_sum_assignment(table), strict=True))
+    return [each for each in chosen if each in costs]
