@@ -111,7 +111,7 @@ def test_a_format_that_is_read_whole_has_a_limit_and_names_its_extra(tmp_path, m
     with pytest.raises(InputError, match="only up to"):
         read(tmp_path / "r.lvm")
     monkeypatch.setitem(sys.modules, "lvm_read", None)
-    with pytest.raises(InputError, match='`lvm`.*pip install "lvm-read'):
+    with pytest.raises(InputError, match=r'`lvm`.*pip install "lvm-read'):
         read(tmp_path / "r.lvm")
 
 

@@ -53,5 +53,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_pools_results(scenario_file, st
 def test_without_dask_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "hil.bench.sweeps.cluster", raising=False)
-    with pytest.raises(hil.InputError, match='`cluster`.*pip install "distributed'):
+    with pytest.raises(hil.InputError, match=r'`cluster`.*pip install "distributed'):
         hil.sweep("paper_run", scheduler="tcp://127.0.0.1:0")
