@@ -131,7 +131,7 @@ async def test_a_server_that_stops_answering_holds_nothing_up(monkeypatch):
         device.hang()
         with pytest.raises(RigError, match="lost"):
             await read_until(acquisition, 1000)
-        with pytest.raises(RigError, match="does not answer"):
+        with pytest.raises(RigError, match=r"does not answer.*\[::1\] unless `address`.*server_config"):
             Sampling(Daq(**device.daq_settings()), 6250)
 
 
@@ -165,5 +165,5 @@ async def test_the_task_that_a_killed_run_left_on_the_server_is_taken_over():
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "nidaqmx", None)
-    with StandIn() as device, pytest.raises(RigError, match=r"nilm-hil\[ni\]"):
+    with StandIn() as device, pytest.raises(RigError, match=r"pip install .*nidaqmx"):
         Sampling(Daq(**device.daq_settings()), 6250)

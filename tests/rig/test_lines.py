@@ -105,7 +105,15 @@ def test_the_next_run_clears_a_watchdog_that_was_left_to_expire(quick_watchdog):
         again.connect()
         again.turn_on(10)
         assert device.is_on("HD") and again.fail_safe
+        device.unplug()
+        assert goes_off(device, "HD")
         again.close()
+
+
+@pytest.mark.parametrize("code", [-200665, -200077])
+def test_a_watchdog_that_cannot_be_armed_is_an_error_and_not_a_missing_watchdog(code):
+    with pytest.raises(RigError, match=f"watchdog cannot be armed.*{code}"), connected(watchdog_error=code):
+        pytest.fail("it connected")
 
 
 def test_a_watchdog_that_a_killed_run_never_started_is_taken_over(quick_watchdog):

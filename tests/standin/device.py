@@ -44,6 +44,7 @@ class StandIn:
         stuck=(),
         blown=(),
         watchdog=True,
+        watchdog_error=None,
         reads_back=True,
     ):
         self.lines, self.speed, self.relay_delay = dict(lines or {}), speed, relay_delay
@@ -51,6 +52,8 @@ class StandIn:
         self.voltage_scale, self.current_scale = voltage_scale, current_scale
         self.stuck, self.blown = set(stuck), set(blown)
         self.has_watchdog, self.reads_back = watchdog, reads_back
+        self.watchdog_error = watchdog_error
+        """The code with which the driver refuses the watchdog's expiration states."""
         self.room = Room(models or {}, mains or Mains(voltage=220), seed)
         self.lock = threading.RLock()
         self.writes = []

@@ -1,5 +1,6 @@
 """The calls of NI's gRPC server that we use. As there, a task outlives the client that made it."""
 
+import math
 import re
 import threading
 import time
@@ -14,6 +15,7 @@ from nidaqmx.utils import unflatten_channel_string
 
 RANGES = (0.1, 0.2, 0.5, 1, 2, 5, 10)
 TIMEBASE = 100e6
+LONGEST_WATCHDOG = (2**32 - 1) * 8e-9
 NAME, CHANNELS, RATE, READ_POSITION = 0x1276, 0x1273, 0x1344, 0x1221
 
 
@@ -77,7 +79,7 @@ class Driver(NiDAQmxServicer):
         self.plugged, self.overrun, self.short_read = True, False, None
         self.tasks, self.levels = {}, {}
         self.sampling = self.watchdog = None
-        self.expires, self.expired = 0.0, False
+        self.expires, self.expired = math.inf, False
 
     def mind_watchdog(self):
         ago = time.monotonic() - self.expires
@@ -137,6 +139,8 @@ class Driver(NiDAQmxServicer):
 
     @call
     def StartTask(self, request, task):
+        if task is self.watchdog:
+            raise RefusedError(-200479, "The operation cannot be performed while the task is running.")
         if self.watchdog if task.timeout else self.sampling:
             raise RefusedError(-50103, "The specified resource is reserved.")
         if task.timeout:
@@ -149,13 +153,20 @@ class Driver(NiDAQmxServicer):
         task.first, task.position = int(self.device.now() * task.rate), 0
         self.device.starts.append(task.first / task.rate)
 
-    @call
-    def ClearTask(self, request, task):
-        del self.tasks[task.name]
+    def _stop(self, task):
         if task is self.sampling:
             self.sampling = None
         if task is self.watchdog:
             self.watchdog = None
+
+    @call
+    def StopTask(self, request, task):
+        self._stop(task)
+
+    @call
+    def ClearTask(self, request, task):
+        del self.tasks[task.name]
+        self._stop(task)
 
     @call
     def GetReadAttributeUInt64(self, request, task):
@@ -192,7 +203,7 @@ class Driver(NiDAQmxServicer):
     @call
     def WriteDigitalLines(self, request, task):
         if self.expired:
-            raise RefusedError(-200197, "The watchdog timer has expired.")
+            raise RefusedError(-200678, "The watchdog timer has expired.")
         for line, level in zip(task.channels, map(bool, request.write_array), strict=True):
             self.levels[line] = level
             self.device.writes.append((line, level))
@@ -210,20 +221,29 @@ class Driver(NiDAQmxServicer):
     def CreateWatchdogTimerTaskEx(self, request, task):
         if not self.device.has_watchdog:
             raise RefusedError(-200662, "The device does not support a watchdog timer.")
+        if request.timeout > LONGEST_WATCHDOG:
+            raise RefusedError(-200668, "The watchdog timeout is out of range.")
         return self._create(request.session_name, timeout=request.timeout)
 
     @call
     def CfgWatchdogDOExpirStates(self, request, task):
+        if self.device.watchdog_error:
+            raise RefusedError(self.device.watchdog_error, "The expiration states are not valid.")
         paths = unflatten_channel_string(request.channel_names)
         for path, level in zip(paths, request.expir_state_array, strict=True):
             task.channels[channel_of(path, "port[0-2]/line[0-7]")] = level == Level.HIGH.value
 
     @call
     def GetWatchdogAttributeBool(self, request, task):
+        if task is not self.watchdog:
+            raise RefusedError(-200983, "The property can be read only while the task is running.")
         return {"value": self.expired}
 
     @call
     def ControlWatchdogTask(self, request, task):
         if request.action_raw == WDTTaskAction.CLEAR_EXPIRATION.value:
-            self.expired = False
-        self.expires = time.monotonic() + task.timeout
+            self.expired, self.expires = False, math.inf  # disarmed until it is started again
+        elif self.expired:
+            raise RefusedError(-200644, "An expired watchdog timer cannot be reset.")
+        elif task is self.watchdog and self.expires < math.inf:
+            self.expires = time.monotonic() + task.timeout

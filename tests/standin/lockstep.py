@@ -50,7 +50,7 @@ def lockstep():
         patch.object(_SampleClock, "samples", lambda clock: clock._sightings[-1][1]),
         # These count on the wall, which a busy machine lets outrun the stepped clock.
         patch("hil.rig.board.MARGIN", 60),
-        patch("hil.rig.ni.watchdog.WATCHDOG_SECONDS", 60),
+        patch("hil.rig.ni.watchdog.WATCHDOG_SECONDS", 30),
         patch("hil.rig.ni.device.DEADLINE", 60),
         patch("hil.rig.ni.acquisition.PATIENCE", 60),
     ):

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from hil.errors import RigError
+from hil.extras import missing_extra
 from hil.rig.settings import Daq
 
 DEADLINE = 2.0
@@ -13,7 +14,6 @@ DEADLINE = 2.0
 RESERVED = (-50103, -200022, -200089)
 _REMOVED = (-200045, -201003, -88705, -88708, -88709, -50405)
 _NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
-_NO_EXTRA = "a rig needs the nidaqmx package: install it with `pip install 'nilm-hil[ni]'`"
 
 
 class DeviceError(RigError):
@@ -40,7 +40,7 @@ class Device:
                 self._channel = _channel_with_deadline(settings.grpc)
                 self._options = nidaqmx.GrpcSessionOptions(self._channel, "")
         except ImportError:
-            raise RigError(_NO_EXTRA) from None
+            raise RigError(missing_extra("a rig", "ni")) from None
 
     def task(self, purpose: str) -> Any:
         """The gRPC server keeps a dead process's tasks. Under the same purpose, it hands them back."""
@@ -78,7 +78,8 @@ class Device:
         except errors.RpcError as error:
             raise DeviceError(
                 f"NI's gRPC server at {self._server} does not answer ({error.description}): "
-                "check that it runs, the network, and `daq.grpc`"
+                "check that it runs, the network, and `daq.grpc`. It listens only on [::1] unless `address` "
+                "is set in its server_config.json"
             ) from None
         except (errors.DaqNotFoundError, errors.DaqNotSupportedError):
             raise DeviceError(

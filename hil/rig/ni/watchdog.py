@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from hil.errors import RigError
-from hil.rig.ni.device import RESERVED, Device, DeviceError, is_inherited
+from hil.rig.ni.device import Device, DeviceError, is_inherited
 
 WATCHDOG_SECONDS = 2.0
 FEEDING_PERIOD = 0.1
+_NOT_SUPPORTED = -200662
 
 
 def arm(device: Device, off_levels: Mapping[str, bool]) -> Any:
-    """The running task, or None where the device has no watchdog for these lines."""
+    """Return the running watchdog task, or None if the device has no watchdog. Any other failure raises."""
     from nidaqmx.constants import Level
     from nidaqmx.types import DOExpirationState
 
@@ -26,15 +27,17 @@ def arm(device: Device, off_levels: Mapping[str, bool]) -> Any:
         with device.explained():
             watchdog = _own_task(device)
             watchdog.cfg_watchdog_do_expir_states(states)
+            watchdog.start()  # `expired` can be read only from a running task
             if watchdog.expired:
-                watchdog.clear_expiration()
-            watchdog.start()
+                watchdog.clear_expiration()  # this also disarms it
+                watchdog.stop()
+                watchdog.start()
     except DeviceError as error:
         if watchdog is not None:
             device.clear(watchdog)
-        if error.code is None or error.code in RESERVED:
-            raise
-        return None
+        if error.code == _NOT_SUPPORTED:
+            return None
+        raise DeviceError(f"the watchdog cannot be armed: {error}", error.code) from None
     return watchdog
 
 
