@@ -38,7 +38,7 @@ def sweep(
     """
     from hil.bench.sweeps.conduct import conduct
     from hil.bench.sweeps.plan import plan_sweep
-    from hil.report.sweep_files import keep_sweep
+    from hil.report.sweep_files import check_free, keep_sweep
 
     def load_one(overrides: Mapping[str, object]) -> Scenario:
         loaded, *others = load(scenario, set=overrides, plugin=plugin)
@@ -48,6 +48,8 @@ def sweep(
 
     spread = _spread(workers, scheduler)
     folder = None if out is None else Path(out)
+    if folder:
+        check_free(folder)
     result = conduct(plan_sweep(load_one, vary or {}, set or {}, seeds), run, spread, folder, progress)
     if folder:
         keep_sweep(folder, result)

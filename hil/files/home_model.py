@@ -14,6 +14,7 @@ from hil.pipeline.methods import METHODS, restore
 from hil.spelling import unknown
 
 _FORMAT = StoredFormat("hil-home-model", 1, "home model", "hil train", "train it again")
+HOME_MODEL = _FORMAT.kind
 
 
 @dataclass(frozen=True)

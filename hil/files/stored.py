@@ -7,6 +7,7 @@ from typing import Any
 
 from hil.errors import InputError
 from hil.files.atomic import replacing
+from hil.files.outputs import OutputKind
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class StoredFormat:
     """The one that makes such a file."""
     remedy: str
     """For a file of another version."""
+
+    @property
+    def kind(self) -> OutputKind:
+        return OutputKind.of_json(f"a {self.noun} from `{self.command}`", self.name)
 
     def read(self, path: Path) -> dict[str, Any]:
         try:

@@ -10,28 +10,35 @@ from hil.bench.runs.play import Record
 from hil.files.atomic import replacing, replacing_together, writing
 from hil.files.labels import write_labels
 from hil.files.library import write_library
-from hil.files.recordings.runs import RECORDING, Ending, Script, protect, write_recording
+from hil.files.outputs import OutputFolder, OutputKind, digest
+from hil.files.recordings.runs import RECORDING, SIMULATED, Ending, Script, protect, write_recording
 from hil.report.html.runs import write_run
 from hil.report.records import result_json
 
 _RESULT, _LABELS, _REPORT = "result.json", "labels.csv", "report.html"
 _LIBRARY, _TABLE, _MODEL = "library.json", "table.csv", "model.json"
+_FOLDER = OutputFolder(_RESULT, OutputKind.of_json("a result of `hil run`", "hil-result"))
 
 
-def check_free(folder: Path) -> None:
-    """Refuse a folder that keeps a rig's run."""
+def check_free(folder: Path, meter: bool) -> None:
+    """Refuse a folder in which a run, of waveforms or a smart `meter`, would replace what is not its own."""
     protect(folder / RECORDING)
+    _FOLDER.claim(folder, (_LABELS, _REPORT, *((_TABLE, _MODEL) if meter else (_LIBRARY,))))
+    if not meter and (folder / RECORDING).exists():
+        SIMULATED.claim(folder / RECORDING)
 
 
 def keep(folder: Path, script: Script, play: Callable[[Record], Result]) -> Result:
     """An earlier run stays whole until this one is, or until a rig has measured something."""
+    check_free(folder, meter=False)
+    earlier = _FOLDER.digests(folder)
     outdated = [folder / name for name in (_RESULT, _LABELS, _LIBRARY, _REPORT)]
     with _drafting(folder) as drafts, write_recording(folder / RECORDING, script.rate, outdated) as record:
         record(script)
         result = play(record)
         record(Ending(result.error, result.notes))
         write_library(drafts / _LIBRARY, result.library)
-        return _conclude(drafts, _noting_strays(result, folder, (_TABLE, _MODEL)))
+        return _conclude(drafts, _noting_strays(result, folder, (_TABLE, _MODEL)), earlier)
 
 
 def keep_days(folder: Path, play: Callable[[], Result]) -> Result:
@@ -39,7 +46,7 @@ def keep_days(folder: Path, play: Callable[[], Result]) -> Result:
     from hil.files.home_model import write_home_model
     from hil.files.tables.writing import write_table
 
-    check_free(folder)
+    check_free(folder, meter=True)
     with _drafting(folder) as drafts:
         result = play()
         if days := result.household:
@@ -48,7 +55,7 @@ def keep_days(folder: Path, play: Callable[[], Result]) -> Result:
         if result.home:
             write_home_model(drafts / _MODEL, result.home)
         unwritten = (name for name in (RECORDING, _LIBRARY, _TABLE, _MODEL) if not (drafts / name).exists())
-        return _conclude(drafts, _noting_strays(result, folder, unwritten))
+        return _conclude(drafts, _noting_strays(result, folder, unwritten), _FOLDER.digests(folder))
 
 
 @contextmanager
@@ -74,9 +81,10 @@ def _noting_strays(result: Result, folder: Path, names: Iterable[str]) -> Result
     return result
 
 
-def _conclude(drafts: Path, result: Result) -> Result:
+def _conclude(drafts: Path, result: Result, earlier: dict[str, str] | None) -> Result:
     write_labels(drafts / _LABELS, result.truth)
     write_run(drafts / _REPORT, result)
+    files = (earlier or {}) | {draft.name: digest(draft) for draft in sorted(drafts.iterdir())}
     with replacing(drafts / _RESULT) as temporary:
-        temporary.write_text(result_json(result) + "\n", encoding="utf-8")
+        temporary.write_text(result_json(result, files) + "\n", encoding="utf-8")
     return result

@@ -9,8 +9,13 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from hil.bench.result import Result
 from hil.errors import HilError, InputError
 from hil.files.atomic import replacing, writing
+from hil.files.outputs import OutputKind
 from hil.report.terminal.layout import plain
 from hil.report.terminal.run import shortfall, written
+
+_JUNIT = OutputKind(
+    "a JUnit report of `hil run`", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"'
+)
 
 
 @contextmanager
@@ -20,6 +25,7 @@ def junit_report(path: Path) -> Iterator[Callable[[Result], None]]:
         raise InputError(f"--junit {path}: the report's name should end in .xml")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+    _JUNIT.claim(path)
     cases: list[Element] = []
     began = time.monotonic()
 

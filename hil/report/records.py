@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from hil.bench.result import Detection, Lesson, Result
@@ -12,7 +13,8 @@ from hil.messages import Event, Gap, TrueEdge
 FORMAT_VERSION = 1
 
 
-def result_json(result: Result) -> str:
+def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
+    """Return a result as JSON, with the digests of the `files` that are kept beside it."""
     return json.dumps(
         {
             "format": "hil-result",
@@ -39,6 +41,7 @@ def result_json(result: Result) -> str:
             "gaps": [_gap(gap, result.rate) for gap in result.gaps],
             "truth": [_true_edge(edge) for edge in result.truth],
             "events": [event_record(event) for event in result.events],
+            **({} if files is None else {"files": files}),
         }
     )
 

@@ -6,12 +6,21 @@ from pathlib import Path
 
 from hil.bench.scoring.metrics import METRICS
 from hil.bench.sweeps.result import Combination, Sweep, value_text
-from hil.files.atomic import replacing, replacing_together
+from hil.files.atomic import remove_abandoned_drafts, replacing, replacing_together
 from hil.files.delimited import as_text
+from hil.files.outputs import OutputFolder, digest
 from hil.files.stored import StoredFormat
 from hil.report.html.sweeps import write_sweep
 
 _FORMAT = StoredFormat("hil-sweep", 1, "sweep", "hil sweep", "sweep again")
+_FOLDER = OutputFolder("sweep.json", _FORMAT.kind)
+_RUNS, _REPORT = "runs.csv", "report.html"
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder in which a sweep would replace what is not its own."""
+    _FOLDER.claim(folder, (_RUNS, _REPORT))
+    remove_abandoned_drafts(folder / "runs")
 
 
 def combination_record(combination: Combination) -> dict[str, object]:
@@ -28,10 +37,11 @@ def keep_sweep(folder: Path, sweep: Sweep) -> None:
         "seeds": sweep.seeds,
         "combinations": list(map(combination_record, sweep.combinations)),
     }
-    with replacing_together(folder, "sweep.json") as drafts:
-        _write_runs(drafts / "runs.csv", sweep)
-        _FORMAT.write(drafts / "sweep.json", content)
-        write_sweep(drafts / "report.html", sweep)
+    with replacing_together(folder, _FOLDER.index) as drafts:
+        _write_runs(drafts / _RUNS, sweep)
+        write_sweep(drafts / _REPORT, sweep)
+        files = {name: digest(drafts / name) for name in (_RUNS, _REPORT)}
+        _FORMAT.write(drafts / _FOLDER.index, content | {"files": files})
 
 
 def _write_runs(path: Path, sweep: Sweep) -> None:

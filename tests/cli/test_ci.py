@@ -64,7 +64,7 @@ def test_junit_tells_pass_failure_and_error_apart_and_keeps_names_as_text(hil, s
 
 
 def test_bad_input_replaces_an_older_report_with_an_error(hil, tmp_path):
-    (tmp_path / "report.xml").write_text("<testsuites/>")
+    assert junit(hil, tmp_path / "report.xml", "quiet_bus")[0] == 0
     status, suite = junit(hil, tmp_path / "report.xml", "no_such\x1b")
     assert status == 2 and "no_such" in suite[0].find("error").text
 

@@ -50,7 +50,8 @@ def test_a_broken_actor_exits_3_with_an_error_verdict(hil, scenario_file, monkey
 
 def test_a_kept_run_replays_to_the_same_events(hil, scenario_file, tmp_path):
     played = json.loads(hil("run", scenario_file(), "--json", "--out", "kept").out)
-    assert json.loads((tmp_path / "kept/result.json").read_text()) == played
+    kept = json.loads((tmp_path / "kept/result.json").read_text())
+    assert set(kept.pop("files")) == {"labels.csv", "library.json", "report.html"} and kept == played
     assert (tmp_path / "kept/labels.csv").read_text().splitlines() == [
         "time,direction,appliance,stage",
         "1.5,on,IB,1",

@@ -21,7 +21,7 @@ def command(*words, first="pass", **streams):
 def test_a_run_that_cannot_finish_writing_leaves_the_earlier_run_whole(
     hil, scenario_file, monkeypatch, failure, status
 ):
-    def fail(result):
+    def fail(result, files):
         raise failure
 
     hil("run", scenario_file(), "--out", "kept")

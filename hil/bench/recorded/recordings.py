@@ -8,12 +8,13 @@ from pathlib import Path
 from hil.bench.blocking import run_actors
 from hil.bench.mistakes import Mistakes
 from hil.bench.recorded.labelled import learn_labelled
-from hil.bench.recorded.truth import checked_tolerance, labels_files, labels_of, score
+from hil.bench.recorded.truth import checked_tolerance, folded, labels_files, labels_of, score
 from hil.bench.result import Detection, Lesson
 from hil.bench.scenarios.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.bench.scoring.scorer import Observer, Progress
 from hil.bench.scoring.trace import Tracer
 from hil.errors import InputError
+from hil.files.atomic import remove_abandoned_drafts, updating
 from hil.files.labels import Label, refuse_lines
 from hil.files.library import read_library, write_library
 from hil.files.recordings.reading import Layout, open_recording
@@ -76,16 +77,17 @@ def teach(
     triggered: bool,
 ) -> list[Lesson]:
     """Add each appliance's own recording to the library. One bad recording, and none is added."""
-    known, lessons, mistakes = _existing(library), [], Mistakes()
+    known, lessons, mistakes = _existing(library), list[Lesson](), Mistakes()
     for name, path in recordings:
         with mistakes.noting(), open_recording(path, layout) as recording, _blaming(path):
             if not is_plain(name):
                 raise InputError(f"the name {name!r} {NAME_RULE}")
+            _check_spelling(name, _extended(known, lessons))
             summary = recording.inspect()
-            examples = learn(name, recording.blocks, recording.rate, settings, triggered)
+            examples = learn(name, recording.blocks, recording.rate, settings, triggered, verify=True)
             lessons.append(Lesson(path, summary, tuple(examples)))
     mistakes.raise_any()
-    write_library(library, _extended(known, lessons))
+    _add(library, lessons)
     return lessons
 
 
@@ -113,7 +115,7 @@ def teach_labelled(
                 refuse_lines(labels_file, reasons)
             lessons.append(lesson)
     mistakes.raise_any()
-    write_library(library, _extended(known, lessons))
+    _add(library, lessons)
     return lessons
 
 
@@ -124,6 +126,26 @@ def _check_names(path: Path, labels: Sequence[Label]) -> None:
     refuse_lines(
         path, ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     )
+
+
+def _check_spelling(name: str, library: Library) -> None:
+    """Refuse a new name that differs from a known one only in letter case."""
+    known = library.appliances
+    if name not in known and (twins := [other for other in known if folded(other) == folded(name)]):
+        raise InputError(
+            f"the name {name!r} differs from {twins[0]!r} only in letter case; "
+            f"use {twins[0]!r} to add to it, or another name for another appliance"
+        )
+
+
+def _add(path: Path, lessons: Sequence[Lesson]) -> None:
+    """Add to the library as it is now, since another `teach` may have extended it meanwhile."""
+    with updating(path):
+        known = _existing(path)
+        for name in _extended(Library(), lessons).appliances:
+            _check_spelling(name, known)
+        remove_abandoned_drafts(path.resolve().parent)
+        write_library(path, _extended(known, lessons))
 
 
 def _existing(library: Path) -> Library:

@@ -43,10 +43,10 @@ def labels_of(recording: Path, duration: float, path: Path, known: Collection[st
             if label.edge.latest < 0 or label.edge.earliest > duration
         ),
     )
-    spellings = {_folded(name): name for name in known}
+    spellings = {folded(name): name for name in known}
 
     def spelt(name: str | None) -> str | None:
-        return name if name is None or name in known else spellings.setdefault(_folded(name), name)
+        return name if name is None or name in known else spellings.setdefault(folded(name), name)
 
     return [replace(each, edge=replace(each.edge, appliance=spelt(each.edge.appliance))) for each in labels]
 
@@ -99,5 +99,5 @@ def _place(path: Path) -> str:
     return normcase(realpath(str(path).replace("\0", "?")))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

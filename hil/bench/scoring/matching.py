@@ -75,7 +75,7 @@ def pair(
 ) -> dict[int, int]:
     """Return the index of each true edge's partner in `found`, which is in order of time.
 
-    As many pairs as possible are made, one to one, by direction and within `reach` seconds. Of such pairings,
+    As many pairs as possible are made, one to one, by direction and within `reach` seconds. Among those,
     the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
     """
     times = [each.time for each in found]
@@ -144,7 +144,7 @@ def _cost(edge: TrueEdge, found: Edge | Event, reach: float) -> float:
 
 def _independent_groups(costs: Costs) -> Iterator[Costs]:
     """Split the candidate pairs into groups that compete for no common event."""
-    last_of = {t: e for t, e in costs}  # each edge's events come in order
+    last_of = dict(costs.keys())  # each edge's events come in order
     group: Costs = {}
     last = -1
     for t, e in sorted(costs, key=lambda pair: pair[1]):

@@ -15,12 +15,14 @@ from hil.bench.twins.switching import Recorded, find_switching
 from hil.bench.twins.tracing import Keys, Unrest, rounded, steady_part, trace
 from hil.errors import InputError
 from hil.files.atomic import replacing
+from hil.files.outputs import OutputKind
 from hil.files.recordings.reading import Layout, Summary, open_recording
 from hil.sim.model import ApplianceModel, Variation
 
 LONGEST = 1800
 """Seconds of recording."""
 
+_FITTED_MODEL = OutputKind("a model from `hil fit`", rb"description: [^\n]* W appliance, fitted to ")
 _LONG_DELAY = 5  # seconds after which a stage may as well be another appliance
 _UNSETTLED = 0.03  # change of power from the last quarter but one to the last
 
@@ -75,6 +77,7 @@ def _check_target(recording: Path, out: Path) -> None:
         raise InputError(f"{out}: is the recording itself; give --out another name")
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{out}: a model's name should end in .yaml")
+    _FITTED_MODEL.claim(out)
 
 
 def _describe(name: str, recorded: Recorded) -> tuple[Keys, list[Unrest]]:

@@ -10,6 +10,7 @@ from hil.errors import InputError
 from hil.messages import Block, Cycles, Edge, Floats, Gap, Phasors
 from hil.nilm.identify.library import IDLE_WATTS
 from hil.nilm.identify.signature import power, voltage_exponent
+from hil.nilm.identify.single_appliance import SEVERAL, alike, outlasted
 from hil.pipeline.chain import frames
 from hil.pipeline.settings import PipelineSettings
 
@@ -17,10 +18,8 @@ _MOST_EDGES = 16
 _LEVEL_CYCLES = 20
 _SOFTEST_START = 12  # cycles by which a change may begin before the detector's edge
 _OFF = 0.03  # of the highest level
-_ALIKE = 0.25  # currents within this share of each other are one load's
 _BRIEF = 25  # cycles: a switching as short as this may be a plug's spark
 _OWN_START = 0.3  # seconds of a triggered clip in which any edge is part of the start
-_SEVERAL = "several appliances seem to switch: {}; record one appliance alone"
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def find_switching(blocks: Iterable[Block | Gap], rate: float, triggered: bool) 
     for one, other in pairwise(lasting):
         if not _alike(*(_highest(levels[a : b + 1]) for a, b in (one, other))):
             times = f"{steps[one[0]].time:.2f} s and {steps[other[0]].time:.2f} s"
-            raise InputError(_SEVERAL.format(f"the starts at {times} draw different currents"))
+            raise InputError(SEVERAL.format(f"the starts at {times} draw different currents"))
     standing = levels[first][-2 * _LEVEL_CYCLES :]
     own = [_without(level, standing) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)
@@ -138,7 +137,7 @@ def _current(level: Cycles) -> Phasors:
 
 
 def _alike(one: Phasors, other: Phasors) -> bool:
-    return bool(size(one - other) <= _ALIKE * max(size(one), size(other)))
+    return alike(one[1:], other[1:])
 
 
 def _highest(levels: Sequence[Cycles]) -> Phasors:
@@ -177,15 +176,10 @@ def _without(cycles: Cycles, standing: Cycles) -> Cycles:
 def _check_alone(steps: Sequence[_Step], levels: Sequence[Cycles]) -> None:
     """An appliance's stages end in the reverse of the order in which they began."""
     if len(steps) > _MOST_EDGES:
-        raise InputError(_SEVERAL.format(f"{len(steps)} edges follow one start"))
-    changes = [_current(after) - _current(before) for before, after in pairwise(levels)]
-    for number, step in enumerate(steps):
-        later = [change for change, each in zip(changes[1:number], steps[1:], strict=False) if each.rising]
-        undone = [_alike(-changes[number], change) for change in (changes[0], *later)]
-        if not step.rising and later and undone[0] and not any(undone[1:]):
-            raise InputError(
-                _SEVERAL.format(f"the first load stops at {step.time:.2f} s, and another runs on")
-            )
+        raise InputError(SEVERAL.format(f"{len(steps)} edges follow one start"))
+    changes = [(_current(after) - _current(before))[1:] for before, after in pairwise(levels)]
+    if reason := outlasted([step.time for step in steps], [step.rising for step in steps], changes):
+        raise InputError(SEVERAL.format(reason))
 
 
 def _check_unbroken(cycles: Cycles) -> None:

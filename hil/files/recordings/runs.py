@@ -2,19 +2,21 @@
 
 import io
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from nptdms import ChannelObject, RootObject, TdmsFile, TdmsWriter
 from numpy.typing import ArrayLike, NDArray
 
 from hil.errors import InputError
-from hil.files.atomic import replacing, writing
+from hil.files.atomic import replacing, sync, sync_folder, writing
+from hil.files.outputs import OutputKind
 from hil.files.recordings.tdms import FORMAT_VERSION, VERSION_PROPERTY, open_file, opens_with
 from hil.messages import READING_PERIOD, Block, Calibration, Cycles, Gap, TrueEdge, Usage
 from hil.nilm.identify.evidence import Evidence
@@ -24,6 +26,9 @@ RECORDING = "recording.tdms"
 """Its name in the folder that keeps a run."""
 SEGMENT_SECONDS = 0.5
 """Samples wait this long to be written. A segment for each block would make a night's file slow to open."""
+SYNC_SECONDS = 1.0
+"""How often a rig's recording is forced to the disk, so that a power cut loses little of it."""
+SIMULATED = OutputKind("a recording of `hil run`", rb"TDSm.{,124}" + VERSION_PROPERTY.encode())
 _CALIBRATION, _SCRIPT, _ENDING = "hil_calibration", "hil_script", "hil_ending"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
@@ -84,7 +89,7 @@ def write_recording(
     """
     protect(path)
     segment = _Segment(rate)
-    with suppress(_NothingMeasuredError), ExitStack() as hidden:
+    with suppress(_NothingMeasuredError), _Syncer(path) as syncer, ExitStack() as hidden:
         target = hidden.enter_context(replacing(path))
         target.touch()
 
@@ -102,6 +107,8 @@ def write_recording(
                     file.write(segment.take())
                 if segment.of_rig and target != path:
                     reveal()
+                    syncer.start()
+                syncer.check()
 
         def append(message: Recorded) -> None:
             segment.add(message)
@@ -121,6 +128,40 @@ def write_recording(
         if target != path:
             flush()
             reveal()
+
+
+class _Syncer(threading.Thread):
+    """Once started, syncs a file every `SYNC_SECONDS`, where a slow disk holds nobody up, and at the end."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(name="recording sync", daemon=True)
+        self._path, self._ended = path, threading.Event()
+        self._failure: OSError | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._ended.set()
+        if self.ident is not None:
+            self.join()
+            if kind is None:
+                with writing(self._path):
+                    self.check()
+
+    def run(self) -> None:
+        try:
+            sync_folder(self._path.parent)
+            while not self._ended.wait(SYNC_SECONDS):
+                sync(self._path)
+            sync(self._path)
+        except OSError as error:
+            self._failure = error
+
+    def check(self) -> None:
+        """Raise what went wrong with a sync."""
+        if self._failure:
+            raise self._failure
 
 
 class _NothingMeasuredError(Exception):

@@ -9,23 +9,23 @@ from typing import Any, Literal, NewType
 
 from hil.errors import InputError
 from hil.files.atomic import replacing
+from hil.files.outputs import OutputKind
 from hil.report.terminal.layout import plain
 
 Html = NewType("Html", str)
 Json = dict[str, Any]
 
 NOTHING = Html("")
+REPORT = OutputKind("a report of hil", rb"<!doctype html>.* \xc2\xb7 hil</title>")
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 
 
 def checked_path(report: str | Path) -> Path:
-    """Before the work, so that none is wasted. The suffix keeps a slip from replacing a recording."""
+    """Return a report's path, or raise `InputError` if it may not be written."""
     path = Path(report)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the name of a --report should end in .html")
-    if path.is_dir() or not path.parent.is_dir():
-        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
-        raise InputError(f"{path}: cannot be written: {cause}")
+    REPORT.claim(path)
     return path
 
 

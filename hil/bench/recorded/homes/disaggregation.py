@@ -9,12 +9,18 @@ from hil.bench.recorded.homes.results import OTHER, Comparison, Disaggregation, 
 from hil.bench.scoring.usage import score_usage
 from hil.errors import InputError
 from hil.files.home_model import read_home_model
+from hil.files.outputs import OutputKind
 from hil.files.tables import TableLayout, read_table, write_table
 from hil.files.tables.headings import words
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.loads import kwh
 from hil.nilm.homes.streaming import read_whole
+
+# A table of measurements may end in `other` too, but it has the mains.
+_ESTIMATES = OutputKind(
+    "an output of `hil disaggregate`", rb"(?![^\n]*,(?i:mains|aggregate|total),)time,[^\n]*,other\n"
+)
 
 
 def disaggregate(
@@ -27,7 +33,7 @@ def disaggregate(
     traced: bool = False,
 ) -> Disaggregation:
     if out:
-        check_out(out, table=path, model=model_path)
+        check_out(out, _ESTIMATES, table=path, model=model_path)
     home = read_home_model(model_path)
     model, table = home.model, read_table(path, layout)
     household, notes = at_period(path, table.household, model.period, "the model")

@@ -3,20 +3,19 @@
 from pathlib import Path
 
 from hil.errors import InputError
+from hil.files.outputs import OutputKind
 from hil.files.tables import resample
 from hil.nilm.homes.household import Household
 
 _SAME_PERIOD = 0.05
 
 
-def check_out(out: Path, **inputs: Path) -> None:
-    """Before the work, so that none is wasted."""
-    for kind, path in inputs.items():
+def check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
+    """Refuse an output that would replace an input, or any file of another kind."""
+    for name, path in inputs.items():
         if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"{out}: --out would replace the {kind} itself; choose another name")
-    if out.is_dir() or not out.parent.is_dir():
-        cause = "it is a folder" if out.is_dir() else "its folder does not exist"
-        raise InputError(f"{out}: cannot be written: {cause}")
+            raise InputError(f"{out}: --out would replace the {name} itself; choose another name")
+    kind.claim(out)
 
 
 def at_period(path: Path, household: Household, period: float, by: str) -> tuple[Household, tuple[str, ...]]:

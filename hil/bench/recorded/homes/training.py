@@ -11,7 +11,7 @@ from hil.bench.recorded.homes.preparing import at_period, check_out
 from hil.bench.recorded.homes.results import OTHER, Comparison, Training
 from hil.bench.scoring.usage import score_usage
 from hil.errors import InputError
-from hil.files.home_model import StoredHome, write_home_model
+from hil.files.home_model import HOME_MODEL, StoredHome, write_home_model
 from hil.files.tables import TableLayout, read_table
 from hil.files.wording import explain
 from hil.nilm.homes.fingerprint import Fingerprint
@@ -31,7 +31,7 @@ def train(
     progress: Callable[[float], None] | None,
 ) -> Training:
     choice = _choose(method, settings)
-    check_out(out, table=path)
+    check_out(out, HOME_MODEL, table=path)
     if period is not None and not 0 < period < np.inf:
         raise InputError(f"--period should be above 0 seconds, not {period:g}")
     table = read_table(path, layout)
