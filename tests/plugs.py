@@ -6,6 +6,10 @@ import time
 
 import paho.mqtt.client as mqtt
 
+TIME_SCALE = 0.05
+"""A mock's waits last this share of the firmware's."""
+MQTT_RETRY = 10
+
 
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
@@ -29,7 +33,7 @@ class MockPlug:
         client.on_message = self._hear
         if self.will:
             client.will_set(*self.will, retain=True)
-        client.reconnect_delay_set(0.05, 0.05)
+        client.reconnect_delay_set(MQTT_RETRY * TIME_SCALE, 120 * TIME_SCALE)  # longer after each failure
         client.connect(broker.host, broker.port)
         client.loop_start()
         assert subscribed.wait(30)
@@ -52,8 +56,10 @@ class MockPlug:
         return self._client.publish(topic, text, qos=int(retain), retain=retain)
 
     def drop_out(self):
-        """As the broker announces a plug that has left the network."""
+        """Leave the network. Nobody is told: the broker notices only after about 45 s."""
         self.deaf = True
+
+    def publish_will(self):
         self.publish(*self.will)
 
     def _hear(self, client, userdata, message):
@@ -80,6 +86,10 @@ class MockPlug:
 
 
 class MockTasmota(MockPlug):
+    """`json_only`, `relay` and `state_texts` stand for SetOption90, SetOption26 and StateText."""
+
+    json_only, relay, state_texts = False, "POWER", ("OFF", "ON")
+
     def __init__(self, broker, name, *args, **kwargs):
         self.wiring, self.commands = {"tasmota": name}, f"cmnd/{name}/+"
         self.will = f"tele/{name}/LWT", "Offline"
@@ -87,21 +97,25 @@ class MockTasmota(MockPlug):
         super().__init__(broker, name, *args, **kwargs)
 
     def _obey(self, topic, payload):
-        command, result = topic.rpartition("/")[2].upper().rstrip("1"), f"stat/{self.name}/RESULT"
-        if command == "PULSETIME":
+        command, result = topic.rpartition("/")[2].upper().rstrip("12"), f"stat/{self.name}/RESULT"
+        if command == "STATETEXT":
+            assert not payload, "that would change the text"
+            self.publish(result, {f"StateText{topic[-1]}": self.state_texts[int(topic[-1]) - 1]})
+        elif command == "PULSETIME":
             self.pulse_time = int(payload)
             self.publish(result, {"PulseTime1": {"Set": self.pulse_time, "Remaining": self.pulse_time}})
         elif command == "POWERONSTATE":
             self.power_on_state = int(payload)
             self.publish(result, {"PowerOnState": self.power_on_state})
         elif command == "STATE":
-            self.publish(result, {"Uptime": "0T00:01:00", "POWER": "ON" if self.is_on else "OFF"})
+            self.publish(result, {"Uptime": "0T00:01:00", self.relay: self.state_texts[self.is_on]})
         elif command == "POWER":
             seconds = self.pulse_time - 100 if self.pulse_time > 111 else self.pulse_time / 10
             # As in the firmware, a mere query cancels the auto-off.
             self._move({"ON": True, "OFF": False, "": self.is_on}[payload], seconds * (payload == "ON"))
-            self.publish(result, {"POWER": "ON" if self.is_on else "OFF"})
-            self.publish(f"stat/{self.name}/POWER", "ON" if self.is_on else "OFF")
+            self.publish(result, {self.relay: self.state_texts[self.is_on]})
+            if not self.json_only:
+                self.publish(f"stat/{self.name}/{self.relay}", self.state_texts[self.is_on])
 
 
 class MockShelly(MockPlug):
@@ -131,3 +145,19 @@ class MockPlainPlug(MockPlug):
     def _obey(self, topic, payload):
         self._move(payload == "1")
         self.publish(f"{self.name}/state", payload)
+
+
+class MockZigbeePlug(MockPlug):
+    """A plug behind Zigbee2MQTT, whose state is one field among others."""
+
+    def __init__(self, broker, name, *args, **kwargs):
+        self.commands, self._state = f"zigbee2mqtt/{name}/set", f"zigbee2mqtt/{name}"
+        payloads = {"on": '{"state": "ON"}', "off": '{"state": "OFF"}'}
+        self.wiring = {
+            "topic": {"command": self.commands, **payloads, "state": self._state, "field": "state"}
+        }
+        super().__init__(broker, name, *args, **kwargs)
+
+    def _obey(self, topic, payload):
+        self._move(json.loads(payload)["state"] == "ON")
+        self.publish(self._state, {"child_lock": "OFF", "power": 0, "state": "ON" if self.is_on else "OFF"})

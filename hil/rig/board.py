@@ -8,13 +8,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from hil.errors import HilError, RigError
+from hil.rig.interrupts import say
 from hil.rig.settings import Wiring
 from hil.rig.switch import Switch
 
 MARGIN = 2.0
 """Seconds by which an off may be late, beyond its switch's delay, before the limit ends the run."""
 DEADLINE = 15.0
-"""Seconds after which a switch is taken to hang: enough for a call under way to fail, and then for an off."""
+"""Seconds after which a call to a switch is taken to hang."""
+OFF_DEADLINE = 50.0
+"""The same for an off: enough for a call under way to fail, and then for a plug's retries."""
+ALARM_DELAY = 1.0
+"""Seconds after which an unconfirmed off raises the alarm, while it is still being tried."""
 WATCH_PERIOD = 0.02
 """Also the longest single wait: Python handles a signal that comes just before a wait only after it."""
 
@@ -85,8 +90,17 @@ class Board:
             raise self._faults[0]
 
     def all_off(self, names: Iterable[str]) -> dict[str, Exception]:
-        """Returns what could not be confirmed off, and why."""
-        return in_parallel(self._turn_off, names)
+        """Return what could not be confirmed off, and why. A slow off raises the alarm meanwhile."""
+        alarmed: list[str] = []
+
+        def raise_alarm(pending: list[str]) -> None:
+            alarmed.extend(pending)
+            say(f"{alarm(pending)} Still trying to switch off.")
+
+        unconfirmed = in_parallel(self._turn_off, names, OFF_DEADLINE, raise_alarm)
+        if recovered := [name for name in alarmed if name not in unconfirmed]:
+            say(f"Now off: {', '.join(recovered)}.")
+        return unconfirmed
 
     def watch(self) -> None:
         """Limits have a thread apart from the switches' checks, so that no device can hold them up."""
@@ -156,8 +170,20 @@ class Board:
                     self._fail(RigError(f"{name}: {in_words(error)}"))
 
 
-def in_parallel(act: Callable[[str], object], names: Iterable[str]) -> dict[str, Exception]:
-    """A thread each, so that one that fails or hangs holds up no other. Returns the failures."""
+def alarm(names: Iterable[str]) -> str:
+    return f"NOT CONFIRMED OFF: {', '.join(names)}. CUT THE POWER BY HAND NOW."
+
+
+def in_parallel(
+    act: Callable[[str], object],
+    names: Iterable[str],
+    seconds: float = DEADLINE,
+    on_slow: Callable[[list[str]], None] | None = None,
+) -> dict[str, Exception]:
+    """Act on each name in a thread of its own, and return the failures.
+
+    If any still runs after `ALARM_DELAY`, `on_slow` is called once with those that have not succeeded.
+    """
     outcomes: dict[str, Exception | None] = {name: RigError("its switch does not answer") for name in names}
 
     def attempt(name: str) -> None:
@@ -168,14 +194,21 @@ def in_parallel(act: Callable[[str], object], names: Iterable[str]) -> dict[str,
             outcomes[name] = error
 
     threads = [threading.Thread(target=attempt, args=[name], name=name, daemon=True) for name in outcomes]
-    deadline = time.monotonic() + DEADLINE
+    began = time.monotonic()
     for thread in threads:
         try:
             thread.start()
         except RuntimeError:  # Python is exiting, or out of threads: in turn is better than not at all
             attempt(thread.name)
     for thread in threads:
-        while thread.is_alive() and time.monotonic() < deadline:
+        while thread.is_alive() and (waited := time.monotonic() - began) < seconds:
+            if (
+                on_slow
+                and waited > ALARM_DELAY
+                and (pending := [name for name in outcomes if outcomes[name]])
+            ):
+                on_slow(pending)
+                on_slow = None
             thread.join(WATCH_PERIOD)
     return {name: error for name, error in outcomes.items() if error}
 

@@ -10,6 +10,7 @@ from hil.rig.board import Board, in_parallel, in_words
 from hil.rig.check_signals import LEAST_WATTS, Measurement, measure, probe_problems, reversed_clamp
 from hil.rig.guard import guarded
 from hil.rig.lock import holding
+from hil.rig.markers import Markers
 from hil.rig.ni.acquisition import NiAcquisition, open_daq
 from hil.rig.settings import Kind, RigFile
 from hil.rig.wiring import switches
@@ -53,6 +54,7 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
     with holding(rig), open_daq(rig.daq, Sensor().rate) as acquisition:
         seen = _look(acquisition)
         unreached, watchdog, warnings = _reach(rig)
+        left_on = Markers(rig, rig.appliances).marked()
     problems = [*_clipping(rig, acquisition), *probe_problems(rig.daq, seen)]
     # A person is prompted in a run's terminal, which need not be this one.
     problems += [f"{name}: {why}" for name, why in unreached.items() if not rig.appliances[name].manual]
@@ -66,6 +68,8 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig, drawn))]
     elif abs(seen.watts) < LEAST_WATTS:
         warnings.append("nothing draws power, so the clamp's direction is unchecked: try --switch NAME")
+    if not drawn:  # trying an appliance switches everything off
+        warnings += [f"{name} may be on: an earlier run did not confirm it off" for name in left_on]
     answering = ("line", "tasmota", "shelly")
     checks = tuple(
         SwitchCheck(

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from hil.errors import InputError, RigError
-from hil.rig.board import Board, in_parallel, in_words
-from hil.rig.interrupts import Interrupts, say
+from hil.rig.board import Board, alarm, in_parallel, in_words
+from hil.rig.interrupts import Interrupts, on_console_close, say
 from hil.rig.lock import holding
 from hil.rig.manual import says_off
+from hil.rig.markers import Markers
 from hil.rig.settings import RigFile
 from hil.rig.switch import Switch
 
@@ -20,13 +21,14 @@ class NotOffError(RigError):
 
     def __init__(self, unconfirmed: Mapping[str, Exception], cause: BaseException | None) -> None:
         lines = [in_words(cause)] if cause else []
-        lines += [f"{name}: {in_words(error)}" for name, error in unconfirmed.items()]
-        lines.append(_alarm(unconfirmed))
-        super().__init__("\n".join(dict.fromkeys(lines)))
+        super().__init__("\n".join(dict.fromkeys([*lines, *_reasons(unconfirmed), alarm(unconfirmed)])))
 
 
-def _alarm(names: Iterable[str]) -> str:
-    return f"NOT CONFIRMED OFF: {', '.join(names)}. CUT THE POWER BY HAND NOW."
+def _reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
+    """Yield a line for each distinct reason, with the appliances that share it."""
+    reasons = {name: in_words(error) for name, error in failures.items()}
+    for reason in dict.fromkeys(reasons.values()):
+        yield f"{', '.join(name for name in reasons if reasons[name] == reason)}: {reason}"
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Board]:
         guard = _Guard(rig, switches, board, interrupts)
         try:
             guard.begin()
-            with guard.ending():
+            with on_console_close(guard.abandon), guard.ending():
                 yield board
         finally:
             interrupts.held = True
@@ -52,6 +54,7 @@ class _Guard:
         self, rig: RigFile, switches: Mapping[str, Switch], board: Board, interrupts: Interrupts
     ) -> None:
         self._rig, self._switches, self._board, self._interrupts = rig, switches, board, interrupts
+        self._markers = Markers(rig, switches)
 
     def begin(self) -> None:
         """An earlier run may have left something on, so not even a signal cuts this off short."""
@@ -59,21 +62,31 @@ class _Guard:
         unreached = in_parallel(lambda name: self._switches[name].connect(), self._switches)
         if refusals := [str(error) for error in unreached.values() if isinstance(error, InputError)]:
             raise InputError("\n".join(dict.fromkeys(refusals)))
-        unconfirmed = unreached | self._board.all_off(
-            name for name in self._switches if name not in unreached
-        )
-        if not unconfirmed and not self._interrupts.caught:
+        left_on = self._markers.marked()
+        unconfirmed = self._board.all_off(name for name in self._switches if name not in unreached)
+        if not (unreached or unconfirmed or self._interrupts.caught):
             unconfirmed = self._ask_person(self._switches)
-        if not unconfirmed.keys() - self._by_hand(self._switches) and self._interrupts.caught:
+            if self._interrupts.caught:  # the person gave up before anything was switched on
+                unconfirmed = {name: unconfirmed[name] for name in left_on if name in unconfirmed}
+        else:
+            # What could not be switched off just now is on only if an earlier run left it so.
+            for name in filter(left_on.__contains__, [*unreached, *self._by_hand(self._switches)]):
+                unconfirmed[name] = RigError("an earlier run did not confirm it off")
+        self._markers.keep_only(unconfirmed)
+        failure = RigError("\n".join(_reasons(unreached))) if unreached else None
+        self._raise_unless_off(unconfirmed, failure)
+        if self._interrupts.caught:
             raise self._interrupts.caught[0]
-        self._raise_unless_off(unconfirmed, None)
+        if failure:
+            raise failure
 
     @contextmanager
     def ending(self) -> Iterator[None]:
         cause: BaseException | None = None
-        atexit.register(self._abandon)
+        atexit.register(self.abandon)
         try:
             try:
+                self._markers.mark(self._switches)
                 self._board.watch()
                 self._interrupts.held = False
                 if self._interrupts.caught:
@@ -86,15 +99,19 @@ class _Guard:
             raise
         finally:
             unconfirmed = self._board.shut_down()
-            atexit.unregister(self._abandon)
+            atexit.unregister(self.abandon)
             if unconfirmed and self._by_hand(self._board.used):  # the person may take minutes
-                say(_alarm(unconfirmed))
-            self._raise_unless_off(self._ask_person(self._board.used) | unconfirmed, cause)
+                say(alarm(unconfirmed))
+            unconfirmed = self._ask_person(self._board.used) | unconfirmed
+            self._markers.keep_only(unconfirmed)
+            self._raise_unless_off(unconfirmed, cause)
 
-    def _abandon(self) -> None:
-        """Python exits without unwinding a daemon thread, which may be the one that holds the rig."""
-        if unconfirmed := [*self._board.shut_down(), *self._by_hand(self._board.used)]:
-            say(_alarm(dict.fromkeys(unconfirmed)))
+    def abandon(self) -> None:
+        """Switch off as the process ends without unwinding: under a daemon thread, or a closed console."""
+        unconfirmed = [*self._board.shut_down(), *self._by_hand(self._board.used)]
+        self._markers.keep_only(unconfirmed)
+        if unconfirmed:
+            say(alarm(dict.fromkeys(unconfirmed)))
 
     def _by_hand(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self._rig.appliances[name].manual]
@@ -110,5 +127,5 @@ class _Guard:
         if unconfirmed:
             error = NotOffError(unconfirmed, cause)
             if self._interrupts.caught:  # one more signal might end the process before the error is shown
-                say(_alarm(unconfirmed))
+                say(alarm(unconfirmed))
             raise error from cause

@@ -1,19 +1,21 @@
 """Turns the signals that would end or suspend the process into an orderly stop, while a rig is guarded."""
 
 import asyncio
+import ctypes
 import math
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 """Ctrl-Z is among them, because a suspended process enforces no limit."""
 INSISTENCE = 2.0
 """Seconds after which another signal interrupts again, should the first have been swallowed."""
+_CONSOLE_ENDINGS = (2, 5, 6)  # CTRL_CLOSE_EVENT, CTRL_LOGOFF_EVENT, CTRL_SHUTDOWN_EVENT
 
 
 class Interrupts:
@@ -51,6 +53,30 @@ class Interrupts:
         if len(self.caught) > 1 and not self._reassured:
             self._reassured = True
             say("Switching everything off first.")
+
+
+@contextmanager
+def on_console_close(switch_off: Callable[[], None]) -> Iterator[None]:
+    """On Windows, call `switch_off` when the console closes, within the 5 s or so that the system allows.
+
+    A signal handler would not run: Windows ends the process as soon as the C handler has returned.
+    """
+    windows: Any = ctypes
+    if not hasattr(windows, "windll"):
+        yield
+        return
+
+    def handle(event: int) -> bool:
+        if event in _CONSOLE_ENDINGS:
+            switch_off()
+        return False  # the next handler turns Ctrl-C and Ctrl-Break into signals
+
+    handler = windows.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(handle)
+    windows.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    try:
+        yield
+    finally:
+        windows.windll.kernel32.SetConsoleCtrlHandler(handler, False)
 
 
 def say(text: str) -> None:

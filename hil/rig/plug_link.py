@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import aiomqtt
 
 from hil.errors import HilError, RigError
-from hil.mqtt.connection import DEADLINE, new_client
+from hil.mqtt.connection import DEADLINE, new_client, new_identifier
 from hil.mqtt.settings import Broker
 
 RECONNECT_PAUSE = 0.1
@@ -24,6 +24,7 @@ class Link:
     def __init__(self, broker: Broker, topics: Sequence[str], farewell: tuple[str, str] | None) -> None:
         self._broker, self._topics, self._farewell = broker, topics, farewell
         self._name = f"the broker at {broker.host}" + (f":{broker.port}" if broker.port else "")
+        self._identifier = new_identifier()
         self._thread = threading.Thread(target=self._run, name="plug", daemon=True)
         self._connected: tuple[aiomqtt.Client, asyncio.AbstractEventLoop] | None = None
         self._listeners: list[queue.SimpleQueue[tuple[str, str]]] = []
@@ -38,8 +39,10 @@ class Link:
         if self.loss:
             raise self.loss
 
-    def send(self, topic: str, payload: str, answer: Answer | None, seconds: float, qos: int = 0) -> bool:
-        """Publish once, and say whether the answer came in time. No broker queues or repeats QoS 0."""
+    def send(
+        self, topic: str, payload: str, answer: Answer | None, seconds: float, qos: int = 0
+    ) -> str | None:
+        """Publish once, and return the answer's text, or None if it is late. No broker repeats QoS 0."""
         if (connected := self._connected) is None:
             raise RigError(f"{self._name} cannot be reached")
         client, loop = connected
@@ -49,16 +52,18 @@ class Link:
         sending = asyncio.run_coroutine_threadsafe(client.publish(topic, payload, qos, retain=False), loop)
         try:
             sending.result(seconds)
-            while answer and not answer(*heard.get(timeout=max(0, deadline - time.monotonic()))):
-                pass
+            while answer:
+                source, text = heard.get(timeout=max(0, deadline - time.monotonic()))
+                if answer(source, text):
+                    return text
         except queue.Empty:
-            return False
+            return None
         except (TimeoutError, aiomqtt.MqttError) as error:
             raise RigError(f"{self._name} does not take commands") from error
         finally:
             sending.cancel()
             self._listeners.remove(heard)
-        return True
+        return ""
 
     def close(self) -> None:
         self._closed.set()
@@ -89,7 +94,7 @@ class Link:
             await asyncio.sleep(RECONNECT_PAUSE)
 
     async def _listen(self) -> None:
-        async with new_client(self._broker) as client:
+        async with new_client(self._broker, identifier=self._identifier) as client:
             for topic in self._topics:
                 await client.subscribe(topic)
             self._connected = client, asyncio.get_running_loop()

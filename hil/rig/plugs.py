@@ -2,21 +2,25 @@
 
 import json
 import secrets
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
-from hil.errors import RigError
+from hil.errors import HilError, RigError
 from hil.mqtt.settings import Broker
 from hil.rig.plug_link import RECONNECT_PAUSE, Answer, Link
-from hil.rig.settings import Topic, Wiring
+from hil.rig.settings import Topic, Wiring, json_object
 
 USUAL_DELAY = 0.5
 ANSWER_DEADLINE = 3.0
-OFF_DEADLINE = 6.0
-"""Seconds for which off is tried, which lets a broker restart."""
+OFF_DEADLINE = 35.0
+"""Seconds for which off is tried. Tasmota reconnects after 10 s, and after 20 s more if that fails."""
 OFF_REPEAT = 1.0
+POLL_PERIOD = 3.0
+"""Seconds between queries to a plug that is on. Its last will would take about 45 s to report it lost."""
 
 
 class Plug(ABC):
@@ -39,7 +43,7 @@ class Plug(ABC):
         deadline = time.monotonic() + OFF_DEADLINE
         while True:
             try:
-                answered = self._link.send(self._command, payload, answer, OFF_REPEAT, qos=1)
+                answered = self._link.send(self._command, payload, answer, OFF_REPEAT, qos=1) is not None
                 # After a restart, that the broker took it says nothing: the plug may not be back yet.
                 if answered and (answer or not self._link.loss):
                     return answer is not None
@@ -57,43 +61,102 @@ class Plug(ABC):
     def close(self) -> None:
         self._link.close()
 
-    def _ask(self, topic: str, payload: str, answer: Answer | None) -> None:
+    def _ask(self, topic: str, payload: str, answer: Answer | None) -> str:
+        """Send once, and return the text of the answer."""
         self.check()
-        if not self._link.send(topic, payload, answer, ANSWER_DEADLINE):
+        if (text := self._link.send(topic, payload, answer, ANSWER_DEADLINE)) is None:
             raise RigError(f"the plug is silent on {topic}: check its power, its network and its topic")
+        return text
 
 
-class Tasmota(Plug):
+class PolledPlug(Plug):
+    """A plug with an auto-off, which is asked for its state while it is on."""
+
+    def __init__(self, link: Link, command: str, delay: float | None) -> None:
+        super().__init__(link, command, delay)
+        self._stop_polling = threading.Event()
+
+    @abstractmethod
+    def _on(self, limit: float) -> None: ...
+
+    @abstractmethod
+    def _is_on(self) -> bool:
+        """Ask the plug. Raises `RigError` if it is silent."""
+
+    def turn_on(self, limit: float) -> None:
+        self._stop_polling.set()
+        stop = self._stop_polling = threading.Event()
+        auto_off = time.monotonic() + limit - 1  # Tasmota rounds the limit down to a second
+        self._on(limit)
+        threading.Thread(target=self._poll, args=(stop, auto_off), name="plug poll", daemon=True).start()
+
+    def turn_off(self) -> bool:
+        self._stop_polling.set()
+        return super().turn_off()
+
+    def close(self) -> None:
+        self._stop_polling.set()
+        super().close()
+
+    def _poll(self, stop: threading.Event, auto_off: float) -> None:
+        while not self._link.loss and not stop.wait(POLL_PERIOD):
+            try:
+                try:
+                    on = self._is_on()
+                except RigError:  # one late answer on Wi-Fi is no reason to end a night's run
+                    on = self._is_on()
+                if not on and time.monotonic() < auto_off:
+                    raise RigError("the plug went off by itself: it restarted, tripped or was switched")
+            except HilError as error:
+                if not stop.is_set():
+                    self._link.loss = self._link.loss or error
+
+
+class Tasmota(PolledPlug):
     def __init__(self, broker: Broker, name: str, command: str, delay: float | None) -> None:
         will = f"tele/{name}/LWT"
         super().__init__(Link(broker, [f"stat/{name}/+", will], (will, "Offline")), command, delay)
         self._name = name
         self._starts_off = False
+        self._state_texts = {False: "OFF", True: "ON"}
 
     def connect(self) -> None:
         super().connect()
-        # An empty POWER would also ask, but it cancels a running auto-off.
-        self._set("STATE", "", lambda reply: "POWER" in reply or "POWER1" in reply)
+        # Replies use the plug's own words for off and on, which its owner may have changed.
+        self._state_texts = {False: self._setting("StateText1"), True: self._setting("StateText2")}
+        self._is_on()
 
-    def turn_on(self, limit: float) -> None:
+    def _is_on(self) -> bool:
+        # An empty POWER would also ask, but it cancels a running auto-off.
+        return self._power(self._send("STATE", "", lambda reply: self._power(reply) is not None)) is True
+
+    def _on(self, limit: float) -> None:
         if not self._starts_off:  # or a power cut would end with the plug on again
-            self._set("PowerOnState", "0", lambda reply: reply.get("PowerOnState") == 0)
+            self._send("PowerOnState", "0", lambda reply: reply.get("PowerOnState") == 0)
             self._starts_off = True
         pulse = pulse_time(limit)
-        self._set(
+        self._send(
             "PulseTime1", str(pulse), lambda reply: _object(reply.get("PulseTime1")).get("Set") == pulse
         )
-        self._ask(self._command, "ON", self._reports("ON"))
+        self._send("POWER", "ON", lambda reply: self._power(reply) is True)
 
     def _off(self) -> tuple[str, Answer]:
-        return "OFF", self._reports("OFF")
+        return "OFF", lambda _, text: self._power(json_object(text)) is False
 
-    def _set(self, command: str, value: str, agrees: Callable[[dict[str, Any]], bool]) -> None:
-        self._ask(f"cmnd/{self._name}/{command}", value, lambda _, text: agrees(_parsed(text)))
+    def _power(self, reply: dict[str, Any]) -> bool | None:
+        """Return the first relay's state in a JSON reply, or None if the reply has none."""
+        text = reply.get("POWER", reply.get("POWER1"))
+        return (
+            True if text == self._state_texts[True] else False if text == self._state_texts[False] else None
+        )
 
-    @staticmethod
-    def _reports(state: str) -> Answer:
-        return lambda topic, text: topic.endswith(("/POWER", "/POWER1")) and text == state
+    def _setting(self, name: str) -> str:
+        return str(self._send(name, "", lambda reply: name in reply)[name])
+
+    def _send(self, command: str, value: str, agrees: Callable[[dict[str, Any]], bool]) -> dict[str, Any]:
+        return json_object(
+            self._ask(f"cmnd/{self._name}/{command}", value, lambda _, text: agrees(json_object(text)))
+        )
 
 
 def pulse_time(limit: float) -> int:
@@ -101,29 +164,33 @@ def pulse_time(limit: float) -> int:
     return min(int(limit) + 100, 64900) if limit >= 12 else max(1, min(int(limit * 10), 111))
 
 
-class Shelly(Plug):
+class Shelly(PolledPlug):
     """Generation 2 and later. Each answer bears its request's number, so a stale one confirms nothing."""
 
     def __init__(self, broker: Broker, name: str, command: str, delay: float | None) -> None:
         self._source, will = f"hil-{secrets.token_hex(6)}", f"{name}/online"
         super().__init__(Link(broker, [f"{self._source}/rpc", will], (will, "false")), command, delay)
-        self._requests = 0
+        self._requests = count(1)
 
     def connect(self) -> None:
         super().connect()
-        self._ask(self._command, *self._request("Switch.GetStatus"))
+        self._is_on()
 
-    def turn_on(self, limit: float) -> None:
+    def _is_on(self) -> bool:
+        reply = json_object(self._ask(self._command, *self._request("Switch.GetStatus")))
+        return _object(reply["result"]).get("output") is True
+
+    def _on(self, limit: float) -> None:
         self._ask(self._command, *self._request("Switch.Set", on=True, toggle_after=limit))
 
     def _off(self) -> tuple[str, Answer]:
         return self._request("Switch.Set", on=False)  # with toggle_after it would come on again
 
     def _request(self, method: str, **parameters: object) -> tuple[str, Answer]:
-        number = self._requests = self._requests + 1
+        number = next(self._requests)
 
         def answers(_: str, text: str) -> bool:
-            reply = _parsed(text)
+            reply = json_object(text)
             if reply.get("id") == number and "error" in reply:
                 raise RigError(f"the plug refuses {method}: {_object(reply['error']).get('message')}")
             return reply.get("id") == number and "result" in reply
@@ -143,8 +210,11 @@ class PlainPlug(Plug):
     def _off(self) -> tuple[str, Answer | None]:
         return self._topic.off, self._reports(self._topic.off)
 
-    def _reports(self, state: str) -> Answer | None:
-        return (lambda _, text: text == state) if self._topic.state else None
+    def _reports(self, payload: str) -> Answer | None:
+        topic = self._topic
+        if topic.field:
+            return lambda _, text: topic.field_of(text) == topic.state_after(payload)
+        return (lambda _, text: text == payload) if topic.state else None
 
 
 def plug(broker: Broker, wiring: Wiring) -> Plug:
@@ -153,13 +223,6 @@ def plug(broker: Broker, wiring: Wiring) -> Plug:
     name = wiring.tasmota or wiring.shelly
     assert name and wiring.plug
     return (Tasmota if wiring.tasmota else Shelly)(broker, name, wiring.plug, wiring.delay)
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        return _object(json.loads(text))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _object(value: object) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a rig file may say. Wiring stands here and never in a scenario, so that one scenario runs anywhere."""
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -58,6 +59,15 @@ def _one_line(line: str) -> str:
 TopicName = Annotated[str, AfterValidator(_one_topic), Field(max_length=1000)]
 
 
+def json_object(text: str) -> dict[str, Any]:
+    """Return the JSON object in `text`, or an empty one if it holds anything else."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 class Topic(Settings, coerce_numbers_to_str=True):
     """Any other MQTT plug."""
 
@@ -66,6 +76,17 @@ class Topic(Settings, coerce_numbers_to_str=True):
     off: str = "OFF"
     state: TopicName | None = None
     """Where it answers each command with the same payload. Without it, off cannot be confirmed."""
+    field: str | None = Field(default=None, min_length=1)
+    """The field that holds the state, where the state topic carries a JSON object."""
+
+    def field_of(self, text: str) -> str | None:
+        """Return `field` of a JSON object as text, or None if `text` has no such field."""
+        value = json_object(text).get(self.field or "")
+        return value if isinstance(value, str | None) else json.dumps(value)
+
+    def state_after(self, payload: str) -> str | None:
+        """Return the value of `field` that confirms a command: the payload's own field, or all of it."""
+        return self.field_of(payload) if json_object(payload) else payload
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:
@@ -73,6 +94,10 @@ class Topic(Settings, coerce_numbers_to_str=True):
             raise ValueError("needs one payload for on and another for off: a toggle may switch either way")
         if self.state == self.command:
             raise ValueError("needs a state topic apart from its command, or a command would confirm itself")
+        if self.field and not self.state:
+            raise ValueError("needs a state topic in which to find its field")
+        if self.field and len({self.state_after(self.on), self.state_after(self.off)} - {None}) < 2:
+            raise ValueError(f"needs on and off payloads that each give {self.field!r} a value of their own")
         return self
 
 

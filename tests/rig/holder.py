@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hil.cli.output import complain
 from hil.errors import HilError
+from hil.rig import board as boards
 from hil.rig import plugs
 from hil.rig.guard import guarded
 from hil.rig.wiring import read_rig, switches
@@ -34,8 +35,9 @@ async def go_wrong(board, how):
             await asyncio.sleep(0.01)
 
 
-def main(path, how, off_deadline):
+def main(path, how, off_deadline, alarm_delay):
     plugs.OFF_DEADLINE = float(off_deadline)
+    boards.ALARM_DELAY = float(alarm_delay)
     rig = read_rig(Path(path))
     try:
         with guarded(rig, switches(rig)) as board:

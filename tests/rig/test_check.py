@@ -6,6 +6,8 @@ from ctypes.util import find_library
 import pytest
 
 import hil
+from hil.rig.markers import Markers
+from hil.rig.wiring import read_rig
 from hil.sim.settings import Mains
 from tests.standin import STEPPED_HIL, StandIn
 
@@ -88,6 +90,12 @@ def test_the_command_shows_readings_watts_and_a_missing_watchdog(rig_file):
     assert ran.returncode == 0
     for words in ("6250 Hz", "no watchdog", "Frequency", "Drew", "HD stays on if", "\nREADY"):
         assert words in ran.stdout
+
+
+def test_what_an_earlier_run_left_unconfirmed_is_warned_of(rig_file):
+    with bench() as device:
+        Markers(read_rig(path := rig_file(device)), ["HD"]).mark(["HD"])
+        assert "HD may be on: an earlier run did not confirm it off" in hil.check_rig(path).warnings
 
 
 @pytest.mark.skipif(bool(find_library("nidaqmx") or find_library("nicaiu")), reason="the driver is installed")

@@ -17,6 +17,8 @@ from tests.rig.benches import rig_data
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and terminals")
 
+HOLDER = Path(__file__).with_name("holder.py")
+
 
 @pytest.fixture
 def mocks(broker):
@@ -28,12 +30,12 @@ def mocks(broker):
 def start(tmp_path, broker, mocks):
     with ExitStack() as stack:
 
-        def launch(how="waiting", off_deadline=30, terminal=None, **fan):
+        def launch(how="waiting", off_deadline=30, alarm_delay=60, terminal=None, **fan):
             wirings = {"HEATER": mocks["HEATER"].wiring, "FAN": mocks["FAN"].wiring | fan}
             path = tmp_path / "rig.yaml"
             path.write_text(json.dumps(rig_data({"MC": "manual"} if terminal else wirings, broker)))
             process = subprocess.Popen(
-                [sys.executable, Path(__file__).with_name("holder.py"), path, how, str(off_deadline)],
+                [sys.executable, HOLDER, path, how, str(off_deadline), str(alarm_delay)],
                 stdin=terminal or subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=terminal or subprocess.PIPE,
@@ -105,12 +107,14 @@ def test_a_killed_run_leaves_its_limits_in_the_plugs_and_the_rig_free(start, moc
         pass
 
 
-def test_a_broker_restart_ends_the_run_with_everything_confirmed_off(start, mocks, broker):
-    process = start()
+def test_a_broker_restart_raises_the_alarm_at_once_and_ends_with_everything_off(start, mocks, broker):
+    process = start(alarm_delay=1)
     broker.stop()
+    assert any(line.startswith("NOT CONFIRMED OFF: HEATER, FAN. CUT THE POWER") for line in process.stderr)
     broker.start()
-    said = process.communicate(timeout=40)[1]
-    assert process.returncode == 3
+    said = process.stderr.read()
+    assert process.wait(40) == 3
+    assert "Now off: HEATER, FAN." in said
     assert "was lost" in said
     assert "NOT CONFIRMED" not in said
     assert all_off(mocks)

@@ -22,7 +22,7 @@ HIL = """
 import os, select, time
 from hil.cli import main
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
-from hil.rig import plugs
+from hil.rig import board, plugs
 
 def detect(self, frame):
     if select.select([0], [], [], 0)[0]:
@@ -34,6 +34,7 @@ def detect(self, frame):
 
 AdaptiveWdsdm.detect = detect
 plugs.OFF_DEADLINE = float(os.environ["OFF_DEADLINE"])
+plugs.POLL_PERIOD, board.ALARM_DELAY = 0.5, 60
 main()
 """
 
@@ -140,6 +141,17 @@ def test_after_sigkill_the_watchdog_and_the_plugs_switch_off_by_themselves(bench
     wait_until(lambda: bench.on == [])
 
 
+def test_an_unreachable_rig_raises_the_alarm_only_after_a_killed_run(bench):
+    bench.daq.unplug()
+    assert "CUT THE POWER" not in last_words(bench.launch(), 3)
+    bench.daq.recover()
+    process = bench.start()
+    process.kill()
+    process.wait()
+    bench.daq.unplug()
+    assert "NOT CONFIRMED OFF: HD. CUT THE POWER" in last_words(bench.launch(), 3)
+
+
 def test_a_failed_set_up_ends_with_what_was_left_on_off(bench):
     bench.daq.drive("port0/line0", True)
     bench.a.is_on = True
@@ -167,6 +179,7 @@ def test_a_lost_broker_takes_the_line_off_and_names_the_plugs(bench, broker):
 def test_one_failing_switch_takes_the_others_off_and_is_named(bench):
     process = bench.start(off_deadline=0.1)
     bench.b.drop_out()
+    bench.b.publish_will()
     said = last_words(process, 3)
     assert "B: the plug went offline" in said
     assert "NOT CONFIRMED OFF: B." in said

@@ -1,3 +1,4 @@
+import ctypes
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -56,10 +57,11 @@ def relays():
 
 @pytest.fixture
 def guard(relays):
+    device = rig_of({}).daq.device
+
     def make(**wiring):
-        return guarded(
-            rig_of({"HD": {"line": "port0/line0", **wiring}, "IB": {"line": "port0/line1"}}), relays
-        )
+        wirings = {"HD": {"line": "port0/line0", **wiring}, "IB": {"line": "port0/line1"}}
+        return guarded(rig_of(wirings, device=device), relays)
 
     return make
 
@@ -161,7 +163,7 @@ def test_a_hanging_switch_holds_up_no_other(guard, relays, monkeypatch):
     with pytest.raises(NotOffError, match="HD: its switch does not answer"), guard() as board:
         board.turn_on("IB", 60)
         relays["HD"].before["off"] = freed.wait
-        monkeypatch.setattr(boards, "DEADLINE", 0.2)
+        monkeypatch.setattr(boards, "OFF_DEADLINE", 0.2)
     wait_until(lambda: not relays["IB"].on)
     freed.set()
 
@@ -186,9 +188,66 @@ def test_an_on_that_is_under_way_is_followed_by_the_final_off(guard, relays):
 
 def test_a_failed_set_up_still_switches_the_rest_off(guard, relays):
     relays["HD"].before["connect"] = broken
-    with pytest.raises(NotOffError, match="NOT CONFIRMED OFF: HD"), guard():
+    with pytest.raises(RigError, match=r"^HD: its cable is cut$"), guard():
         pytest.fail("the run began")
     assert not relays["IB"].on
+
+
+def set_up_error(guarding):
+    with pytest.raises(RigError) as raised, guarding:
+        pytest.fail("the run began")
+    return str(raised.value)
+
+
+@pytest.mark.parametrize("at_start", [True, False])
+def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guard, relays, at_start):
+    relays["HD"].before = {"off": broken} if at_start else {}
+    with pytest.raises(NotOffError), guard():
+        relays["HD"].before = {"off": broken}
+    relays["HD"].before = relays["IB"].before = {"connect": broken}
+    for _ in range(2):
+        assert set_up_error(guard()).splitlines() == [
+            "HD, IB: its cable is cut",
+            "HD: an earlier run did not confirm it off",
+            "NOT CONFIRMED OFF: HD. CUT THE POWER BY HAND NOW.",
+        ]
+    relays["HD"].before = relays["IB"].before = {}
+    with guard() as board:
+        board.turn_on("HD", 5)
+    relays["HD"].before = {"connect": broken}
+    assert set_up_error(guard()) == "HD: its cable is cut"
+
+
+def test_a_failed_set_up_names_a_manual_switch_that_an_earlier_run_left_on(relays, monkeypatch):
+    monkeypatch.setattr("hil.rig.guard.says_off", Mock(side_effect=[True, False]))
+    rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
+    with pytest.raises(NotOffError), guarded(rig, relays) as board:
+        board.turn_on("IB", 60)
+    relays["HD"].before["connect"] = broken
+    assert "NOT CONFIRMED OFF: IB." in set_up_error(guarded(rig, relays))
+
+
+def test_nothing_goes_on_if_the_markers_cannot_be_written(guard, relays, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIL_STATE_DIR", str(tmp_path / "absent"))
+    assert "set HIL_STATE_DIR" in set_up_error(guard())
+    assert not relays["HD"].on
+
+
+@pytest.mark.parametrize(("event", "stays_on"), [(0, True), (1, True), (2, False), (5, False), (6, False)])
+def test_a_closing_windows_console_switches_off_before_its_handler_returns(
+    guard, relays, monkeypatch, tmp_path, event, stays_on
+):
+    handlers = []
+    kernel = SimpleNamespace(
+        SetConsoleCtrlHandler=lambda handler, add: (handlers.append if add else handlers.remove)(handler)
+    )
+    monkeypatch.setattr(ctypes, "windll", SimpleNamespace(kernel32=kernel), raising=False)
+    monkeypatch.setattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE, raising=False)
+    with guard() as board, ThreadPoolExecutor(1) as thread:
+        board.turn_on("HD", 60)
+        assert thread.submit(handlers[0], event).result() == 0
+        assert relays["HD"].on == any(tmp_path.glob("*.on")) == stays_on
+    assert handlers == []
 
 
 def test_a_manual_switch_without_a_terminal_is_refused_before_anything_switches(relays):

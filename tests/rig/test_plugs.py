@@ -1,15 +1,16 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from hil.errors import RigError
-from hil.rig import plugs
+from hil.rig import board, plug_link, plugs
 from hil.rig.wiring import switches
-from tests.plugs import MockPlainPlug, MockShelly, MockTasmota, wait_until
+from tests.plugs import TIME_SCALE, MockPlainPlug, MockShelly, MockTasmota, MockZigbeePlug, wait_until
 from tests.rig.benches import rig_of
 
-every_kind = pytest.mark.parametrize("kind", [MockTasmota, MockShelly, MockPlainPlug])
+every_kind = pytest.mark.parametrize("kind", [MockTasmota, MockShelly, MockPlainPlug, MockZigbeePlug])
 with_firmware = pytest.mark.parametrize("kind", [MockTasmota, MockShelly])
 
 
@@ -100,7 +101,8 @@ def test_connecting_finds_a_silent_plug(plugged, hasty, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "state"), [(MockTasmota, ("stat/fan/POWER", "OFF")), (MockPlainPlug, ("fan/state", "0"))]
+    ("kind", "state"),
+    [(MockTasmota, ("stat/fan/RESULT", {"POWER": "OFF"})), (MockPlainPlug, ("fan/state", "0"))],
 )
 def test_a_retained_state_confirms_nothing(plugged, hasty, kind, state):
     mock, switch = plugged(kind)
@@ -137,15 +139,18 @@ def lost(switch):
 
 
 @with_firmware
-def test_a_plug_that_leaves_the_network_is_noticed(plugged, kind):
+def test_a_plugs_last_will_is_noticed(plugged, kind):
     mock, switch = plugged(kind)
     switch.connect()
-    mock.drop_out()
+    mock.publish_will()
     wait_until(lambda: lost(switch) == "the plug went offline")
 
 
 def test_off_outlasts_a_broker_restart_and_no_on_is_replayed(broker, plugged, monkeypatch):
-    monkeypatch.setattr(plugs, "OFF_DEADLINE", 30)
+    assert board.OFF_DEADLINE > plugs.OFF_DEADLINE + plugs.OFF_REPEAT + 3 * plugs.ANSWER_DEADLINE
+    monkeypatch.setattr("tests.plugs.TIME_SCALE", scale := 0.2)  # leaves a slow broker time to start
+    for name in ("OFF_DEADLINE", "OFF_REPEAT"):
+        monkeypatch.setattr(plugs, name, getattr(plugs, name) * scale)
     mock, switch = plugged(MockTasmota)
     switch.connect()
     switch.turn_on(60)
@@ -189,3 +194,98 @@ def test_a_broker_that_is_not_there_is_named(broker):
     with pytest.raises(RigError, match=f"127.0.0.1:{broker.port} cannot be reached"):
         switch.connect()
     switch.close()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"json_only": True}, {"relay": "POWER1"}, {"state_texts": ("AUS", "AN")}], ids=str
+)
+def test_tasmota_confirms_whatever_its_reply_settings(plugged, settings):
+    mock, switch = plugged(MockTasmota)
+    vars(mock).update(settings)
+    switch.connect()
+    switch.turn_on(30)
+    assert mock.is_on
+    assert switch.turn_off() is True
+    assert not mock.is_on
+
+
+@pytest.mark.parametrize("kind", [MockTasmota, MockZigbeePlug])
+def test_a_reply_that_still_says_on_does_not_confirm_off(plugged, hasty, kind):
+    mock, switch = plugged(kind)
+    switch.connect()
+    switch.turn_on(30)
+    mock._move = lambda *_: None
+    hasty()
+    with pytest.raises(RigError, match="does not confirm off"):
+        switch.turn_off()
+
+
+@pytest.fixture
+def polled(plugged, monkeypatch):
+    """Makes a plug that is on, and has been asked for its state twice."""
+    monkeypatch.setattr(plugs, "POLL_PERIOD", plugs.POLL_PERIOD * TIME_SCALE)
+
+    def make(kind, limit=60):
+        mock, switch = plugged(kind)
+        switch.connect()
+        switch.turn_on(limit)
+        heard = len(mock.heard)
+        wait_until(lambda: len(mock.heard) >= heard + 2, 5)
+        assert lost(switch) is None
+        return mock, switch
+
+    return make
+
+
+@with_firmware
+def test_a_plug_that_drops_while_on_is_noticed_before_its_will(polled, hasty, kind):
+    mock, switch = polled(kind)
+    hasty()
+    mock.drop_out()
+    wait_until(lambda: lost(switch))
+    assert "silent" in lost(switch)
+
+
+@with_firmware
+def test_a_plug_that_goes_off_by_itself_is_noticed(polled, kind):
+    mock, switch = polled(kind)
+    mock.is_on = False
+    wait_until(lambda: lost(switch))
+    assert "went off by itself" in lost(switch)
+
+
+@with_firmware
+def test_polling_leaves_the_auto_off_running_and_ends_with_the_off(polled, kind):
+    mock, switch = polled(kind, limit=0.5)
+    wait_until(lambda: not mock.is_on)
+    heard = len(mock.heard)
+    wait_until(lambda: len(mock.heard) >= heard + 2, 5)
+    switch.turn_off()
+    time.sleep(2 * plugs.POLL_PERIOD)
+    heard = len(mock.heard)
+    time.sleep(2 * plugs.POLL_PERIOD)
+    assert (len(mock.heard), lost(switch)) == (heard, None)
+
+
+def test_one_unanswered_query_is_forgiven(polled, monkeypatch):
+    mock, switch = polled(MockTasmota)
+    monkeypatch.setattr(plugs, "ANSWER_DEADLINE", 1)
+    obey, heard = mock._obey, len(mock.heard)
+    mock._obey = lambda *_: setattr(mock, "_obey", obey)
+    wait_until(lambda: len(mock.heard) >= heard + 4, 10)
+    assert lost(switch) is None
+
+
+def test_a_link_keeps_its_own_client_identifier_across_reconnections(broker, plugged, monkeypatch):
+    identifiers, new_client = [], plug_link.new_client
+
+    def spy(*args, identifier=None):
+        identifiers.append(identifier)
+        return new_client(*args, identifier=identifier)
+
+    monkeypatch.setattr(plug_link, "new_client", spy)
+    for _ in range(2):
+        plugged(MockPlainPlug)[1].connect()
+    broker.stop()
+    wait_until(lambda: len(identifiers) >= 6)
+    assert len(set(identifiers)) == 2

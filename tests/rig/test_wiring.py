@@ -1,6 +1,7 @@
 import pytest
 
 from hil.errors import InputError
+from hil.rig.settings import Topic
 from hil.rig.wiring import read_rig, switches
 
 DAQ = "daq: {device: Dev1, voltage: {channel: ai0, scale: 100}, current: {channel: ai1, scale: 10}}\n"
@@ -38,6 +39,8 @@ def test_all_mistakes_come_at_once_with_their_lines(read):
         "H: {topic: {command: a, state: a}}": "confirm itself",
         "I: {line: port0/line1, manual: true}": "exactly one",
         "J: {manual: true, active: low}": "digital line",
+        "K: {topic: {command: k, field: state}}": "needs a state topic",
+        """L: {topic: {command: l, state: m, field: state, on: '{"power": 1}'}}""": "a value of their own",
     }
     with pytest.raises(InputError) as raised:
         read("appliances:\n" + "".join(f"  {line}\n" for line in mistakes))
@@ -57,3 +60,12 @@ def test_the_certificate_is_found_beside_the_rig_file(read, tmp_path):
         read("mqtt: {tls: true, ca_file: ca.pem}")
     (tmp_path / "ca.pem").touch()
     assert read("mqtt: {tls: true, ca_file: ca.pem}").mqtt.ca_file == tmp_path / "ca.pem"
+
+
+@pytest.mark.parametrize(
+    ("on", "report"),
+    [("ON", '{"relay": "ON"}'), ("true", '{"relay": true}'), ('{"relay": 1, "x": 2}', '{"relay": 1}')],
+)
+def test_a_state_field_is_compared_with_the_payload_or_with_its_field(on, report):
+    topic = Topic(command="set", state="state", field="relay", on=on)
+    assert topic.state_after(topic.off) != topic.field_of(report) == topic.state_after(on)

@@ -1,0 +1,53 @@
+"""Marker files for the switches that no run has confirmed off. They outlast a kill and a reboot."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from hil.errors import RigError
+from hil.rig import lock
+from hil.rig.settings import RigFile
+
+FOLDER_VARIABLE = "HIL_STATE_DIR"
+
+
+class Markers:
+    """An empty file for each of the named appliances that may be on. Use it while the rig is locked."""
+
+    def __init__(self, rig: RigFile, names: Iterable[str]) -> None:
+        usual = lock.FOLDER if os.name == "nt" else "/var/tmp"  # a reboot empties /tmp
+        self._folder = Path(os.environ.get(FOLDER_VARIABLE) or usual)
+        digests = {name: hashlib.sha256(_identity(rig, name).encode()).hexdigest() for name in names}
+        self._paths = {name: self._folder / f"hil-{digest[:20]}.on" for name, digest in digests.items()}
+
+    def marked(self) -> list[str]:
+        return [name for name, path in self._paths.items() if os.path.lexists(path)]
+
+    def mark(self, names: Iterable[str]) -> None:
+        try:
+            for name in names:
+                with suppress(FileExistsError), self._paths[name].open("xb") as file:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            raise RigError(
+                f"{self._folder} cannot keep the rig's state ({error.strerror}): "
+                f"set {FOLDER_VARIABLE} to a writable folder"
+            ) from error
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Mark these, and unmark the others. Never raises, which could hide an alarm."""
+        with suppress(RigError):
+            self.mark(names)
+        for name in self._paths.keys() - names:
+            with suppress(OSError):
+                self._paths[name].unlink()
+
+
+def _identity(rig: RigFile, name: str) -> str:
+    """Return what identifies the switch. Hosts are not resolved, since that fails when the network does."""
+    wiring = rig.appliances[name]
+    if wiring.plug and rig.mqtt:
+        return f"plug {rig.mqtt.host.casefold()} {rig.mqtt.port} {wiring.plug}"
+    return f"daq {rig.daq.grpc} {rig.daq.device} ".casefold() + (wiring.line or f"manual {name}")
