@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hil.bench.result import Result
     from hil.bench.runs.play import Record
     from hil.bench.scenarios.loading import Scenario
-    from hil.files.recordings.runs import Script
+    from hil.files.recordings.runs import Recorded, Script
     from hil.nilm.identify.library import Library
 
 
@@ -90,20 +90,28 @@ def run(
 
 
 def _keep(folder: Path, script: Script, play: Callable[[Record], Result], on_rig: bool) -> Result:
-    """Neither a full disk nor Ctrl-C may hide a rig's error, which may say that a heater is still on."""
+    """Play, and keep the run in `folder`. Once a rig has started, a failed write is no longer bad input."""
     from hil.report.folder import keep
 
-    error = None
+    if not on_rig:
+        return keep(folder, script, play)
+    result = None
 
     def playing(record: Record) -> Result:
-        nonlocal error
-        result = play(record)
-        error = result.error
+        def recording(message: Recorded) -> None:
+            try:
+                record(message)
+            except InputError as failure:
+                raise RigError(str(failure)) from failure
+
+        nonlocal result
+        result = play(recording)
         return result
 
     try:
         return keep(folder, script, playing)
     except (Exception, KeyboardInterrupt) as failure:
-        if error and on_rig:
-            raise RigError(f"{failure}\n{error}".strip()) from failure
+        # Neither a full disk nor Ctrl-C may hide a rig's error, which may say that a heater is still on.
+        if result and (result.error or isinstance(failure, InputError)):
+            raise RigError(f"{failure}\n{result.error or ''}".strip()) from failure
         raise

@@ -1,6 +1,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 import hil
 from hil.cli import options
 from hil.cli.output import complain, progress_bar
+from hil.errors import HilError, InputError, RigError
 
 if TYPE_CHECKING:
     from hil.bench.result import Result
@@ -62,30 +63,37 @@ def run(
 
         console = terminal()
 
-    with _reporting(junit) as report:
+    with _reporting(junit, on_rig=rig is not None) as report:
         loaded = hil.load(
             *scenarios, seed=seed, set=dict(map(parse_setting, settings or [])), rig=rig, plugin=plugin
         )
         several = len(loaded) > 1
         results = []
         folders = [out / name if out and several else out for name in _subfolders([s.name for s in loaded])]
-        for kept in filter(None, folders):
+        for scenario, kept in zip(loaded, filter(None, folders), strict=False):
             from hil.report.folder import check_free
 
-            check_free(kept)  # before the first scenario switches anything
+            check_free(kept, meter=bool(scenario.settings.sensor.period))  # before anything switches
         for scenario, folder in zip(loaded, folders, strict=True):
-            with progress_bar(scenario.name) as progress:
-                result = hil.run(
-                    scenario,
-                    library=library,
-                    out=folder,
-                    realtime=realtime,
-                    rig=rig,
-                    replay=replay,
-                    mqtt=mqtt,
-                    ca_file=ca_file,
-                    progress=progress,
-                )
+            try:
+                with progress_bar(scenario.name) as progress:
+                    result = hil.run(
+                        scenario,
+                        library=library,
+                        out=folder,
+                        realtime=realtime,
+                        rig=rig,
+                        replay=replay,
+                        mqtt=mqtt,
+                        ca_file=ca_file,
+                        progress=progress,
+                    )
+            except HilError as error:
+                if rig is None or isinstance(error, InputError):
+                    raise
+                from hil.bench.on_rig.play import error_result
+
+                result = error_result(scenario, str(error))
             results.append(result)
             try:
                 report(result)
@@ -105,12 +113,22 @@ def run(
     raise Exit(max(EXIT_STATUS[result.verdict] for result in results))
 
 
-def _reporting(junit: Path | None) -> AbstractContextManager[Callable[["Result"], None]]:
+@contextmanager
+def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["Result"], None]]:
     if junit is None:
-        return nullcontext(lambda result: None)
+        yield lambda result: None
+        return
     from hil.report.junit import junit_report
 
-    return junit_report(junit)
+    played = False
+    try:
+        with junit_report(junit) as report:
+            yield report
+            played = True
+    except InputError as error:
+        if played and on_rig:  # exit 2 would say that nothing was switched
+            raise RigError(str(error)) from error
+        raise
 
 
 def _subfolders(names: Sequence[str]) -> Iterator[str]:

@@ -5,12 +5,15 @@ import os
 import select
 import subprocess
 import sys
+from ctypes.util import find_library
 from unittest.mock import Mock
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import hil
+from hil.cli.run import run as run_command
 from hil.errors import RigError
 from hil.files.labels import edge_time
 from hil.sim.settings import Mains
@@ -47,8 +50,9 @@ def all_off(device):
 
 
 @pytest.fixture
-def rig_file(tmp_path):
+def rig_file(tmp_path, monkeypatch):
     """The device's lines, and the wirings given."""
+    monkeypatch.setenv("HIL_STATE_DIR", str(tmp_path))
 
     def write(device, broker=None, **wirings):
         appliances = {name: {"line": line} for line, name in device.lines.items()}
@@ -217,6 +221,41 @@ def test_a_result_that_cannot_be_kept_does_not_hide_what_may_be_on(
     with stand_in("IB") as device, pytest.raises(RigError, match=f"(?s){failure}.*IB MAY BE STUCK ON"):
         device.before_read = lambda: weld(device)
         hil.run(bulb(), rig=rig_file(device), out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "write", ["hil.files.recordings.runs._Segment.take", "hil.report.folder.write_labels"]
+)
+def test_a_failed_write_during_a_rig_run_is_exit_3(write, bulb, rig_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(write, Mock(side_effect=OSError(28, "No space left on device")))
+    with stand_in("IB") as device:
+        with pytest.raises(RigError, match="cannot be written: No space left") as raised:
+            hil.run(bulb(), rig=rig_file(device), out=tmp_path / "run")
+        assert all_off(device)
+    assert raised.value.exit_status == 3
+
+
+def test_a_junit_report_that_cannot_be_written_after_a_rig_run_is_exit_3(
+    bulb, rig_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hil.report.junit._write", Mock(side_effect=[None, hil.InputError("no space left")]))
+    with stand_in("IB") as device, pytest.raises(RigError, match="no space left"):
+        run_command([str(bulb())], rig=rig_file(device), junit=tmp_path / "report.xml", as_json=True)
+
+
+@pytest.mark.skipif(bool(find_library("nidaqmx") or find_library("nicaiu")), reason="the driver is installed")
+def test_without_a_driver_there_is_an_error_result_and_no_alarm(bulb, rig_file, tmp_path):
+    with stand_in("IB") as device:
+        rig = rig_file(device)
+    daq = device.daq_settings() | {"grpc": None, "device": f"Absent{os.getpid()}"}
+    rig.write_text(json.dumps(json.loads(rig.read_text()) | {"daq": daq}))
+    done = command(bulb(), "--rig", rig, "--json", "--junit", tmp_path / "report.xml")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["scenario"], result["verdict"]) == (3, "bulb", "error")
+    assert "driver is not installed" in result["error"] in done.stderr
+    assert "CUT THE POWER" not in done.stderr
+    [case] = ElementTree.parse(tmp_path / "report.xml").iter("testcase")
+    assert (case.get("name"), case.find("error").get("message")) == ("bulb", result["error"])
 
 
 def test_a_closed_pipe_does_not_hide_what_may_be_on(bulb, rig_file):

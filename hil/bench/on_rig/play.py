@@ -68,6 +68,12 @@ def play_on_rig(
     return session.result(rig, None)
 
 
+def error_result(scenario: Scenario, error: str) -> Result:
+    """Return the result of a run on a rig that raised: the verdict `error`, and nothing measured."""
+    rate, ledger = scenario.settings.sensor.rate, Ledger(sorted(scenario.models))
+    return judge(scenario, rate, [], Observer(1, None), ledger, None, False, error)
+
+
 def _tell(text: str) -> None:
     """For what the person at the bench must hear before the result."""
     print("".join(letter if letter.isprintable() else "?" for letter in text), file=sys.stderr, flush=True)
