@@ -1,4 +1,4 @@
-"""Measured homes: the default and DSM-DDL beside other methods, the paper's ablation, and speed."""
+"""Measured homes: the default beside DSM-DDL, the paper's ablation, and speed."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The DSM-DDL paper's ablation and similarity index, and both methods beside other people's."""
+"""The DSM-DDL paper's ablation and similarity index, and its accuracy beside the default's."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -24,14 +24,6 @@ _PRINTED = {  # FS-fscore and EST.Acc in the paper's Tables 2 to 5
     ("6% unmetered", "DDL"): {"current": "79.1 / 78.8", "power": "75.2 / 77.3", "KLE": "82.3 / 82.4"},
     ("Clean", "DSM-DDL"): {"current": "90.9 / 90.2", "power": "86.4 / 88.5", "KLE": "93.4 / 96.1"},
     ("6% unmetered", "DSM-DDL"): {"current": "82.9 / 84.8", "power": "82.1 / 83.7", "KLE": "86.4 / 90.2"},
-}
-_PEER_HOMES = ("redd-house1", "redd-house2", "ukdale-house2", "refit-house2")
-_PEERS = {  # measured separately; docs/results.md says how
-    "NILMTK, combinatorial": ((0.74, -0.03), (0.46, 0.13), (0.35, -0.52), (0.79, -0.62)),
-    "NILMTK, factorial HMM": ((0.90, 0.39), (0.57, 0.73), (0.69, 0.35), (0.64, 0.03)),
-    "SparseNILM": ((0.80, 0.59), (0.83, 0.79), (0.77, 0.70), (0.84, 0.56)),
-    "Boosted regression on past power": ((0.95, 0.80), (0.92, 0.88), (0.87, 0.84), (0.92, 0.62)),
-    "The same, 512 readings ahead": ((0.96, 0.80), (0.92, 0.89), (0.92, 0.89), (0.94, 0.71)),
 }
 
 
@@ -142,14 +134,11 @@ def similarity(homes: Homes) -> Iterator[Table]:
 
 
 def comparison(homes: Homes) -> Iterator[Table]:
-    rows = [["Predict nothing", *["0.50 / 0.50"] * len(homes)]]
-    if set(homes) & set(_PEER_HOMES):
-        for peer, figures in _PEERS.items():
-            cells = {home: f"{a:.2f} / {b:.2f}" for home, (a, b) in zip(_PEER_HOMES, figures, strict=True)}
-            rows.append([peer, *(cells.get(home, "") for home in homes)])
     methods: dict[str, Train] = {"`dsm-ddl`": dsm_ddl.train, "`boosted`, the default": boosted.train}
-    for method, train in methods.items():
-        rows.append([method, *(_clean_and_real(train, home) for home in homes.values())])
+    rows = [
+        [method, *(_clean_and_real(train, home) for home in homes.values())]
+        for method, train in methods.items()
+    ]
     yield Table("Homes: energy accuracy", ["Clean / real mains", *homes], rows)
 
 

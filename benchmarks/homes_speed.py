@@ -72,19 +72,16 @@ def speed(homes: Mapping[str, Household]) -> Iterator[Table]:
         [
             f"`hil train`, {min(readings, _TRAINING_ROWS):,} rows of {name}",
             f"{training.seconds:.1f} s",
-            "30 s",
         ],
         [
             f"`hil disaggregate`, its {readings:,} readings",
             f"{readings / reading.seconds:,.0f} a second",
-            "50,000",
         ],
-        [f"{crowded}: peak memory, to train / to read", megabytes, "1 GB"],
+        [f"{crowded}: peak memory, to train / to read", megabytes],
         [
             f"{crowded}: a reading, from a file",
             f"{1e3 * crowd_reading.seconds / len(crowd.mains):.2f} ms",
-            "5 ms",
         ],
-        [f"{crowded}: a reading, fed singly", f"{1e3 * _singly(model, crowd):.2f} ms", "5 ms"],
+        [f"{crowded}: a reading, fed singly", f"{1e3 * _singly(model, crowd):.2f} ms"],
     ]
-    yield Table("Homes: speed", ["The default", "Measured", "Aim"], rows)
+    yield Table("Homes: speed", ["The default", "Measured"], rows)

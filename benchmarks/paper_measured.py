@@ -22,12 +22,14 @@ IDENTIFIERS: dict[str, Method] = {
 
 def detection(data: Waveforms) -> Table:
     switching, mixes = _detect(data.takes), _detect(data.mixes)
-    rows = [
-        [label, *_errors(switching[label]), *_errors(mixes[label]), f"{mixes[label].latency_p95:.2f}"]
-        for label in DETECTORS
-    ]
+    rows = []
+    for label in DETECTORS:
+        takes, buses = switching[label], mixes[label]
+        counts = map(str, (len(takes.matches), takes.forgiven))
+        rows.append([label, *counts, *_errors(takes), *_errors(buses), f"{buses.latency_p95:.2f}"])
     errors = (f"{name}: {kind}" for name in ("Switching", "Mixes") for kind in ("false", "missed", "F1"))
-    return Table("Measured detection", ["Detector", *errors, "Mixes: latency p95, s"], rows)
+    header = ["Detector", "Switching: found", "Switching: forgiven", *errors, "Mixes: latency p95, s"]
+    return Table("Measured detection", header, rows)
 
 
 def identification(data: Waveforms, seeds: Sequence[int]) -> Table:
@@ -51,7 +53,11 @@ def _detect(recordings: Sequence[Take | Mix]) -> dict[str, Tally]:
     for recording in recordings:
         stream = recorded(recording.path)
         for label, detector in DETECTORS.items():
-            tallies[label].add(recording.score(stream.detected(detector).events()))
+            events = stream.detected(detector).events()
+            matching = recording.score(events)
+            scored = len(matching.matches) + len(matching.near_misses) + len(matching.false_alarms)
+            tallies[label].add(matching)
+            tallies[label].forgiven += len(events) - scored
     return tallies
 
 

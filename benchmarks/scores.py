@@ -14,6 +14,8 @@ class Tally:
     matches: list[Match] = field(default_factory=list)
     missed: list[TrueEdge] = field(default_factory=list)
     false_alarms: list[Event] = field(default_factory=list)
+    forgiven: int = 0
+    """The number of events that count neither as matches nor as false alarms."""
 
     def add(self, matching: Matching) -> None:
         self.matches += matching.matches

@@ -14,14 +14,24 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    numeric: bool = True
 
     def __str__(self) -> str:
-        rule = ["---", *["---:"] * (len(self.header) - 1)]
+        rule = ["---", *["---:" if self.numeric else "---"] * (len(self.header) - 1)]
         return "\n".join(f"| {' | '.join(row)} |" for row in (self.header, rule, *self.rows))
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.1f}"
+
+
+def read_table(title: str, page: Path) -> dict[str, dict[str, str]]:
+    """Return the cells of the table that `place` wrote, by row label and column heading."""
+    found = re.search(rf"<!-- {re.escape(title)} -->\n((\|.*\n)+)", page.read_text(encoding="utf-8"))
+    if not found:
+        raise InputError(f"{page}: has no table {title!r}")
+    header, _, *rows = (line[2:-2].split(" | ") for line in found[1].splitlines())
+    return {label: dict(zip(header[1:], cells, strict=True)) for label, *cells in rows}
 
 
 def place(table: Table, page: Path) -> None:

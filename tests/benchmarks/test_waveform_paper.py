@@ -1,11 +1,12 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks import paper_identification, paper_measured, waveform_paper
-from benchmarks.waveform_data import Take, read_waveforms
+from benchmarks.waveform_data import Mix, Take, Waveforms, read_waveforms
 from hil.messages import Event
 
 RESULTS = Path(__file__).parents[2] / "docs/results.md"
@@ -47,6 +48,16 @@ def test_a_take_forgives_only_as_many_inner_edges_as_it_has():
     assert [event.time for event in scored.false_alarms] == [0.2, 3]
 
 
+def test_the_detection_table_counts_every_event(monkeypatch):
+    events = [Event(time, "on", None, None, 0, 1, time, time) for time in (0.2, 1.1, 2, 3, 4, 4.5)]
+    stream = SimpleNamespace(detected=lambda _: SimpleNamespace(events=lambda: events))
+    monkeypatch.setattr(paper_measured, "recorded", lambda _: stream)
+    take = Take(Path(), "oven", False, on=1, on_slack=0.3, off=5, quiet_after=5, inner_edges=3)
+    table = paper_measured.detection(Waveforms([take], [Mix(Path(), [])], {}))
+    row = dict(zip(table.header, table.rows[-1], strict=True))
+    assert [row[f"Switching: {kind}"] for kind in ("found", "forgiven", "false")] == ["1", "3", "2"]
+
+
 def test_the_measured_tables_score_a_few_recordings(measured):
     data = read_waveforms(measured)
     data = replace(
@@ -55,6 +66,6 @@ def test_the_measured_tables_score_a_few_recordings(measured):
         mixes=data.mixes[:1],
         starts={name: paths[:3] for name, paths in list(data.starts.items())[:2]},
     )
-    assert cells(str(paper_measured.detection(data)), "`adaptive-wdsdm`")[:3] == ["0", "0", "1.000"]
+    assert cells(str(paper_measured.detection(data)), "`adaptive-wdsdm`")[2:5] == ["0", "0", "1.000"]
     named = cells(str(paper_measured.identification(data, [1])), "`weighted-knn`, overshoot")
     assert [float(cell.strip(" |")) for cell in named[:2] + named[-1:]] == pytest.approx([100, 100, 0])

@@ -1,0 +1,56 @@
+"""The README's table of headline figures, taken from the tables in docs/results.md."""
+
+from pathlib import Path
+
+from benchmarks.command import parser_for, publish
+from benchmarks.tables import Table, read_table
+
+RESULTS = Path(__file__).parents[1] / "docs/results.md"
+
+
+def headlines(results: Path = RESULTS) -> Table:
+    detection = read_table("Measured detection", results)["`adaptive-wdsdm`"]
+    found, missed, false, forgiven = (
+        int(detection[f"Switching: {kind}"]) for kind in ("found", "missed", "false", "forgiven")
+    )
+    naming = read_table("Measured identification", results)["`adaptive-knn`"]
+    homes = read_table("Homes: energy accuracy", results)["`boosted`, the default"]
+    real_mains = [float(cell.split(" / ")[1]) for cell in homes.values()]
+    quiet, *_, busy = read_table("Busy house", results).values()
+    hour = read_table("Speed", results)["An hour of the paper run, over drawing its noise"]["Measured"]
+    rows = [
+        [
+            "38 measured recordings of 9 devices, one at a time",
+            f"{found} of {found + missed} edges found. Of {false + forgiven} more events, {forgiven} are "
+            f"forgiven as a device's own further edges, which leaves {false} false",
+        ],
+        [
+            "330 measured starts of 11 appliances, taught one each",
+            f"{naming['Starts']}% named; of untaught ones, {naming['Untaught left unknown']}% left unknown",
+        ],
+        [
+            f"The real mains of {len(homes)} measured homes",
+            f"Energy accuracy {min(real_mains):.2f} to {max(real_mains):.2f}; predicting nothing scores 0.5",
+        ],
+        *(
+            [
+                label,
+                f"{house['Found and named, %']}% of edges found and named; "
+                f"energy accuracy {house['Energy accuracy: mean']}, and {house['Worst']} on the worst seed",
+            ]
+            for label, house in (
+                ("A simulated house of 8 switched appliances", quiet),
+                ("The same, busy with 6 more, among them a washing machine", busy),
+            )
+        ),
+        ["An hour of the simulated paper run", f"{hour.split(' / ')[0]} on one core"],
+    ]
+    return Table("Headlines", ["On", "Result"], rows, numeric=False)
+
+
+def main() -> int:
+    return publish([headlines()], parser_for("headlines", __doc__).parse_args().update)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
