@@ -136,7 +136,8 @@ class _Stretch:
         if step.is_reactive or (self._last and self._last.explains(step, before, after, first, scale.coarse)):
             return None
         self._last = LastEdge(first, step)
-        known_at, watts = float(self._times.at(stop - 1)[2]), abs(step.watts)
+        known_at = float(self._times.at(stop - 1)[2])
+        watts = max(abs(step.watts), _LEAST_WATTS)  # noise can hide the power of a step found in harmonics
         if step.rises:
             return Edge(time, "on", watts, known_at)
         return Edge(time, "off", -(watts + steps.faded_watts(lately[-calm * span :], step)), known_at)

@@ -33,7 +33,8 @@ class LastEdge:
         """The power has kept moving the same way since."""
         way, reported = 1 if self._rose else -1, abs(self._step.change[0])
         since = way * (before[-1, 0] - self._step.baseline[0]) - reported
-        lately = max(way * (before[-1, 0] - before[0, 0]), way * (after[-1, 0] - after[-2, 0]))
+        # At a gap or the end, `after` may be a single point.
+        lately = max(way * (points[-1, 0] - points[0, 0]) for points in (before, after[-2:]))
         noise = self._step.active_noise
         return bool(
             since > max(0.3 * reported, 4 * noise) and lately > max(0.1 * abs(step.change[0]), 3 * noise)

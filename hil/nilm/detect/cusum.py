@@ -81,4 +81,7 @@ class _Sums:
         onset = self._onsets[side]
         self._restart(alarm + 1)
         detected_at = (alarm + self._lag) / self._rate
-        return [Edge(onset / self._rate, "off" if side else "on", float(steps[last]), detected_at)]
+        # A spike may be over a cycle later; the shift that raised the alarm always has the alarm's sign.
+        lasted = (-steps[last] if side else steps[last]) > self._drift
+        watts = float(steps[last] if lasted else shifts[last])
+        return [Edge(onset / self._rate, "off" if side else "on", watts, detected_at)]

@@ -14,6 +14,7 @@ DEADLINE = 0.45
 _BEFORE = 0.4  # seconds of the standing load, enough to measure its noise
 _GUARD = 0.01  # an edge's time is no surer than this
 _LATEST_DETECTION = 3.0  # an edge reported later than this finds no history
+_LEAST_WATTS = 1.0  # a smaller step is noise, or what a brief burst leaves
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,6 +40,12 @@ class Cut:
 
     def unnamed(self) -> Event:
         return replace(self.edge.named(None), labelled_at=self.known_at)
+
+    def delta_watts(self, measured: float) -> float:
+        """The signed step from the watts measured in its direction, or the detector's if none lasted."""
+        if measured < _LEAST_WATTS:
+            return self.edge.delta_watts
+        return measured if self.edge.direction == "on" else -measured
 
 
 class EvidenceCutter:

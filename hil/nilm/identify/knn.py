@@ -11,7 +11,7 @@ from hil.messages import Candidate, Edge, Event, Frame
 from hil.nilm.identify.beliefs import Beliefs
 from hil.nilm.identify.distance import Neighbours, as_if
 from hil.nilm.identify.evidence import Cut, EvidenceCutter
-from hil.nilm.identify.library import Library
+from hil.nilm.identify.library import IDLE_WATTS, Library
 from hil.nilm.identify.roaming import roaming_around
 from hil.nilm.identify.signature import Signature, combine, measure
 from hil.nilm.identify.transitions import Transition, transitions
@@ -61,7 +61,7 @@ class WeightedKnn:
         signature = measure(cut.evidence, edge.direction, roaming_around(cut.evidence, edge.direction))
         if signature is None:
             return [event]
-        event = replace(event, delta_watts=_delta_watts(edge, signature))
+        event = replace(event, delta_watts=_delta_watts(cut, signature))
         self._beliefs.reconsider(edge.time)
         ranked = self._weigh(self._explain(signature, edge))
         if not ranked or ranked[0].cost > self._unknown_distance:
@@ -71,7 +71,7 @@ class WeightedKnn:
         best = ranked[0].transitions
         if len(best) == 1:
             signature = as_if(signature, best[0].signature)
-            event = replace(event, delta_watts=_delta_watts(edge, signature), candidates=_candidates(ranked))
+            event = replace(event, delta_watts=_delta_watts(cut, signature), candidates=_candidates(ranked))
             return [self._name(event, best[0], signature, ranked)]
         scale = event.delta_watts / sum(part.signature.watts for part in best)
         parts = (
@@ -113,8 +113,11 @@ class WeightedKnn:
         singles = [_Explanation((each,), cost) for each, cost in zip(options, costs, strict=True)]
         if min(costs, default=0) < _PLAIN:
             return singles
+        # A pair shares the step by its parts' watts, so each part must draw some.
         expected = [
-            each for each, surprise in zip(options, surprises, strict=True) if surprise < _PAIR_SURPRISE
+            each
+            for each, surprise in zip(options, surprises, strict=True)
+            if surprise < _PAIR_SURPRISE and each.signature.watts > IDLE_WATTS
         ]
         return singles + _pairs(signature, expected)
 
@@ -166,13 +169,10 @@ def _rival(ranked: list[_Explanation]) -> Transition | None:
     return None
 
 
-def _delta_watts(edge: Edge, signature: Signature) -> float:
-    watts = max(signature.watts, 0.0)  # after a brief burst, only noise is left
-    if edge.direction == "on":
-        return watts
+def _delta_watts(cut: Cut, signature: Signature) -> float:
     # The cycles before an off-edge show only the end of a fade, which the detector has followed from its top.
-    faded = -edge.delta_watts > 1.2 * watts + _FADE_WATTS
-    return edge.delta_watts if faded else -watts
+    faded = cut.edge.direction == "off" and -cut.edge.delta_watts > 1.2 * signature.watts + _FADE_WATTS
+    return cut.edge.delta_watts if faded else cut.delta_watts(signature.watts)
 
 
 def _candidates(ranked: list[_Explanation], part: Transition | None = None) -> tuple[Candidate, ...]:

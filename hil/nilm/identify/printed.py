@@ -67,7 +67,7 @@ class PrintedKnn:
             appliance=best.appliance,
             stage=best.after if is_on else best.before,
             confidence=best.probability,
-            delta_watts=features.watts if is_on else -features.watts,
+            delta_watts=cut.delta_watts(features.watts),
             candidates=candidates,
         )
 

@@ -183,3 +183,9 @@ def test_a_change_during_a_gap_makes_no_edge():
     blocks = bus.linear(500 * bus.on(2.5) + 40 * bus.on(4)).blocks(6250)
     blocks[2] = Gap(blocks[2].start, blocks[2].stop, "lost")
     assert_edges(bus.edges(blocks), ("on", 4))
+
+
+def test_a_step_whose_power_the_noise_hides_has_at_least_two_watts():
+    buses = (Bus(3, seed=seed) for seed in range(12))
+    found = [bus.linear(1000 * bus.flutter(0.006)).rectifier(5 * bus.on(2)).edges() for bus in buses]
+    assert min(edge.delta_watts for [edge] in found) == 2
