@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from hil.errors import RigError
 from hil.messages import Gap
+from hil.pipeline.protocols import sign_fault
 from hil.pipeline.wire import Encoder, Finding, Malformed, Receipt, decode_answer
 
 
@@ -70,6 +71,8 @@ class Answers:
                 raise Malformed("its start and stop are not of samples that were sent")
         elif not self._sent.position or answer.time > self._sent.position / self._sent.rate:
             raise Malformed("its time, in seconds, is later than the samples that were sent")
+        elif fault := sign_fault(answer.time, answer.direction, answer.delta_watts):
+            raise RigError(fault)
 
     def _note(self, receipt: Receipt) -> None:
         self._events_sent = max(self._events_sent, receipt.events)

@@ -7,7 +7,7 @@ and is None in the last frame, when the algorithm reports whatever it still hold
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-from hil.messages import Edge, Estimate, Event, Frame, Readings
+from hil.messages import Direction, Edge, Estimate, Event, Frame, Readings
 
 Role = Literal["detector", "identifier", "disaggregator", "method"]
 
@@ -18,6 +18,16 @@ METHOD_OF: dict[Role, str] = {
     "method": "estimate",
 }
 """The roles that a plug-in can take, and the method by which its class is known."""
+
+
+def sign_fault(time: float, direction: Direction, delta_watts: float) -> str | None:
+    """The message for an edge whose watts contradict its direction, else None. 0 W is an unmeasured step."""
+    if (delta_watts if direction == "on" else -delta_watts) >= 0:
+        return None
+    return (
+        f"its {direction}-edge at {time:g} s has {delta_watts:+g} W; "
+        "`delta_watts` should be positive for 'on' and negative for 'off'"
+    )
 
 
 class Detector(Protocol):

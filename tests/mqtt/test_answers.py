@@ -46,6 +46,15 @@ def test_a_detector_that_starts_again_is_an_error(changes):
         answers.take(event(0, **changes))
 
 
+@pytest.mark.parametrize(("direction", "watts"), [("on", -5), ("off", 5)])
+def test_watts_that_contradict_the_direction_are_an_error(direction, watts):
+    answers = Answers(SENT)
+    assert answers.take(event(0, direction=direction, delta_watts=-watts))
+    assert answers.take(event(1, direction=direction, delta_watts=0))
+    with pytest.raises(RigError, match=f"its {direction}-edge at 1 s has .5 W; `delta_watts` should be"):
+        answers.take(event(2, direction=direction, delta_watts=watts))
+
+
 def test_samples_without_a_receipt_are_gaps_and_none_counts_twice():
     answers = Answers(SENT)
     for start, stop in [(100, 200), (100, 300), (600, 900), (100, 250), (0, 1001)]:

@@ -188,6 +188,8 @@ def test_a_plugin_sees_nothing_later_and_changes_nothing_for_others():
         ([hil.Edge(-1, "on", 1)], "`time` should be at least 0"),
         ([hil.Edge(0.1, "up", 1)], "`direction` should be 'on' or 'off', not 'up'"),
         ([hil.Edge(0.1, "on", "7")], "`delta_watts` should be a finite number, not '7'"),
+        ([hil.Edge(0.1, "on", -7)], "its on-edge at 0.1 s has -7 W; `delta_watts` should be positive"),
+        ([hil.Edge(0.1, "off", 7)], "its off-edge at 0.1 s has +7 W; `delta_watts` should be positive"),
         (hil.Edge(0.1, "on", 1), "its answer should be a list of hil.Edge"),
         ([0.1], "its answer should be a list of hil.Edge, not [0.1]"),
         (iter(lambda: hil.Edge(0.1, "on", 1), None), "it gave more than 1000 decisions"),
@@ -205,6 +207,7 @@ def test_a_detectors_nonsense_is_an_error_with_its_name(answer, words):
         (lambda edge: [], "gave no event for the on-edge"),
         (lambda edge: [replace(edge, time=0.5).named("dryer")], "was given no on-edge at 0.5 s"),
         (lambda edge: [edge.named("dryer", confidence=7)], "`confidence` should be at most 1"),
+        (lambda edge: [replace(edge.named("dryer"), delta_watts=-7)], "has -7 W; `delta_watts` should be"),
         (lambda edge: [edge.named("=1+1")], "an appliance should be a name"),
     ],
 )
@@ -281,6 +284,12 @@ def test_a_hang_is_an_error_and_leaves_no_process(tmp_path, monkeypatch):
 @posix
 def test_a_program_that_chatters_is_told_where_text_belongs(tmp_path):
     assert "it wrote 'booting', not `on TIME WATTS`" in short(program(tmp_path, "echo booting")).error
+
+
+@posix
+def test_a_programs_contradictory_edge_is_an_error(tmp_path):
+    error = short(program(tmp_path, "echo off 0 60; echo ok; cat > /dev/null")).error
+    assert "its off-edge at 0 s has +60 W" in error
 
 
 @posix

@@ -10,6 +10,7 @@ import numpy as np
 
 from hil.messages import READING_PERIOD, Candidate, Direction, Edge, Estimate, Event, Frame
 from hil.pipeline.plugins.source import PluginError
+from hil.pipeline.protocols import sign_fault
 
 MOST_WATTS = 1e9
 MOST_STAGES = 1000
@@ -32,11 +33,7 @@ class Referee:
         self._last_reading = -1
 
     def edges(self, frame: Frame, answer: object) -> list[Edge]:
-        edges = (
-            Edge(self._time(edge.time), _direction(edge.direction), _watts(edge.delta_watts), self.now)
-            for edge in _each(answer, Edge)
-        )
-        return sorted(edges, key=lambda edge: edge.time)
+        return sorted(map(self._edge, _each(answer, Edge)), key=lambda edge: edge.time)
 
     def events(self, frame: Frame, answer: object) -> list[Event]:
         for edge in frame.edges:
@@ -79,6 +76,10 @@ class Referee:
         self._last_reading = int(readings[-1])
         return [Estimate(time, self._period, names, watts, stages.astype(np.int64), other)]
 
+    def _edge(self, edge: Edge) -> Edge:
+        time, direction = self._time(edge.time), _direction(edge.direction)
+        return Edge(time, direction, _watts(edge.delta_watts, time, direction), self.now)
+
     def _event(self, event: Event) -> Event:
         time, direction = _number("time", event.time, 0, math.inf), _direction(event.direction)
         if (detected_at := self._detected.get((time, direction))) is None:
@@ -90,7 +91,7 @@ class Referee:
             None if event.appliance is None else _name(event.appliance),
             None if event.stage is None else _stage(event.stage, 1),
             _share("confidence", event.confidence),
-            _watts(event.delta_watts),
+            _watts(event.delta_watts, time, direction),
             detected_at,
             max(self.now, detected_at),
             tuple(map(_candidate, _each(event.candidates, Candidate))),
@@ -130,8 +131,11 @@ def _share(key: str, value: object) -> float:
     return min(_number(key, value, 0, 1 + 1e-9), 1.0)
 
 
-def _watts(value: object) -> float:
-    return _number("delta_watts", value, -MOST_WATTS, MOST_WATTS)
+def _watts(value: object, time: float, direction: Direction) -> float:
+    watts = _number("delta_watts", value, -MOST_WATTS, MOST_WATTS)
+    if fault := sign_fault(time, direction, watts):
+        raise PluginError(fault)
+    return watts
 
 
 def _stage(value: object, least: int) -> int:
