@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 import hil as api
 from hil.bench.runs.simulation import simulation
 from hil.bench.stress.faults import KINDS, blinds, end_of
+from hil.bench.stress.interruptions import interrupted, shorter
+from hil.report.stress_file import scenario_text
 from hil.runtime import VirtualClock
 from hil.strategies import Limits, cases
 
@@ -56,6 +59,22 @@ class Silent(Sound):
         return False
 
 
+class NeedsTwoCyclesAfterASecondRise(Sound):
+    """Reads two cycles after a rise that follows another within a second, though a gap may leave one."""
+
+    rose_at, since = -1, None
+
+    def detect(self, frame):
+        for edge in (edges := super().detect(frame)):
+            self.since = [] if edge.direction == "on" and edge.time - self.rose_at < 1 else None
+            self.rose_at = edge.time if edge.direction == "on" else -1
+        if self.since is not None:
+            self.since += frame.cycles.watts.tolist()
+            if isinstance(frame.samples, self.stops_at):
+                self.level += 0 * self.since[-2]
+        return edges
+
+
 def steps(finding):
     return [(step.at, step.turn_on, step.turn_off) for step in finding.scenario.settings.steps]
 
@@ -74,6 +93,17 @@ def test_a_crash_is_a_finding_in_a_case_or_in_the_rehearsal(scenario_file, tmp_p
     found = api.stress(scenario, plugin=CrashesOnBigRises, out=out, limits=Limits(faults={})).finding
     assert steps(found) == [(2, "HD", None)]
     assert "CrashesOnBigRises" in api.run(out, plugin=CrashesOnBigRises).error
+
+
+@pytest.mark.parametrize(("stop", "faults"), [(type(None), {}), (api.Gap, {"dropout": None})])
+def test_a_crash_one_cycle_after_an_edge_is_found_and_replays(scenario_file, tmp_path, stop, faults):
+    plugin = type("Brittle", (NeedsTwoCyclesAfterASecondRise,), {"stops_at": stop})
+    scenario = scenario_file(appliances=THREE, **ALONE | {"expect": {"missed": {"max": 100}}})
+    out = tmp_path / "found.yaml"
+    found = api.stress(scenario, plugin=plugin, out=out, limits=Limits(faults=faults)).finding
+    assert [fault.kind for fault in found.scenario.settings.faults] == list(faults)
+    assert "IndexError" in api.run(out, plugin=plugin).error
+    assert api.run(out, plugin=Silent, set={"pipeline.detector": "Silent"}).verdict == "pass"
 
 
 def test_a_seed_repeats_its_search(scenario_file):
@@ -145,6 +175,16 @@ def test_cases_keep_their_limits(case):
     for fault in case.faults:
         assert fault.lasts <= 3 if blinds(fault) else fault.depth <= 0.2
         assert not (blinds(fault) and any(fault.at - 0.99 < e.earliest < end_of(fault) + 0.99 for e in truth))
+
+
+@given(cases(PAPER_RUN), st.randoms())
+def test_an_interrupted_case_and_its_shorter_ones_are_valid_scenarios(tmp_path_factory, case, chance):
+    truth = simulation(case.applied_to(PAPER_RUN), VirtualClock(), 1000).truth
+    cut, file = interrupted(case, truth, Limits(), chance), tmp_path_factory.mktemp("cut") / "cut.yaml"
+    assert cut.steps == case.steps and 0 < cut.duration - truth[-1].earliest < 0.1
+    for each in (cut, chance.choice([cut, *shorter(cut)])):
+        file.write_text(scenario_text(each.applied_to(PAPER_RUN), file, file.parent))
+        assert api.load(file)[0].settings.expect == {}
 
 
 def test_the_manuals_property_test_runs():

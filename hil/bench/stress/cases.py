@@ -45,9 +45,13 @@ class Case:
     faults: tuple[Fault, ...]
     duration: float
     moves: tuple[Move, ...] = field(compare=False, repr=False)
+    interrupted: bool = False
+    """It ends or loses samples at an edge, so it is held to no expectation."""
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         changes = {"steps": list(self.steps), "faults": list(self.faults), "duration": self.duration}
+        if self.interrupted:
+            changes["expect"] = {}
         return replace(
             scenario,
             duration=self.duration,

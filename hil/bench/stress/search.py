@@ -18,6 +18,7 @@ from hil.bench.runs.rehearsal import rehearse
 from hil.bench.scenarios.loading import Scenario
 from hil.bench.stress.cases import Case, Move, arrange, keeping
 from hil.bench.stress.faults import strengths
+from hil.bench.stress.interruptions import interrupted, shorter
 from hil.bench.stress.judging import fair_checks
 from hil.bench.stress.limits import Limits
 from hil.bench.stress.strategies import cases, pauses
@@ -69,6 +70,9 @@ class Search:
         self._failures: dict[tuple[Case, tuple[str, ...]], list[str]] = {}
         self._allowance = 0
         self._library = Library()
+        self._chance = Random(scenario.settings.seed)
+        self._crashed: Case | None = None
+        """The interrupted case that ended the search."""
         self.target: str | None = None
         """The metric that broke first, or ERROR."""
         self.measured: set[str] = set()
@@ -93,9 +97,13 @@ class Search:
         )
         with _no_litter(), suppress(NoSuchExample):
             chance = Random(self._scenario.settings.seed)
-            case = hypothesis.find(self._strategy, self._fails, settings=settings, random=chance)
+            case = hypothesis.find(self._strategy, self._drawn_fails, settings=settings, random=chance)
             return self._without_bystanders(self._tidied(case))
-        return None
+        return self._without_bystanders(self._tidied(self._crashed)) if self._crashed else None
+
+    def _drawn_fails(self, case: Case) -> bool:
+        """Hypothesis did not draw an interruption and cannot shrink it, so its search then runs out."""
+        return not self._crashed and self._fails(case)
 
     def _fails(self, case: Case, appliances: Sequence[str] = ()) -> bool:
         key = case, tuple(appliances or self._scenario.models)
@@ -115,7 +123,8 @@ class Search:
     def _play(self, case: Case, appliances: Sequence[str]) -> list[str]:
         """Appliances are rehearsed alone, so part of the library is what a smaller scenario would learn."""
         taught = Library(tuple(each for each in self._library.examples if each.appliance in appliances))
-        result = play(case.applied_to(keeping(self._scenario, appliances)), taught)
+        scenario = keeping(self._scenario, appliances)
+        result = play(case.applied_to(scenario), taught)
         self.shrinking_runs += bool(self.target)
         self.examples += not self.target
         if self._progress:
@@ -125,13 +134,19 @@ class Search:
             return [ERROR]
         checks = list(fair_checks(result, self._limits))
         self.measured.update(check.metric for check in checks)
-        return [check.metric for check in checks if not check.passed]
+        broken = [check.metric for check in checks if not check.passed]
+        if not (broken or self.target):
+            cut = interrupted(case, result.truth, self._limits, self._chance)
+            if play(cut.applied_to(scenario), taught).error:
+                self._crashed, self.target = cut, ERROR
+        return broken
 
     def _tidied(self, case: Case) -> Case:
         """Hypothesis does not know that a switch-on and a distant switch-off must go together."""
         self._allow_more()
         while True:
-            candidates = (arrange(moves, self._scenario, self._limits) for moves in self._simpler(case.moves))
+            arranged = (arrange(moves, self._scenario, self._limits) for moves in self._simpler(case.moves))
+            candidates = shorter(case) if case.interrupted else arranged
             if (simpler := next(filter(self._fails, candidates), None)) is None:
                 return case
             case = simpler
