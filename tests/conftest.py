@@ -53,3 +53,9 @@ def broker(tmp_path):
     running = RunningBroker(tmp_path)
     yield running
     running.stop()
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    """Keeps each test's markers of switches apart from the machine's."""
+    monkeypatch.setenv("HIL_STATE_DIR", str(tmp_path))
