@@ -8,7 +8,7 @@ import hil
 from benchmarks.command import parser_for, publish
 from benchmarks.scores import Tally
 from benchmarks.tables import Table, percent
-from hil.bench.result import Result
+from hil.scoring.result import Result
 
 SEEDS = range(1, 6)
 SECONDS = 600

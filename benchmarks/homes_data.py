@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.tables import TableLayout, read_table
+from hil.formats.meters.layout import TableLayout
+from hil.formats.meters.reading import read_table
 from hil.messages import Estimate
 from hil.nilm.homes.household import DAY, Household
-from hil.nilm.homes.protocols import HomeModel, MeterDisaggregator, Trained
-from hil.nilm.homes.streaming import read_whole
+from hil.nilm.homes.protocols import HomeModel, Trained, read_whole
+from hil.protocols import Method
 
 Train = Callable[[Household, Callable[[float], None]], Trained]
 
@@ -70,7 +71,7 @@ def under(condition: str, home: Household) -> Household:
 @dataclass(frozen=True)
 class Trial:
     model: HomeModel
-    stream: MeterDisaggregator
+    stream: Method
     truth: Household
     estimate: Estimate
     seconds: float

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.speed import Cost, once
 from benchmarks.tables import Table
-from hil.files.home_model import read_home_model
-from hil.files.tables import write_table
+from hil.formats.home_model import read_home_model
+from hil.formats.meters.writing import write_table
 from hil.messages import Readings
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import HomeModel
@@ -56,7 +56,7 @@ def _singly(model: HomeModel, home: Household) -> float:
     stream = model.start()
     start = time.perf_counter()
     for row in range(_SINGLE_READINGS):
-        stream.disaggregate(home.mains[row : row + 1])
+        stream.estimate(home.mains[row : row + 1])
     return (time.perf_counter() - start) / _SINGLE_READINGS
 
 

@@ -7,7 +7,7 @@ from itertools import permutations
 import hil
 from benchmarks.command import parser_for, publish
 from benchmarks.tables import Table, percent
-from hil.bench.result import Result
+from hil.scoring.result import Result
 from hil.sim.model import ApplianceModel
 
 SEEDS = range(1, 6)

@@ -8,8 +8,8 @@ import hil
 from benchmarks.scores import Tally
 from benchmarks.streams import DEFAULT, Method, simulated
 from benchmarks.tables import Table
-from hil.bench.scoring.matching import match
 from hil.nilm.detect.sdm import CONSECUTIVE
+from hil.scoring.matching import match
 
 DETECTORS: dict[str, Method] = {
     "`cusum`": {"name": "cusum"},

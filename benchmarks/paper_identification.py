@@ -14,10 +14,10 @@ import hil
 from benchmarks.scores import share
 from benchmarks.streams import DEFAULT, Method, simulated
 from benchmarks.tables import Table, percent
-from hil.bench.runs.rehearsal import rehearse
-from hil.bench.scenarios.loading import Scenario
-from hil.bench.scoring.matching import match
 from hil.nilm.identify.library import Library
+from hil.runs.learning import rehearse
+from hil.scenario.loading import Scenario
+from hil.scoring.matching import match
 from hil.sim.behaviour import Switching, longest_transition
 
 SWITCHINGS = {"FAN": 14, "HD": 24, "LED": 17, "IB": 25, "MC": 18, "SCR": 9}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hil.bench.scoring.matching import Match, Matching
 from hil.messages import Event, TrueEdge
+from hil.scoring.matching import Match, Matching
 
 
 @dataclass

@@ -21,8 +21,8 @@ import numpy as np
 import hil
 from benchmarks.command import parser_for, publish
 from benchmarks.tables import Table
-from hil.files.bundled import bundled
-from hil.files.document import Document
+from hil.formats.bundled import bundled
+from hil.formats.document import Document
 
 REPEATS = 3
 HIL = Path(sys.executable).with_name("hil")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hil.errors import InputError
-from hil.files.atomic import replacing
+from hil.formats.atomic import replacing
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from benchmarks.scores import share
 from benchmarks.streams import recorded
 from benchmarks.tables import Table, percent
 from benchmarks.waveform_data import Mix, Take, read_waveforms
-from hil.bench.runs.rehearsal import rehearse
-from hil.bench.twins.fitting import Twin
+from hil.fitting.model_file import FittedModel
 from hil.nilm.identify.library import Library
+from hil.runs.learning import rehearse
 
 
 def naming(folder: Path, seeds: Sequence[int]) -> Table:
@@ -40,7 +40,7 @@ def naming(folder: Path, seeds: Sequence[int]) -> Table:
     return Table("Twins", ["Real edges named, %", "Mean", "Worst seed"], rows)
 
 
-def _taught_by(twins: Sequence[tuple[str, Twin]], seed: int) -> Library:
+def _taught_by(twins: Sequence[tuple[str, FittedModel]], seed: int) -> Library:
     """Each twin is switched once, alone, on the default mains and sensor."""
     (bench,) = hil.load("quiet_bus", seed=seed, set={"mains": {}, "sensor": {}})
     alone = (rehearse(replace(bench, models={name: twin.model})) for name, twin in twins)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from hil.bench.scoring.matching import Matching, match
 from hil.errors import InputError
-from hil.files.delimited import Table, open_table
-from hil.files.labels import read_labels
+from hil.formats.delimited import Table, open_table
+from hil.formats.labels import read_labels
 from hil.messages import Direction, Event, TrueEdge
+from hil.scoring.matching import Matching, match
 
 _COLUMNS = ("file", "device", "role", "on", "on_slack", "off", "quiet_after", "inner_edges")
 _OFF_TOLERANCE = 0.3

@@ -1,7 +1,7 @@
-"""Every message that actors exchange. Times are seconds on the sample clock, from the first sample."""
+"""The messages that actors exchange. Times are seconds on the sample clock, from the first sample."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -18,7 +18,7 @@ READING_PERIOD = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """The conductor's order to produce the samples from `start` up to `stop`."""
+    """The clock's order to produce the samples from `start` up to `stop`."""
 
     start: int
     stop: int
@@ -52,37 +52,45 @@ class BusLevel:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Draw:
-    """The amperes that one simulated appliance draws from a `BusVoltage`; None while it is off."""
+    """What one simulated appliance takes from the supply during a block."""
 
     current: Floats | None
+    """None while it is off, and at a smart meter's rate."""
+    usage: "Usage"
+    """The true readings that end in the block."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Block:
     """Consecutive samples from the sensor, in volts and amperes. `start` is the first one's index."""
 
-    number: int
     start: int
     voltage: Floats
     current: Floats
+    clipped: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The indices of the samples at which the current lay at a limit of the sensor, where that is known."""
 
     @property
     def stop(self) -> int:
         return self.start + len(self.voltage)
 
     def cut(self, start: int, stop: int) -> "Block":
-        """The samples from the index `start` up to `stop`."""
+        """Return the samples from the index `start` up to `stop`."""
         part = slice(start - self.start, stop - self.start)
-        return Block(self.number, start, self.voltage[part], self.current[part])
+        clipped = (
+            self.clipped[slice(*self.clipped.searchsorted((start, stop)))]
+            if len(self.clipped)
+            else self.clipped
+        )
+        return Block(start, self.voltage[part], self.current[part], clipped)
 
     @staticmethod
     def joined(blocks: Sequence["Block"]) -> "Block":
-        """Of blocks that follow one another."""
-        first, *later = blocks
-        if not later:
-            return first
-        voltage = np.concatenate([block.voltage for block in blocks])
-        return Block(first.number, first.start, voltage, np.concatenate([block.current for block in blocks]))
+        """Return blocks that follow one another as one."""
+        if len(blocks) == 1:
+            return blocks[0]
+        columns = (np.concatenate([getattr(block, name) for block in blocks]) for name in Block.__slots__[1:])
+        return Block(blocks[0].start, *columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +100,9 @@ class Gap:
     start: int
     stop: int
     cause: str
+
+    def cut(self, start: int, stop: int) -> "Gap":
+        return Gap(start, stop, self.cause)
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +226,19 @@ class Usage:
     watts: Floats
     stages: Integers
 
+    def __getitem__(self, rows: slice) -> "Usage":
+        return Usage(self.time[rows], self.period, self.appliances, self.watts[rows], self.stages[rows])
+
+    @staticmethod
+    def side_by_side(usages: Sequence["Usage"]) -> "Usage":
+        """Return several appliances' usages of the same readings as one."""
+        names = tuple(name for usage in usages for name in usage.appliances)
+        watts, stages = (
+            np.hstack([each.watts for each in usages]),
+            np.hstack([each.stages for each in usages]),
+        )
+        return Usage(usages[0].time, usages[0].period, names, watts, stages)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Estimate(Usage):
@@ -222,16 +246,83 @@ class Estimate(Usage):
 
     other: Floats
 
+    @staticmethod
+    def joined(parts: Sequence["Estimate"]) -> "Estimate":
+        """Return estimates that follow one another as one."""
+        names = ("time", "watts", "stages", "other")
+        time, watts, stages, other = (
+            np.concatenate([getattr(each, name) for each in parts]) for name in names
+        )
+        return replace(parts[-1], time=time, watts=watts, stages=stages, other=other)
+
+
+Samples = Block | Gap | Readings
+"""What a source measures."""
+Truth = TrueEdge | Usage
+"""What a source knows to have happened. It goes to sinks only."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """What passes down the monitor's chain; each link adds what these samples let it decide.
+    """What passes down a pipeline; each step adds what these samples let it decide.
 
-    `samples` is None in the last frame, which tells each link to report what it still holds.
+    `samples` is None in the last frame, which tells each step to report what it still holds.
     """
 
-    samples: Block | Gap | None
+    samples: Samples | None
     cycles: Cycles
     edges: tuple[Edge, ...] = ()
     events: tuple[Event, ...] = ()
     estimate: Estimate | None = None
+    phase: str = "L1"
+    lost: tuple[Gap, ...] = ()
+    """Earlier samples that never reached a detector beyond a broker."""
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A live source measured nothing from `start` up to `stop`, so that time has no events and no energy."""
+
+    start: float
+    stop: float
+    cause: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What the person who watches a live source should know."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """The facts of a source's stream."""
+
+    rate: float
+    """Samples or readings a second."""
+    length: int | None = None
+    """How many there will be, if that is known."""
+    period: float | None = None
+    """The seconds of each reading, if they are a smart meter's."""
+    phases: tuple[str, ...] = ("L1",)
+    start: float = 0.0
+    """The time of the first. Only a meter table has a clock of its own."""
+    live: bool = False
+    """Whether they come at the pace of the wall clock."""
+    marks_clipping: bool = False
+    calibration: Calibration | None = None
+    now: Callable[[], float] | None = None
+    """Returns the present on the sample clock, where latency on the wall can be measured."""
+    buffering: Callable[[float], float] | None = None
+    """Returns how long the sample of a time waited in a DAQ."""
+
+
+def sign_fault(time: float, direction: Direction, delta_watts: float) -> str | None:
+    """The message for an edge whose watts contradict its direction, else None. 0 W is an unmeasured step."""
+    if (delta_watts if direction == "on" else -delta_watts) >= 0:
+        return None
+    return (
+        f"its {direction}-edge at {time:g} s has {delta_watts:+g} W; "
+        "`delta_watts` should be positive for 'on' and negative for 'off'"
+    )

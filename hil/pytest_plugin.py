@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import hil
+from hil.text import plain
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,11 +36,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     # A file that is named on the command line may still be meant for another plug-in.
     asked_for = parent.session.isinitpath(file_path) and b"appliances" in file_path.read_bytes()
     if asked_for or any(map(file_path.match, parent.config.getini("hil_scenarios"))):
-        return ScenarioFile.from_parent(parent, path=file_path)
+        return ScenarioCollector.from_parent(parent, path=file_path)
     return None
 
 
-class ScenarioFile(pytest.File):
+class ScenarioCollector(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         test = ScenarioTest.from_parent(self, name=self.path.stem.removesuffix(".hil"))
         test.add_marker("hil")
@@ -49,7 +50,6 @@ class ScenarioFile(pytest.File):
 class ScenarioTest(pytest.Item):
     def setup(self) -> None:
         """Plays here, since pytest calls what goes wrong in a set-up an error, and not a failure."""
-        from hil.report.terminal.layout import plain
         from hil.report.terminal.run import shortfall, written
 
         given = [self.config.invocation_params.dir / file for file in self.config.getoption("hil_plugin")]

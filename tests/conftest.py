@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from hil.errors import on_command_line
 from tests.broker import RunningBroker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -59,3 +60,11 @@ def broker(tmp_path):
 def state_folder(tmp_path, monkeypatch):
     """Keeps each test's markers of switches apart from the machine's."""
     monkeypatch.setenv("HIL_STATE_DIR", str(tmp_path))
+
+
+@pytest.fixture
+def flags():
+    """Has messages name options as the command line does."""
+    token = on_command_line.set(True)
+    yield
+    on_command_line.reset(token)

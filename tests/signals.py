@@ -2,9 +2,47 @@
 
 import numpy as np
 
-from hil.messages import Block
-from hil.pipeline.chain import frames
+from hil.graph import run_graph
+from hil.messages import Block, StreamInfo, Usage
+from hil.nilm.identify.stages import number_stages
+from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
+from hil.protocols import Sink
+from hil.sinks.collectors import FrameCollector, Teacher
+from hil.sources.playback import Playback
+
+
+def frames(settings, rate, blocks, triggered=False, library=None):
+    collector = FrameCollector()
+    run_graph(Playback(StreamInfo(rate), blocks), Pipeline(settings, library, triggered), [collector])
+    return collector.frames
+
+
+def cut_edges(blocks, rate, settings, triggered=False):
+    teacher = Teacher()
+    run_graph(Playback(StreamInfo(rate), blocks), Pipeline(settings, None, triggered), [teacher])
+    return teacher.windows
+
+
+def learn(name, blocks, rate, settings, triggered=False):
+    return number_stages(name, cut_edges(blocks, rate, settings, triggered))
+
+
+class Listener(Sink):
+    """Keeps all that a source gives."""
+
+    def __init__(self, source):
+        self.samples, self.edges, self.usages = [], [], []
+        run_graph(source, None, [self])
+
+    def on_start(self, stream):
+        self.length = stream.length
+
+    def on_samples(self, samples, phase):
+        self.samples.append(samples)
+
+    def on_truth(self, truth):
+        (self.usages if isinstance(truth, Usage) else self.edges).append(truth)
 
 
 class Bus:
@@ -47,8 +85,8 @@ class Bus:
     def blocks(self, size=10_000):
         voltage = self.voltage
         return [
-            Block(number, start, voltage[start : start + size], self.current[start : start + size])
-            for number, start in enumerate(range(0, len(voltage), size))
+            Block(start, voltage[start : start + size], self.current[start : start + size])
+            for start in range(0, len(voltage), size)
         ]
 
     def edges(self, blocks=None, **settings):

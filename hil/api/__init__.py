@@ -1,4 +1,1 @@
-"""The functions that `import hil` gives.
-
-They import what they need when called, which keeps `import hil` and `hil --help` instant.
-"""
+"""The functions that `import hil` gives. Each chooses a source, a pipeline and sinks."""

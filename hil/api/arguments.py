@@ -1,18 +1,58 @@
-"""Arguments that may be given in more than one form."""
+"""The arguments that several functions share, and their checks."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypedDict, get_args
 
-if TYPE_CHECKING:
-    from hil.nilm.identify.library import Library
-    from hil.pipeline.plugins.source import Plugin
+from pydantic import ValidationError
 
+from hil.errors import InputError, option
+from hil.formats.document import with_value
+from hil.formats.library import read_library
+from hil.formats.meters.layout import DateOrder, Negative, TableLayout, Unit
+from hil.formats.validation_messages import explain
+from hil.formats.waveforms.channels import RecordingLayout
+from hil.nilm.identify.library import Library
+from hil.pipeline.plugins import finding
+from hil.pipeline.plugins.source import Plugin
+from hil.pipeline.registry import NONE
+from hil.pipeline.settings import PipelineSettings
+from hil.protocols import Sink
+from hil.text import unknown
+
+Paths = str | Path | Iterable[str | Path]
 Plugins = str | Path | type | Iterable[str | Path | type] | None
 """Python files of classes, programs, or classes."""
+_CHOICES = {"unit": get_args(Unit), "date_order": get_args(DateOrder), "negative": get_args(Negative)}
+
+
+class _FileOptions(TypedDict, total=False):
+    current: str | None
+    negative: Negative | None
+
+
+class RecordingOptions(_FileOptions, total=False):
+    """The keywords that say how to read a recording, where the file does not."""
+
+    rate: float | None
+    voltage: str | None
+    voltage_scale: float | None
+    current_scale: float | None
+
+
+class TableOptions(_FileOptions, total=False):
+    """The keywords that say how to read a meter table. Several columns are a list, or a text with commas."""
+
+    mains: str | Iterable[str] | None
+    appliances: str | Iterable[str] | None
+    unit: Unit | None
+    timezone: str | None
+    date_order: DateOrder | None
+
+
+class FileOptions(RecordingOptions, TableOptions, total=False):
+    """The keywords for a file that may be either."""
 
 
 def several(given: str | Path | Iterable[Any]) -> list[Any]:
@@ -20,23 +60,100 @@ def several(given: str | Path | Iterable[Any]) -> list[Any]:
 
 
 def offering(plugin: Plugins) -> AbstractContextManager[tuple[Plugin, ...]]:
-    from hil.pipeline.plugins import finding
-
+    """Return the context in which settings may name these plug-ins."""
     given = several(plugin) if isinstance(plugin, Iterable) else [plugin]
     return finding.offering(each for each in given if each is not None)
 
 
 def as_library(source: str | Path | Library | None) -> Library | None:
-    if not isinstance(source, str | Path):
-        return source
-    from hil.files.library import read_library
-
-    return read_library(Path(source))
+    return read_library(Path(source)) if isinstance(source, str | Path) else source
 
 
-def as_report(path: str | Path | None) -> Path | None:
-    if path is None:
-        return None
-    from hil.report.html.page import checked_path
+def as_sinks(sinks: Iterable[Sink]) -> list[Sink]:
+    given = list(sinks) if isinstance(sinks, Iterable) else [sinks]
+    if strays := [each for each in given if not isinstance(each, Sink)]:
+        raise InputError(f"`sinks` takes instances of subclasses of hil.Sink, not {strays[0]!r}")
+    return given
 
-    return checked_path(path)
+
+def only(condition: str, holds: bool, **options: object) -> None:
+    """Refuse any of these options that is given although the condition does not hold."""
+    for name, value in options.items():
+        if value is not None and not holds:
+            raise InputError(f"{option(name)} goes only {condition}")
+
+
+def recording_layout(path: str | Path, options: Mapping[str, object]) -> RecordingLayout:
+    return RecordingLayout(**_given(path, "a recording", options, RecordingOptions.__annotations__))
+
+
+def table_layout(path: str | Path, options: Mapping[str, object]) -> TableLayout:
+    given = _given(path, "a meter table", options, TableOptions.__annotations__)
+    for key, value in given.items():
+        if key in ("mains", "appliances"):
+            given[key] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
+        elif key in _CHOICES:
+            spellings = {choice.casefold(): choice for choice in _CHOICES[key]}
+            if value.casefold() not in spellings:
+                raise InputError(unknown(option(key), value, _CHOICES[key]))
+            given[key] = spellings[value.casefold()]
+    return TableLayout(**given)
+
+
+def _given(path: str | Path, kind: str, options: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in options.items() if value is not None}
+    if strays := [option(key) for key in given if key not in own]:
+        raise InputError(f"{path}: is read as {kind}, which takes no {' or '.join(strays)}")
+    return given
+
+
+def choose_pipeline(
+    detector: str | None,
+    identifier: str | None,
+    overrides: Mapping[str, object],
+    *,
+    triggered: bool,
+    naming: bool,
+) -> PipelineSettings:
+    """Return the algorithms for a stream that has no scenario. A choice that could have no effect is refused.
+
+    `overrides` has a scenario's dotted keys, and `naming` says whether there is a library.
+    """
+    names = {"detector": detector, "identifier": identifier}
+    chosen: dict[str, Any] = {role: {} if name is None else {"name": name} for role, name in names.items()}
+    for key, value in overrides.items():
+        match key.split("."):
+            case ["pipeline", "filters" | "sinks", *_] as place:
+                chosen = with_value(chosen, tuple(place[1:]), value)
+                continue
+            case ["pipeline", role, setting] if role in names:
+                chosen[role][setting] = value
+            case ["pipeline", role] if role in names:
+                chosen[role] |= value if isinstance(value, dict) else {"name": value}
+            case _:
+                raise InputError(
+                    f"{option('set', key)}: a recording takes only pipeline.detector.SETTING and "
+                    "pipeline.identifier.SETTING, or those of filters and sinks; `hil list` shows the "
+                    "settings"
+                )
+        if names[role] not in (None, chosen[role].get("name")):
+            raise InputError(f"{option('set', key)}: contradicts {option(role, names[role])}")
+    try:
+        settings = PipelineSettings.model_validate(chosen | {"disaggregator": NONE})
+    except ValidationError as error:
+        mistakes = explain(error.errors(), PipelineSettings)
+        lines = (f"{'.'.join(map(str, ('pipeline', *place)))}: {message}" for place, message in mistakes)
+        raise InputError("\n".join(lines)) from error
+    if settings.detector.is_none:
+        raise InputError("a recording needs a detector; `hil list` shows them")
+    if triggered and (chosen["detector"] or settings.detector.plugin):
+        raise InputError(f"{option('triggered')} takes the detector's place, so none can be chosen or set")
+    if chosen["identifier"] and not (naming or settings.identifier.is_none):
+        raise InputError(f"an identifier runs only in `hil detect` with {option('library')}")
+    unused = settings.disaggregator.passed_over + (() if naming else tuple(finding.offered("identifier")))
+    if unused and not (settings.detector.plugin or (naming and settings.identifier.plugin)):
+        raise InputError(
+            f"{', '.join(unused)} would not run: an identifier needs {option('library')}, and a "
+            "disaggregator `hil run`"
+        )
+    return settings

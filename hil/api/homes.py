@@ -1,15 +1,47 @@
-"""Learning a home from meter data, and disaggregating it."""
+"""Learning a home from a meter table, disaggregating one, and surveying one that has no submeters."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Unpack
 
-from hil.api.arguments import as_report
+import numpy as np
+from pydantic import ValidationError
 
-if TYPE_CHECKING:
-    from hil.bench.recorded.homes import Disaggregation, Training
+from hil.api.arguments import TableOptions, as_sinks, table_layout
+from hil.errors import InputError, option
+from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model, write_home_model
+from hil.formats.meters.headings import words
+from hil.formats.meters.layout import TableLayout
+from hil.formats.meters.reading import read_table
+from hil.formats.meters.resampling import at_period
+from hil.formats.meters.writing import write_table
+from hil.formats.outputs import OutputKind
+from hil.formats.validation_messages import explain
+from hil.graph import run_graph
+from hil.messages import Estimate, Event, Readings, Usage
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.household import Household
+from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads
+from hil.nilm.homes.switchings import base_load, switchings
+from hil.pipeline.chain import Pipeline
+from hil.pipeline.registry import METHODS
+from hil.pipeline.settings import MethodChoice, PipelineSettings
+from hil.protocols import Sink
+from hil.report.html.page import checked_path
+from hil.report.html.runs import write_home
+from hil.scoring.diagnosis import why_not_learned
+from hil.scoring.energy import score_usage
+from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, Training
+from hil.sinks.collectors import FrameCollector, Progress, ProgressReporter
+from hil.sinks.traces import TraceCollector
+from hil.sources.playback import Playback
+
+_FEWEST_READINGS = 100
+# A table of measurements may end in `other` too, but it has the mains.
+_ESTIMATES = OutputKind(
+    "an output of `hil disaggregate`", rb"(?![^\n]*,(?i:mains|aggregate|total),)time,[^\n]*,other\n"
+)
 
 
 def train(
@@ -19,19 +51,49 @@ def train(
     method: str | None = None,
     set: Mapping[str, object] | None = None,
     period: float | None = None,
-    progress: Callable[[float], None] | None = None,
-    **layout: Any,
+    progress: Progress | None = None,
+    **layout: Unpack[TableOptions],
 ) -> Training:
-    """Learn a home from a meter table with submeters, and write its model to `out`.
-
-    `set` takes the method's settings. `layout` takes `mains`, `appliances`, `current`, `unit`, `timezone`,
-    `date_order` and `negative`.
-    """
-    from hil.bench.recorded import homes
-    from hil.bench.recorded.layouts import table_layout
-
-    return homes.train(
-        Path(table), Path(out), table_layout(table, layout), method, set or {}, period, progress
+    """Learn a home from a meter table with submeters, and write its model to `out`."""
+    path, out, read_as, choice = (
+        Path(table),
+        Path(out),
+        table_layout(table, layout),
+        _method(method, set or {}),
+    )
+    _check_out(out, HOME_MODEL, table=path)
+    if period is not None and not 0 < period < np.inf:
+        raise InputError(f"{option('period')} should be above 0 seconds, not {period:g}")
+    read = read_table(path, read_as)
+    household, notes = at_period(
+        path, read.household, period or read.household.mains.period, option("period")
+    )
+    names, mains = household.appliances, household.mains
+    if not names:
+        raise InputError(f"{path}: has no submeter columns to learn from; `hil detect` needs none")
+    if taken := {OTHER, "time"}.intersection(names):
+        raise InputError(
+            f"{path}: no appliance can be named {min(taken)!r}, which is a column of the results; "
+            f"rename it, or leave it out with {option('appliances')}"
+        )
+    if len(mains) < _FEWEST_READINGS:
+        raise InputError(f"{path}: training needs {_FEWEST_READINGS} readings or more, not {len(mains)}")
+    trained = choice.train(household, progress)
+    model, estimated = trained.model, trained.held_out.watts
+    write_home_model(out, StoredHome(choice.name, model, Fingerprint.of(mains)))
+    scores = score_usage(household.watts[household.split()[1]], estimated, names, model.stage_watts)
+    obstacles = {
+        name: reason
+        for column, name in enumerate(names)
+        if (reason := why_not_learned(household, column, estimated, scores.appliances[name]))
+    }
+    return Training(
+        *(path, read.understood, notes, mains.period, kwh(mains.watts, mains.period)),
+        out=out,
+        method=choice.name,
+        stage_watts=dict(zip(names, model.stage_watts, strict=True)),
+        comparison=Comparison.of(household, scores),
+        obstacles=obstacles,
     )
 
 
@@ -40,24 +102,135 @@ def disaggregate(
     model: str | Path,
     *,
     out: str | Path | None = None,
+    sinks: Iterable[Sink] = (),
     report: str | Path | None = None,
     force: bool = False,
-    progress: Callable[[float], None] | None = None,
-    **layout: Any,
+    progress: Progress | None = None,
+    **layout: Unpack[TableOptions],
 ) -> Disaggregation:
-    """Watts per appliance from a table's mains, scored against any submeters. `layout` is as for `train`.
+    """Return the watts of each appliance in a table's mains, scored against any submeters.
 
     A model that plainly does not fit the home is refused, unless `force` is true. `report` names an
     HTML file to write.
     """
-    from hil.bench.recorded import homes
-    from hil.bench.recorded.layouts import table_layout
-
-    kept = None if out is None else Path(out)
-    page, read_as = as_report(report), table_layout(table, layout)
-    result = homes.disaggregate(Path(table), Path(model), kept, read_as, force, progress, traced=bool(page))
+    path, kept, read_as = Path(table), None if out is None else Path(out), table_layout(table, layout)
+    page = None if report is None else checked_path(report)
+    if kept:
+        _check_out(kept, _ESTIMATES, table=path, model=Path(model))
+    home, read = read_home_model(Path(model)), read_table(path, read_as)
+    names, levels = home.model.appliances, home.model.stage_watts
+    household, notes = at_period(path, read.household, home.model.period, "the model")
+    household, mains = _as_model_names(household, names), household.mains
+    notes += _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
+    metered = tuple(name for name in names if name in household.appliances)
+    true = household.watts[:, [household.appliances.index(name) for name in metered]]
+    truth = Usage(mains.time, home.model.period, metered, true, (true > 0).astype(np.int64))
+    collector, traces = FrameCollector(), TraceCollector()
+    run_graph(
+        Playback.of_readings(replace(mains, period=home.model.period), [truth]),
+        Pipeline(PipelineSettings(), home.model),
+        [collector, ProgressReporter(progress), *([traces] if page else []), *as_sinks(sinks)],
+    )
+    estimate = Estimate.joined([frame.estimate for frame in collector.frames if frame.estimate])
+    columns = {**dict(zip(names, estimate.watts.T, strict=True)), OTHER: estimate.other}
+    if kept:
+        write_table(kept, estimate.time, columns, read.clock)
+    own = [names.index(name) for name in metered]
+    scores = score_usage(true, estimate.watts[:, own], metered, [levels[column] for column in own])
+    if unscored := [name for name in household.appliances if name not in names]:
+        notes += (f"Not scored, since the model does not know them: {', '.join(unscored)}.",)
+    result = Disaggregation(
+        *(path, read.understood, notes, mains.period, kwh(mains.watts, mains.period)),
+        out=kept,
+        method=home.method,
+        estimate=replace(estimate, period=mains.period),
+        kwh={name: kwh(watts, mains.period) for name, watts in columns.items()},
+        comparison=Comparison.of(Household(mains, metered, true), scores) if metered else None,
+        traces=traces.traces() if page else None,
+        clock=read.clock,
+    )
     if page:
-        from hil.report.html.homes import write_home
-
         write_home(page, result)
     return result
+
+
+def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[Sink]) -> Survey:
+    """Return what the mains alone shows of a home, and write its `page`."""
+    table, traces = read_table(path, layout), TraceCollector()
+    mains = table.household.mains
+    run_graph(
+        Playback.of_readings(mains), Pipeline(PipelineSettings()), [*([traces] if page else []), *sinks]
+    )
+    base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
+    result = Survey(
+        *(path, table.understood, (), mains.period, kwh(mains.watts, mains.period)),
+        base_watts=base,
+        base_kwh=kwh(np.minimum(mains.watts, base), mains.period),
+        loads=tuple(recurring_loads(mains)) if fine else None,
+        events=tuple(_events(mains)) if fine else (),
+        traces=traces.traces() if page else None,
+        clock=table.clock,
+    )
+    if page:
+        write_home(page, result)
+    return result
+
+
+def _events(mains: Readings) -> Iterator[Event]:
+    steps = switchings(mains)
+    known = mains.time[steps.after] + mains.period
+    for time, watts, at in zip(steps.time.tolist(), steps.watts.tolist(), known.tolist(), strict=True):
+        yield Event(time, "on" if watts > 0 else "off", None, None, 0.0, watts, at, at)
+
+
+def _method(method: str | None, settings: Mapping[str, object]) -> MethodChoice:
+    if "name" in settings:
+        raise InputError(f"{option('set', 'name')}: choose the method with {option('method')}")
+    try:
+        return MethodChoice.model_validate({"name": METHODS[0] if method is None else method, **settings})
+    except ValidationError as error:
+        mistakes = explain(error.errors(), MethodChoice)
+        lines = (f"{option('set', place[0])}: {message}" if place else message for place, message in mistakes)
+        raise InputError("\n".join(lines)) from error
+
+
+def _check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
+    """Refuse an output that would replace an input, or any file of another kind."""
+    for name, path in inputs.items():
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"{out}: {option('out')} would replace the {name} itself; choose another name")
+    kind.claim(out)
+
+
+def _as_model_names(household: Household, known: tuple[str, ...]) -> Household:
+    """`Washing Machine` is the model's `washing_machine`, where that leaves no doubt."""
+    names = household.appliances
+
+    def renamed(name: str) -> str:
+        ours, theirs = ([one for one in side if words(one) == words(name)] for side in (known, names))
+        return ours[0] if len(ours) == len(theirs) == 1 else name
+
+    return replace(household, appliances=tuple(map(renamed, names)))
+
+
+def _check_fit(path: Path, seen: Fingerprint, home: Fingerprint, force: bool) -> tuple[str, ...]:
+    def habits(fingerprint: Fingerprint) -> str:
+        steps = ", ".join(f"{watts:,.0f} W" for watts in fingerprint.typical_steps())
+        return f"a base load of {fingerprint.base_watts:,.0f} W and typical steps of {steps}"
+
+    if seen.is_thousandth_of(home):
+        misfit = (
+            f"the mains averages {seen.mean_watts:.3g} W, and the model's home {home.mean_watts:,.0f} W: "
+            "the values are probably kW"
+        )
+        remedy = f"say so with {option('unit', 'kW')}"
+    elif seen.is_foreign_to(home):
+        misfit = f"the model does not fit this home, which has {habits(seen)}; its own had {habits(home)}"
+        remedy = "train a model on this home, or use `hil detect`, which needs none"
+    elif seen.is_comparable_with(home):
+        return ()
+    else:
+        return ("Not checked against the model's home: that takes two lived-in days of whole mains.",)
+    if not force:
+        raise InputError(f"{path}: {misfit}\n{remedy}; {option('force')} goes on anyway")
+    return (f"Do not trust these figures: {misfit}.",)

@@ -1,58 +1,51 @@
-"""Teaching from recordings, and finding their events."""
+"""Finding the events in recordings, teaching from them, and fitting a model to one."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Unpack
 
-from hil.api.arguments import Plugins, as_library, as_report, offering, several
-from hil.errors import InputError
-
-if TYPE_CHECKING:
-    from hil.bench.recorded.homes import Survey
-    from hil.bench.result import Detection, Lesson
-    from hil.nilm.identify.library import Library
-
-    Paths = str | Path | Iterable[str | Path]
-
-
-def teach(
-    library: str | Path,
-    recordings: Mapping[str, str | Path] | Iterable[tuple[str, str | Path]] | Paths,
-    *,
-    truth: Paths | None = None,
-    tolerance: float | None = None,
-    triggered: bool = False,
-    detector: str | None = None,
-    set: Mapping[str, object] | None = None,
-    plugin: Plugins = None,
-    **layout: Any,
-) -> list[Lesson]:
-    """Add recordings to a library file: named ones, each of one appliance alone, or any with their `truth`.
-
-    `set` takes a scenario's dotted keys, as in `{"pipeline.detector.threshold": 7}`. `layout` takes `rate`,
-    `voltage`, `current`, `voltage_scale`, `current_scale` and `negative`.
-    """
-    from hil.bench.recorded import recordings as bench
-    from hil.bench.recorded.labelled import TOLERANCE
-    from hil.bench.recorded.methods import choose
-    from hil.bench.recorded.truth import checked_tolerance
-    from hil.files.recordings.reading import Layout
-
-    with offering(plugin):
-        settings = choose(detector, None, set or {}, triggered=triggered, identifying=False)
-    tolerance = checked_tolerance(tolerance, TOLERANCE, bool(truth))
-    given = several(recordings.items() if isinstance(recordings, Mapping) else recordings)
-    if any(isinstance(each, str | Path) != bool(truth) for each in given):
-        raise InputError("give each recording either a name or `truth`")
-    if not truth:
-        pairs = [(name, Path(file)) for name, file in given]
-        return bench.teach(Path(library), pairs, Layout(**layout), settings, triggered)
-    if triggered:
-        raise InputError("a --triggered clip holds one start: teach it as NAME=FILE, without --truth")
-    files, labels = list(map(Path, given)), list(map(Path, several(truth)))
-    return bench.teach_labelled(Path(library), files, labels, Layout(**layout), settings, tolerance)
+from hil.api.arguments import (
+    FileOptions,
+    Paths,
+    Plugins,
+    RecordingOptions,
+    as_library,
+    as_sinks,
+    choose_pipeline,
+    offering,
+    recording_layout,
+    several,
+    table_layout,
+)
+from hil.api.homes import survey
+from hil.errors import ErrorCollector, InputError, in_file, option
+from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
+from hil.fitting.switching import find_switching
+from hil.formats.atomic import remove_abandoned_drafts, replacing, updating
+from hil.formats.labels import Label, refuse_lines
+from hil.formats.library import read_library, write_library
+from hil.formats.meters.reading import is_table
+from hil.formats.waveforms.reading import Recording, open_recording
+from hil.graph import run_graph
+from hil.nilm.identify.library import Library
+from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
+from hil.nilm.identify.stages import number_stages
+from hil.pipeline.chain import Pipeline
+from hil.pipeline.settings import PipelineSettings
+from hil.protocols import Sink
+from hil.report.html.page import checked_path
+from hil.report.html.runs import write_detection
+from hil.runs.labelled import TOLERANCE, learn_labelled
+from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
+from hil.scoring.homes import Survey
+from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
+from hil.scoring.result import Detection, TeachResult
+from hil.sinks.collectors import FrameCollector, Progress, ProgressReporter, Teacher
+from hil.sinks.plugin import plugin_sinks
+from hil.sinks.scorer import Scorer
+from hil.sinks.traces import TraceCollector
+from hil.sources.playback import Playback
 
 
 def detect(
@@ -66,57 +59,189 @@ def detect(
     identifier: str | None = None,
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
+    sinks: Iterable[Sink] = (),
     report: str | Path | None = None,
-    progress: Callable[[float], None] | None = None,
-    **layout: Any,
+    progress: Progress | None = None,
+    **layout: Unpack[FileOptions],
 ) -> Detection | Survey:
-    """The events in a recording; with a library their appliances, and with `truth` a score.
+    """Return the events in a recording; with a library their appliances, and with `truth` a score.
 
-    `set` and `layout` are as for `teach`. Of a meter table it gives the base load and the recurring loads,
-    with `layout` as for `train`. `report` names an HTML file to write.
+    `set` is as for `teach`, and `report` names an HTML file to write. Of a meter table it returns the base
+    load and the recurring loads.
     """
-    from hil.bench.recorded import recordings as bench
-    from hil.bench.recorded.layouts import recording_layout, table_layout
-    from hil.bench.recorded.methods import choose
-    from hil.files.tables import is_table
-
-    if not Path(recording).exists():
+    path, own_sinks = Path(recording), as_sinks(sinks)
+    if not path.exists():
         raise InputError(f"{recording}: cannot be read: no such file")
-    page = as_report(report)
-    if is_table(Path(recording)):
-        from hil.bench.recorded.homes import survey
-
-        unused: dict[str, object] = {
-            "library": library,
-            "truth": truth,
-            "tolerance": tolerance,
-            "triggered": triggered or None,
-        }
-        unused |= {"detector": detector, "identifier": identifier, "plugin": plugin or None}
-        read_as = table_layout(recording, unused | {"set": set or None} | layout)
-        surveyed = survey(Path(recording), read_as, traced=bool(page))
-        if page:
-            from hil.report.html.homes import write_home
-
-            write_home(page, surveyed)
-        return surveyed
+    page = None if report is None else checked_path(report)
+    if is_table(path):
+        unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
+        unused |= {"detector": detector, "identifier": identifier}
+        given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
+        return survey(path, table_layout(path, given), page, own_sinks)
     with offering(plugin):
-        settings = choose(
-            detector, identifier, set or {}, triggered=triggered, identifying=library is not None
+        settings = choose_pipeline(
+            detector, identifier, set or {}, triggered=triggered, naming=library is not None
         )
-    detection = bench.detect(
-        Path(recording),
-        as_library(library),
-        recording_layout(recording, layout),
-        settings,
-        triggered=triggered,
-        truth=Path(truth) if truth else None,
-        tolerance=tolerance,
-        progress=progress,
-        traced=bool(page),
+    tolerance = checked_tolerance(tolerance, ScenarioFile.model_fields["tolerance"].default, bool(truth))
+    known = as_library(library)
+    taught = known.appliances if known and settings.names_appliances else None
+    if page and known:  # only a report shows watts by appliance
+        settings = settings.model_copy(update={"disaggregator": PipelineSettings().disaggregator})
+    if known is None and not (settings.detector.plugin or settings.identifier.plugin):
+        known = Library()  # our identifier then names nothing, but measures each step after its inrush
+    scorer, traces = Scorer(), TraceCollector()
+    with open_recording(path, recording_layout(path, layout)) as opened:
+        summary = opened.inspect()
+        labels = labels_of(path, opened.duration, Path(truth), taught or ()) if truth else []
+        ours = [scorer, ProgressReporter(progress), *([traces] if page else [])]
+        _play(path, opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
+    score = scorer.score(tolerance, named=taught is not None, exact=False) if truth else None
+    detection = Detection(
+        file=path,
+        duration=opened.duration,
+        rate=opened.rate,
+        events=tuple(scorer.events),
+        gaps=scorer.gaps,
+        named=taught is not None,
+        score=annotated(score, tolerance, taught) if score else None,
+        summary=summary,
+        traces=traces.traces() if page else None,
     )
     if page:
-        from hil.report.html.runs import write_detection
-
         write_detection(page, detection)
     return detection
+
+
+def teach(
+    library: str | Path,
+    recordings: Mapping[str, str | Path] | Iterable[tuple[str, str | Path]] | Paths,
+    *,
+    truth: Paths | None = None,
+    tolerance: float | None = None,
+    triggered: bool = False,
+    detector: str | None = None,
+    set: Mapping[str, object] | None = None,
+    plugin: Plugins = None,
+    **layout: Unpack[RecordingOptions],
+) -> list[TeachResult]:
+    """Add recordings to a library file: named ones, each of one appliance alone, or any with their `truth`.
+
+    If one is refused, none is added. `set` takes dotted keys, as in `{"pipeline.detector.threshold": 7}`.
+    """
+    with offering(plugin):
+        settings = choose_pipeline(detector, None, set or {}, triggered=triggered, naming=False)
+    tolerance = checked_tolerance(tolerance, TOLERANCE, bool(truth))
+    given = several(recordings.items() if isinstance(recordings, Mapping) else recordings)
+    if any(isinstance(each, str | Path) != bool(truth) for each in given):
+        raise InputError("give each recording either a name or `truth`")
+    if triggered and truth:
+        raise InputError(
+            f"a {option('triggered')} clip holds one start: teach it by name, without {option('truth')}"
+        )
+    paths = [Path(each if truth else each[1]) for each in given]
+    names = labels_files(paths, list(map(Path, several(truth)))) if truth else [name for name, _ in given]
+    pipeline, target = Pipeline(settings, None, triggered), Path(library)
+    known, results, errors = _existing(target), list[TeachResult](), ErrorCollector()
+    for path, name in zip(paths, names, strict=True):
+        with errors.collecting(), open_recording(path, recording_layout(path, layout)) as recording:
+            so_far = _extended(known, results)
+            if truth:
+                results.append(_teach_labelled(path, recording, Path(name), so_far, pipeline, tolerance))
+            else:
+                results.append(_teach_alone(path, recording, str(name), so_far, pipeline))
+    errors.raise_any()
+    with updating(target):
+        known = _existing(target)  # another `teach` may have extended it meanwhile
+        for name in _extended(Library(), results).appliances:
+            _check_spelling(name, known)
+        remove_abandoned_drafts(target.resolve().parent)
+        write_library(target, _extended(known, results))
+    return results
+
+
+def fit(
+    recording: str | Path,
+    *,
+    out: str | Path | None = None,
+    triggered: bool = False,
+    **layout: Unpack[RecordingOptions],
+) -> FittedModel:
+    """Return an appliance model that is fitted to one recorded switching, and write it to `out`."""
+    path, collector = Path(recording), FrameCollector(lambda frame: replace(frame, samples=None))
+    with open_recording(path, recording_layout(path, layout)) as opened:
+        if out is not None:
+            check_target(path, Path(out))
+        if opened.duration > LONGEST_RECORDING:
+            raise InputError(
+                f"{path}: is longer than {LONGEST_RECORDING // 60} minutes; cut out one switching"
+            )
+        summary = opened.inspect()
+        _play(path, opened, [], Pipeline(PipelineSettings()), [collector])
+    with in_file(path):
+        fitted = fit_model(path, summary, find_switching(collector.frames, triggered))
+    if out is not None:
+        with replacing(Path(out)) as temporary:
+            temporary.write_text(fitted.text, encoding="utf-8", newline="\n")
+    return fitted
+
+
+def _play(
+    path: Path, recording: Recording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
+) -> None:
+    source = Playback.of_recording(recording, [label.edge for label in labels])
+    with in_file(path):
+        run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
+
+
+def _teach_alone(
+    path: Path, recording: Recording, name: str, known: Library, pipeline: Pipeline
+) -> TeachResult:
+    with in_file(path):
+        if not is_plain(name):
+            raise InputError(f"the name {name!r} {NAME_RULE}")
+        _check_spelling(name, known)
+        summary, teacher = recording.inspect(), Teacher()
+        _play(path, recording, [], pipeline, [teacher])
+        if not (examples := number_stages(name, teacher.windows)):
+            raise InputError(
+                f"nothing switches on in the recording of {name}; start recording before you switch it on, "
+                f"or give {option('triggered')} if the recording starts at the switch-on"
+            )
+        if reason := several_appliances(examples, teacher.windows):
+            remedy = f"one setting a file, or label the edges and give {option('truth')}"
+            raise InputError(f"{SEVERAL.format(reason)}, {remedy}")
+    return TeachResult(path, summary, tuple(examples))
+
+
+def _teach_labelled(
+    path: Path, recording: Recording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
+) -> TeachResult:
+    labels = labels_of(path, recording.duration, labels_file, known.appliances)
+    if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):
+        raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
+    faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
+    refuse_lines(labels_file, faulty)
+    summary, teacher = recording.inspect(), Teacher()
+    _play(path, recording, labels, pipeline, [teacher])
+    result = learn_labelled(path, summary, teacher.windows, labels, tolerance)
+    if not result.examples:
+        refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
+    return result
+
+
+def _check_spelling(name: str, library: Library) -> None:
+    """Refuse a new name that differs from a known one only in letter case."""
+    known = library.appliances
+    if name not in known and (twins := [other for other in known if folded(other) == folded(name)]):
+        raise InputError(
+            f"the name {name!r} differs from {twins[0]!r} only in letter case; "
+            f"use {twins[0]!r} to add to it, or another name for another appliance"
+        )
+
+
+def _existing(library: Path) -> Library:
+    return read_library(library) if library.exists() else Library()
+
+
+def _extended(library: Library, results: Iterable[TeachResult]) -> Library:
+    return Library((*library.examples, *(example for result in results for example in result.examples)))

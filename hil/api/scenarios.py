@@ -1,21 +1,25 @@
 """Loading and playing scenarios."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, ParamSpec
 
-from hil.api.arguments import Plugins, as_library, offering
-from hil.errors import InputError, RigError
+from hil.api.arguments import Plugins, as_library, as_sinks, offering
+from hil.errors import InputError, option
+from hil.formats.home_model import StoredHome, read_home_model
+from hil.nilm.identify.library import Library
+from hil.pipeline.chain import RemoteDetector
+from hil.protocols import Sink
+from hil.rig.settings import RigFile
+from hil.runs.play import play
+from hil.runs.testbed import Testbed
+from hil.runtime import run_in_thread
+from hil.scenario.loading import Scenario, load_scenarios
+from hil.scoring.result import Result
+from hil.sinks.collectors import Progress
 
-if TYPE_CHECKING:
-    from hil.bench.result import Result
-    from hil.bench.runs.play import Record
-    from hil.bench.scenarios.loading import Scenario
-    from hil.files.recordings.runs import Recorded, Script
-    from hil.nilm.identify.library import Library
+P = ParamSpec("P")
 
 
 def load(
@@ -25,22 +29,19 @@ def load(
     rig: str | Path | None = None,
     plugin: Plugins = None,
 ) -> list[Scenario]:
-    """Read files, folders or bundled names. `set` replaces dotted keys, as in `{"sensor.snr_db": 20}`.
+    """Return the scenarios of files, folders or bundled names, checked and ready to play.
 
-    Given a `rig` file, it refuses what that rig cannot play. `plugin` gives files, programs or classes,
-    which take the roles for which the pipeline names nothing else; the scenarios carry them from then on.
+    `set` replaces dotted keys, as in `{"sensor.snr_db": 20}`. Given a `rig` file, it refuses what that rig
+    cannot play. `plugin` gives files, programs or classes, which take the roles for which the pipeline names
+    nothing else; the scenarios carry them from then on.
     """
-    from hil.bench.scenarios.loading import load_scenarios
-
     with offering(plugin) as plugins:
         loaded = load_scenarios(scenarios, {**(set or {}), **({} if seed is None else {"seed": seed})})
     meters = [each.name for each in loaded if each.settings.sensor.period]
-    if meters and (unfit := [each for each in plugins if each.role != "method"]):
+    if meters and (unfit := [each for each in plugins if each.role not in ("method", "sink")]):
         raise InputError(f"{meters[0]} has a smart meter, and the {unfit[0]} reads waveforms")
     if rig is not None:
-        from hil.bench.runs.staging import rig_for
-
-        rig_for(loaded, Path(rig))
+        _rig_for(loaded, rig)
     return loaded
 
 
@@ -50,6 +51,7 @@ def run(
     seed: int | None = None,
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
+    sinks: Iterable[Sink] = (),
     library: str | Path | Library | None = None,
     out: str | Path | None = None,
     realtime: bool = False,
@@ -57,14 +59,13 @@ def run(
     replay: str | Path | None = None,
     mqtt: str | None = None,
     ca_file: str | Path | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Result:
-    """Play one scenario and judge it. `progress` is told the share that is done.
+    """Play one scenario, and return its result. `progress` is told the share that is done.
 
-    With `mqtt`, as in `mqtt://host/topic`, a program there is the detector.
+    `sinks` are your own, which see the run beside ours. With `mqtt`, as in `mqtt://host/topic`, a program
+    there is the detector.
     """
-    from hil.bench.runs.staging import Staging
-
     if isinstance(scenario, str | Path):
         loaded, *others = load(scenario, seed=seed, set=set, plugin=plugin)
         if others:
@@ -73,45 +74,84 @@ def run(
         raise InputError("this scenario is already loaded; give `seed`, `set` and `plugin` to `hil.load`")
     else:
         loaded = scenario
-    staging = Staging(
-        loaded, realtime=realtime, rig=rig, replay=replay, mqtt=mqtt, ca_file=ca_file, progress=progress
+    if ca_file is not None and mqtt is None:
+        raise InputError(f"{option('ca_file')} goes with {option('mqtt')}")
+    if replay is not None and mqtt is not None:
+        raise InputError(f"{option('replay')} is not paced, so it cannot time a detector on {option('mqtt')}")
+    if replay is not None and (realtime or rig is not None):
+        neither = f"neither {option('realtime')} nor {option('rig')}"
+        raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
+    wiring = None if rig is None else _rig_for([loaded], rig)
+    testbed = _testbed(loaded, wiring, replay, paced=realtime or mqtt is not None)
+    detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring)
+    taught = _taught(loaded, library)
+    playing = partial(
+        play, loaded, taught, testbed=testbed, detector=detector, sinks=as_sinks(sinks), progress=progress
     )
-    if not loaded.settings.sensor.period:
-        playing = partial(staging.play, as_library(library))
-        return playing(None) if out is None else _keep(Path(out), staging.script, playing, rig is not None)
-    if not isinstance(library, str | Path | None):
-        raise InputError(f"{loaded.name} has a smart meter, so `library` is the path of a trained model")
-    days = partial(staging.play_days, None if library is None else Path(library), traced=out is not None)
     if out is None:
-        return days()
-    from hil.report.folder import keep_days
+        return playing()
+    from hil.report.folder import keep, keep_from_rig
 
-    return keep_days(Path(out), days)
+    header = None if loaded.settings.sensor.period else testbed.header()
+    return (keep_from_rig if wiring else keep)(Path(out), header, lambda record: playing(record=record))
 
 
-def _keep(folder: Path, script: Script, play: Callable[[Record], Result], on_rig: bool) -> Result:
-    """Play, and keep the run in `folder`. Once a rig has started, a failed write is no longer bad input."""
-    from hil.report.folder import keep
+def _awaitable(function: Callable[P, Result]) -> Callable[P, Coroutine[Any, Any, Result]]:
+    @wraps(function, assigned=("__annotations__",))
+    async def run_async(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        """Do what `run` does, in a thread, while the caller's event loop goes on. Cancelling ends it."""
+        if keywords.get("rig") is not None:
+            raise InputError("`rig` needs `hil.run` on the main thread, where a signal can switch it off")
+        return await run_in_thread(partial(function, *arguments, **keywords))
 
-    if not on_rig:
-        return keep(folder, script, play)
-    result = None
+    return run_async
 
-    def playing(record: Record) -> Result:
-        def recording(message: Recorded) -> None:
-            try:
-                record(message)
-            except InputError as failure:
-                raise RigError(str(failure)) from failure
 
-        nonlocal result
-        result = play(recording)
-        return result
+run_async = _awaitable(run)
 
-    try:
-        return keep(folder, script, playing)
-    except (Exception, KeyboardInterrupt) as failure:
-        # Neither a full disk nor Ctrl-C may hide a rig's error, which may say that a heater is still on.
-        if result and (result.error or isinstance(failure, InputError)):
-            raise RigError(f"{failure}\n{result.error or ''}".strip()) from failure
-        raise
+
+# The rig, MQTT and replays are imported only where they are used, which a plain run's start would notice.
+def _rig_for(scenarios: Iterable[Scenario], path: str | Path) -> RigFile:
+    """Return the rig's file, having refused the scenarios that it cannot play."""
+    from hil.rig.wiring import read_rig
+    from hil.sources.rig.schedule import refuse_unplayable
+
+    rig = read_rig(Path(path))
+    refuse_unplayable(scenarios, rig)
+    return rig
+
+
+def _testbed(scenario: Scenario, rig: RigFile | None, replay: str | Path | None, paced: bool) -> Testbed:
+    if replay is not None:
+        from hil.runs.replay import ReplayTestbed
+
+        return ReplayTestbed(scenario, Path(replay))
+    if rig:
+        from hil.runs.rig import RigTestbed
+
+        return RigTestbed(scenario, rig)
+    return Testbed(scenario, paced)
+
+
+def _mqtt_detector(
+    scenario: Scenario, url: str, ca_file: str | Path | None, rig: RigFile | None
+) -> RemoteDetector:
+    from hil.mqtt.address import parse_address
+    from hil.mqtt.detector import MqttDetector
+    from hil.rig.wiring import refuse_plug_topic
+
+    if plugin := scenario.settings.pipeline.detector.plugin:
+        raise InputError(f"{option('mqtt')} takes the place of the {plugin}; give only one of them")
+    if scenario.settings.sensor.period:
+        raise InputError(f"{scenario.name} has a smart meter, and {option('mqtt')} sends waveforms")
+    address = parse_address(url, ca_file, rig.mqtt if rig else None)
+    refuse_plug_topic(address.topic, rig)
+    return MqttDetector(address)
+
+
+def _taught(scenario: Scenario, library: str | Path | Library | None) -> Library | StoredHome | None:
+    if not scenario.settings.sensor.period:
+        return as_library(library)
+    if isinstance(library, Library):
+        raise InputError(f"{scenario.name} has a smart meter, so `library` is the path of a trained model")
+    return None if library is None else read_home_model(Path(library))

@@ -3,13 +3,14 @@
 import io
 import os
 import sys
+from contextvars import copy_context
 from typing import Annotated
 
 import typer
 
-from hil.cli import detect, fit, homes, listing, monitor, rig, run, schema, stress, sweep, teach
+from hil.cli import catalogue, experiments, homes, live, recordings, run
 from hil.cli.output import complain, guarding_output
-from hil.errors import HilError
+from hil.errors import HilError, on_command_line
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,18 +21,14 @@ app = typer.Typer(
     epilog="Start with `hil run paper_run`. Exit status: 0 pass, 1 an expectation failed, 2 bad input, "
     "3 something broke.",
 )
-app.command("run")(run.run)
-app.command("sweep")(sweep.sweep)
-app.command("stress")(stress.stress)
-app.command("monitor")(monitor.monitor)
-app.command("teach")(teach.teach)
-app.command("detect")(detect.detect)
-app.command("fit")(fit.fit)
-app.command("train")(homes.train)
-app.command("disaggregate")(homes.disaggregate)
-app.add_typer(rig.app, name="rig")
-app.command("list")(listing.list_bundled)
-app.command("schema")(schema.schema)
+for command in (
+    *(run.run, experiments.sweep, experiments.stress, live.monitor),
+    *(recordings.teach, recordings.detect, recordings.fit, homes.train, homes.disaggregate),
+):
+    app.command()(command)
+app.add_typer(live.app, name="rig")
+app.command("list")(catalogue.list_bundled)
+app.command()(catalogue.schema)
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,7 +55,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the console's code page
     try:
         with guarding_output():
-            app(prog_name="hil")
+            context = copy_context()
+            context.run(on_command_line.set, True)
+            context.run(app, prog_name="hil")
     except HilError as error:
         complain(error)
         sys.exit(error.exit_status)

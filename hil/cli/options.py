@@ -1,26 +1,30 @@
 """The options that several commands share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 _Command = Callable[..., None]
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
+JsonOption = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
 LibraryFile = Annotated[
     Path | None, Option("--library", metavar="LIBRARY", help="Name appliances with this signature library.")
 ]
-Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a page of plots, to open offline.")]
-Triggered = Annotated[bool, Option("--triggered", help="Each file starts at the switch-on.")]
-Truth = Annotated[
+ReportOption = Annotated[
+    Path | None, Option("--report", metavar="FILE.html", help="Write a page of plots, to open offline.")
+]
+TriggeredOption = Annotated[bool, Option("--triggered", help="Each file starts at the switch-on.")]
+TruthOption = Annotated[
     list[Path] | None,
     Option(metavar="LABELS.csv", help="The true edges: once for each FILE, or once with a `file` column."),
 ]
-Detector = Annotated[str | None, Option(metavar="NAME", help="One of the detectors in `hil list`.")]
-Plugin = Annotated[
+ScenarioArgument = Annotated[str, Argument(metavar="SCENARIO", help="A file or a bundled name.")]
+SeedOption = Annotated[int | None, Option(metavar="N", min=0, help="Replace the scenario's seed.")]
+DetectorOption = Annotated[str | None, Option(metavar="NAME", help="One of the detectors in `hil list`.")]
+PluginOption = Annotated[
     list[Path] | None,
     Option(
         "--plugin", metavar="FILE", help="Your algorithm: a .py file of classes, or a program. May repeat."
@@ -30,6 +34,13 @@ MethodSettings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, as in pipeline.detector.threshold=7. May repeat."),
 ]
+
+
+def parsed(settings: Sequence[str] | None) -> dict[str, object]:
+    """Return the values of `--set` by their keys."""
+    from hil.formats.document import parse_setting
+
+    return dict(map(parse_setting, settings or []))
 
 
 def _text_option(metavar: str, help: str) -> object:

@@ -5,9 +5,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar
 
+from hil import report
 from hil.errors import HilError
+from hil.text import plain
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
+T = TypeVar("T")
 CLOSED_PIPE = 141
 """The status that shells give a program whose reader, such as `head`, has had enough."""
 PATIENCE = 1.0
@@ -15,8 +22,6 @@ PATIENCE = 1.0
 
 
 def complain(error: object) -> None:
-    from hil.report.terminal.layout import plain
-
     for line in str(error).split("\n"):
         print(f"error: {plain(line)}", file=sys.stderr)
 
@@ -50,8 +55,6 @@ def progress_bar(title: object) -> Iterator[Callable[[float], None] | None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    from hil.report.terminal.layout import plain
-
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(
         *columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True, refresh_per_second=4
@@ -65,3 +68,10 @@ def progress_bar(title: object) -> Iterator[Callable[[float], None] | None]:
                 shown.enter_context(bar)
 
         yield advance
+
+
+def show(
+    result: T, as_json: bool, to_json: Callable[[T], str], display: Callable[["Console", T], None]
+) -> None:
+    """Print a result as a line of JSON, or display it for a person."""
+    print(to_json(result), flush=True) if as_json else display(report.new_console(), result)

@@ -1,38 +1,39 @@
+"""The command `run`."""
+
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import hil
+from hil import report
 from hil.cli import options
-from hil.cli.output import complain, progress_bar
+from hil.cli.output import complain, progress_bar, show
 from hil.errors import HilError, InputError, RigError
-
-if TYPE_CHECKING:
-    from hil.bench.result import Result
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "error": 3}
 
 
 def run(
     scenarios: Annotated[list[str], Argument(metavar="SCENARIO", help="Files, folders or bundled names.")],
-    seed: Annotated[int | None, Option(metavar="N", min=0, help="Replace the scenario's seed.")] = None,
+    seed: options.SeedOption = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Replace a key, as in sensor.snr_db=20. May repeat."),
     ] = None,
-    plugin: options.Plugin = None,
+    plugin: options.PluginOption = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the result, signal, labels and what was learned here.")
     ] = None,
-    as_json: options.Json = False,
+    as_json: options.JsonOption = False,
     junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")] = None,
     realtime: Annotated[
-        bool, Option("--realtime", help="Pace the run, and report wall-clock latency.")
+        bool, Option("--realtime", help="Pace the run, and add_to_junit wall-clock latency.")
     ] = False,
     library: Annotated[
         Path | None,
@@ -54,54 +55,33 @@ def run(
     ] = None,
 ) -> None:
     """Play scenarios and judge them."""
-    from hil.files.document import parse_setting
-    from hil.report.records import result_json
 
-    if not as_json:
-        from hil.report.terminal.layout import terminal
-        from hil.report.terminal.run import show_result, show_tally
-
-        console = terminal()
-
-    with _reporting(junit, on_rig=rig is not None) as report:
-        loaded = hil.load(
-            *scenarios, seed=seed, set=dict(map(parse_setting, settings or [])), rig=rig, plugin=plugin
-        )
+    play = partial(
+        hil.run, library=library, realtime=realtime, rig=rig, replay=replay, mqtt=mqtt, ca_file=ca_file
+    )
+    with _reporting(junit, on_rig=rig is not None) as add_to_junit:
+        loaded = hil.load(*scenarios, seed=seed, set=options.parsed(settings), rig=rig, plugin=plugin)
         several = len(loaded) > 1
         results = []
         folders = [out / name if out and several else out for name in _subfolders([s.name for s in loaded])]
         for scenario, kept in zip(loaded, filter(None, folders), strict=False):
-            from hil.report.folder import check_free
-
-            check_free(kept, meter=bool(scenario.settings.sensor.period))  # before anything switches
+            report.check_free(kept, meter=bool(scenario.settings.sensor.period))  # before anything switches
         for scenario, folder in zip(loaded, folders, strict=True):
             try:
                 with progress_bar(scenario.name) as progress:
-                    result = hil.run(
-                        scenario,
-                        library=library,
-                        out=folder,
-                        realtime=realtime,
-                        rig=rig,
-                        replay=replay,
-                        mqtt=mqtt,
-                        ca_file=ca_file,
-                        progress=progress,
-                    )
+                    result = play(scenario, out=folder, progress=progress)
             except HilError as error:
                 if rig is None or isinstance(error, InputError):
                     raise
-                from hil.bench.on_rig.play import error_result
+                from hil.runs.play import judge
+                from hil.sinks.scorer import Scorer
 
-                result = error_result(scenario, str(error))
+                result = judge(scenario, Scorer(), None, error)
             results.append(result)
             try:
-                report(result)
-                if as_json:
-                    print(result_json(result), flush=True)
-                else:
-                    show_result(console, result)
-                    console.line(2 * several)
+                add_to_junit(result)
+                show(result, as_json, report.result_json, report.show_result)
+                print(end="\n\n" if several and not as_json else "")
             finally:  # the error may say that a heater is still on, and a closed pipe must not hide that
                 if result.error:
                     complain(f"{result.scenario}: {result.error}")
@@ -109,21 +89,20 @@ def run(
                 complain(f"not played on a broken rig: {', '.join(each.name for each in unplayed)}")
                 break
     if several and not as_json:
-        show_tally(console, results)
+        report.show_tally(report.new_console(), results)
     raise Exit(max(EXIT_STATUS[result.verdict] for result in results))
 
 
 @contextmanager
-def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["Result"], None]]:
+def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["hil.Result"], None]]:
     if junit is None:
         yield lambda result: None
         return
-    from hil.report.junit import junit_report
 
     played = False
     try:
-        with junit_report(junit) as report:
-            yield report
+        with report.junit_report(junit) as add_to_junit:
+            yield add_to_junit
             played = True
     except InputError as error:
         if played and on_rig:  # exit 2 would say that nothing was switched

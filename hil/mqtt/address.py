@@ -1,15 +1,28 @@
-"""A broker and a topic on it, as people write them: mqtt://user@host:port/topic."""
+"""A broker and a topic on it, as people write them in a rig file or as mqtt://user@host:port/topic."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from hil.errors import InputError
-from hil.mqtt.connection import PASSWORD_VARIABLE
-from hil.mqtt.settings import Broker
+from pydantic import Field
 
+from hil.errors import InputError
+from hil.settings import Settings
+
+PASSWORD_VARIABLE = "HIL_MQTT_PASSWORD"
 LONGEST_TOPIC = 200
 _FORM = "write it as mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS; USER and PORT may be left out"
+
+
+class Broker(Settings):
+    host: str = Field(default="localhost", min_length=1)
+    port: int | None = Field(default=None, ge=1, le=65535)
+    """By default 1883, or 8883 with TLS."""
+    username: str | None = None
+    """Its password is taken from the environment variable HIL_MQTT_PASSWORD."""
+    tls: bool = False
+    ca_file: Path | None = None
+    """The certificate that signed the broker's, where the system does not trust it."""
 
 
 @dataclass(frozen=True)

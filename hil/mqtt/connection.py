@@ -1,52 +1,184 @@
-"""One connection to a broker."""
+"""A connection that outlives its broker's restarts. It carries analysis, never a switch's commands."""
 
-import os
-import secrets
-import socket
-import ssl
+import asyncio
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
 
 import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
 
-from hil.errors import InputError
-from hil.mqtt.settings import Broker
+from hil.errors import RigError
+from hil.mqtt.address import PASSWORD_VARIABLE, Broker
+from hil.mqtt.client import DEADLINE, new_client, new_identifier
 
-PASSWORD_VARIABLE = "HIL_MQTT_PASSWORD"
-DEADLINE = 3.0
-"""Seconds that a broker has to answer."""
+CAPACITY = 1000
+"""Messages that may wait in each direction. Beyond that the oldest is dropped and counted."""
+RECONNECT_TIMEOUT = 30.0
+"""Seconds for which a lost broker may stay away."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_HASTE = 0.25
 
 
-def new_identifier() -> str:
-    """Return a random client identifier, within the 23 letters and digits that every broker must accept."""
-    return f"hil{secrets.token_hex(10)}"
+@dataclass(frozen=True, slots=True)
+class MqttMessage:
+    topic: str
+    payload: bytes
+    retained: bool = False
+    """It is, or is to be, stored by the broker, so it may be of any age."""
 
 
-def new_client(
-    broker: Broker, will: aiomqtt.Will | None = None, *, identifier: str | None = None
-) -> aiomqtt.Client:
-    """Return a client for one connection; a reused client would deliver what it failed to publish before.
+class MqttConnection:
+    """Entering connects, or raises `RigError` at once. So do `publish` and iteration once timeout runs out.
 
-    Pass the same `identifier` for each reconnection of a link. The broker then ends the old connection at
-    once, so that its will cannot arrive after the new connection's messages.
+    What is in flight when a connection breaks is lost, so whatever matters is numbered. `status_topic` holds
+    `online` or `offline`, even if this process is killed. On Windows it needs a selector event loop.
     """
-    return aiomqtt.Client(
-        broker.host,
-        broker.port or (8883 if broker.tls else 1883),
-        identifier=identifier,
-        username=broker.username,
-        password=os.environ.get(PASSWORD_VARIABLE) if broker.username else None,
-        tls_context=_tls(broker) if broker.tls else None,
-        will=will,
-        timeout=DEADLINE,
-        keepalive=5,
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-    )
+
+    def __init__(
+        self,
+        broker: Broker,
+        subscriptions: Sequence[str] = (),
+        status_topic: str | None = None,
+        timeout: float = RECONNECT_TIMEOUT,
+    ) -> None:
+        self.dropped_incoming = self.dropped_outgoing = self.reconnections = 0
+        self.connected = False
+        self._broker = broker
+        self._identifier = new_identifier()
+        self._subscriptions = subscriptions
+        self._status_topic = status_topic
+        self._timeout = timeout
+        self._inbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
+        self._outbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
+        self._news, self._work = asyncio.Event(), asyncio.Event()
+        self._closing = False
+        self._lost_at: float | None = None
+
+    async def __aenter__(self) -> Self:
+        self._keeper = asyncio.create_task(self._keep(), name="MQTT link")
+        self._keeper.add_done_callback(lambda _: self._news.set())
+        try:
+            await self._news.wait()
+            self._check()
+        except BaseException:
+            await _cancel(self._keeper)
+            raise
+        return self
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Deliver what still waits, if the broker is there to take it. A failure is not kept waiting."""
+        self._closing = True
+        self._work.set()
+        try:
+            if self.connected:
+                await asyncio.wait([self._keeper], timeout=_HASTE if failure else DEADLINE)
+        finally:
+            await _cancel(self._keeper)
+            self.dropped_outgoing += len(self._outbox)
+
+    def publish(self, topic: str, payload: bytes | str, retain: bool = False) -> None:
+        self._check()
+        self.dropped_outgoing += len(self._outbox) == CAPACITY
+        self._outbox.append(
+            MqttMessage(topic, payload.encode() if isinstance(payload, str) else payload, retain)
+        )
+        self._work.set()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> MqttMessage:
+        """Cancelling it, as a timeout does, loses no message."""
+        while not self._inbox:
+            self._check()
+            if self._keeper.done():
+                raise StopAsyncIteration
+            self._news.clear()
+            await self._news.wait()
+        return self._inbox.popleft()
+
+    def _check(self) -> None:
+        if self._keeper.done() and not self._keeper.cancelled():
+            self._keeper.result()
+
+    async def _keep(self) -> None:
+        pause = _FIRST_PAUSE
+        while not self._closing:
+            try:
+                await self._serve()
+            except aiomqtt.MqttError as error:
+                if self.connected:
+                    self._lost_at, pause = time.monotonic(), _FIRST_PAUSE
+                self.connected = False
+                if self._lost_at is None or time.monotonic() - self._lost_at > self._timeout:
+                    raise RigError(self._complaint(error)) from None
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _complaint(self, error: aiomqtt.MqttError) -> str:
+        broker = f"the MQTT broker at {self._broker.host}" + (f":{p}" if (p := self._broker.port) else "")
+        if self._lost_at is not None:
+            return f"{broker} was lost, and did not come back within {self._timeout:g} s: {error}"
+        if isinstance(error, MqttConnectError):
+            return (
+                f"{broker} refused us: {error}; check the user name, and the password in {PASSWORD_VARIABLE}"
+            )
+        return f"{broker} cannot be reached: {error}"
+
+    async def _serve(self) -> None:
+        status = self._status_topic
+        will = aiomqtt.Will(status, "offline", qos=1, retain=True) if status else None
+        async with new_client(self._broker, will, identifier=self._identifier) as client:
+            reader = asyncio.create_task(self._read(client))
+            writer = asyncio.create_task(self._write(client))
+            try:
+                ended, _ = await asyncio.wait([reader, writer], return_when=asyncio.FIRST_COMPLETED)
+                ended.pop().result()
+            finally:
+                await _cancel(reader, writer)
+
+    async def _read(self, client: aiomqtt.Client) -> None:
+        async for message in client.messages:
+            # Some brokers send stored messages that nobody asked for.
+            if any(map(message.topic.matches, self._subscriptions)):
+                self.dropped_incoming += len(self._inbox) == CAPACITY
+                self._inbox.append(MqttMessage(message.topic.value, message.payload, bool(message.retain)))
+                self._news.set()
+
+    async def _write(self, client: aiomqtt.Client) -> None:
+        for topic in self._subscriptions:
+            if any(granted.is_failure for granted in await client.subscribe(topic)):  # type: ignore[union-attr]
+                raise RigError(f"the MQTT broker does not let us subscribe to {topic}")
+        await self._announce(client, "online")
+        self.reconnections += self._lost_at is not None
+        self.connected = True
+        self._news.set()
+        while self._outbox or not self._closing:
+            if not self._outbox:
+                self._work.clear()
+                await self._work.wait()
+                continue
+            message = self._outbox.popleft()
+            try:
+                await client.publish(message.topic, message.payload, retain=message.retained)
+            except BaseException:
+                self.dropped_outgoing += 1
+                raise
+        await self._announce(client, "offline")  # an orderly goodbye cancels the will
+
+    async def _announce(self, client: aiomqtt.Client, status: str) -> None:
+        if self._status_topic:
+            await client.publish(self._status_topic, status, qos=1, retain=True)
 
 
-def _tls(broker: Broker) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-    except OSError as error:
-        raise InputError(f"{broker.ca_file}: is no readable certificate: {error}") from error
-    # Python 3.13 sets this flag, which refuses a CA made as `man mosquitto-tls` says: it has no key usage.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
+async def _cancel(*tasks: asyncio.Task[None]) -> None:
+    # Before Python 3.12, the `wait_for` inside aiomqtt may swallow a cancellation.
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=_HASTE)
+    for task in tasks:
+        with suppress(asyncio.CancelledError):
+            task.exception()

@@ -1,145 +1,120 @@
-"""Joins the links into the monitor: power meter, detector, identifier, disaggregator."""
+"""The pipeline's actors: filters, power meter, detector, identifier and disaggregator."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from typing import Protocol
 
-from hil.messages import Block, Estimate, Frame, Gap, Readings
+from hil.messages import Block, Frame, Gap, Samples, StreamInfo
 from hil.nilm.detect.triggered import Triggered
+from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import HomeModel
 from hil.nilm.identify.library import Library
-from hil.nilm.power.cycles import CycleMeter
-from hil.pipeline import links
-from hil.pipeline.links import Link
-from hil.pipeline.plugins.link import PluginLink
-from hil.pipeline.plugins.meter import MeterPlugin
+from hil.nilm.power.cycles import NO_CYCLES, CycleMeter
+from hil.pipeline import steps
+from hil.pipeline.plugins.instance import PluginStep
 from hil.pipeline.settings import Choice, PipelineSettings
-from hil.runtime import Actor, Receiver, Sender, channel
-
-Chain = tuple[list[Actor], Receiver[Frame]]
-Monitor = Callable[[PipelineSettings, float, Library | None, Receiver[Block | Gap]], Chain]
-"""`monitor`, or what stands in for it."""
+from hil.runtime import Channel, Graph, Inbox
 
 
-def monitor(
-    settings: PipelineSettings,
-    rate: float,
-    library: Library | None,
-    samples: Receiver[Block | Gap],
-    triggered: bool = False,
-) -> Chain:
-    """The monitor's actors, and their frames: one per block or gap, and a last one."""
-    sender: Sender[Frame]
-    sender, frames = channel()
-    meter = Actor("power meter", partial(_measure, CycleMeter(rate), samples, sender))
-    return _join(meter, frames, _links(settings, rate, library, triggered))
+class RemoteDetector(Protocol):
+    """A detector with actors of its own, whose answers come when they will."""
+
+    def call(self) -> None:
+        """Return once it has answered, before anything plays."""
+
+    async def connect(self, graph: Graph, rate: float, frames: Channel[Frame]) -> Channel[Frame]:
+        """Add its actors, and return the frames with its edges and events."""
+
+    def notes(self) -> Iterator[str]:
+        """Yield what a reader of the result must know of it."""
 
 
-def behind(
-    detector: Actor,
-    detected: Receiver[Frame],
-    settings: PipelineSettings,
-    rate: float,
-    library: Library | None,
-) -> Chain:
-    """The rest of the monitor, after an actor that measures and detects. Events that it names itself pass."""
-    return _join(detector, detected, _later_links(settings, rate, library))
+@dataclass(frozen=True)
+class Pipeline:
+    """The monitor under test: the chosen algorithms, and what they have learned."""
+
+    settings: PipelineSettings
+    learned: Library | HomeModel | Household | None = None
+    """A library for waveforms. For a smart meter, a trained model, or the days that a plug-in learns from."""
+    triggered: bool = False
+    """Whether the samples start at a switch-on, which takes the detector's place."""
+    detector: RemoteDetector | None = None
+
+    async def connect(
+        self, graph: Graph, stream: StreamInfo, phase: str, samples: Channel[Samples]
+    ) -> Channel[Frame]:
+        """Add one phase's actors. Return their frames: one for each block or gap, and a last one."""
+        rate, suffix = stream.rate, f" {phase}" if len(stream.phases) > 1 else ""
+        for choice in self.settings.filters.values():
+            plugin = PluginStep(choice, rate, rate)
+            graph.resources.callback(plugin.close)
+            samples = graph.transform(f"filter {choice.name}{suffix}", partial(_filter, plugin), samples)
+        first = "meter reader" if stream.period else "power meter"
+        frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
+        if self.detector:
+            frames = await self.detector.connect(graph, rate, frames)
+        for name, step in self._meter_steps(rate) if stream.period else self._waveform_steps(rate):
+            if isinstance(step, PluginStep):
+                graph.resources.callback(step.close)
+            frames = graph.transform(name + suffix, partial(_relay, step), frames)
+        return frames
+
+    def _waveform_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
+        settings, library = self.settings, self.learned
+        if self.triggered:
+            yield "detector", steps.detecting(Triggered(), rate)
+        elif not self.detector:
+            if settings.detector.is_none:
+                return
+            yield "detector", _step(settings.detector, rate, rate)
+        if not isinstance(library, Library) or settings.identifier.is_none:
+            yield "identifier", steps.leaving_unnamed
+            return
+        yield "identifier", _step(settings.identifier, rate, rate, library)
+        if not settings.disaggregator.is_none:
+            yield "disaggregator", _step(settings.disaggregator, rate, library.stage_watts())
+
+    def _meter_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
+        if isinstance(self.learned, Household):
+            yield "disaggregator", PluginStep(self.settings.disaggregator, rate, self.learned)
+        elif self.learned and not isinstance(self.learned, Library):
+            yield "disaggregator", steps.estimating(self.learned.start())
 
 
-def meter_monitor(
-    model: HomeModel | MeterPlugin | None, readings: Receiver[Readings]
-) -> tuple[Actor, Receiver[tuple[Readings | None, Estimate | None]]]:
-    """A smart meter's chain has one link. It passes on each block, then None, with what has become final."""
-    sender: Sender[tuple[Readings | None, Estimate | None]]
-    sender, decided = channel()
-
-    async def disaggregate() -> None:
-        decide = model.start().disaggregate if model else lambda block: None
-        async for block in readings:
-            await sender.send((block, decide(block)))
-        await sender.send((None, decide(None)))
-        await sender.close()
-
-    return Actor("disaggregator", disaggregate), decided
-
-
-def frames(
-    settings: PipelineSettings,
-    rate: float,
-    blocks: Iterable[Block | Gap],
-    triggered: bool = False,
-    library: Library | None = None,
-) -> Iterator[Frame]:
-    """The same frames as `monitor` gives, without actors."""
-    meter, chained = CycleMeter(rate), _links(settings, rate, library, triggered)
-    for samples in chain(blocks, [None]):
-        frame = Frame(samples, meter.measure(samples))
-        for link in chained.values():
-            frame = link(frame)
-        yield frame
-
-
-def recording_source(blocks: Iterable[Block | Gap], samples: Sender[Block | Gap]) -> Actor:
-    async def play() -> None:
-        for block in blocks:
-            await samples.send(block)
-            await asyncio.sleep(0)  # lets a cancellation in
-        await samples.close()
-
-    return Actor("recording", play)
-
-
-def _links(
-    settings: PipelineSettings, rate: float, library: Library | None, triggered: bool
-) -> dict[str, Link]:
-    if settings.detector.is_none:
-        return {}
-    detector = links.detecting(Triggered(), rate) if triggered else _link(settings.detector, rate, rate)
-    return {"detector": detector} | _later_links(settings, rate, library)
-
-
-def _later_links(settings: PipelineSettings, rate: float, library: Library | None) -> dict[str, Link]:
-    if library is None or settings.identifier.is_none:
-        return {"identifier": links.leaving_unnamed}
-    chained = {"identifier": _link(settings.identifier, rate, rate, library)}
-    if not settings.disaggregator.is_none:
-        chained["disaggregator"] = _link(settings.disaggregator, rate, library.stage_watts())
-    return chained
-
-
-def _link(choice: Choice, rate: float, *arguments: object) -> Link:
-    """Ours take whole blocks and say which sample they needed; a plug-in's word is not taken for that."""
+def _step(choice: Choice, rate: float, *arguments: object) -> steps.FrameStep:
+    """Return an algorithm as a step. A plug-in is fed slices, which date its answers."""
     if choice.plugin:
-        return PluginLink(choice.plugin, choice.model_extra or {}, rate, *arguments)
+        return PluginStep(choice, rate, *arguments)
     algorithm = choice.build(*arguments)
     if choice.role == "disaggregator":
-        return links.disaggregating(algorithm)
-    return (links.detecting if choice.role == "detector" else links.identifying)(algorithm, rate)
+        return steps.disaggregating(algorithm)
+    return (steps.detecting if choice.role == "detector" else steps.identifying)(algorithm, rate)
 
 
-def _join(first: Actor, frames: Receiver[Frame], chained: dict[str, Link]) -> Chain:
-    actors = [first]
-    sender: Sender[Frame]
-    for name, link in chained.items():
-        inbox = frames
-        sender, frames = channel()
-        actors.append(Actor(name, partial(_relay, link, inbox, sender)))
-    return actors, frames
+async def _filter(plugin: PluginStep, inbox: Inbox[Samples]) -> AsyncGenerator[Samples, None]:
+    while True:
+        samples = await anext(inbox, None)
+        frame = Frame(samples, NO_CYCLES)
+        blocks = await asyncio.to_thread(plugin.feed, frame) if plugin.isolated else plugin.feed(frame)
+        if blocks:
+            yield Block.joined(blocks)
+        if samples is None:
+            return
+        if isinstance(samples, Gap):
+            yield samples
 
 
-async def _measure(meter: CycleMeter, inbox: Receiver[Block | Gap], outbox: Sender[Frame]) -> None:
+async def _frame(stream: StreamInfo, phase: str, inbox: Inbox[Samples]) -> AsyncGenerator[Frame, None]:
+    meter = CycleMeter(stream.rate)
     async for samples in inbox:
-        await outbox.send(Frame(samples, meter.measure(samples)))
-    await outbox.send(Frame(None, meter.measure(None)))
-    await outbox.close()
+        yield Frame(samples, meter.measure(samples), phase=phase)
+    yield Frame(None, NO_CYCLES, phase=phase)
 
 
-async def _relay(link: Link, inbox: Receiver[Frame], outbox: Sender[Frame]) -> None:
-    try:
-        async for frame in inbox:
-            await outbox.send(await link.aside(frame) if isinstance(link, PluginLink) else link(frame))
-    finally:
-        if isinstance(link, PluginLink):
-            link.abandon()
-    await outbox.close()
+async def _relay(step: steps.FrameStep, inbox: Inbox[Frame]) -> AsyncGenerator[Frame, None]:
+    # While a child process works or hangs, the other actors go on: on a rig they keep the switching times.
+    threaded = isinstance(step, PluginStep) and step.isolated
+    async for frame in inbox:
+        yield await asyncio.to_thread(step, frame) if threaded else step(frame)

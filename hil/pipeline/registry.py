@@ -1,10 +1,14 @@
-"""Our own algorithms, by name. Each is imported when chosen; its keywords are its settings."""
+"""Our own algorithms by name, each imported when chosen, and the settings of any algorithm."""
 
+import inspect
+import json
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from hil.pipeline.protocols import Role
+from hil.protocols import Role
+from hil.text import unknown
 
 NONE = "none"
 
@@ -28,10 +32,25 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "dsm-ddl": "hil.nilm.homes.dsm_ddl:train",
     },
 }
+Fields = dict[str, Any]
+
+
+_GIVEN: dict[Role, tuple[str, ...]] = {
+    "filter": ("rate",),
+    "sink": (),
+    "detector": ("rate",),
+    "identifier": ("rate", "library"),
+    "disaggregator": ("stage_watts",),
+    "method": ("household",),
+}
 
 
 def names(role: Role) -> list[str]:
-    return [*_BUILT_IN[role], *([] if role == "method" else [NONE])]
+    """Return the names of our own algorithms, the default first."""
+    return [
+        *_BUILT_IN.get(role, ()),
+        *([NONE] if role in ("detector", "identifier", "disaggregator") else []),
+    ]
 
 
 def find(role: Role, name: str, sibling: str | None = None) -> Callable[..., Any]:
@@ -39,3 +58,59 @@ def find(role: Role, name: str, sibling: str | None = None) -> Callable[..., Any
     module, _, attribute = _BUILT_IN[role][name].partition(":")
     algorithm: Callable[..., Any] = getattr(import_module(module), sibling or attribute)
     return algorithm
+
+
+METHODS = tuple(names("method"))
+
+
+def settings_of(algorithm: Any, role: Role) -> Fields | None:
+    """Each one's type and default; None if it takes any at all, as a program does."""
+    signature, given = inspect.signature(algorithm), _GIVEN[role]
+    try:
+        taken = signature.bind_partial(*given).arguments
+    except TypeError:
+        raise TypeError(f"its constructor should start `__init__(self, {', '.join(given)}`") from None
+    if inspect.isfunction(algorithm):  # our methods also take `progress`
+        taken = signature.bind_partial(*given, None).arguments
+    own = [keyword for keyword in signature.parameters.values() if keyword.name not in taken]
+    if any(keyword.kind is keyword.VAR_KEYWORD for keyword in own):
+        return None
+    return {
+        keyword.name: (
+            _type_of(keyword, algorithm),
+            ... if keyword.default is keyword.empty else keyword.default,
+        )
+        for keyword in own
+        if keyword.kind is not keyword.VAR_POSITIONAL
+    }
+
+
+def checked(name: str, fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
+    """Raises ValueError."""
+    if strays := [key for key in settings if key not in fields]:
+        raise ValueError("; ".join(unknown(f"{name} setting", key, fields) for key in strays))
+    if not settings and all(default is not ... for _, default in fields.values()):
+        return {}
+    from pydantic import ConfigDict, create_model
+
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    model = create_model(name, __config__=config, **fields)(**settings)
+    return {key: getattr(model, key) for key in settings}
+
+
+def defaults(algorithm: Any, role: Role) -> str:
+    """As `--set` takes them."""
+    return " ".join(
+        f"{key}={'?' if default is ... else json.dumps(default, default=str)}"
+        for key, (_, default) in (settings_of(algorithm, role) or {}).items()
+    )
+
+
+def _type_of(keyword: inspect.Parameter, algorithm: Any) -> Any:
+    if isinstance(
+        keyword.annotation, str
+    ):  # only this one: others may name what is imported for typing alone
+        return eval(keyword.annotation, vars(sys.modules[algorithm.__module__]))
+    if keyword.annotation is not keyword.empty:
+        return keyword.annotation
+    return {bool: bool, int: int | float, float: float, str: str}.get(type(keyword.default), Any)

@@ -5,13 +5,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from hil.errors import PluginError, attributed_to, option
+from hil.nilm.homes.household import Household
+from hil.nilm.homes.protocols import Trained
 from hil.pipeline import registry
-from hil.pipeline.keywords import checked, settings_of
 from hil.pipeline.plugins.finding import installed, offered
-from hil.pipeline.plugins.source import Plugin, PluginError
-from hil.pipeline.protocols import Role
-from hil.pipeline.registry import NONE
-from hil.spelling import unknown
+from hil.pipeline.plugins.source import Plugin
+from hil.pipeline.registry import NONE, checked, settings_of
+from hil.protocols import Role
+from hil.text import unknown
 
 
 class Choice(BaseModel):
@@ -34,8 +36,10 @@ class Choice(BaseModel):
         ours = [name for role in (cls.role, *cls.other_roles) for name in registry.names(role)]
         plugins, settings = offered(cls.role, *cls.other_roles), dict(given)
         if len(plugins) > 1 and "name" not in settings:
-            raise ValueError(f"choose one of {', '.join(plugins)}, with --set pipeline.{cls.role}=NAME")
-        name = settings.pop("name", [*plugins, *ours][0])
+            raise ValueError(
+                f"choose one of {', '.join(plugins)}, with " + option("set", f"pipeline.{cls.role}=NAME")
+            )
+        name = settings.pop("name", next(iter([*plugins, *ours]), ""))
         plugin = None if name in ours else cls._plugin_named(name, ours)
         if plugin:
             _check_plugin(plugin, settings)
@@ -53,7 +57,11 @@ class Choice(BaseModel):
         if str(name) not in plugins:
             plugins = installed(*roles) | plugins
         if str(name) not in plugins:
-            hint = "" if plugins or cls.role == "method" else " (one of your own needs --plugin FILE)"
+            hint = (
+                ""
+                if plugins or cls.role == "method"
+                else f" (one of your own needs {option('plugin', 'FILE')})"
+            )
             raise ValueError(unknown(cls.role, name, [*ours, *plugins]) + hint)
         return plugins[str(name)]
 
@@ -109,6 +117,40 @@ class DisaggregatorChoice(Choice):
     other_roles = ("method",)  # at a smart meter's rate
 
 
+class MethodChoice(Choice):
+    """One of our methods for meter data, which learn a home and then read its mains."""
+
+    role = "method"
+
+    def train(self, household: Household, progress: Callable[[float], None] | None = None) -> Trained:
+        with attributed_to(f"training with {self.name}"):
+            trained: Trained = self.build(household, progress or (lambda share: None))
+        return trained
+
+
+class FilterChoice(Choice):
+    role = "filter"
+
+
+class SinkChoice(Choice):
+    role = "sink"
+
+
+def _with_offered(role: Role) -> BeforeValidator:
+    """Return a validator that takes each name's settings, and adds the plug-ins that the user gave."""
+
+    def complete(given: object) -> object:
+        if not isinstance(given, dict | None):
+            return given
+        named = dict.fromkeys(offered(role)) | (given or {})
+        return {
+            name: {**(own or {}), "name": name} if isinstance(own, dict | None) else own
+            for name, own in named.items()
+        }
+
+    return BeforeValidator(complete, json_schema_input_type=dict[str, dict[str, Any] | None] | None)
+
+
 def _or_name(choice: type[Choice]) -> BeforeValidator:
     return BeforeValidator(
         lambda given: {"name": given} if isinstance(given, str) else given,
@@ -117,7 +159,10 @@ def _or_name(choice: type[Choice]) -> BeforeValidator:
 
 
 class PipelineSettings(BaseModel):
-    """Each is a name, or a mapping of `name` and settings. `none` ends the chain there."""
+    """The algorithms, each a name or a mapping of `name` and settings. `none` ends the pipeline there.
+
+    `filters` and `sinks` map plug-ins' names to their settings.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -128,10 +173,27 @@ class PipelineSettings(BaseModel):
     disaggregator: Annotated[DisaggregatorChoice, _or_name(DisaggregatorChoice)] = Field(
         default_factory=DisaggregatorChoice
     )
+    filters: Annotated[dict[str, FilterChoice], _with_offered("filter")] = Field(
+        default_factory=dict, validate_default=True
+    )
+    sinks: Annotated[dict[str, SinkChoice], _with_offered("sink")] = Field(
+        default_factory=dict, validate_default=True
+    )
 
     @property
     def choices(self) -> tuple[Choice, ...]:
-        return self.detector, self.identifier, self.disaggregator
+        return (
+            *self.sinks.values(),
+            *self.filters.values(),
+            self.detector,
+            self.identifier,
+            self.disaggregator,
+        )
+
+    @property
+    def names_appliances(self) -> bool:
+        """Whether an identifier runs, which needs a library."""
+        return not (self.detector.is_none or self.identifier.is_none)
 
     def notes(self, others: Iterable["PipelineSettings"] = ()) -> list[str]:
         """Whose algorithms a result speaks of. A plug-in that runs in one of `others` is not passed over."""

@@ -30,7 +30,7 @@ class Malformed(ValueError):
     """Whoever reads a topic counts these and carries on."""
 
 
-class Kind(IntEnum):
+class PacketKind(IntEnum):
     CALL = 0
     BLOCK = 1
     GAP = 2
@@ -39,7 +39,7 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Packet:
-    kind: Kind
+    kind: PacketKind
     stream: int
     number: int
     start: int
@@ -58,22 +58,22 @@ class Encoder:
         self._number = -1
 
     def call(self) -> bytes:
-        return self._header(Kind.CALL, self.position, self.position)
+        return self._header(PacketKind.CALL, self.position, self.position)
 
     def encode(self, samples: Block | Gap) -> Iterator[bytes]:
         if isinstance(samples, Gap):
             cause = " ".join(samples.cause.split()).encode("ascii", "replace")[:LONGEST_CAUSE]
-            yield self._header(Kind.GAP, samples.start, samples.stop) + cause
+            yield self._header(PacketKind.GAP, samples.start, samples.stop) + cause
             return
         pairs = np.column_stack([samples.voltage, samples.current]).astype(_SAMPLE.base)
         for first in range(0, len(pairs), MOST_SAMPLES):
             part, start = pairs[first : first + MOST_SAMPLES], samples.start + first
-            yield self._header(Kind.BLOCK, start, start + len(part)) + part.tobytes()
+            yield self._header(PacketKind.BLOCK, start, start + len(part)) + part.tobytes()
 
     def end(self) -> bytes:
-        return self._header(Kind.END, self.position, self.position)
+        return self._header(PacketKind.END, self.position, self.position)
 
-    def _header(self, kind: Kind, start: int, stop: int) -> bytes:
+    def _header(self, kind: PacketKind, start: int, stop: int) -> bytes:
         self._number, self.position = (self._number + 1) % 2**32, stop
         return _HEADER.pack(_MAGIC, kind, self.stream, self._number, start, stop, self.rate)
 
@@ -83,19 +83,19 @@ def decode(payload: bytes) -> Packet:
         raise Malformed(f"it has no header of version {VERSION}")
     _, kind, stream, number, start, stop, rate = _HEADER.unpack_from(payload)
     body, count = payload[_HEADER.size :], stop - start
-    if not (start <= stop < _LAST_INDEX and (kind == Kind.CALL or 1 <= rate <= _HIGHEST_RATE)):
+    if not (start <= stop < _LAST_INDEX and (kind == PacketKind.CALL or 1 <= rate <= _HIGHEST_RATE)):
         raise Malformed("its indices or its rate are out of range")
     samples: Block | Gap | None = None
-    if kind == Kind.BLOCK and 0 < count <= MOST_SAMPLES and len(body) == count * _SAMPLE.itemsize:
+    if kind == PacketKind.BLOCK and 0 < count <= MOST_SAMPLES and len(body) == count * _SAMPLE.itemsize:
         pairs = np.frombuffer(body, _SAMPLE)
         if not np.isfinite(pairs).all():
             raise Malformed("a sample is not a number")
-        samples = Block(number, start, pairs[:, 0].astype(float), pairs[:, 1].astype(float))
-    elif kind == Kind.GAP and count and len(body) <= LONGEST_CAUSE and _is_plain(body):
+        samples = Block(start, pairs[:, 0].astype(float), pairs[:, 1].astype(float))
+    elif kind == PacketKind.GAP and count and len(body) <= LONGEST_CAUSE and _is_plain(body):
         samples = Gap(start, stop, body.decode())
-    elif kind not in (Kind.CALL, Kind.END) or count or body:
+    elif kind not in (PacketKind.CALL, PacketKind.END) or count or body:
         raise Malformed("its kind, indices and length do not agree")
-    return Packet(Kind(kind), stream, number, start, stop, rate, samples)
+    return Packet(PacketKind(kind), stream, number, start, stop, rate, samples)
 
 
 def _is_plain(text: bytes) -> bool:
@@ -123,7 +123,7 @@ class Receipt(_Answer):
     events: _Count
 
 
-class Finding(_Answer):
+class EventAnswer(_Answer):
     """An event. Without the key `appliance`, naming it is left to the receiver."""
 
     kind: Literal["event"]
@@ -136,12 +136,12 @@ class Finding(_Answer):
     confidence: float = Field(default=1.0, ge=0, le=1)
 
 
-_ANSWER: TypeAdapter[Receipt | Finding] = TypeAdapter(
-    Annotated[Receipt | Finding, Field(discriminator="kind")]
+_ANSWER: TypeAdapter[Receipt | EventAnswer] = TypeAdapter(
+    Annotated[Receipt | EventAnswer, Field(discriminator="kind")]
 )
 
 
-def decode_answer(payload: bytes) -> Receipt | Finding:
+def decode_answer(payload: bytes) -> Receipt | EventAnswer:
     if len(payload) > LONGEST_ANSWER:
         raise Malformed(f"it is longer than {LONGEST_ANSWER} bytes")
     try:
@@ -155,7 +155,7 @@ def decode_answer(payload: bytes) -> Receipt | Finding:
 
 def encode_event(stream: int, number: int, event: Event, sender: str = "hil") -> str:
     """`number` counts the stream's events from 0."""
-    told = {key: getattr(event, key) for key in Finding.model_fields if hasattr(event, key)}
-    return Finding.model_construct(
+    told = {key: getattr(event, key) for key in EventAnswer.model_fields if hasattr(event, key)}
+    return EventAnswer.model_construct(
         version=1, kind="event", stream=stream, sender=sender, number=number, **told
     ).model_dump_json()

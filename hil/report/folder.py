@@ -1,19 +1,30 @@
 """The folder that keeps a run: enough to inspect it, and to put its signal through a monitor again."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hil.bench.result import Result
-from hil.bench.runs.play import Record
-from hil.files.atomic import replacing, replacing_together, writing
-from hil.files.labels import write_labels
-from hil.files.library import write_library
-from hil.files.outputs import OutputFolder, OutputKind, digest
-from hil.files.recordings.runs import RECORDING, SIMULATED, Ending, Script, protect, write_recording
+from hil.errors import InputError, RigError
+from hil.formats.atomic import replacing, replacing_together, writing
+from hil.formats.home_model import write_home_model
+from hil.formats.labels import write_labels
+from hil.formats.library import write_library
+from hil.formats.meters.writing import write_table
+from hil.formats.outputs import OutputFolder, OutputKind, digest
+from hil.formats.waveforms.runs import (
+    RECORDING,
+    SIMULATED,
+    Ending,
+    Record,
+    Recorded,
+    RunHeader,
+    protect,
+    write_recording,
+)
 from hil.report.html.runs import write_run
 from hil.report.records import result_json
+from hil.scoring.result import Result
 
 _RESULT, _LABELS, _REPORT = "result.json", "labels.csv", "report.html"
 _LIBRARY, _TABLE, _MODEL = "library.json", "table.csv", "model.json"
@@ -28,34 +39,70 @@ def check_free(folder: Path, meter: bool) -> None:
         SIMULATED.claim(folder / RECORDING)
 
 
-def keep(folder: Path, script: Script, play: Callable[[Record], Result]) -> Result:
-    """An earlier run stays whole until this one is, or until a rig has measured something."""
-    check_free(folder, meter=False)
-    earlier = _FOLDER.digests(folder)
-    outdated = [folder / name for name in (_RESULT, _LABELS, _LIBRARY, _REPORT)]
-    with _drafting(folder) as drafts, write_recording(folder / RECORDING, script.rate, outdated) as record:
-        record(script)
+def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result]) -> Result:
+    """Play a run, and keep it. A smart meter's has no `header`, and gets a table in place of a recording.
+
+    An earlier run stays whole until this one is, or until a rig has measured something.
+    """
+    check_free(folder, meter=header is None)
+    earlier = _FOLDER.digests(folder) or {}
+    with _drafting(folder) as drafts, _recording(folder, header) as record:
         result = play(record)
         record(Ending(result.error, result.notes))
-        write_library(drafts / _LIBRARY, result.library)
-        return _conclude(drafts, _noting_strays(result, folder, (_TABLE, _MODEL)), earlier)
-
-
-def keep_days(folder: Path, play: Callable[[], Result]) -> Result:
-    """A smart meter's run. Its table and model are what `hil train` and `hil disaggregate` read."""
-    from hil.files.home_model import write_home_model
-    from hil.files.tables.writing import write_table
-
-    check_free(folder, meter=True)
-    with _drafting(folder) as drafts:
-        result = play()
+        if header:
+            write_library(drafts / _LIBRARY, result.library)
         if days := result.household:
             submeters = dict(zip(days.appliances, days.watts.T, strict=True))
             write_table(drafts / _TABLE, days.mains.time, {"mains": days.mains.watts, **submeters})
         if result.home:
             write_home_model(drafts / _MODEL, result.home)
-        unwritten = (name for name in (RECORDING, _LIBRARY, _TABLE, _MODEL) if not (drafts / name).exists())
-        return _conclude(drafts, _noting_strays(result, folder, unwritten), _FOLDER.digests(folder))
+        # The other kind of run writes these. They may be the user's own, so they stay.
+        others = (_TABLE, _MODEL) if header else (RECORDING, _LIBRARY, _TABLE, _MODEL)
+        if strays := [name for name in others if (folder / name).exists() and not (drafts / name).exists()]:
+            result = replace(
+                result, notes=(*result.notes, f"Not from this run, in {folder}: {', '.join(strays)}.")
+            )
+        write_labels(drafts / _LABELS, result.truth)
+        write_run(drafts / _REPORT, result)
+        files = earlier | {draft.name: digest(draft) for draft in sorted(drafts.iterdir())}
+        with replacing(drafts / _RESULT) as temporary:
+            temporary.write_text(result_json(result, files) + "\n", encoding="utf-8")
+    return result
+
+
+def keep_from_rig(folder: Path, header: RunHeader | None, play: Callable[[Record], Result]) -> Result:
+    """Do what `keep` does. Once a rig has started, a failed write is a `RigError` instead."""
+    result = None
+
+    def playing(record: Record) -> Result:
+        def recording(message: Recorded) -> None:
+            try:
+                record(message)
+            except InputError as failure:
+                raise RigError(str(failure)) from failure
+
+        nonlocal result
+        result = play(recording)
+        return result
+
+    try:
+        return keep(folder, header, playing)
+    except (Exception, KeyboardInterrupt) as failure:
+        # Neither a full disk nor Ctrl-C may hide a rig's error, which may say that a heater is still on.
+        if result and (result.error or isinstance(failure, InputError)):
+            raise RigError(f"{failure}\n{result.error or ''}".strip()) from failure
+        raise
+
+
+@contextmanager
+def _recording(folder: Path, header: RunHeader | None) -> Iterator[Record]:
+    if header is None:
+        yield lambda message: None
+        return
+    outdated = [folder / name for name in (_RESULT, _LABELS, _LIBRARY, _REPORT)]
+    with write_recording(folder / RECORDING, header.rate, outdated) as record:
+        record(header)
+        yield record
 
 
 @contextmanager
@@ -72,19 +119,3 @@ def _drafting(folder: Path) -> Iterator[Path]:
             with suppress(OSError):
                 folder.rmdir()
         raise
-
-
-def _noting_strays(result: Result, folder: Path, names: Iterable[str]) -> Result:
-    """Another kind of run writes these. They may be the user's own, so they stay."""
-    if strays := [name for name in names if (folder / name).exists()]:
-        return replace(result, notes=(*result.notes, f"Not from this run, in {folder}: {', '.join(strays)}."))
-    return result
-
-
-def _conclude(drafts: Path, result: Result, earlier: dict[str, str] | None) -> Result:
-    write_labels(drafts / _LABELS, result.truth)
-    write_run(drafts / _REPORT, result)
-    files = (earlier or {}) | {draft.name: digest(draft) for draft in sorted(drafts.iterdir())}
-    with replacing(drafts / _RESULT) as temporary:
-        temporary.write_text(result_json(result, files) + "\n", encoding="utf-8")
-    return result

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from hil.bench.result import Result
 from hil.errors import HilError, InputError
-from hil.files.atomic import replacing, writing
-from hil.files.outputs import OutputKind
-from hil.report.terminal.layout import plain
+from hil.formats.atomic import replacing, writing
+from hil.formats.outputs import OutputKind
 from hil.report.terminal.run import shortfall, written
+from hil.scoring.result import Result
+from hil.text import plain
 
 _JUNIT = OutputKind(
     "a JUnit report of `hil run`", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"'

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from hil.bench.result import Detection, Lesson, Result
-from hil.files.labels import edge_time
-from hil.files.recordings.inspection import Summary
+from hil.formats.labels import edge_time
+from hil.formats.waveforms.inspection import Summary
 from hil.messages import Event, Gap, TrueEdge
+from hil.scoring.result import Detection, Result, TeachResult
 
 FORMAT_VERSION = 1
 
@@ -64,7 +64,7 @@ def detection_json(detection: Detection) -> str:
     )
 
 
-def lesson_json(lesson: Lesson) -> str:
+def lesson_json(lesson: TeachResult) -> str:
     learned = {"edges": Counter(example.appliance for example in lesson.examples)}
     unused = [{"line": label.line, "reason": reason} for label, reason in lesson.unused]
     return json.dumps(

@@ -11,12 +11,12 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
-from hil.bench.result import Result
-from hil.bench.scenarios.loading import Scenario
-from hil.files.bundled import bundled
+from hil.formats.bundled import bundled
 from hil.pipeline.settings import PipelineSettings
-from hil.report.terminal.layout import plain
-from hil.report.terminal.scores import metric_text
+from hil.report.terminal.layout import metric_text
+from hil.scenario.loading import Scenario
+from hil.scoring.result import Result
+from hil.text import plain
 
 
 def free_name(path: Path) -> Path:
@@ -78,10 +78,14 @@ def _culprits(result: Result, metric: str) -> Iterable[str]:
 def _pipeline(pipeline: PipelineSettings) -> Iterator[tuple[str, object]]:
     """A plug-in is always named, lest the file pass with one of ours when `--plugin` is forgotten."""
     for choice in pipeline.choices:
+        if choice.role in ("filter", "sink"):
+            continue
         if choice.model_extra:
             yield choice.role, choice.model_dump()
         elif choice.plugin or choice.role in pipeline.model_fields_set:
             yield choice.role, choice.name
+    if pipeline.filters:
+        yield "filters", {name: choice.model_extra for name, choice in pipeline.filters.items()}
 
 
 def _model(model: str, source: Path, folder: Path) -> str:

@@ -4,13 +4,12 @@ import csv
 from dataclasses import asdict
 from pathlib import Path
 
-from hil.bench.scoring.metrics import METRICS
-from hil.bench.sweeps.result import Combination, Sweep, value_text
-from hil.files.atomic import remove_abandoned_drafts, replacing, replacing_together
-from hil.files.delimited import as_text
-from hil.files.outputs import OutputFolder, digest
-from hil.files.stored import StoredFormat
+from hil.experiments.sweep.result import Combination, Sweep, value_text
+from hil.formats.atomic import remove_abandoned_drafts, replacing, replacing_together
+from hil.formats.delimited import as_text
+from hil.formats.outputs import OutputFolder, StoredFormat, digest
 from hil.report.html.sweeps import write_sweep
+from hil.scoring.metrics import METRICS
 
 _FORMAT = StoredFormat("hil-sweep", 1, "sweep", "hil sweep", "sweep again")
 _FOLDER = OutputFolder("sweep.json", _FORMAT.kind)

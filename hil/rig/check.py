@@ -1,31 +1,98 @@
-"""Looks a rig over before a run. Only the appliances that are asked for are switched."""
+"""`hil rig check`: measures a rig's inputs, reaches its switches, and says what is wrong."""
 
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hil.errors import InputError, RigError
-from hil.messages import Block
-from hil.rig.board import Board, in_parallel, in_words
-from hil.rig.check_signals import LEAST_WATTS, Measurement, measure, probe_problems, reversed_clamp
+import numpy as np
+
+from hil.errors import InputError, RigError, describe, option
+from hil.messages import Block, Floats
+from hil.nilm.power.mains import frequency, is_mains_frequency, is_mains_voltage
 from hil.rig.guard import guarded
+from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.lock import holding
 from hil.rig.markers import Markers
 from hil.rig.ni.acquisition import NiAcquisition, open_daq
-from hil.rig.settings import Kind, RigFile
+from hil.rig.settings import Daq, RigFile, SwitchKind
 from hil.rig.wiring import switches
 from hil.sim.settings import Sensor
-from hil.spelling import unknown
+from hil.text import unknown
 
+LEAST_WATTS = 2.0
+"""Less than this may be an offset or crosstalk, and tells nothing of a load."""
+
+_MOST_AMPERES = 250
 _LOOK = 1.0  # seconds that a measurement takes
 _SETTLING = 1.5  # seconds from a contact's moving until its load is measured
 _MOST_GAPS = 3
 
 
 @dataclass(frozen=True, slots=True)
+class Measurement:
+    """Volts and amperes are rms, less the probes' offsets. `hertz` is None where no mains is seen."""
+
+    volts: float
+    hertz: float | None
+    amperes: float
+    watts: float
+    noise_volts: float
+    noise_amps: float
+
+
+def measure(blocks: Sequence[Block], rate: float) -> Measurement:
+    """The blocks follow one another."""
+    voltage = np.concatenate([block.voltage for block in blocks])
+    current = np.concatenate([block.current for block in blocks])
+    window = np.hanning(len(voltage))  # so that a part cycle at either end biases nothing
+    voltage, current = (signal - np.average(signal, weights=window) for signal in (voltage, current))
+    volts, amperes = (float(np.average(signal**2, weights=window)) ** 0.5 for signal in (voltage, current))
+    watts = float(np.average(voltage * current, weights=window))
+    hertz = frequency(voltage, np.arange(len(voltage)) / rate)
+    hertz = hertz if hertz and is_mains_frequency(hertz) else None
+    return Measurement(volts, hertz, amperes, watts, _noise(voltage, window), _noise(current, window))
+
+
+def probe_problems(daq: Daq, seen: Measurement) -> Iterator[str]:
+    if seen.hertz is None:
+        yield (
+            f"there is no mains on {daq.voltage.channel}: check that the bench and the voltage probe have "
+            "power, and `daq.voltage.channel`"
+        )
+    elif not is_mains_voltage(seen.volts, socket=True):
+        scales = (f"{daq.voltage.scale * volts / seen.volts:.4g} for {volts} V" for volts in (230, 120))
+        yield (
+            f"{seen.volts:.4g} V is no mains voltage, so the scale is wrong or the channels are swapped: set "
+            f"`daq.voltage.scale` to the probe's ratio (about {', or '.join(scales)})"
+        )
+    if seen.amperes > _MOST_AMPERES:
+        yield (
+            f"{seen.amperes:.0f} A is more than a bench draws, so the scale is wrong: set "
+            "`daq.current.scale` to the clamp's amperes per volt"
+        )
+    if seen.hertz and seen.watts < -LEAST_WATTS:
+        yield reversed_clamp(daq)
+
+
+def reversed_clamp(daq: Daq) -> str:
+    return (
+        "the power is negative, so the clamp is reversed: turn it round, or set `daq.current.scale` to "
+        f"{-daq.current.scale:g}"
+    )
+
+
+def _noise(signal: Floats, window: Floats) -> float:
+    """The rms of the floor between the harmonics. White noise's median power is ln 2 of its mean."""
+    spectrum = np.abs(np.fft.rfft(signal * window)) ** 2
+    return float(np.sqrt(np.median(spectrum) / np.log(2) / np.sum(window**2)))
+
+
+@dataclass(frozen=True, slots=True)
 class SwitchCheck:
+    """Whether one appliance's switch answers, and what it drew if it was tried."""
+
     appliance: str
-    kind: Kind
+    kind: SwitchKind
     reachable: bool | None
     """None where no device answers for it: a person, a simulated appliance or a plain plug."""
     watts: float | None
@@ -34,6 +101,8 @@ class SwitchCheck:
 
 @dataclass(frozen=True, slots=True)
 class RigCheck:
+    """What a check of a rig measured, and its problems."""
+
     device: str
     rate: float
     skew: float
@@ -62,12 +131,17 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
     if switch and problems:
         warnings.append("nothing was switched, because of the problems below")
     elif switch:
-        with guarded(rig, made := switches(rig)) as board, open_daq(rig.daq, Sensor().rate) as acquisition:
+        with (
+            guarded(rig, made := switches(rig)) as interlock,
+            open_daq(rig.daq, Sensor().rate) as acquisition,
+        ):
             for name in dict.fromkeys(switch):
-                drawn[name] = _try(board, acquisition, name, made[name].delay + _SETTLING)
+                drawn[name] = _try(interlock, acquisition, name, made[name].delay + _SETTLING)
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig, drawn))]
     elif abs(seen.watts) < LEAST_WATTS:
-        warnings.append("nothing draws power, so the clamp's direction is unchecked: try --switch NAME")
+        warnings.append(
+            f"nothing draws power, so the clamp's direction is unchecked: try {option('switch', 'NAME')}"
+        )
     if not drawn:  # trying an appliance switches everything off
         warnings += [f"{name} may be on: an earlier run did not confirm it off" for name in left_on]
     answering = ("line", "tasmota", "shelly")
@@ -103,23 +177,23 @@ def _reach(rig: RigFile) -> tuple[dict[str, str], bool | None, list[str]]:
         probed = bool(lines) and errors.keys().isdisjoint(lines)
         watchdog = all(getattr(made[name], "fail_safe", False) for name in lines) if probed else None
         known = {name: each for name, each in made.items() if probed or name not in lines}
-        warnings = Board(rig.appliances, known).warnings
+        warnings = Interlock(rig.appliances, known).warnings
     finally:
         in_parallel(lambda name: made[name].close(), made)
-    return {name: in_words(errors[name]) for name in made if name in errors}, watchdog, warnings
+    return {name: describe(errors[name]) for name in made if name in errors}, watchdog, warnings
 
 
 def _time_on(settling: float) -> float:
     return settling + _LOOK + 0.5
 
 
-def _try(board: Board, acquisition: NiAcquisition, name: str, settling: float) -> float:
+def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: float) -> float:
     """The watts that the appliance adds."""
-    before = _look(acquisition, max(settling, board.rest_left(name)))
-    time.sleep(board.rest_left(name))
-    board.turn_on(name, _time_on(settling))
+    before = _look(acquisition, max(settling, interlock.rest_left(name)))
+    time.sleep(interlock.rest_left(name))
+    interlock.turn_on(name, _time_on(settling))
     during = _look(acquisition, settling)
-    board.turn_off(name)
+    interlock.turn_off(name)
     return during.watts - before.watts
 
 

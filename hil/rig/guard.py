@@ -4,56 +4,56 @@ import atexit
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from hil.errors import InputError, RigError
-from hil.rig.board import Board, alarm, in_parallel, in_words
+from hil.errors import InputError, RigError, describe
+from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close, say
 from hil.rig.lock import holding
 from hil.rig.manual import says_off
 from hil.rig.markers import Markers
+from hil.rig.protocols import Switch
 from hil.rig.settings import RigFile
-from hil.rig.switch import Switch
 
-__all__ = ["Board", "NotOffError", "guarded"]
+__all__ = ["Interlock", "NotOffError", "guarded"]
 
 
 class NotOffError(RigError):
     """Something may still be on. No further run should start."""
 
     def __init__(self, unconfirmed: Mapping[str, Exception], cause: BaseException | None) -> None:
-        lines = [in_words(cause)] if cause else []
+        lines = [describe(cause)] if cause else []
         super().__init__("\n".join(dict.fromkeys([*lines, *_reasons(unconfirmed), alarm(unconfirmed)])))
 
 
 def _reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
     """Yield a line for each distinct reason, with the appliances that share it."""
-    reasons = {name: in_words(error) for name, error in failures.items()}
+    reasons = {name: describe(error) for name, error in failures.items()}
     for reason in dict.fromkeys(reasons.values()):
         yield f"{', '.join(name for name in reasons if reasons[name] == reason)}: {reason}"
 
 
 @contextmanager
-def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Board]:
+def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Interlock]:
     """Enter it on the main thread, outside any event loop: only there can it catch signals."""
-    board = Board(rig.appliances, switches)
-    with holding(rig), Interrupts(board.halt) as interrupts:
-        guard = _Guard(rig, switches, board, interrupts)
+    interlock = Interlock(rig.appliances, switches)
+    with holding(rig), Interrupts(interlock.halt) as interrupts:
+        guard = _Guard(rig, switches, interlock, interrupts)
         try:
             guard.begin()
             with on_console_close(guard.abandon), guard.ending():
-                yield board
+                yield interlock
         finally:
             interrupts.held = True
             in_parallel(lambda name: switches[name].close(), switches)
     if interrupts.caught:
         raise interrupts.caught[0]
-    board.check()
+    interlock.check()
 
 
 class _Guard:
     def __init__(
-        self, rig: RigFile, switches: Mapping[str, Switch], board: Board, interrupts: Interrupts
+        self, rig: RigFile, switches: Mapping[str, Switch], interlock: Interlock, interrupts: Interrupts
     ) -> None:
-        self._rig, self._switches, self._board, self._interrupts = rig, switches, board, interrupts
+        self._rig, self._switches, self._interlock, self._interrupts = rig, switches, interlock, interrupts
         self._markers = Markers(rig, switches)
 
     def begin(self) -> None:
@@ -63,7 +63,7 @@ class _Guard:
         if refusals := [str(error) for error in unreached.values() if isinstance(error, InputError)]:
             raise InputError("\n".join(dict.fromkeys(refusals)))
         left_on = self._markers.marked()
-        unconfirmed = self._board.all_off(name for name in self._switches if name not in unreached)
+        unconfirmed = self._interlock.all_off(name for name in self._switches if name not in unreached)
         if not (unreached or unconfirmed or self._interrupts.caught):
             unconfirmed = self._ask_person(self._switches)
             if self._interrupts.caught:  # the person gave up before anything was switched on
@@ -87,7 +87,7 @@ class _Guard:
         try:
             try:
                 self._markers.mark(self._switches)
-                self._board.watch()
+                self._interlock.watch()
                 self._interrupts.held = False
                 if self._interrupts.caught:
                     raise self._interrupts.caught[0]
@@ -98,17 +98,17 @@ class _Guard:
             cause = error
             raise
         finally:
-            unconfirmed = self._board.shut_down()
+            unconfirmed = self._interlock.shut_down()
             atexit.unregister(self.abandon)
-            if unconfirmed and self._by_hand(self._board.used):  # the person may take minutes
+            if unconfirmed and self._by_hand(self._interlock.used):  # the person may take minutes
                 say(alarm(unconfirmed))
-            unconfirmed = self._ask_person(self._board.used) | unconfirmed
+            unconfirmed = self._ask_person(self._interlock.used) | unconfirmed
             self._markers.keep_only(unconfirmed)
             self._raise_unless_off(unconfirmed, cause)
 
     def abandon(self) -> None:
         """Switch off as the process ends without unwinding: under a daemon thread, or a closed console."""
-        unconfirmed = [*self._board.shut_down(), *self._by_hand(self._board.used)]
+        unconfirmed = [*self._interlock.shut_down(), *self._by_hand(self._interlock.used)]
         self._markers.keep_only(unconfirmed)
         if unconfirmed:
             say(alarm(dict.fromkeys(unconfirmed)))

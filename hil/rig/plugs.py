@@ -10,8 +10,8 @@ from itertools import count
 from typing import Any
 
 from hil.errors import HilError, RigError
-from hil.mqtt.settings import Broker
-from hil.rig.plug_link import RECONNECT_PAUSE, Answer, Link
+from hil.mqtt.address import Broker
+from hil.rig.plug_connection import RECONNECT_PAUSE, Answer, PlugConnection
 from hil.rig.settings import Topic, Wiring, json_object
 
 USUAL_DELAY = 0.5
@@ -24,12 +24,12 @@ POLL_PERIOD = 3.0
 
 
 class Plug(ABC):
-    def __init__(self, link: Link, command: str, delay: float | None) -> None:
+    def __init__(self, connection: PlugConnection, command: str, delay: float | None) -> None:
         self.delay = delay or USUAL_DELAY
-        self._link, self._command = link, command
+        self._connection, self._command = connection, command
 
     def connect(self) -> None:
-        self._link.open()
+        self._connection.open()
 
     @abstractmethod
     def turn_on(self, limit: float) -> None: ...
@@ -43,9 +43,11 @@ class Plug(ABC):
         deadline = time.monotonic() + OFF_DEADLINE
         while True:
             try:
-                answered = self._link.send(self._command, payload, answer, OFF_REPEAT, qos=1) is not None
+                answered = (
+                    self._connection.send(self._command, payload, answer, OFF_REPEAT, qos=1) is not None
+                )
                 # After a restart, that the broker took it says nothing: the plug may not be back yet.
-                if answered and (answer or not self._link.loss):
+                if answered and (answer or not self._connection.loss):
                     return answer is not None
                 failure = RigError(f"the plug does not confirm off on {self._command}")
             except RigError as error:
@@ -55,16 +57,16 @@ class Plug(ABC):
             time.sleep(RECONNECT_PAUSE)
 
     def check(self) -> None:
-        if self._link.loss:
-            raise self._link.loss
+        if self._connection.loss:
+            raise self._connection.loss
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def _ask(self, topic: str, payload: str, answer: Answer | None) -> str:
         """Send once, and return the text of the answer."""
         self.check()
-        if (text := self._link.send(topic, payload, answer, ANSWER_DEADLINE)) is None:
+        if (text := self._connection.send(topic, payload, answer, ANSWER_DEADLINE)) is None:
             raise RigError(f"the plug is silent on {topic}: check its power, its network and its topic")
         return text
 
@@ -72,8 +74,8 @@ class Plug(ABC):
 class PolledPlug(Plug):
     """A plug with an auto-off, which is asked for its state while it is on."""
 
-    def __init__(self, link: Link, command: str, delay: float | None) -> None:
-        super().__init__(link, command, delay)
+    def __init__(self, connection: PlugConnection, command: str, delay: float | None) -> None:
+        super().__init__(connection, command, delay)
         self._stop_polling = threading.Event()
 
     @abstractmethod
@@ -99,7 +101,7 @@ class PolledPlug(Plug):
         super().close()
 
     def _poll(self, stop: threading.Event, auto_off: float) -> None:
-        while not self._link.loss and not stop.wait(POLL_PERIOD):
+        while not self._connection.loss and not stop.wait(POLL_PERIOD):
             try:
                 try:
                     on = self._is_on()
@@ -109,13 +111,13 @@ class PolledPlug(Plug):
                     raise RigError("the plug went off by itself: it restarted, tripped or was switched")
             except HilError as error:
                 if not stop.is_set():
-                    self._link.loss = self._link.loss or error
+                    self._connection.loss = self._connection.loss or error
 
 
 class Tasmota(PolledPlug):
     def __init__(self, broker: Broker, name: str, command: str, delay: float | None) -> None:
         will = f"tele/{name}/LWT"
-        super().__init__(Link(broker, [f"stat/{name}/+", will], (will, "Offline")), command, delay)
+        super().__init__(PlugConnection(broker, [f"stat/{name}/+", will], (will, "Offline")), command, delay)
         self._name = name
         self._starts_off = False
         self._state_texts = {False: "OFF", True: "ON"}
@@ -169,7 +171,9 @@ class Shelly(PolledPlug):
 
     def __init__(self, broker: Broker, name: str, command: str, delay: float | None) -> None:
         self._source, will = f"hil-{secrets.token_hex(6)}", f"{name}/online"
-        super().__init__(Link(broker, [f"{self._source}/rpc", will], (will, "false")), command, delay)
+        super().__init__(
+            PlugConnection(broker, [f"{self._source}/rpc", will], (will, "false")), command, delay
+        )
         self._requests = count(1)
 
     def connect(self) -> None:
@@ -201,7 +205,9 @@ class Shelly(PolledPlug):
 
 class PlainPlug(Plug):
     def __init__(self, broker: Broker, topic: Topic, delay: float | None) -> None:
-        super().__init__(Link(broker, [topic.state] if topic.state else [], None), topic.command, delay)
+        super().__init__(
+            PlugConnection(broker, [topic.state] if topic.state else [], None), topic.command, delay
+        )
         self._topic = topic
 
     def turn_on(self, limit: float) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hil.mqtt.settings import Broker
+from hil.mqtt.address import Broker
 from hil.settings import Settings
 
 
@@ -101,7 +101,7 @@ class Topic(Settings, coerce_numbers_to_str=True):
         return self
 
 
-Kind = Literal["line", "tasmota", "shelly", "topic", "manual", "simulated"]
+SwitchKind = Literal["line", "tasmota", "shelly", "topic", "manual", "simulated"]
 
 
 class Wiring(Settings, coerce_numbers_to_str=True):
@@ -137,12 +137,12 @@ class Wiring(Settings, coerce_numbers_to_str=True):
         return self
 
     @property
-    def _kinds(self) -> list[Kind]:
-        kinds: tuple[Kind, ...] = ("line", "tasmota", "shelly", "topic", "manual", "simulated")
+    def _kinds(self) -> list[SwitchKind]:
+        kinds: tuple[SwitchKind, ...] = ("line", "tasmota", "shelly", "topic", "manual", "simulated")
         return [kind for kind in kinds if getattr(self, kind)]
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> SwitchKind:
         return self._kinds[0]
 
     @property

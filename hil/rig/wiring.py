@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from hil.files.document import Document
-from hil.files.wording import Place
+from hil.errors import InputError
+from hil.formats.document import Document
+from hil.formats.validation_messages import Place
 from hil.rig.manual import Person
+from hil.rig.protocols import Switch
 from hil.rig.settings import RigFile, Wiring
-from hil.rig.switch import Switch
 
 
 def read_rig(path: Path) -> RigFile:
@@ -64,3 +65,23 @@ def _clashes(wirings: Mapping[str, Wiring], has_broker: bool) -> Iterator[tuple[
         for address in filter(None, (wiring.line, wiring.plug, wiring.topic.state if wiring.topic else None)):
             if (owner := owners.setdefault(address, name)) != name:
                 yield place, f"{address} belongs to {owner} already: each appliance needs its own switch"
+
+
+def refuse_plug_topic(topic: str, rig: RigFile | None) -> None:
+    """Refuse a topic for analysis that a plug could take for a command, on any broker."""
+    remedy = "give analysis a topic of its own"
+    if "cmnd" in topic.split("/"):
+        raise InputError(f"the MQTT topic {topic} overlaps those of Tasmota's commands; {remedy}")
+    for name, wiring in rig.appliances.items() if rig else ():
+        for taken in _plug_topics(wiring):
+            if f"{taken}/".startswith(f"{topic}/") or f"{topic}/".startswith(f"{taken}/"):
+                raise InputError(f"the MQTT topic {topic} overlaps {taken}, of {name}'s plug; {remedy}")
+
+
+def _plug_topics(wiring: Wiring) -> Iterator[str]:
+    if wiring.tasmota:
+        yield from (f"stat/{wiring.tasmota}", f"tele/{wiring.tasmota}")
+    if wiring.shelly:
+        yield from (wiring.shelly, "shellies")
+    if wiring.topic:
+        yield from filter(None, (wiring.topic.command, wiring.topic.state))

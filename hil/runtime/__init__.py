@@ -1,17 +1,8 @@
-"""A small actor core on asyncio: bounded channels, supervision and clocks."""
+"""A small actor core on asyncio: a graph of actors and bounded channels, and clocks."""
 
-from hil.runtime.channel import Receiver, Sender, channel
-from hil.runtime.clock import Clock, VirtualClock, WallClock
-from hil.runtime.supervisor import Actor, blaming, supervise
+from hil.runtime.blocking import run_blocking, run_in_thread
+from hil.runtime.channel import Channel, Inbox
+from hil.runtime.clock import VirtualClock, WallClock
+from hil.runtime.graph import Actor, Graph
 
-__all__ = [
-    "Actor",
-    "Clock",
-    "Receiver",
-    "Sender",
-    "VirtualClock",
-    "WallClock",
-    "blaming",
-    "channel",
-    "supervise",
-]
+__all__ = ["Actor", "Channel", "Graph", "Inbox", "VirtualClock", "WallClock", "run_blocking", "run_in_thread"]

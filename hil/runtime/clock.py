@@ -1,23 +1,18 @@
-"""Clocks that tell a source when the stream may reach a given time."""
+"""Clocks that tell a source when its stream may reach a given time."""
 
 import asyncio
 import time
-from typing import Protocol
-
-
-class Clock(Protocol):
-    async def wait_until(self, seconds: float) -> None: ...
 
 
 class VirtualClock:
-    """Time passes as fast as the actors can work."""
+    """A clock on which time passes as fast as the actors can work."""
 
     async def wait_until(self, seconds: float) -> None:
         await asyncio.sleep(0)  # lets a cancellation in
 
 
 class WallClock:
-    """Time passes as on the wall, counted from the clock's first use."""
+    """A clock on which time passes as on the wall, counted from its first use."""
 
     def __init__(self) -> None:
         self._origin: float | None = None

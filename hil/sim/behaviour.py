@@ -8,9 +8,9 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from hil.messages import Floats, TrueEdge
-from hil.sim.chance import Key, generator, wander
 from hil.sim.circuits import Circuit
 from hil.sim.model import ApplianceModel, Thermostat
+from hil.sim.rng import Key, generator, wander
 
 _FURTHEST = 2.5  # standard deviations: no start is a freak, and the longest transition is known
 

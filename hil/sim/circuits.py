@@ -222,7 +222,7 @@ class Magnetron(Wound):
         return self.rise + super().settling_time(within)
 
 
-class Trace(BaseCircuit):
+class FittedCircuit(BaseCircuit):
     """A current that is described as it was measured, not by the parts that draw it."""
 
     lag: float = Field(default=0, ge=-89, le=89)
@@ -254,13 +254,13 @@ class Trace(BaseCircuit):
         return max(super().settling_time(within), max(self.course, default=0))
 
 
-class Traced(Trace):
+class Traced(FittedCircuit):
     """A measured current whose watts follow the voltage squared."""
 
     kind: Literal["traced"]
 
 
-class TracedRectifier(Trace, Converter):
+class TracedRectifier(FittedCircuit, Converter):
     """A measured current that holds its watts, and starts with a capacitor's spike."""
 
     kind: Literal["traced_rectifier"]

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from hil.settings import Settings
-from hil.sim.chance import Key, generator
+from hil.sim.rng import Key, generator
 
 DAY = 86_400.0
 _SPREAD = 0.3  # of a use's length, as a share

@@ -5,45 +5,46 @@ start, so that a surge or an edge within a reading gets its true energy and sags
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import BusLevel, Floats, Readings, Tick, Usage
+from hil.messages import BusLevel, Draw, Readings, Tick, Usage
+from hil.sim.appliance import Stages, driving_volts, unit_cycle
 from hil.sim.behaviour import Timeline
-from hil.sim.chance import generator
 from hil.sim.circuits import Circuit, Closing
-from hil.sim.playhead import Demand, Playhead
+from hil.sim.rng import generator
 from hil.sim.settings import Mains, Sensor
-from hil.sim.source import driving_volts, unit_cycle
-from hil.sim.submeter import Stages
-from hil.sim.supply import mains_cycle, sag, unloaded_rms
+from hil.sim.supply import Demand, TimelineCursor, mains_cycle, sag, unloaded_rms
 
 _AFTER_START = np.concatenate([[0], np.geomspace(0.002, 5, 40)])
+MeterSupplied = tuple[BusLevel, Mapping[str, Sequence[Demand]]]
+"""The voltage over some readings, and what each appliance asks for."""
 
 
 class MeterSupply:
     def __init__(self, mains: Mains, period: float, timelines: Sequence[Timeline], seed: int) -> None:
         self._mains, self._period, self._seed = mains, period, seed
-        self._playheads = [Playhead(timeline, fine=False) for timeline in timelines]
+        self._cursors = {timeline.name: TimelineCursor(timeline, fine=False) for timeline in timelines}
         self._rated_voltages = [timeline.model.rated_voltage for timeline in timelines]
         runs = [run for timeline in timelines for run in timeline.runs]
         starts = np.add.outer(np.unique([run.start for run in runs]), _AFTER_START)
         self._cuts = np.union1d(starts, [run.stop for run in runs])
 
-    def energise(self, tick: Tick) -> tuple[BusLevel, list[list[Demand]]]:
+    def energise(self, tick: Tick) -> MeterSupplied:
         """The voltage over the tick's readings, and for each timeline the demands that sagged it."""
         parts = math.ceil(self._period)
         even = np.arange(tick.start * parts, tick.stop * parts + 1) / parts * self._period
         bounds = np.union1d(even, self._cuts[slice(*self._cuts.searchsorted(even[[0, -1]]))])
         time = (bounds[:-1] + bounds[1:]) / 2
-        demands = [playhead.advance(time) for playhead in self._playheads]
+        demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         rms = unloaded_rms(self._mains, self._seed, time, fine=False)
-        rms /= sag(self._mains, len(time), demands, self._rated_voltages)
+        rms /= sag(self._mains, len(time), demands.values(), self._rated_voltages)
         return BusLevel(bounds, bounds.searchsorted(even[:-1:parts]), rms), demands
 
 
-class MeterSource:
+class MeterAppliance:
     def __init__(self, timeline: Timeline, mains: Mains, period: float) -> None:
         self._name, self._period, self._stages = timeline.name, period, Stages(timeline)
         self._rated_voltage = timeline.model.rated_voltage
@@ -51,8 +52,9 @@ class MeterSource:
         self._yields = {name: _yield(circuit, mains) for name, circuit in circuits}
         self._inrushes = {name: _inrush(circuit, mains.frequency) for name, circuit in circuits}
 
-    def draw(self, bus: BusLevel, demands: Sequence[Demand]) -> tuple[Floats, Usage]:
-        """Each reading's mean watts, for the bus and as the truth."""
+    def draw(self, supplied: MeterSupplied) -> Draw:
+        """Return each reading's mean watts, for the bus and as the truth."""
+        bus, demands = supplied[0], supplied[1][self._name]
         joules, seconds = np.zeros(len(bus.rms)), np.diff(bus.bounds)
         for demand in demands:
             run, part = demand.run, demand.part
@@ -64,23 +66,26 @@ class MeterSource:
                 joules[part.start] += inrush * (rms[0] / self._rated_voltage) ** 2
         time, watts = bus.bounds[bus.readings], np.add.reduceat(joules, bus.readings) / self._period
         stages = self._stages.at(time + self._period / 2)
-        return watts, Usage(time, self._period, (self._name,), watts[:, None], stages[:, None])
+        return Draw(None, Usage(time, self._period, (self._name,), watts[:, None], stages[:, None]))
+
+
+def join_watts(period: float, supplied: MeterSupplied, draws: Sequence[Draw]) -> Readings:
+    """Return the bus's true readings."""
+    time = supplied[0].bounds[supplied[0].readings]
+    return Readings(time, period, sum((draw.usage.watts[:, 0] for draw in draws), np.zeros(len(time))))
 
 
 class SmartMeter:
-    def __init__(self, sensor: Sensor, period: float, seed: int) -> None:
-        self._sensor, self._period = sensor, period
-        self._noise = generator(seed, "sensor", "power noise")
+    """What measuring does to the true readings: noise and a finite resolution."""
 
-    def measure(self, bus: BusLevel, draws: Iterable[Floats]) -> Readings:
-        sensor, watts = self._sensor, sum(draws, np.zeros(len(bus.readings)))
-        noise = np.hypot(sensor.noise_watts, sensor.noise_share * watts)
-        watts = np.maximum(watts + noise * self._noise.standard_normal(len(watts)), 0)
-        return Readings(bus.bounds[bus.readings], self._period, resolved(watts, sensor))
+    def __init__(self, sensor: Sensor, seed: int) -> None:
+        self._sensor, self._noise = sensor, generator(seed, "sensor", "power noise")
 
-
-def resolved(watts: Floats, sensor: Sensor) -> Floats:
-    return np.rint(watts / sensor.resolution) * sensor.resolution
+    def measure(self, true: Readings) -> Readings:
+        sensor = self._sensor
+        noise = np.hypot(sensor.noise_watts, sensor.noise_share * true.watts)
+        watts = np.maximum(true.watts + noise * self._noise.standard_normal(len(true)), 0)
+        return replace(true, watts=np.rint(watts / sensor.resolution) * sensor.resolution)
 
 
 def _yield(circuit: Circuit, mains: Mains) -> float:

@@ -1,16 +1,17 @@
-"""The mains: wandering, distorted, and sagging under the scheduled loads."""
+"""The mains: wandering, distorted, and sagging under what the appliances ask for."""
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from hil.messages import BusVoltage, Floats, Tick
-from hil.sim.behaviour import Timeline
-from hil.sim.chance import generator, join, knots, wander
+from hil.messages import Block, BusVoltage, Floats, Gap, Tick
+from hil.sim.behaviour import Run, Timeline
+from hil.sim.faults.effects import GridFaults
 from hil.sim.faults.kinds import Fault
-from hil.sim.faults.signals import GridFaults
-from hil.sim.playhead import Demand, Playhead
+from hil.sim.rng import generator, join, knots, wander
 from hil.sim.settings import Mains
 from hil.sim.wave import ANGLES, Wave
 
@@ -20,8 +21,53 @@ _DRIFT_STEP = 1800.0
 _DRIFT_ONSET = 600.0  # so that a short run has the voltage that its scenario states
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Demand:
+    """A run covers this `part` of a block, and at each `time` there asks for `watts` at the rated voltage."""
+
+    run: Run
+    part: slice
+    time: Floats
+    watts: Floats
+
+
+class TimelineCursor:
+    """Moves forward through a timeline. `fine` is as for `Run.power`."""
+
+    def __init__(self, timeline: Timeline, fine: bool = True) -> None:
+        self._fine = fine
+        self._waiting = deque(timeline.runs)
+        self._running: list[Run] = []
+
+    def advance(self, time: Floats) -> list[Demand]:
+        """The demands among the next samples, which are taken at these times."""
+        if not len(time):
+            return []
+        while self._waiting and self._waiting[0].start <= time[-1]:
+            self._running.append(self._waiting.popleft())
+        self._running = [run for run in self._running if run.stop > time[0]]
+        demands = []
+        for run in self._running:
+            part = slice(*time.searchsorted((run.start, run.stop)))
+            if part.start < part.stop:
+                demands.append(Demand(run, part, time[part], run.power(time[part], self._fine)))
+        return demands
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Supplied:
+    """The supply's message to the appliances and the bus: one block's voltage, and what each one asks for."""
+
+    bus: BusVoltage
+    frequency: float
+    """The nominal one."""
+    demands: Mapping[str, Sequence[Demand]]
+    measured: Block | Gap | None = None
+    """On a rig, the samples of the real appliances."""
+
+
 class Supply:
-    """The sag comes from the loads' scheduled power, not their currents, so that no message flows back."""
+    """The simulated mains. It sags by the loads' scheduled power, so that no message flows back."""
 
     def __init__(
         self,
@@ -33,7 +79,7 @@ class Supply:
     ) -> None:
         self._faults = GridFaults(faults, rate)
         self._mains, self._rate, self._seed = mains, rate, seed
-        self._playheads = [Playhead(timeline) for timeline in timelines]
+        self._cursors = {timeline.name: TimelineCursor(timeline) for timeline in timelines}
         self._rated_voltages = [timeline.model.rated_voltage for timeline in timelines]
         self._wave = Wave(mains_cycle(mains), mains.frequency, rate)
         chance = generator(seed, "mains", "phase")
@@ -41,18 +87,20 @@ class Supply:
         self._swing_speeds = 2 * np.pi / (np.array([15, 30, 60, 120]) * chance.uniform(0.8, 1.2, 4))
         self._swing_angles = chance.uniform(0, 2 * np.pi, 4)
 
-    def energise(self, tick: Tick) -> tuple[BusVoltage, list[list[Demand]]]:
-        """The voltage, and for each timeline the demands that sagged it."""
+    def energise(self, tick: Tick) -> Supplied:
+        """Return the voltage during a tick, with the demands that sagged it."""
         time = np.arange(tick.start, tick.stop, dtype=np.float64) / self._rate
-        demands = [playhead.advance(time) for playhead in self._playheads]
+        demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         if not len(time):
-            return BusVoltage(tick.start, np.empty(0), np.empty(0), np.empty(0)), demands
+            return Supplied(BusVoltage(tick.start, time, time, time), self._mains.frequency, demands)
         coarse = np.array(knots(time, _STEP)) * _STEP
         phase = join(time, coarse, self._phase(coarse))
         rms = join(time, coarse, unloaded_rms(self._mains, self._seed, coarse))
         self._faults.disturb(tick.start, time, phase, rms)
-        rms /= sag(self._mains, len(time), demands, self._rated_voltages)
-        return BusVoltage(tick.start, rms * self._wave.at(phase), phase, rms), demands
+        rms /= sag(self._mains, len(time), demands.values(), self._rated_voltages)
+        return Supplied(
+            BusVoltage(tick.start, rms * self._wave.at(phase), phase, rms), self._mains.frequency, demands
+        )
 
     def _phase(self, time: Floats) -> Floats:
         """The integral of a frequency that swings as a few slow sines do."""
@@ -84,7 +132,7 @@ def unloaded_rms(mains: Mains, seed: int, time: Floats, fine: bool = True) -> Fl
 
 
 def sag(
-    mains: Mains, samples: int, demands: Sequence[Sequence[Demand]], rated_voltages: Sequence[float]
+    mains: Mains, samples: int, demands: Iterable[Sequence[Demand]], rated_voltages: Sequence[float]
 ) -> Floats:
     """The ratio of the divider that the impedance forms with the loads."""
     ratio = np.ones(samples)

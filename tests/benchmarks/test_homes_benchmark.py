@@ -7,7 +7,7 @@ from benchmarks import homes
 from benchmarks.homes_data import under
 from benchmarks.homes_paper import similarity_index
 from benchmarks.homes_speed import crowded_home
-from hil.files.tables import write_table
+from hil.formats.meters.writing import write_table
 
 RESULTS = Path(__file__).parents[2] / "docs/results.md"
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from hil.pipeline import links
+from hil.pipeline import steps
 
 
 def test_a_passing_run_shows_its_edges_and_verdict_and_writes_nothing(hil, scenario_file, tmp_path):
@@ -42,7 +42,7 @@ def test_one_faulty_scenario_exits_2_before_any_is_played(hil, scenario_file):
 
 
 def test_a_broken_actor_exits_3_with_an_error_verdict(hil, scenario_file, monkeypatch):
-    monkeypatch.setattr(links, "disaggregating", lambda algorithm: lambda frame: 1 / 0)
+    monkeypatch.setattr(steps, "disaggregating", lambda algorithm: lambda frame: 1 / 0)
     done = hil("run", scenario_file(), "--json")
     assert (done.status, json.loads(done.out)["verdict"]) == (3, "error")
     assert "disaggregator failed: ZeroDivisionError" in done.err

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hil as api
-from hil.files.tables import write_table
+from hil.formats.meters.writing import write_table
 
 START = 1_700_000_040
 

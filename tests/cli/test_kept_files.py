@@ -15,9 +15,9 @@ import pytest
 
 import hil as api
 from hil.errors import InputError
-from hil.files import atomic
-from hil.files.library import read_library
-from hil.files.recordings import runs
+from hil.formats import atomic
+from hil.formats.library import read_library
+from hil.formats.waveforms import runs
 from hil.messages import Block, Calibration
 from tests.nilm.identify.loads import bulb, fan, kettle, lamp, motor, screen, toaster
 from tests.signals import Bus
@@ -182,7 +182,7 @@ def test_a_rigs_recording_is_synced_as_it_grows_in_another_thread_and_at_its_end
     with runs.write_recording(path, 1000) as record:
         record(Calibration(1000, {}))
         for second in range(3):
-            record(Block(0, 1000 * second, np.ones(1000), np.ones(1000)))
+            record(Block(1000 * second, np.ones(1000), np.ones(1000)))
             while path.stat().st_size not in [size for _, size in synced]:
                 time.sleep(0.005)
         record(runs.Ending(None, ()))
@@ -199,7 +199,7 @@ def test_a_sync_that_fails_is_reported(tmp_path, monkeypatch):
         runs.write_recording(tmp_path / "r.tdms", 10) as record,
     ):
         record(Calibration(10, {}))
-        record(Block(0, 0, np.ones(10), np.ones(10)))
+        record(Block(0, np.ones(10), np.ones(10)))
     assert (tmp_path / "r.tdms").stat().st_size
 
 

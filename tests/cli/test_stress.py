@@ -4,16 +4,14 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import hil as api
-from hil.bench.runs.simulation import simulation
-from hil.bench.stress.faults import KINDS, blinds, end_of
-from hil.bench.stress.interruptions import interrupted, shorter
+from hil.experiments.stress.cases import interrupted, shorter
+from hil.experiments.stress.limits import KINDS, Limits, blinds, end_of
+from hil.experiments.stress.strategies import cases
 from hil.report.stress_file import scenario_text
-from hil.runtime import VirtualClock
-from hil.strategies import Limits, cases
+from hil.sources.simulation import Simulation, true_edges
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/stress.md").read_text(encoding="utf-8")
@@ -167,7 +165,7 @@ def test_bad_input_is_refused(hil, scenario_file, words, message):
 
 @given(cases(PAPER_RUN, Limits(closest=0.2, switchings=12, at_once=2, faults={"dropout": 3, "sag": 0.2})))
 def test_cases_keep_their_limits(case):
-    truth = simulation(case.applied_to(PAPER_RUN), VirtualClock(), 1000).truth
+    truth = true_edges(Simulation.of(case.applied_to(PAPER_RUN)).timelines)
     commanded = {step.at for step in case.steps}
     assert 1 <= len(case.steps) <= 12
     assert max(accumulate(1 if step.turn_on else -1 for step in case.steps)) <= 2
@@ -179,7 +177,7 @@ def test_cases_keep_their_limits(case):
 
 @given(cases(PAPER_RUN), st.randoms())
 def test_an_interrupted_case_and_its_shorter_ones_are_valid_scenarios(tmp_path_factory, case, chance):
-    truth = simulation(case.applied_to(PAPER_RUN), VirtualClock(), 1000).truth
+    truth = true_edges(Simulation.of(case.applied_to(PAPER_RUN)).timelines)
     cut, file = interrupted(case, truth, Limits(), chance), tmp_path_factory.mktemp("cut") / "cut.yaml"
     assert cut.steps == case.steps and 0 < cut.duration - truth[-1].earliest < 0.1
     for each in (cut, chance.choice([cut, *shorter(cut)])):

@@ -4,7 +4,7 @@ import pytest
 
 from hil.errors import RigError
 from hil.messages import Gap
-from hil.mqtt.answers import Answers
+from hil.mqtt.detector import Answers
 from hil.pipeline.wire import Encoder
 
 SENT = Encoder(100)

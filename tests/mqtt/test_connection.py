@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from hil.errors import RigError
-from hil.mqtt.link import Link
-from hil.mqtt.settings import Broker
+from hil.mqtt.address import Broker
+from hil.mqtt.connection import MqttConnection
 from tests.broker import MOSQUITTO, RunningBroker
 
 pytestmark = pytest.mark.skipif(
@@ -35,10 +35,12 @@ async def test_the_will_of_a_dead_connection_does_not_follow_the_reconnection(br
     async with (
         asyncio.timeout(20),
         await asyncio.start_server(relay, "127.0.0.1", 0) as proxy,
-        Link(Broker(host=broker.host, port=broker.port), ["status"]) as watcher,
+        MqttConnection(Broker(host=broker.host, port=broker.port), ["status"]) as watcher,
     ):
         try:
-            async with Link(Broker(host="127.0.0.1", port=proxy.sockets[0].getsockname()[1]), [], "status"):
+            async with MqttConnection(
+                Broker(host="127.0.0.1", port=proxy.sockets[0].getsockname()[1]), [], "status"
+            ):
                 assert (await anext(watcher)).payload == b"online"
                 [(to_client, to_broker)] = connections
                 to_client.close()  # the broker does not notice
@@ -82,7 +84,7 @@ def tls_broker(tmp_path, monkeypatch):
 
 
 async def test_a_ca_made_as_mosquittos_manual_says_is_accepted(tls_broker):
-    async with Link(tls_broker, ["t"]) as link, asyncio.timeout(20):
+    async with MqttConnection(tls_broker, ["t"]) as link, asyncio.timeout(20):
         link.publish("t", "hello")
         assert (await anext(link)).payload == b"hello"
 
@@ -93,6 +95,6 @@ async def test_a_ca_made_as_mosquittos_manual_says_is_accepted(tls_broker):
 )
 async def test_another_host_name_or_an_unknown_ca_is_refused(tls_broker, change, cause):
     with pytest.raises(RigError, match=f"certificate verify failed.*{cause}"):
-        async with Link(tls_broker.model_copy(update=change)):
+        async with MqttConnection(tls_broker.model_copy(update=change)):
             pass
     gc.collect()

@@ -3,23 +3,22 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.errors import RigError
-from hil.messages import Block, Gap
-from hil.mqtt.link import CAPACITY, Link, Message
-from hil.mqtt.settings import Broker
-from hil.mqtt.streams import publishing, subscribed
+from hil.messages import Block, Gap, StreamInfo
+from hil.mqtt.address import Broker
+from hil.mqtt.connection import CAPACITY, MqttConnection, MqttMessage
+from hil.mqtt.subscription import subscribed
 from hil.pipeline.wire import Encoder
-from hil.runtime import Actor, channel, supervise
+from hil.sinks.mqtt import SamplePublisher
 from tests.broker import free_port
 
 
 def ramp(number):
     """Each sample is its own index."""
     index = np.arange(10.0 * number, 10 * number + 10)
-    return Block(number, 10 * number, index, -index)
+    return Block(10 * number, index, -index)
 
 
 def sent(encoder, blocks):
@@ -29,7 +28,7 @@ def sent(encoder, blocks):
 async def received(payloads):
     async def messages():
         for each in payloads:
-            yield each if isinstance(each, Message) else Message("t", each)
+            yield each if isinstance(each, MqttMessage) else MqttMessage("t", each)
 
     subscription = await subscribed(messages(), "t")
     return subscription, [samples async for samples in subscription]
@@ -87,57 +86,54 @@ async def test_a_sender_that_changes_its_rate_is_an_error():
 
 async def test_malformed_and_retained_messages_are_counted_and_dropped():
     encoder = Encoder(1000)
-    [good], retained = sent(encoder, 1), Message("t", Encoder(50).end(), retained=True)
+    [good], retained = sent(encoder, 1), MqttMessage("t", Encoder(50).end(), retained=True)
     subscription, stream = await received([retained, b"", good[:-1], good, encoder.end()])
     assert (subscription.rate, subscription.malformed, subscription.stale, len(stream)) == (1000, 2, 1, 1)
 
 
 async def test_a_broker_restart_loses_no_sample_unreported(broker):
-    source, samples = channel()
     stream = []
 
     async def produce():
-        await source.send(ramp(0))
+        source.on_samples(ramp(0), "L1")
         await until(lambda: stream)
         broker.stop()
         for number in range(1, CAPACITY + 50):
-            await source.send(ramp(number))
+            source.on_samples(ramp(number), "L1")
         await asyncio.to_thread(broker.start)
         await until(lambda: sender.reconnections and receiver.reconnections)
-        await source.send(ramp(CAPACITY + 50))
-        await source.close()
-
-    async def drain():
-        assert len([block async for block in tapped]) == CAPACITY + 51
+        source.on_samples(ramp(CAPACITY + 50), "L1")
+        source.close()
 
     async def collect():
         async for each in await subscribed(receiver, "t"):
             stream.append(each)
 
-    async with Link(at(broker), ["t"]) as receiver, Link(at(broker)) as sender:
-        tap, tapped = publishing(sender, "t", 1000, samples)
-        await supervise([tap, *(Actor("test", each) for each in (produce, drain, collect))])
+    async with MqttConnection(at(broker), ["t"]) as receiver, MqttConnection(at(broker)) as sender:
+        source = SamplePublisher(sender, "t")
+        source.on_start(StreamInfo(1000))
+        await asyncio.gather(produce(), collect())
     assert joins_up(stream) and is_true(stream) and stream[-1].stop == 10 * (CAPACITY + 51)
     assert any(isinstance(each, Gap) for each in stream) and sender.dropped_outgoing
 
 
 async def test_silence_is_an_error(broker):
-    async with Link(at(broker), ["t"]) as link:
+    async with MqttConnection(at(broker), ["t"]) as link:
         with pytest.raises(RigError, match="no samples came on t"):
-            await subscribed(link, "t", patience=0.05)
+            await subscribed(link, "t", silence=0.05)
 
 
 async def test_a_link_says_when_it_comes_and_goes_and_delivers_what_waits(broker):
-    async with Link(at(broker), ["status", "t"]) as watcher, asyncio.timeout(20):
-        async with Link(at(broker), [], "status") as link:
+    async with MqttConnection(at(broker), ["status", "t"]) as watcher, asyncio.timeout(20):
+        async with MqttConnection(at(broker), [], "status") as link:
             link.publish("t", "last words")
         heard = [(await anext(watcher)).payload for _ in range(3)]
     assert heard == [b"online", b"last words", b"offline"]
 
 
 async def test_a_reader_that_falls_behind_loses_the_oldest_messages_and_they_are_counted(broker, monkeypatch):
-    monkeypatch.setattr("hil.mqtt.link.CAPACITY", 3)
-    async with Link(at(broker), ["t"]) as link:
+    monkeypatch.setattr("hil.mqtt.connection.CAPACITY", 3)
+    async with MqttConnection(at(broker), ["t"]) as link:
         for number in range(5):
             link.publish("t", str(number))
             await asyncio.sleep(0.01)
@@ -147,7 +143,7 @@ async def test_a_reader_that_falls_behind_loses_the_oldest_messages_and_they_are
 
 async def test_a_broker_that_stays_away_is_an_error_and_leaves_no_task(broker):
     with pytest.raises(RigError, match="did not come back"):
-        async with Link(at(broker), ["t"], patience=0.1) as link:
+        async with MqttConnection(at(broker), ["t"], timeout=0.1) as link:
             broker.stop()
             await anext(link)
     assert asyncio.all_tasks() == {asyncio.current_task()}
@@ -155,5 +151,5 @@ async def test_a_broker_that_stays_away_is_an_error_and_leaves_no_task(broker):
 
 async def test_a_broker_that_was_never_there_is_an_error_at_once():
     with pytest.raises(RigError, match="cannot be reached"):
-        async with asyncio.timeout(10), Link(Broker(host="127.0.0.1", port=free_port())):
+        async with asyncio.timeout(10), MqttConnection(Broker(host="127.0.0.1", port=free_port())):
             pass

@@ -5,17 +5,15 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hil.messages import Block, Gap
-from hil.nilm.homes.streaming import read_whole
+from hil.nilm.homes.protocols import read_whole
 from hil.pipeline import registry
-from hil.pipeline.chain import frames
 from hil.pipeline.settings import PipelineSettings
 from tests.nilm.homes.test_dsm_ddl import home
 from tests.nilm.identify import loads
-from tests.signals import Bus
+from tests.signals import Bus, frames
 
 RATE = 2500
 FEWER = settings(max_examples=settings().max_examples // 2)
@@ -32,7 +30,7 @@ def ramp(bus, start, stop):
 
 def interrupted(bus, end, holes=()):
     """The bus's samples up to the index `end`, with a gap for each (start, length) in `holes`."""
-    whole, position = Block(0, 0, bus.voltage, bus.current), 0
+    whole, position = Block(0, bus.voltage, bus.current), 0
     for start, length in sorted(holes):
         if position <= start < end:
             if position < start:

@@ -15,12 +15,13 @@ import numpy as np
 import pytest
 
 import hil
-from hil.bench.runs.play import play
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
 from hil.nilm.disaggregate.waveform import SuperStateDisaggregator
 from hil.nilm.identify.knn import WeightedKnn
-from hil.pipeline.chain import frames
 from hil.pipeline.plugins import hosts
+from hil.runs.play import play
+from hil.runs.testbed import Testbed
+from tests.signals import frames
 from tests.standin import StandIn
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -45,8 +46,12 @@ def detector(decide):
     return Mine
 
 
+def slice_number(frame):
+    return round(frame.samples.start / 62.5) if frame.samples else None
+
+
 def at_slice(number, answer):
-    return detector(lambda frame: answer if getattr(frame.samples, "number", None) == number else [])
+    return detector(lambda frame: answer if slice_number(frame) == number else [])
 
 
 def script(folder, body, top="import os, sys"):
@@ -111,7 +116,7 @@ def test_the_c_example_passes_repeatably_and_takes_settings(firmware):
 def test_a_program_stays_in_step_across_a_gap(firmware):
     wave = np.sin(2 * np.pi * 50 * np.arange(6000) / 2000)
     current = wave * ((np.arange(6000) > 1500) + 1.0 * (np.arange(6000) > 4000))
-    blocks = [hil.Block(0, a, 300 * wave[a:b], current[a:b]) for a, b in ((0, 1005), (2000, 6000))]
+    blocks = [hil.Block(a, 300 * wave[a:b], current[a:b]) for a, b in ((0, 1005), (2000, 6000))]
     pipeline = hil.load("detector_alone", plugin=firmware)[0].settings.pipeline
     found = frames(pipeline, 2000, [blocks[0], hil.Gap(1005, 2000, "overrun"), blocks[1]])
     assert [edge.time for frame in found for edge in frame.edges] == [pytest.approx(2, abs=0.021)]
@@ -133,9 +138,8 @@ def test_slices_are_the_same_for_any_block_size(rate):
     def slices(size):
         seen = []
         mine = detector(lambda f: f.samples and seen.append((f.samples.start, f.samples.stop, len(f.cycles))))
-        play(
-            hil.load("detector_alone", set=SHORT | {"sensor.rate": rate}, plugin=mine)[0], block_samples=size
-        )
+        scenario = hil.load("detector_alone", set=SHORT | {"sensor.rate": rate}, plugin=mine)[0]
+        play(scenario, testbed=Testbed(scenario, block_size=size))
         return seen
 
     whole = slices(100_000)
@@ -240,7 +244,7 @@ def test_a_disaggregators_nonsense_is_an_error(time, watts, words):
 
 def test_our_later_links_take_late_doubled_and_disordered_edges():
     def erratic(frame):
-        number = getattr(frame.samples, "number", 0)
+        number = slice_number(frame)
         times = {150: [1.0, 1.0], 160: [0.0], 600: [0.5]}.get(number, [])
         return [hil.Edge(time, way, 0.0) for time in times for way in ("on", "off")]
 
@@ -341,7 +345,7 @@ def test_a_scenario_alone_imports_no_code(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script(tmp_path, "pass", top="open('ran', 'w')")
     for name in ("mine.py", "mine", "mine:Mine", "Mine"):
-        with pytest.raises(hil.InputError, match="needs --plugin FILE"):
+        with pytest.raises(hil.InputError, match="needs `plugin`"):
             short(None, **{"pipeline.detector": name})
     assert not (tmp_path / "ran").exists()
 
@@ -386,7 +390,7 @@ def test_a_plugin_replays_teaches_and_detects(tmp_path):
     hil.teach(library, {"dryer": recording}, plugin=EXAMPLE)
     (event,) = hil.detect(recording, library=library, plugin=EXAMPLE).events
     assert (event.appliance, event.time) == ("dryer", live.events[0].time)
-    with pytest.raises(hil.InputError, match="an identifier needs --library"):
+    with pytest.raises(hil.InputError, match="an identifier needs `library`"):
         hil.detect(recording, plugin=WeightedKnn)
 
 

@@ -1,12 +1,13 @@
+import numpy as np
 import pytest
 
+import hil
 from hil.errors import InputError
 from hil.messages import Gap
 from hil.nilm.identify.library import Library
 from hil.pipeline.settings import PipelineSettings
-from hil.pipeline.teaching import learn
 from tests.nilm.identify.loads import bulb, examples, kettle, motor, screen
-from tests.signals import Bus
+from tests.signals import Bus, learn
 
 
 def changes(taught):
@@ -39,6 +40,7 @@ def test_an_off_edge_lost_in_a_gap_makes_no_second_stage():
 
 
 @pytest.mark.parametrize("bus", [Bus(3), bulb(Bus(3), -9, 1.5)])
-def test_a_recording_without_a_start_is_refused(bus):
+def test_a_recording_without_a_start_is_refused(bus, tmp_path):
+    np.savez(tmp_path / "r.npz", voltage=bus.voltage, current=bus.current, rate=bus.rate)
     with pytest.raises(InputError, match="nothing switches on"):
-        examples("bulb", bus)
+        hil.teach(tmp_path / "library.json", {"bulb": tmp_path / "r.npz"})

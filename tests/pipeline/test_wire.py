@@ -4,13 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.errors import InputError
 from hil.messages import Block, Event, Gap
-from hil.mqtt.address import Address, parse_address
-from hil.mqtt.settings import Broker
+from hil.mqtt.address import Address, Broker, parse_address
 from hil.pipeline import wire
 
 
@@ -21,7 +19,7 @@ def packet(kind=1, start=5, stop=6, rate=6250.0, body=bytes(8), magic=b"HIL\x01"
 def test_a_block_has_the_documented_bytes():
     encoder = wire.Encoder(6250.0)
     encoder.stream = 0x01020304
-    [payload] = encoder.encode(Block(9, 258, np.array([1.0]), np.array([-2.0])))
+    [payload] = encoder.encode(Block(258, np.array([1.0]), np.array([-2.0])))
     assert payload == bytes.fromhex(
         "48494c01 01000000 04030201 00000000 0201000000000000 0301000000000000 00000000006ab840"
         "0000803f 000000c0"
@@ -30,7 +28,7 @@ def test_a_block_has_the_documented_bytes():
 
 def test_a_long_block_is_split_into_numbered_messages_within_the_limit():
     signal = np.arange(20_000.0)
-    payloads = list(wire.Encoder(1e5).encode(Block(0, 10, signal, -signal)))
+    payloads = list(wire.Encoder(1e5).encode(Block(10, signal, -signal)))
     packets = [wire.decode(payload) for payload in payloads]
     assert max(map(len, payloads)) == 65_576
     assert [(each.number, each.start) for each in packets] == [(0, 10), (1, 8202), (2, 16394)]

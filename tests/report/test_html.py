@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import hil
-from hil.bench.scoring.matching import Match, Matching
-from hil.bench.scoring.trace import POWER_BINS, USAGE_BINS, Trace, Traces
 from hil.report.html.runs import write_run
+from hil.scoring.matching import Match, Matching
+from hil.scoring.result import Trace, Traces
+from hil.sinks.traces import POWER_BINS, USAGE_BINS
 
 
 def headings(path):
@@ -34,10 +35,10 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
 
 def test_a_run_that_broke_says_why_and_judges_nothing(scenario_file, tmp_path):
     result, page = hil.run(scenario_file(), out=tmp_path), tmp_path / "report.html"
-    write_run(page, replace(result, error="detector: <broken>"))
+    write_run(page, replace(result, exception=hil.HilError("detector: <broken>")))
     assert headings(page) == ["Power"]
     assert "detector: &lt;broken&gt;" in page.read_text(encoding="utf-8")
-    write_run(page, replace(result, error="rig: no voltage", traces=None))
+    write_run(page, replace(result, exception=hil.HilError("rig: no voltage"), traces=None))
     assert page.stat().st_size < 10_000
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import hil
-from hil.bench.scoring.metrics import METRICS, Limit
-from hil.bench.scoring.trace import POWER_BINS, Trace
-from hil.bench.sweeps.result import Combination, Estimate, Run, Sweep
+from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
 from hil.messages import Gap
 from hil.report.html.runs import write_run
 from hil.report.html.sweeps import write_sweep
+from hil.scoring.metrics import METRICS, Limit
+from hil.scoring.result import Trace
+from hil.sinks.traces import POWER_BINS
 
 SCRIPT = "x</script><img src=x onerror=hacked=1>"
 MARKUP = "a<b>%{x}&lt;</b>"
@@ -94,10 +95,12 @@ def test_a_home_keeps_its_own_dates_in_any_time_zone_and_shows_its_holes(opened,
 
 def test_a_sweep_plots_each_mean_with_its_interval(opened, tmp_path):
     def combination(detector, noise):
-        estimates = dict.fromkeys(METRICS, Estimate(None, None, None, 0, 1))
-        estimates["event_f1"] = Estimate(1 - noise, 0.9 - noise, 1.05 - noise, 3, 0)
-        values, runs = {"detector": detector, "noise": noise}, (Run(1, "pass", {}),)
-        return Combination(values, runs, estimates, Estimate(1, 0.3, 1, 3, 0), {"event_f1": Limit(min=0.5)})
+        estimates = dict.fromkeys(METRICS, MeanEstimate(None, None, None, 0, 1))
+        estimates["event_f1"] = MeanEstimate(1 - noise, 0.9 - noise, 1.05 - noise, 3, 0)
+        values, runs = {"detector": detector, "noise": noise}, (SweepRun(1, "pass", {}),)
+        return Combination(
+            values, runs, estimates, MeanEstimate(1, 0.3, 1, 3, 0), {"event_f1": Limit(min=0.5)}
+        )
 
     varied = {"detector": (SCRIPT, "ours"), "noise": (0.1, 0.4)}
     combinations = tuple(combination(name, noise) for name in varied["detector"] for noise in varied["noise"])

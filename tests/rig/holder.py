@@ -8,8 +8,7 @@ from pathlib import Path
 
 from hil.cli.output import complain
 from hil.errors import HilError
-from hil.rig import board as boards
-from hil.rig import plugs
+from hil.rig import interlock as boards, plugs
 from hil.rig.guard import guarded
 from hil.rig.wiring import read_rig, switches
 
@@ -20,7 +19,7 @@ async def interrupt():
     signal.raise_signal(signal.SIGTERM)
 
 
-async def go_wrong(board, how):
+async def go_wrong(interlock, how):
     if how == "signal in a task":
         await asyncio.wait([asyncio.create_task(interrupt())])
     if how == "exception":
@@ -31,7 +30,7 @@ async def go_wrong(board, how):
             threading.Event().wait(0.05)
     async with asyncio.timeout(0.01 if how == "timeout" else 60):
         while how != "nothing":
-            board.check()
+            interlock.check()
             await asyncio.sleep(0.01)
 
 
@@ -40,11 +39,11 @@ def main(path, how, off_deadline, alarm_delay):
     boards.ALARM_DELAY = float(alarm_delay)
     rig = read_rig(Path(path))
     try:
-        with guarded(rig, switches(rig)) as board:
+        with guarded(rig, switches(rig)) as interlock:
             for name in rig.appliances:
-                board.turn_on(name, 60)
+                interlock.turn_on(name, 60)
             print("on", flush=True)
-            asyncio.run(go_wrong(board, how))
+            asyncio.run(go_wrong(interlock, how))
     except HilError as error:
         complain(error)
         sys.exit(error.exit_status)

@@ -9,8 +9,7 @@ import pytest
 
 from hil.errors import RigError
 from hil.messages import Block, Gap
-from hil.rig.ni import acquisition as daq
-from hil.rig.ni import device as daq_device
+from hil.rig.ni import acquisition as daq, device as daq_device
 from hil.rig.ni.acquisition import open_daq
 from hil.rig.ni.sampling import Sampling
 from hil.rig.settings import Daq
@@ -58,7 +57,7 @@ async def test_blocks_are_numbered_tenths_of_a_second_in_volts_and_amperes():
     with sampling() as (device, acquisition):
         device.switch("IB", True)
         read = await read_until(acquisition, present(device) + 1)
-    assert [(block.number, block.start) for block in read] == [(n, 625 * n) for n in range(len(read))]
+    assert [block.start for block in read] == [625 * n for n in range(len(read))]
     assert rms(read[-1].voltage) == pytest.approx(220, rel=0.02)
     assert np.corrcoef(read[-1].voltage, read[-1].current)[0, 1] > 0.99
     assert acquisition.clipped_samples == 0

@@ -22,7 +22,7 @@ HIL = """
 import os, select, time
 from hil.cli import main
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
-from hil.rig import board, plugs
+from hil.rig import interlock, plugs
 
 def detect(self, frame):
     if select.select([0], [], [], 0)[0]:
@@ -34,7 +34,7 @@ def detect(self, frame):
 
 AdaptiveWdsdm.detect = detect
 plugs.OFF_DEADLINE = float(os.environ["OFF_DEADLINE"])
-plugs.POLL_PERIOD, board.ALARM_DELAY = 0.5, 60
+plugs.POLL_PERIOD, interlock.ALARM_DELAY = 0.5, 60
 main()
 """
 

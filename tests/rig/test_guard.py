@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from hil.errors import InputError, RigError
-from hil.rig import board as boards
+from hil.rig import interlock as boards
 from hil.rig.guard import NotOffError, guarded
 from hil.rig.lock import holding
 from hil.rig.wiring import switches
@@ -67,9 +67,9 @@ def guard(relays):
 
 
 def test_everything_is_off_before_the_first_step_and_after_the_last(guard, relays):
-    with guard() as board:
+    with guard() as interlock:
         assert not any(relay.on for relay in relays.values())
-        board.turn_on("HD", 5)
+        interlock.turn_on("HD", 5)
         assert relays["HD"].on
     assert all(relay.closed and not relay.on for relay in relays.values())
 
@@ -78,58 +78,58 @@ def test_everything_is_off_before_the_first_step_and_after_the_last(guard, relay
 def test_the_device_gets_the_planned_time_and_a_margin_but_never_more_than_max_on(
     guard, relays, seconds, limit
 ):
-    with guard(max_on=30) as board:
-        board.turn_on("HD", seconds)
+    with guard(max_on=30) as interlock:
+        interlock.turn_on("HD", seconds)
     assert relays["HD"].limit == pytest.approx(limit)
 
 
 def test_a_second_on_cannot_extend_the_limit(guard):
-    with guard() as board:
-        board.turn_on("HD", 5)
+    with guard() as interlock:
+        interlock.turn_on("HD", 5)
         with pytest.raises(RigError, match="on already"):
-            board.turn_on("HD", 5)
+            interlock.turn_on("HD", 5)
 
 
 def test_an_expired_limit_switches_all_off_unasked_and_fails_the_run(guard, relays):
     with (
         pytest.raises(RigError, match=r"HD was still on at its time limit of 0\.05 s"),
-        guard(max_on=0.05) as board,
+        guard(max_on=0.05) as interlock,
     ):
-        board.turn_on("IB", 60)
-        board.turn_on("HD", 60)
+        interlock.turn_on("IB", 60)
+        interlock.turn_on("HD", 60)
         wait_until(lambda: not any(relay.on for relay in relays.values()))
 
 
 def test_min_off_counts_from_the_first_off_and_from_each_later_one(guard, relays, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0, sleep=boards.time.sleep)
     monkeypatch.setattr(boards, "time", clock)
-    with guard(min_off=180) as board:
+    with guard(min_off=180) as interlock:
         with pytest.raises(RigError, match="must rest 180 s more"):
-            board.turn_on("HD", 5)
+            interlock.turn_on("HD", 5)
         assert not relays["HD"].on
         clock.monotonic = lambda: 180
-        board.turn_on("HD", 5)
-        board.turn_off("HD")
+        interlock.turn_on("HD", 5)
+        interlock.turn_off("HD")
         clock.monotonic = lambda: 200
-        assert board.rest_left("HD") == 160
+        assert interlock.rest_left("HD") == 160
 
 
 @pytest.mark.parametrize("call", ["on", "check"])
 def test_one_failing_switch_takes_the_others_off_at_once(guard, relays, call):
-    with pytest.raises(RigError, match="IB: its cable is cut"), guard() as board:
-        board.turn_on("HD", 60)
+    with pytest.raises(RigError, match="IB: its cable is cut"), guard() as interlock:
+        interlock.turn_on("HD", 60)
         relays["IB"].before[call] = broken
         if call == "on":
             with pytest.raises(RigError):
-                board.turn_on("IB", 60)
+                interlock.turn_on("IB", 60)
         wait_until(lambda: not relays["HD"].on)
-        board.turn_on("HD", 60)
+        interlock.turn_on("HD", 60)
     assert not relays["HD"].on
 
 
 def test_what_is_not_confirmed_off_is_named_beside_the_first_cause(guard, relays):
-    with pytest.raises(NotOffError) as raised, guard() as board:
-        board.turn_on("IB", 60)
+    with pytest.raises(NotOffError) as raised, guard() as interlock:
+        interlock.turn_on("IB", 60)
         relays["HD"].before["off"] = broken
         raise ValueError("the first cause")
     assert str(raised.value).splitlines() == [
@@ -145,23 +145,23 @@ def test_what_is_not_confirmed_off_is_said_before_a_person_is_waited_for(relays,
     said = []
     monkeypatch.setattr("hil.rig.guard.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
     rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(NotOffError), guarded(rig, relays) as board:
-        board.turn_on("IB", 60)
+    with pytest.raises(NotOffError), guarded(rig, relays) as interlock:
+        interlock.turn_on("IB", 60)
         relays["HD"].before["off"] = broken
     assert "NOT CONFIRMED OFF: HD." in said[-1]
 
 
 def test_everything_goes_off_though_no_thread_can_be_started(guard, relays, monkeypatch):
-    with guard() as board:
-        board.turn_on("HD", 60)
+    with guard() as interlock:
+        interlock.turn_on("HD", 60)
         monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError))
     assert not relays["HD"].on
 
 
 def test_a_hanging_switch_holds_up_no_other(guard, relays, monkeypatch):
     freed = threading.Event()
-    with pytest.raises(NotOffError, match="HD: its switch does not answer"), guard() as board:
-        board.turn_on("IB", 60)
+    with pytest.raises(NotOffError, match="HD: its switch does not answer"), guard() as interlock:
+        interlock.turn_on("IB", 60)
         relays["HD"].before["off"] = freed.wait
         monkeypatch.setattr(boards, "OFF_DEADLINE", 0.2)
     wait_until(lambda: not relays["IB"].on)
@@ -176,14 +176,14 @@ def test_an_on_that_is_under_way_is_followed_by_the_final_off(guard, relays):
         wait_until(lambda: not relays["IB"].on)
 
     relays["HD"].before["on"] = linger
-    with ThreadPoolExecutor(1) as thread, guard() as board:
-        board.turn_on("IB", 60)
-        thread.submit(board.turn_on, "HD", 60)
+    with ThreadPoolExecutor(1) as thread, guard() as interlock:
+        interlock.turn_on("IB", 60)
+        thread.submit(interlock.turn_on, "HD", 60)
         begun.wait()
     assert relays["HD"].limit
     assert not relays["HD"].on
     with pytest.raises(RigError, match="switched off"):
-        board.turn_on("HD", 60)
+        interlock.turn_on("HD", 60)
 
 
 def test_a_failed_set_up_still_switches_the_rest_off(guard, relays):
@@ -212,8 +212,8 @@ def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guar
             "NOT CONFIRMED OFF: HD. CUT THE POWER BY HAND NOW.",
         ]
     relays["HD"].before = relays["IB"].before = {}
-    with guard() as board:
-        board.turn_on("HD", 5)
+    with guard() as interlock:
+        interlock.turn_on("HD", 5)
     relays["HD"].before = {"connect": broken}
     assert set_up_error(guard()) == "HD: its cable is cut"
 
@@ -221,8 +221,8 @@ def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guar
 def test_a_failed_set_up_names_a_manual_switch_that_an_earlier_run_left_on(relays, monkeypatch):
     monkeypatch.setattr("hil.rig.guard.says_off", Mock(side_effect=[True, False]))
     rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(NotOffError), guarded(rig, relays) as board:
-        board.turn_on("IB", 60)
+    with pytest.raises(NotOffError), guarded(rig, relays) as interlock:
+        interlock.turn_on("IB", 60)
     relays["HD"].before["connect"] = broken
     assert "NOT CONFIRMED OFF: IB." in set_up_error(guarded(rig, relays))
 
@@ -243,8 +243,8 @@ def test_a_closing_windows_console_switches_off_before_its_handler_returns(
     )
     monkeypatch.setattr(ctypes, "windll", SimpleNamespace(kernel32=kernel), raising=False)
     monkeypatch.setattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE, raising=False)
-    with guard() as board, ThreadPoolExecutor(1) as thread:
-        board.turn_on("HD", 60)
+    with guard() as interlock, ThreadPoolExecutor(1) as thread:
+        interlock.turn_on("HD", 60)
         assert thread.submit(handlers[0], event).result() == 0
         assert relays["HD"].on == any(tmp_path.glob("*.on")) == stays_on
     assert handlers == []
@@ -266,8 +266,8 @@ def test_signal_handlers_last_only_as_long_as_the_guard(guard):
 
 
 def test_signals_during_the_final_off_wait_for_it(guard, relays):
-    with pytest.raises(KeyboardInterrupt), guard() as board:
-        board.turn_on("HD", 60)
+    with pytest.raises(KeyboardInterrupt), guard() as interlock:
+        interlock.turn_on("HD", 60)
         relays["HD"].before["off"] = lambda: [signal.raise_signal(signal.SIGINT) for _ in range(3)]
     assert not relays["HD"].on
 
@@ -280,8 +280,8 @@ def test_what_would_outlive_a_kill_is_warned_of(relays):
         "FAN": {"tasmota": "fan"},
         "TV": {"topic": {"command": "tv/set"}},
     }
-    with guarded(rig_of(wirings), relays | {"FAN": Relay(), "TV": Relay()}) as board:
-        assert board.warnings == [
+    with guarded(rig_of(wirings), relays | {"FAN": Relay(), "TV": Relay()}) as interlock:
+        assert interlock.warnings == [
             "HD stays on if this process is killed: the DAQ has no watchdog",
             "TV stays on if this process is killed: a plain plug has no auto-off",
             "TV cannot confirm that it is off: its plug has no state topic",

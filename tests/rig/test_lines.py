@@ -4,8 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from hil.errors import RigError
-from hil.rig.ni import device as daq_device
-from hil.rig.ni import lines
+from hil.rig.ni import device as daq_device, lines
 from hil.rig.settings import Daq, Wiring
 from tests.standin import StandIn
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from hil.errors import RigError
-from hil.rig import board, plug_link, plugs
+from hil.rig import interlock, plug_connection, plugs
 from hil.rig.wiring import switches
 from tests.plugs import TIME_SCALE, MockPlainPlug, MockShelly, MockTasmota, MockZigbeePlug, wait_until
 from tests.rig.benches import rig_of
@@ -147,7 +147,7 @@ def test_a_plugs_last_will_is_noticed(plugged, kind):
 
 
 def test_off_outlasts_a_broker_restart_and_no_on_is_replayed(broker, plugged, monkeypatch):
-    assert board.OFF_DEADLINE > plugs.OFF_DEADLINE + plugs.OFF_REPEAT + 3 * plugs.ANSWER_DEADLINE
+    assert interlock.OFF_DEADLINE > plugs.OFF_DEADLINE + plugs.OFF_REPEAT + 3 * plugs.ANSWER_DEADLINE
     monkeypatch.setattr("tests.plugs.TIME_SCALE", scale := 0.2)  # leaves a slow broker time to start
     for name in ("OFF_DEADLINE", "OFF_REPEAT"):
         monkeypatch.setattr(plugs, name, getattr(plugs, name) * scale)
@@ -277,13 +277,13 @@ def test_one_unanswered_query_is_forgiven(polled, monkeypatch):
 
 
 def test_a_link_keeps_its_own_client_identifier_across_reconnections(broker, plugged, monkeypatch):
-    identifiers, new_client = [], plug_link.new_client
+    identifiers, new_client = [], plug_connection.new_client
 
     def spy(*args, identifier=None):
         identifiers.append(identifier)
         return new_client(*args, identifier=identifier)
 
-    monkeypatch.setattr(plug_link, "new_client", spy)
+    monkeypatch.setattr(plug_connection, "new_client", spy)
     for _ in range(2):
         plugged(MockPlainPlug)[1].connect()
     broker.stop()

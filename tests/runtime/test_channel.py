@@ -2,29 +2,50 @@ import asyncio
 
 import pytest
 
-from hil.runtime import channel
+from hil.runtime import Channel, Inbox, channel
 
 
-async def test_messages_and_the_end_arrive_in_order():
-    sender, receiver = channel(4)
+async def test_messages_and_the_end_arrive_in_order_at_every_reader():
+    output = Channel(4)
+    first, second = Inbox([output]), Inbox([output])
     for message in (1, None, 3):
-        await sender.send(message)
-    await sender.close()
-    assert [message async for message in receiver] == [1, None, 3]
-    assert [message async for message in receiver] == []
+        await output.send(message)
+    await output.close()
+    assert [message async for message in first] == [message async for message in second] == [1, None, 3]
+    assert [message async for message in first] == []
 
 
 async def test_a_full_channel_holds_its_sender_back_until_there_is_room():
-    sender, receiver = channel(1)
-    await sender.send("first")
-    second = asyncio.create_task(sender.send("second"))
+    output = Channel(1)
+    inbox = Inbox([output])
+    await output.send("first")
+    second = asyncio.create_task(output.send("second"))
     await asyncio.sleep(0)
     assert not second.done()
-    assert await anext(receiver) == "first"
+    assert await anext(inbox) == "first"
     await second
-    assert await anext(receiver) == "second"
+    assert await anext(inbox) == "second"
+
+
+async def test_an_inbox_of_several_channels_ends_with_the_last():
+    one, other = Channel(), Channel()
+    inbox = Inbox([one, other])
+    await one.close()
+    await other.send("late")
+    await other.close()
+    assert [(message, inbox.origin) async for message in inbox] == [("late", other)]
+
+
+async def test_a_lossy_inbox_drops_and_counts_but_keeps_the_end(monkeypatch):
+    monkeypatch.setattr(channel, "LOSSY_CAPACITY", 3)
+    output = Channel()
+    inbox = Inbox([output], lossy=True)
+    for message in range(5):
+        await output.send(message)
+    await output.close()
+    assert ([message async for message in inbox], inbox.dropped) == ([0, 1, 2], 2)
 
 
 def test_no_channel_is_unbounded():
     with pytest.raises(ValueError, match="at least one"):
-        channel(0)
+        Channel(0)

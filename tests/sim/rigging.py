@@ -1,20 +1,17 @@
 """Plays timelines through the simulator's actors, and measures the result as a power analyser would."""
 
-import asyncio
 from dataclasses import dataclass
 from functools import cache
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 from ruamel.yaml import YAML
 
-from hil.messages import Tick
-from hil.runtime import Actor, channel, supervise
-from hil.sim.actors import simulate
 from hil.sim.behaviour import Switching, plan
 from hil.sim.model import ApplianceModel
 from hil.sim.settings import Mains, Sensor
+from hil.sources.simulation import Simulation
+from tests.signals import Listener
 
 FOLDER = Path(__file__).parents[2] / "appliance_models"
 BUNDLED = sorted(path.stem for path in FOLDER.glob("*.yaml"))
@@ -49,7 +46,6 @@ class Signals:
     frequency: float = 50
     blocks: tuple = ()
     usages: tuple = ()
-    """For each appliance, a list of its messages."""
 
     def between(self, start, stop):
         part = slice(round(start * self.rate), round(stop * self.rate))
@@ -57,7 +53,7 @@ class Signals:
 
     def true(self, field):
         """Readings by appliances."""
-        return np.hstack([np.vstack([getattr(usage, field) for usage in each]) for each in self.usages])
+        return np.vstack([getattr(usage, field) for usage in self.usages])
 
     @property
     def watts(self):
@@ -86,26 +82,8 @@ class Signals:
 
 def play(timelines, seconds, mains=None, sensor=None, seed=0, sizes=(20_000,)):
     mains, sensor = mains or steady_mains(), sensor or ideal_sensor()
-    total = round(seconds * sensor.rate)
-    (ticks, tick_receiver), (sample_sender, samples) = channel(), channel()
-    actors, truths = simulate(mains, sensor, timelines, seed, tick_receiver, sample_sender)
-    blocks, usages = [], [[] for _ in truths]
-
-    async def conduct():
-        start, size = 0, cycle(sizes)
-        while start < total:
-            await ticks.send(Tick(start, start := min(start + next(size), total)))
-        await ticks.close()
-
-    async def collect():
-        async for block in samples:
-            blocks.append(block)
-            for truth, received in zip(truths, usages, strict=True):
-                received.append(await anext(truth))
-        assert [usage for truth in truths async for usage in truth] == []
-
-    everyone = supervise([Actor("conductor", conduct), *actors, Actor("collector", collect)])
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        runner.run(everyone)
+    ordered = sorted(timelines, key=lambda timeline: timeline.name)
+    heard = Listener(Simulation(ordered, mains, sensor, seconds, seed, block_sizes=sizes))
+    blocks, usages = heard.samples, heard.usages
     voltage, current = (np.concatenate([getattr(b, name) for b in blocks]) for name in ("voltage", "current"))
     return Signals(voltage, current, sensor.rate, mains.frequency, tuple(blocks), tuple(usages))

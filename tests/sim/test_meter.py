@@ -3,17 +3,17 @@ import pytest
 
 from hil.messages import Tick
 from hil.sim.behaviour import Switching, plan
-from hil.sim.meter import MeterSource, MeterSupply, SmartMeter
+from hil.sim.meter import MeterAppliance, MeterSupply, SmartMeter, join_watts
 from hil.sim.settings import Mains, Sensor
 from tests.sim.rigging import BUNDLED, bundled, play, running, steady_mains
 
 
 def read(timelines, count, mains, period=6, sensor=None):
     """The meter's watts, and the true ones by appliance."""
-    bus, demands = MeterSupply(mains, period, timelines, 0).energise(Tick(0, count))
-    sources = (MeterSource(timeline, mains, period) for timeline in timelines)
-    draws = [source.draw(bus, own)[0] for source, own in zip(sources, demands, strict=True)]
-    return SmartMeter(sensor or Sensor(), period, 0).measure(bus, draws).watts, np.column_stack(draws)
+    supplied = MeterSupply(mains, period, timelines, 0).energise(Tick(0, count))
+    draws = [MeterAppliance(timeline, mains, period).draw(supplied) for timeline in timelines]
+    measured = SmartMeter(sensor or Sensor(), 0).measure(join_watts(period, supplied, draws))
+    return measured.watts, np.hstack([draw.usage.watts for draw in draws])
 
 
 def from_waveform(timelines, count, mains):

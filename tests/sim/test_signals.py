@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.sim.behaviour import Switching, plan
 from hil.sim.model import ApplianceModel
@@ -47,12 +46,12 @@ def test_appliance_energies_add_up_to_the_buses(timelines, mains, rate, seed, si
     assert signals.true("watts").sum(axis=1) == pytest.approx(readings, abs=1e-4)
 
 
-def test_each_tick_yields_a_numbered_block_and_a_usage_per_appliance_in_name_order():
+def test_each_tick_yields_a_block_and_a_usage_with_the_appliances_in_name_order():
     screen = plan("B", bundled("display_screen"), [Switching(0.1, True, (0.3,))], 0, 1)
     signals = play([screen, running("fan", 0.2, 0.4, name="A")], 0.5, sizes=[125])
-    assert [(block.number, block.start) for block in signals.blocks] == [(k, 125 * k) for k in range(25)]
-    assert [{usage.appliances for usage in each} for each in signals.usages] == [{("A",)}, {("B",)}]
-    assert np.concatenate([usage.time for usage in signals.usages[0]]) == pytest.approx(np.arange(5) / 10)
+    assert [block.start for block in signals.blocks] == [125 * k for k in range(25)]
+    assert [usage.appliances for usage in signals.usages] == [("A", "B")] * 25
+    assert np.concatenate([usage.time for usage in signals.usages]) == pytest.approx(np.arange(5) / 10)
     assert signals.true("stages").T.tolist() == [[0, 0, 1, 1, 0], [0, 1, 1, 2, 2]]
 
 

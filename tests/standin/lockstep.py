@@ -9,9 +9,9 @@ import threading
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from hil.bench.on_rig.conductor import Conductor
 from hil.cli import main
 from hil.rig.ni.acquisition import NiAcquisition, _SampleClock
+from hil.sources.rig.sequencer import Sequencer
 
 AHEAD = 3
 """Blocks that may wait for the analysis."""
@@ -19,23 +19,23 @@ AHEAD = 3
 
 @contextmanager
 def lockstep():
-    conduct, wait, pop, take = Conductor.conducting, Conductor._wait, NiAcquisition._pop, NiAcquisition._take
-    conductors, due, asked = [], {}, set()
+    start, wait, pop, take = Sequencer.running, Sequencer._wait, NiAcquisition._pop, NiAcquisition._take
+    threads, due, asked = [], {}, set()
 
-    def conducting(conductor):
-        conductors[:] = conductor._threads
-        return conduct(conductor)
+    def running(sequencer):
+        threads[:] = sequencer._threads
+        return start(sequencer)
 
-    def waiting(conductor, cue, until):
+    def waiting(sequencer, scheduled, until):
         due[threading.current_thread()] = until
-        return wait(conductor, cue, until)
+        return wait(sequencer, scheduled, until)
 
     def popping(daq, wake):
         asked.add(daq)
         return pop(daq, wake)
 
     def is_held(daq):
-        commanding = any(each.is_alive() and due.get(each, -math.inf) <= daq.now() for each in conductors)
+        commanding = any(each.is_alive() and due.get(each, -math.inf) <= daq.now() for each in threads)
         return commanding or len(daq._queue) >= AHEAD
 
     def taking(daq, sampling):
@@ -45,11 +45,11 @@ def lockstep():
         take(daq, sampling)
 
     with (
-        patch.multiple(Conductor, conducting=conducting, _wait=waiting),
+        patch.multiple(Sequencer, running=running, _wait=waiting),
         patch.multiple(NiAcquisition, _pop=popping, _take=taking),
         patch.object(_SampleClock, "samples", lambda clock: clock._sightings[-1][1]),
         # These count on the wall, which a busy machine lets outrun the stepped clock.
-        patch("hil.rig.board.MARGIN", 60),
+        patch("hil.rig.interlock.MARGIN", 60),
         patch("hil.rig.ni.watchdog.WATCHDOG_SECONDS", 30),
         patch("hil.rig.ni.device.DEADLINE", 60),
         patch("hil.rig.ni.acquisition.PATIENCE", 60),

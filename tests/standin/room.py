@@ -2,15 +2,14 @@
 
 from typing import NamedTuple
 
-from hil.files.bundled import bundled
-from hil.files.document import read_document
-from hil.messages import Tick
+from hil.formats.bundled import bundled
+from hil.formats.document import read_document
+from hil.messages import Draw, Tick
+from hil.sim.appliance import SimulatedAppliance, join_currents
 from hil.sim.behaviour import Switching, plan
-from hil.sim.bus import Bus
 from hil.sim.model import ApplianceModel
 from hil.sim.sensor import Digitiser
 from hil.sim.settings import Sensor
-from hil.sim.source import Source
 from hil.sim.supply import Supply, mains_cycle
 from hil.sim.wave import Wave
 
@@ -41,16 +40,17 @@ class Room:
     def sample_at(self, rate):
         frequency = self._mains.frequency
         self._rate, self._supply = rate, None
-        self._sources = [Source(timeline, rate, frequency) for timeline in self.timelines.values()]
+        self._sources = [SimulatedAppliance(timeline, rate) for timeline in self.timelines.values()]
         self._digitiser = Digitiser(Sensor(rate=rate), frequency, self._seed)
         self._wave = Wave(mains_cycle(self._mains), frequency, rate)
 
     def measure(self, start, stop, voltage_later):
         """Volts and amperes, with the voltage taken `voltage_later` seconds after the current."""
         self._supply = self._supply or Supply(self._mains, self._rate, [*self.timelines.values()], self._seed)
-        bus, demands = self._supply.energise(Tick(start, stop))
-        draws = [source.draw(bus, own) for source, own in zip(self._sources, demands, strict=True)]
-        block = self._digitiser.measure(Bus().join(bus, draws))
+        supplied = self._supply.energise(Tick(start, stop))
+        draws = [Draw(source.current(supplied), None) for source in self._sources]
+        block = self._digitiser.measure(join_currents(supplied, draws))
+        bus = supplied.bus
         later = bus.rms * self._wave.at(bus.phase + voltage_later * self._mains.frequency)
         return block.voltage + later - bus.voltage, block.current
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import hil
-from hil.bench.sweeps.store import Store
 from hil.errors import InputError
-from hil.files.home_model import read_home_model
-from hil.files.labels import read_labels
-from hil.files.library import read_library
-from hil.pipeline.methods import METHODS
+from hil.experiments.sweep.execution import Store
+from hil.formats.home_model import read_home_model
+from hil.formats.labels import read_labels
+from hil.formats.library import read_library
+from hil.pipeline.registry import METHODS
 from hil.report.records import result_json
 
 HERE = Path(__file__).parent

@@ -13,9 +13,9 @@ from annotated_types import Gt
 
 from hil.messages import Block, Cycles, Edge, Floats, Frame
 from hil.nilm.detect import steps
-from hil.nilm.detect.aftermath import LastEdge, Restlessness, roaming
 from hil.nilm.detect.series import Series
-from hil.nilm.detect.steps import Step, size
+from hil.nilm.detect.steps import CurrentStep, size
+from hil.nilm.detect.transients import LastEdge, VariableLoadModel, roaming
 from hil.nilm.detect.wavelet import Approximation
 
 _CONSECUTIVE = 3
@@ -81,7 +81,7 @@ class _Stretch:
         self._fine, self._coarse, self._times = Series(_HISTORY), Series(_HISTORY), Series(_HISTORY)
         self._calm_since = 0
         self._last: LastEdge | None = None
-        self._restlessness = Restlessness()
+        self._restlessness = VariableLoadModel()
 
     def extend(self, cycles: Cycles) -> list[Edge]:
         points = steps.points_of(cycles)
@@ -144,19 +144,19 @@ class _Stretch:
 
     def _measure(
         self, scale: _Scale, before: Floats, after: Floats, cycle: int, more: Floats | float = 0
-    ) -> Step:
+    ) -> CurrentStep:
         covariance = self._restlessness.limit(steps.fluctuation(before) + more, before[-1], cycle)
         unsettled = self._last.unsettled(cycle) if self._last else 0.0
         return steps.measure(before, after, covariance, unsettled, scale.drift)
 
-    def _stands_out(self, step: Step, after: Floats) -> bool:
+    def _stands_out(self, step: CurrentStep, after: Floats) -> bool:
         multiples = step.multiples(after)
         if multiples.min() < self._threshold * (_CONSECUTIVE / len(after)) ** 0.5:
             return False
         lasting = min(multiples[-1] / multiples[-2:].mean(), 1)  # not of a spike's tail
         return bool(step.most_watts * lasting >= _LEAST_WATTS)
 
-    def _locate(self, step: Step, start: int, stop: int) -> tuple[int, float]:
+    def _locate(self, step: CurrentStep, start: int, stop: int) -> tuple[int, float]:
         """The cycle in which the step begins, and the time."""
         multiples = step.multiples(self._fine.between(start, stop))
         height = max(multiples[-_CONSECUTIVE:].mean(), 1e-9)
@@ -168,7 +168,7 @@ class _Stretch:
         return start + first, float(ends - (ends - begins) * min(max(share, 0.05), 0.95))
 
 
-def _has_arrived(scale: _Scale, step: Step, before: Floats, after: Floats) -> bool:
+def _has_arrived(scale: _Scale, step: CurrentStep, before: Floats, after: Floats) -> bool:
     """Whether the load has reached a new level. Only a large rise counts while it is still under way."""
     if not scale.coarse and step.rises and size(step.change) > min(0.1 * size(step.baseline), _RAMP_AMPERES):
         return True

@@ -46,7 +46,7 @@ def amplitudes(currents: Floats) -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class CurrentStep:
     baseline: Floats
     """The load before the step."""
     change: Floats
@@ -109,7 +109,7 @@ def sensor_variance(points: Floats) -> float:
 
 def measure(
     before: Floats, after: Floats, covariance: Floats, allowance: Floats | float, drift: float
-) -> Step:
+) -> CurrentStep:
     """The step between two runs of points.
 
     `allowance` is a further standard deviation per channel, and `drift` one as a share of the running load.
@@ -133,10 +133,10 @@ def measure(
     covariance.flat[:: _CHANNELS + 1] += noise / 2 + allowance**2
     weights = np.linalg.solve(covariance, change)
     weights /= max(float(weights @ change), 1e-24) ** 0.5
-    return Step(running, change, volts, weights, float(covariance[0, 0] / 2) ** 0.5, float(grid.min()))
+    return CurrentStep(running, change, volts, weights, float(covariance[0, 0] / 2) ** 0.5, float(grid.min()))
 
 
-def faded_watts(points: Floats, drop: Step) -> float:
+def faded_watts(points: Floats, drop: CurrentStep) -> float:
     """What a fade had already shed when the drop that ends it began. Zero if it left no level."""
     active = points[:, 0]
     falling = active[:-2] - active[2:] > max(-0.01 * drop.change[0], 6 * sensor_variance(points) ** 0.5)

@@ -31,7 +31,7 @@ _SWITCHING = 1e4
 _OTHER_WEIGHT = 1e-7  # so that `other` takes everything when nothing is on
 
 
-class Switch(NamedTuple):
+class Transition(NamedTuple):
     """A load's latest change."""
 
     time: float = -inf
@@ -47,12 +47,14 @@ class Switch(NamedTuple):
 
 class Belief(NamedTuple):
     watts: tuple[float, ...]
-    switches: tuple[Switch, ...]
+    switches: tuple[Transition, ...]
     strangers: tuple[float, ...] = ()
     """The steps by which `other` has risen and not yet fallen."""
 
 
-def absorb(watts: Sequence[float], switches: Sequence[Switch], surprise: float, time: float) -> list[float]:
+def absorb(
+    watts: Sequence[float], switches: Sequence[Transition], surprise: float, time: float
+) -> list[float]:
     """The loads' watts once they have shared a drift in the mains."""
     ages = [time - switch.time for switch in switches]
     unrest = max(switch.unrest for switch in switches)

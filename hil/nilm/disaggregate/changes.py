@@ -25,7 +25,7 @@ _CREEP = 0.25  # a level that creeps away by this share is looked at again
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PowerChange:
     """`before` and `after` are mains levels, missing where another change or a gap is too near."""
 
     time: float
@@ -45,7 +45,7 @@ class Passage:
 
     first: int
     watts: list[float]
-    changes: list[Change]
+    changes: list[PowerChange]
 
 
 def _reading_of(time: float) -> int:
@@ -135,7 +135,7 @@ class ChangeFinder:
                 return k + stretch.first
         return stop
 
-    def _resume(self, stretch: Stretch) -> list[Change]:
+    def _resume(self, stretch: Stretch) -> list[PowerChange]:
         """What happened around a gap. At the very start the level is nobody's: it stands."""
         reading, time = stretch.first, stretch.first * READING_PERIOD
         changes = []
@@ -143,27 +143,27 @@ class ChangeFinder:
         before = self._last_level
         while self._events and _reading_of(self._events[0].time) < reading:
             event = self._events.pop(0)
-            changes.append(Change(event.time, None, (), 0.0, event))
+            changes.append(PowerChange(event.time, None, (), 0.0, event))
             before = None
         after, unrest = self._levels_after(stretch, reading, time - 2 * SMEAR)
         if self._next < 0 and not changes:
             before = after[0] if after else stretch.watts[0]
         if after or before is not None:
-            changes.append(Change(time, before, after, unrest, unseen=True))
+            changes.append(PowerChange(time, before, after, unrest, unseen=True))
         self._anchor = after[0] if after else stretch.watts[0]
         return changes + self._labelled(stretch, reading)
 
-    def _labelled(self, stretch: Stretch, reading: int) -> list[Change]:
+    def _labelled(self, stretch: Stretch, reading: int) -> list[PowerChange]:
         changes = []
         while self._events and _reading_of(self._events[0].time) <= reading:
             event = self._events.pop(0)
             before = self._level_before(stretch, reading)
             after, unrest = self._levels_after(stretch, reading, event.time)
-            changes.append(Change(event.time, before, after, unrest, event))
+            changes.append(PowerChange(event.time, before, after, unrest, event))
             self._note(changes[-1], rising=event.direction == "on")
         return changes
 
-    def _unlabelled(self, stretch: Stretch, reading: int) -> list[Change]:
+    def _unlabelled(self, stretch: Stretch, reading: int) -> list[PowerChange]:
         time = reading * READING_PERIOD
         before = self._level_before(stretch, reading)
         after, unrest = self._levels_after(stretch, reading, time + SMEAR)
@@ -175,7 +175,7 @@ class ChangeFinder:
             if done < 0.2:
                 return []
             unrest = max(unrest, self._reported_unrest)
-            change = Change(time + max(1 - done, 0) * READING_PERIOD, before, after, unrest)
+            change = PowerChange(time + max(1 - done, 0) * READING_PERIOD, before, after, unrest)
             self._note(change, rising=step > 0)
             return [change]
         if abs(before - self._anchor) > _CREEP * abs(self._anchor) + _LEAST_STEP_WATTS:
@@ -183,9 +183,9 @@ class ChangeFinder:
         elif unrest <= _MORE_RESTLESS * self._reported_unrest:
             return []
         self._reported_unrest = max(self._reported_unrest, unrest)
-        return [Change(time, before, (before,), unrest)]
+        return [PowerChange(time, before, (before,), unrest)]
 
-    def _note(self, change: Change, rising: bool) -> None:
+    def _note(self, change: PowerChange, rising: bool) -> None:
         self._steady_from = _reading_after(change.time + (_INRUSH if rising else 0))
         if change.event:
             self._reported_unrest = change.unrest

@@ -5,9 +5,9 @@ from math import hypot, inf, log
 from operator import itemgetter
 from typing import NamedTuple
 
-from hil.nilm.disaggregate.belief import DROWNED, FURTHEST_SWING, RUN_UP, WANDER, Belief, Switch, absorb
-from hil.nilm.disaggregate.changes import Change
-from hil.nilm.disaggregate.labels import IN_A_GAP, NO_LABEL, OTHER_STAGE, UNNAMED, Label, read_label
+from hil.nilm.disaggregate.belief import DROWNED, FURTHEST_SWING, RUN_UP, WANDER, Belief, Transition, absorb
+from hil.nilm.disaggregate.changes import PowerChange
+from hil.nilm.disaggregate.labels import IN_A_GAP, NO_LABEL, OTHER_STAGE, UNNAMED, LabelCosts, read_label
 from hil.nilm.disaggregate.tracker import Proposal, SuperState
 
 MARGIN = 4.0
@@ -39,8 +39,8 @@ _Move = tuple[int, int, float]  # a load, the stage that it enters, and its watt
 
 
 class Clue(NamedTuple):
-    change: Change
-    label: Label
+    change: PowerChange
+    label: LabelCosts
 
 
 def _huber(deviations: float) -> float:
@@ -71,9 +71,9 @@ class EdgeEvidence:
 
     def at_rest(self) -> tuple[SuperState, Belief]:
         count = len(self.appliances)
-        return (0,) * count, Belief((0.0,) * (count + 1), (Switch(),) * (count + 1))
+        return (0,) * count, Belief((0.0,) * (count + 1), (Transition(),) * (count + 1))
 
-    def clue(self, change: Change) -> Clue:
+    def clue(self, change: PowerChange) -> Clue:
         if change.event:
             return Clue(change, read_label(change.event, self._columns, self._taught))
         return Clue(change, IN_A_GAP if change.unseen else NO_LABEL)
@@ -104,34 +104,34 @@ class EdgeEvidence:
         ]
 
     def _apply(
-        self, state: SuperState, belief: Belief, moves: tuple[_Move, ...], rest: float, change: Change
+        self, state: SuperState, belief: Belief, moves: tuple[_Move, ...], rest: float, change: PowerChange
     ) -> tuple[SuperState, Belief]:
         stages, watts, switches = list(state), list(belief.watts), list(belief.switches)
         strangers, time = belief.strangers, change.time
         if rest:
             for load, _, _ in moves:
-                watts[load], switches[load] = 0.0, Switch()
+                watts[load], switches[load] = 0.0, Transition()
             watts = absorb(watts, switches, rest, time)
         for load, stage, level in moves:
             before = belief.watts[load]
             if load == _OTHER:
                 strangers = _note_stranger(strangers, level - before)
-                switches[load] = Switch(time, 0, before, inf, _own_unrest(belief, load, level, change))
+                switches[load] = Transition(time, 0, before, inf, _own_unrest(belief, load, level, change))
             else:
                 taught = self._taught[load][stage][-1] if stage else 0.0
                 ceiling = _CEILING * max(level, taught) if stage else 0.0
                 unrest = _own_unrest(belief, load, level, change)
-                switches[load] = Switch(time, state[load], before, ceiling, unrest, taught)
+                switches[load] = Transition(time, state[load], before, ceiling, unrest, taught)
                 stages[load] = stage
             watts[load] = level
         for load, stage in enumerate(stages):
             if stage and watts[load] < _FADED * self._taught[load][stage][0]:
                 watts[_OTHER] += watts[load]
-                switches[load], stages[load], watts[load] = Switch(time, stage, watts[load], 0.0), 0, 0.0
+                switches[load], stages[load], watts[load] = Transition(time, stage, watts[load], 0.0), 0, 0.0
         return tuple(stages), Belief(tuple(watts), tuple(switches), strangers)
 
 
-def _own_unrest(belief: Belief, load: int, level: float, change: Change) -> float:
+def _own_unrest(belief: Belief, load: int, level: float, change: PowerChange) -> float:
     """The unrest after a load has switched to `level` is its own, unless the rest already account for it."""
     others = [
         switch.unrest + WANDER * watts for switch, watts in zip(belief.switches, belief.watts, strict=True)
@@ -142,7 +142,7 @@ def _own_unrest(belief: Belief, load: int, level: float, change: Change) -> floa
     return min(change.unrest, _SWING * max(level, 0.0))
 
 
-def _learn_unrest(belief: Belief, change: Change) -> Belief:
+def _learn_unrest(belief: Belief, change: PowerChange) -> Belief:
     """A restless load may have started calmly. Suspect one that is known to be, or else the newest."""
     switches = list(belief.switches)
     running = [load for load, watts in enumerate(belief.watts) if watts > change.unrest]
@@ -171,7 +171,7 @@ class _Search:
     """
 
     def __init__(
-        self, taught: list[dict[int, list[float]]], state: SuperState, belief: Belief, change: Change
+        self, taught: list[dict[int, list[float]]], state: SuperState, belief: Belief, change: PowerChange
     ) -> None:
         self._taught = taught
         self._state = state
@@ -182,7 +182,7 @@ class _Search:
         self._found: list[tuple[float, tuple[_Move, ...], float]] = []
         self._limit = inf
 
-    def run(self, label: Label) -> list[tuple[float, tuple[_Move, ...], float]]:
+    def run(self, label: LabelCosts) -> list[tuple[float, tuple[_Move, ...], float]]:
         """Each explanation's cost, its moves, and the watts that it leaves to the running loads."""
         change = self._change
         level = sum(self._belief.watts)
@@ -200,7 +200,7 @@ class _Search:
             self._found.append((cost, moves, rest))
             self._limit = min(self._limit, cost + MARGIN)
 
-    def _account(self, cost: float, stops: tuple[_Move, ...], steps: list[float], label: Label) -> None:
+    def _account(self, cost: float, stops: tuple[_Move, ...], steps: list[float], label: LabelCosts) -> None:
         watts = list(self._belief.watts)
         unrest = [
             own + (_TAIL * load if self._change.time - switch.time < _TAIL_SECONDS else 0.0)
@@ -240,7 +240,12 @@ class _Search:
         )
 
     def _named(
-        self, load: int, entries: dict[int, tuple[float, int]], steps: list[float], noise: float, label: Label
+        self,
+        load: int,
+        entries: dict[int, tuple[float, int]],
+        steps: list[float],
+        noise: float,
+        label: LabelCosts,
     ) -> None:
         watts, stages = self._belief.watts, self._taught[load]
         fallback = (min(entries.values())[0] + OTHER_STAGE, 0)
@@ -300,13 +305,13 @@ class _Search:
             self._stop(cost, stops, load, steps, label)
 
     def _stop(
-        self, cost: float, stops: tuple[_Move, ...], load: int, steps: list[float], label: Label
+        self, cost: float, stops: tuple[_Move, ...], load: int, steps: list[float], label: LabelCosts
     ) -> None:
         freed = self._belief.watts[load]
         self._account(cost, (*stops, (load, 0, 0.0)), [step + freed for step in steps], label)
 
     def _untaught(
-        self, cost: float, stops: tuple[_Move, ...], step: float, noise: float, label: Label
+        self, cost: float, stops: tuple[_Move, ...], step: float, noise: float, label: LabelCosts
     ) -> None:
         other = self._belief.watts[_OTHER]
         price = label.untaught

@@ -22,7 +22,7 @@ _REJECTED = 2.0  # a candidate that the identifier itself did not accept
 
 
 @dataclass(frozen=True, slots=True)
-class Label:
+class LabelCosts:
     nothing: float = 0.0
     untaught: float = UNTAUGHT
     unnamed_start: float = UNNAMED
@@ -31,11 +31,11 @@ class Label:
     """Per appliance and stage entered, the cost and the stage that it is said to have left."""
 
 
-NO_LABEL = Label()
-IN_A_GAP = Label(unnamed_start=2.5, unnamed_stop=1.0)
+NO_LABEL = LabelCosts()
+IN_A_GAP = LabelCosts(unnamed_start=2.5, unnamed_stop=1.0)
 
 
-def read_label(event: Event, columns: Mapping[str, int], stages: Sequence[Collection[int]]) -> Label:
+def read_label(event: Event, columns: Mapping[str, int], stages: Sequence[Collection[int]]) -> LabelCosts:
     """`stages` holds, per column, those that draw something. Any other counts as off."""
     known = event.appliance in columns
     candidates = [c for c in event.candidates if c.appliance in columns and c.probability > 0]
@@ -52,9 +52,11 @@ def read_label(event: Event, columns: Mapping[str, int], stages: Sequence[Collec
         if cost < UNNAMED and (before or after):
             named.setdefault(column, {}).setdefault(after, (cost, before))
     if known:
-        return Label(_FALSE_EDGE, UNTAUGHT + event.confidence, named=named)
+        return LabelCosts(_FALSE_EDGE, UNTAUGHT + event.confidence, named=named)
     # An off-edge shows too little for its rejection to count for much.
-    return Label(_FALSE_EDGE, 0.0, unnamed_stop=1.0 if event.direction == "off" else UNNAMED, named=named)
+    return LabelCosts(
+        _FALSE_EDGE, 0.0, unnamed_stop=1.0 if event.direction == "off" else UNNAMED, named=named
+    )
 
 
 def _implied(event: Event, appliance: str, stage_count: int) -> list[Candidate]:

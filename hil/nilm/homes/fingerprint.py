@@ -22,6 +22,8 @@ _Counts = Annotated[tuple[Annotated[int, Ge(0)], ...], Len(_SIZES, _SIZES)]
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """What a home's mains looks like, by which a model tells its own home from another."""
+
     days: float
     base_watts: float
     mean_watts: float

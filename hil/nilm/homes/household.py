@@ -11,6 +11,8 @@ DAY = 86_400.0
 
 @dataclass(frozen=True, eq=False)
 class Household:
+    """A home's mains readings with its submeters."""
+
     mains: Readings
     appliances: tuple[str, ...]
     watts: Floats

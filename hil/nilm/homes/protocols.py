@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from hil.messages import Estimate, Readings
+from hil.protocols import Method
 
 LONGEST_DELAY = 5
 """No reading is decided more than this many readings late."""
-
-
-class MeterDisaggregator(Protocol):
-    def disaggregate(self, readings: Readings | None) -> Estimate:
-        """The rows that have become final, perhaps none; None ends the stream. Each reading gets one row."""
+_BLOCK = 20_000
 
 
 class HomeModel(Protocol):
+    """What a method has learned of a home."""
+
     @property
     def period(self) -> float: ...
 
@@ -29,8 +28,8 @@ class HomeModel(Protocol):
     def stage_watts(self) -> tuple[tuple[float, ...], ...]:
         """Per appliance, each stage's typical watts, rising from stage 0, which is off or standby."""
 
-    def start(self) -> MeterDisaggregator:
-        """A fresh stream, for readings of the model's period."""
+    def start(self) -> Method:
+        """A fresh stream, for readings of the model's period. Each reading gets one row."""
 
     def document(self) -> dict[str, Any]:
         """Everything learned, as plain values for JSON."""
@@ -41,3 +40,9 @@ class Trained:
     model: HomeModel
     held_out: Estimate
     """The rows that `Household.split` holds out, as estimated by a model that did not learn from them."""
+
+
+def read_whole(method: Method, readings: Readings) -> Estimate:
+    """Return the estimate of every reading."""
+    blocks = [readings[start : start + _BLOCK] for start in range(0, len(readings), _BLOCK)]
+    return Estimate.joined([part for block in (*blocks, None) if (part := method.estimate(block))])

@@ -31,7 +31,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Cut:
+class EdgeWindow:
     """An edge's evidence, and the time of the last sample that it needed."""
 
     edge: Edge
@@ -59,7 +59,7 @@ class EvidenceCutter:
         self._previous_edge = -np.inf
         self._now = 0.0
 
-    def cut(self, frame: Frame) -> list[Cut]:
+    def cut(self, frame: Frame) -> list[EdgeWindow]:
         if len(frame.cycles):
             self._history.append(frame.cycles)
         self._waiting.extend(frame.edges)
@@ -77,7 +77,7 @@ class EvidenceCutter:
     def _due(self, edge: Edge) -> float:
         return max(edge.time + self._seconds, edge.detected_at)
 
-    def _cut(self, edge: Edge) -> Cut:
+    def _cut(self, edge: Edge) -> EdgeWindow:
         known_at = max(min(self._due(edge), self._now), edge.detected_at)
         first = max(
             edge.time - _BEFORE, self._previous_edge + _GUARD, known_at - self._seconds - _LATEST_DETECTION
@@ -92,4 +92,4 @@ class EvidenceCutter:
         stop = min(cycles.end.searchsorted(last, "right"), cycles.known_at.searchsorted(known_at, "right"))
         before = cycles[cycles.start.searchsorted(first) : split]
         after = cycles[split:stop]
-        return Cut(edge, Evidence(edge.time, self._rate, before, after), known_at)
+        return EdgeWindow(edge, Evidence(edge.time, self._rate, before, after), known_at)

@@ -10,11 +10,11 @@ from annotated_types import Gt, Le
 from hil.messages import Candidate, Edge, Event, Frame
 from hil.nilm.identify.beliefs import Beliefs
 from hil.nilm.identify.distance import Neighbours, as_if
-from hil.nilm.identify.evidence import Cut, EvidenceCutter
+from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import IDLE_WATTS, Library
-from hil.nilm.identify.roaming import roaming_around
 from hil.nilm.identify.signature import Signature, combine, measure
 from hil.nilm.identify.transitions import Transition, transitions
+from hil.nilm.identify.variable_load import roaming_around
 
 _PAIR = 2.5  # nats; two appliances seldom switch at once
 _PLAIN = 1.0  # no pair can rival a single appliance that costs less
@@ -55,7 +55,7 @@ class WeightedKnn:
     def identify(self, frame: Frame) -> list[Event]:
         return [event for cut in self._cutter.cut(frame) for event in self._label(cut)]
 
-    def _label(self, cut: Cut) -> list[Event]:
+    def _label(self, cut: EdgeWindow) -> list[Event]:
         edge = cut.edge
         event = cut.unnamed()
         signature = measure(cut.evidence, edge.direction, roaming_around(cut.evidence, edge.direction))
@@ -169,7 +169,7 @@ def _rival(ranked: list[_Explanation]) -> Transition | None:
     return None
 
 
-def _delta_watts(cut: Cut, signature: Signature) -> float:
+def _delta_watts(cut: EdgeWindow, signature: Signature) -> float:
     # The cycles before an off-edge show only the end of a fade, which the detector has followed from its top.
     faded = cut.edge.direction == "off" and -cut.edge.delta_watts > 1.2 * signature.watts + _FADE_WATTS
     return cut.edge.delta_watts if faded else cut.delta_watts(signature.watts)

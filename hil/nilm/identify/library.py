@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hil.messages import Direction
 from hil.nilm.identify.evidence import Evidence
+from hil.text import ShortRepr
 
 IDLE_WATTS = 1.0
 """A stage that draws less, as after the spark of a plug going in, is as good as off."""
@@ -22,8 +23,8 @@ class Example:
     evidence: Evidence
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Library:
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Library(ShortRepr):
     """The edges of each switching follow one another, in the order in which they happened."""
 
     examples: tuple[Example, ...] = ()

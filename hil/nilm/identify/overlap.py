@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hil.messages import Cycles, Floats, Phasors
-from hil.nilm.identify.evidence import Cut, Evidence
+from hil.nilm.identify.evidence import EdgeWindow, Evidence
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.signature import measure, power, settled_signature, standing_level, voltage_exponent
 from hil.nilm.identify.stages import SAME_STAGE, thin
@@ -15,7 +15,7 @@ _CYCLES = 6
 _DWARFED = 30  # a standing load this many times the step drifts by more than the appliance takes to settle
 
 
-def step(cut: Cut) -> Phasors | None:
+def step(cut: EdgeWindow) -> Phasors | None:
     """The lasting change of current at an edge, times the voltage. None if too few cycles show it."""
     evidence, direction = cut.evidence, cut.edge.direction
     standing, seen = standing_level(evidence), measure(evidence, direction)
@@ -35,7 +35,11 @@ def imbalance(steps: Sequence[Phasors]) -> float:
 
 
 def follow(
-    appliance: str, cuts: Sequence[Cut], steps: Sequence[Phasors], stages: Sequence[int | None], stops: bool
+    appliance: str,
+    cuts: Sequence[EdgeWindow],
+    steps: Sequence[Phasors],
+    stages: Sequence[int | None],
+    stops: bool,
 ) -> list[Example]:
     """Examples from the edges of one switching, with the `stages` that on-edges are known to enter.
 
@@ -61,7 +65,7 @@ def follow(
     return examples
 
 
-def rebased(cut: Cut, previous: Evidence) -> Cut:
+def rebased(cut: EdgeWindow, previous: Evidence) -> EdgeWindow:
     """The cut as if nothing had switched since the end of `previous`."""
     evidence = cut.evidence
     was, now = previous.after[-_CYCLES:], evidence.before[-_CYCLES:]

@@ -9,13 +9,13 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from hil.messages import Candidate, Event, Floats, Frame
-from hil.nilm.identify.evidence import Cut, EvidenceCutter
+from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.features import Features, extract, with_noise
 from hil.nilm.identify.library import Library
 
-Change = tuple[str, int, int]
+_Change = tuple[str, int, int]
 """A class: an appliance, with its stage before and after."""
-Sample = tuple[Change, list[Features]]
+Sample = tuple[_Change, list[Features]]
 """An example's class, with its features and those of its noisy copies."""
 
 
@@ -55,7 +55,7 @@ class PrintedKnn:
     def identify(self, frame: Frame) -> list[Event]:
         return [self._label(cut) for cut in self._cutter.cut(frame)]
 
-    def _label(self, cut: Cut) -> Event:
+    def _label(self, cut: EdgeWindow) -> Event:
         edge, is_on = cut.edge, cut.edge.direction == "on"
         event = cut.unnamed()
         features = extract(cut.evidence, edge.direction)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hil.messages import Cycles, Direction, Floats, Phasors
 from hil.nilm.identify.evidence import DEADLINE, Evidence
-from hil.nilm.identify.roaming import Roaming
+from hil.nilm.identify.variable_load import VariableLoad
 from hil.nilm.power.cycles import HARMONICS
 
 SPANS = np.array([0.03, 0.07, 0.12, 0.18, 0.25, 0.32, 0.39, DEADLINE])
@@ -53,7 +53,7 @@ class Signature:
     inrush: float
     """Power above the steady level, summed over the first cycles."""
     inrush_variance: float
-    roaming: Roaming | None = None
+    roaming: VariableLoad | None = None
     """A restless load's swing, which is still in `course` but is not counted in its variances."""
 
     @property
@@ -66,7 +66,9 @@ class Signature:
         return self.variance + (self.roaming.variance * power(self.roaming.direction) if self.roaming else 0)
 
 
-def measure(evidence: Evidence, direction: Direction, roaming: Roaming | None = None) -> Signature | None:
+def measure(
+    evidence: Evidence, direction: Direction, roaming: VariableLoad | None = None
+) -> Signature | None:
     """None if another edge, a gap or an end of the stream left too few cycles to tell."""
     after = _before_next_edge(evidence)
     age = (after.start + after.end) / 2 - evidence.time
@@ -149,7 +151,7 @@ def combine(first: Signature, second: Signature) -> Signature:
     )
 
 
-def standing_level(evidence: Evidence, roaming: Roaming | None = None) -> Level | None:
+def standing_level(evidence: Evidence, roaming: VariableLoad | None = None) -> Level | None:
     """The load just before the edge. A recording that starts at the edge has none, so it is zero."""
     if len(evidence.before) >= 2:
         return _level_at_end(evidence.before, roaming)
@@ -159,7 +161,7 @@ def standing_level(evidence: Evidence, roaming: Roaming | None = None) -> Level 
     return Level(evidence.after.voltage[-1, 1:], nothing.astype(complex), nothing)
 
 
-def _level_at_end(cycles: Cycles, roaming: Roaming | None = None) -> Level:
+def _level_at_end(cycles: Cycles, roaming: VariableLoad | None = None) -> Level:
     """The mean of all cycles where only noise moves them, and of the last few where the load drifts."""
     current, voltage = cycles.current[:, 1:], cycles.voltage[:, 1:]
     if roaming:

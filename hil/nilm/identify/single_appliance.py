@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from hil.messages import Phasors
-from hil.nilm.identify.evidence import Cut
+from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import IDLE_WATTS, Example
 from hil.nilm.identify.overlap import step
 
@@ -31,7 +31,7 @@ def outlasted(times: Sequence[float], rising: Sequence[bool], changes: Sequence[
     return None
 
 
-def several_appliances(examples: Sequence[Example], cuts: Sequence[Cut]) -> str | None:
+def several_appliances(examples: Sequence[Example], cuts: Sequence[EdgeWindow]) -> str | None:
     """Return why the examples that were numbered from these cuts are not one appliance's, or None."""
     steps = {cut.evidence.time: step(cut) for cut in cuts}
     switchings: list[list[tuple[Example, Phasors]]] = []

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.nilm.identify.evidence import DEADLINE, Cut, Evidence
+from hil.nilm.identify.evidence import DEADLINE, EdgeWindow, Evidence
 from hil.nilm.identify.library import IDLE_WATTS, Example
 from hil.nilm.identify.signature import standing_level
 
@@ -17,7 +17,7 @@ SAME_STAGE = 0.15  # levels within this fraction of each other are one stage
 _OFF = 0.1  # of the highest level since the start; standby and drift stay below it
 
 
-def number_stages(appliance: str, cuts: Iterable[Cut]) -> list[Example]:
+def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
     """Examples from one appliance's edges, cut `SETTLING` seconds long, from its first start on."""
     examples = []
     levels: list[float] = []

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hil.messages import Block, Cycles, Floats, Gap, Integers, Phasors
+from hil.messages import Block, Cycles, Floats, Integers, Phasors, Samples
 
 HARMONICS = 15
 LOWEST_HERTZ, HIGHEST_HERTZ = 40.0, 70.0
@@ -40,7 +40,7 @@ class CycleMeter:
         self._reach = max(2, round(rate * _CROSSING_SECONDS))
         self._restart(0)
 
-    def measure(self, samples: Block | Gap | None) -> Cycles:
+    def measure(self, samples: Samples | None) -> Cycles:
         """The cycles that these samples complete. No cycle spans a gap."""
         if not isinstance(samples, Block):
             self._restart(0)

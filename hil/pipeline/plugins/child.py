@@ -1,4 +1,4 @@
-"""The child process: a `Desk` that takes pickled calls on standard input and answers on standard output."""
+"""The child process: a `PluginRunner` that answers pickled calls on its standard streams."""
 
 import faulthandler
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -16,8 +17,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from hil.pipeline.plugins.desk import Desk
-from hil.pipeline.plugins.source import PluginError
+from hil.errors import PluginError
+from hil.pipeline.plugins.runner import PluginRunner
 
 _HEARTBEAT = 0.05
 _GRACE = 5.0
@@ -71,7 +72,7 @@ def serve() -> None:
             wind_up()
             send(answers, ("alive", None))
 
-    desk = Desk(alive)
+    runner = PluginRunner(alive)
     while True:
         faulthandler.cancel_dump_traceback_later()
         method, arguments, deadline = inbox.get()
@@ -80,6 +81,9 @@ def serve() -> None:
             random.seed(0)
             np.random.seed(0)  # noqa: NPY002
         try:
-            send(answers, ("done", getattr(desk, method)(*arguments)))
+            send(answers, ("done", getattr(runner, method)(*arguments)))
         except PluginError as error:
-            send(answers, ("failed", str(error)))
+            send(
+                answers,
+                ("failed", (str(error), "".join(traceback.format_exception(error.__cause__ or error)))),
+            )

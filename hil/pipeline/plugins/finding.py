@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from hil.errors import InputError
+from hil.errors import InputError, PluginError
 from hil.pipeline import registry
-from hil.pipeline.plugins.source import Given, Installed, Plugin, PluginError, Program, Script, Source
-from hil.pipeline.protocols import METHOD_OF, Role
+from hil.pipeline.plugins.source import EntryPoint, GivenClass, Plugin, PluginSource, Program, PythonFile
+from hil.protocols import METHOD_OF, Role
 
 _offered: ContextVar[tuple[Plugin, ...]] = ContextVar("plug-ins", default=())
 
@@ -41,7 +41,7 @@ def installed(*roles: Role) -> dict[str, Plugin]:
     from importlib.metadata import entry_points
 
     return {
-        point.name: Plugin(role, point.name, Installed(point.name, point.module, point.attr))
+        point.name: Plugin(role, point.name, EntryPoint(point.name, point.module, point.attr))
         for role in roles
         for point in (entry_points(group=f"hil.{role}s"))
         if point.name not in registry.names(role)
@@ -59,7 +59,8 @@ def _plugins_in(given: str | Path | type) -> list[Plugin]:
         raise InputError(f"{label}: cannot be loaded: {error}") from error
     if not plugins:
         raise InputError(
-            f"{label}: a plug-in is a class with a method detect, identify, disaggregate or estimate"
+            f"{label}: a plug-in is a class with a method detect, identify, disaggregate or estimate, "
+            "or filter_block, or a subclass of hil.Sink"
         )
     for plugin in plugins:
         if not re.fullmatch(r"\w[\w .+-]*", plugin.name):
@@ -67,9 +68,9 @@ def _plugins_in(given: str | Path | type) -> list[Plugin]:
     return plugins
 
 
-def _source(given: object) -> Source:
+def _source(given: object) -> PluginSource:
     if isinstance(given, type):
-        return Given(given)
+        return GivenClass(given)
     if not isinstance(given, str | Path):
         raise InputError(f"a plug-in is a file or a class, not an instance of {type(given).__name__}")
     path = Path(given).absolute()
@@ -78,7 +79,7 @@ def _source(given: object) -> Source:
     except OSError as error:
         raise InputError(f"{given}: cannot be read: {error.strerror}") from error
     if path.suffix.lower() == ".py":
-        return Script(path.resolve(), content)
+        return PythonFile(path.resolve(), content)
     if not os.access(path, os.X_OK):
         raise InputError(f"{given}: is neither a .py file nor a program; compile it, or make it executable")
     return Program(path, hashlib.sha256(content).hexdigest())

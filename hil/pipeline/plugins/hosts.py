@@ -9,9 +9,10 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from hil.errors import PluginError
 from hil.pipeline.plugins.child import end_with_descendants, listen, send
-from hil.pipeline.plugins.desk import Desk
-from hil.pipeline.plugins.source import Given, PluginError, Program, Source
+from hil.pipeline.plugins.runner import PluginRunner
+from hil.pipeline.plugins.source import GivenClass, PluginSource, Program
 
 DEADLINE = 10.0
 """Seconds that a plug-in has for one slice."""
@@ -24,12 +25,16 @@ MOST_IDLE = 4
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from hil.pipeline.plugins.child import serve; serve()"
 
 
-class Here:
+class ChildTraceback(Exception):
+    """The text of a traceback from a plug-in's process, as the cause of its error here."""
+
+
+class InProcessHost:
     def __init__(self) -> None:
-        self._desk = Desk()
+        self._runner = PluginRunner()
 
     def call(self, method: str, *arguments: object) -> Any:
-        return getattr(self._desk, method)(*arguments)
+        return getattr(self._runner, method)(*arguments)
 
     def release(self) -> None:
         pass
@@ -38,8 +43,8 @@ class Here:
         pass
 
 
-class Child:
-    def __init__(self, source: Source) -> None:
+class ChildHost:
+    def __init__(self, source: PluginSource) -> None:
         self.source = source
         self._owner = os.getpid()
         self._ending = threading.Lock()
@@ -98,7 +103,7 @@ class Child:
             if kind == "done":
                 return value
             if kind == "failed":
-                raise PluginError(value)
+                raise PluginError(value[0]) from ChildTraceback(f"in the plug-in's process:\n{value[1]}")
             if kind == "ended":
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(1)
@@ -106,23 +111,23 @@ class Child:
 
 
 _lock = threading.Lock()
-_children: set[Child] = set()
-_idle: list[Child] = []
+_children: set[ChildHost] = set()
+_idle: list[ChildHost] = []
 
 
-def host_for(source: Source) -> Here | Child:
+def host_for(source: PluginSource) -> InProcessHost | ChildHost:
     """The caller's alone, until it calls `release` or `end`."""
-    if isinstance(source, Given):
-        return Here()
+    if isinstance(source, GivenClass):
+        return InProcessHost()
     with _lock:
         for child in _idle:
             if child.source == source and child.usable:
                 _idle.remove(child)
                 return child
-    return Child(source)
+    return ChildHost(source)
 
 
-def ask(source: Source, method: str, *arguments: object) -> Any:
+def ask(source: PluginSource, method: str, *arguments: object) -> Any:
     host = host_for(source)
     answer = host.call(method, *arguments)
     host.release()

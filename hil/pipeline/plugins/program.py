@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hil.messages import Edge, Frame, Gap
-from hil.pipeline.plugins.answers import MOST_DECISIONS
-from hil.pipeline.plugins.source import PluginError
+from hil.errors import PluginError
+from hil.messages import Block, Edge, Frame, Gap
+from hil.pipeline.plugins.validation import MOST_DECISIONS
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
 _LEAVING = 1.0
@@ -41,7 +41,7 @@ class _Lockstep:
         samples = frame.samples
         if isinstance(samples, Gap):
             samples = replace(samples, cause="")  # on a pipe, nothing would tell its length
-        if samples is not None:
+        if isinstance(samples, Block | Gap):
             return [edge for packet in self._encoder.encode(samples) for edge in self._ask(packet)]
         edges = self._ask(self._encoder.end())
         with suppress(OSError):

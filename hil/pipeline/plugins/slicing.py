@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.messages import Block, Cycles, Edge, Event, Frame, Readings
 from hil.nilm.power.cycles import NO_CYCLES
-from hil.pipeline.links import DECISION_PERIOD, end_of_slice
+from hil.pipeline.steps import DECISION_PERIOD, end_of_slice
 
 
 class ReadingSlicer:
@@ -15,13 +15,13 @@ class ReadingSlicer:
 
     given = now = 0.0
 
-    def cut(self, readings: Readings | None) -> Iterator[Readings | None]:
-        if readings is None:
-            yield None
+    def cut(self, frame: Frame) -> Iterator[Frame]:
+        if not isinstance(readings := frame.samples, Readings):
+            yield frame
             return
         for row, time in enumerate(readings.time.tolist()):
             self.given = self.now = time
-            yield readings[np.array([row])]  # unlike a slice, this copies
+            yield Frame(readings[np.array([row])], NO_CYCLES)  # unlike a slice, this copies
 
 
 class Slicer:
@@ -33,8 +33,7 @@ class Slicer:
         self.now = 0.0
         """The date of a decision made on the last slice."""
         self._rate = rate
-        self._number = 0
-        self._held = Block(0, 0, np.empty(0), np.empty(0))
+        self._held = Block(0, np.empty(0), np.empty(0))
         self._cycles = NO_CYCLES
         self._edges: list[Edge] = []
         self._events: list[Event] = []
@@ -48,13 +47,13 @@ class Slicer:
             if len(self._held.voltage):
                 yield self._slice(self._held.stop)
             start = block.start if isinstance(block, Block) else self._held.stop
-            self._held = Block(0, start, np.empty(0), np.empty(0))
+            self._held = Block(start, np.empty(0), np.empty(0))
         if not isinstance(block, Block):
             yield Frame(block, self._take_cycles(0), *self._take_decisions(math.inf))
             return
         held = self._held
         self._held = Block(
-            0, held.start, np.append(held.voltage, block.voltage), np.append(held.current, block.current)
+            held.start, np.append(held.voltage, block.voltage), np.append(held.current, block.current)
         )
         if len(frame.cycles):
             self._cycles = Cycles.joined([self._cycles, frame.cycles])
@@ -67,9 +66,8 @@ class Slicer:
 
     def _slice(self, stop: int) -> Frame:
         held, count = self._held, stop - self._held.start
-        block = Block(self._number, held.start, held.voltage[:count].copy(), held.current[:count].copy())
-        self._held = Block(0, stop, held.voltage[count:], held.current[count:])
-        self._number += 1
+        block = Block(held.start, held.voltage[:count].copy(), held.current[:count].copy())
+        self._held = Block(stop, held.voltage[count:], held.current[count:])
         self.given, self.now = stop / self._rate, end_of_slice((stop - 1) / self._rate)
         known = int(self._cycles.known_at.searchsorted((stop - 0.5) / self._rate))
         return Frame(block, self._take_cycles(known), *self._take_decisions(self.now))

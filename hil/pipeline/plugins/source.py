@@ -14,18 +14,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hil.errors import HilError
-from hil.pipeline.protocols import METHOD_OF, Role
+from hil.errors import PluginError
+from hil.pipeline.plugins.program import detector_running
+from hil.protocols import METHOD_OF, Role, Sink
 
 _OURS = str(Path(__file__).parents[2])
 
 
-class PluginError(HilError):
-    """What a plug-in did wrong, worded to follow its name."""
-
-
 @dataclass(frozen=True)
-class Script:
+class PythonFile:
     """A Python file, as it read when it was loaded."""
 
     path: Path
@@ -51,7 +48,7 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Installed:
+class EntryPoint:
     """An entry point."""
 
     name: str
@@ -74,13 +71,11 @@ class Program:
         return self.path.name
 
     def classes(self) -> dict[str, Any]:
-        from hil.pipeline.plugins.program import detector_running
-
         return {self.path.stem: detector_running(self.path, self.digest)}
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenClass:
     """A class from the caller's own Python. It alone runs in the caller's process."""
 
     algorithm: type
@@ -92,25 +87,30 @@ class Given:
         return _named([self.algorithm])
 
 
-Source = Script | Installed | Program | Given
+PluginSource = PythonFile | EntryPoint | Program | GivenClass
 
 
 @dataclass(frozen=True)
 class Plugin:
     role: Role
     name: str
-    source: Source
+    source: PluginSource
+    files: tuple[str, ...] = ()
+    """What its file lists in `HIL_FILES`: the patterns of the data files beside it that it reads."""
 
     def __str__(self) -> str:
         return f"{self.role} {self.name}"
 
 
 def roles_of(algorithm: object) -> list[Role]:
+    """Return the roles that a class can take. A sink takes no other, since it sees the truth."""
+    if isinstance(algorithm, type) and issubclass(algorithm, Sink):
+        return ["sink"]
     return [role for role, method in METHOD_OF.items() if callable(getattr(algorithm, method, None))]
 
 
 @contextmanager
-def its_own_code() -> Iterator[None]:
+def plugin_errors() -> Iterator[None]:
     """Word what a plug-in raises, with the last place in its own code."""
     try:
         yield

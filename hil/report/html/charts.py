@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from markupsafe import Markup
 
-from hil.bench.scoring.matching import Matching
-from hil.bench.scoring.metrics import Check
-from hil.bench.scoring.trace import Loop
 from hil.messages import Phasors
-from hil.report.html.colours import FAULT, GREY, INK, Colours, faint
-from hil.report.html.page import NOTHING, Html, Json, figure, label, section
+from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
 from hil.report.terminal.layout import appliance, watts
+from hil.scoring.matching import Matching
+from hil.scoring.metrics import Check
+from hil.scoring.result import Loop
 
 _MOST_PANELS = 24
 _CURVE_POINTS = 400
@@ -20,15 +20,15 @@ _TURN = np.linspace(0, 2 * np.pi, 129)
 _LEGEND = {"showlegend": True, "margin": {"t": 30}}
 
 
-def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Html:
+def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Markup:
     timed = [pair for pair in matching.matches if pair.timed]
     if not timed:
-        return NOTHING
+        return Markup()
     delays = {"detect": [pair.since_edge(pair.event.detected_at) for pair in timed]}
     if named:
         delays["label"] = [pair.since_edge(pair.event.labelled_at) for pair in timed]
     ranks = np.unique(np.linspace(0, len(timed) - 1, _CURVE_POINTS).round().astype(int))
-    data: list[Json] = [
+    data: list[PlotSpec] = [
         {
             "name": name,
             "x": (1000 * np.sort(seconds)[[0, *ranks]]).round(1).tolist(),
@@ -64,14 +64,14 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Html:
         "yaxis": {"tickformat": ".0%", "range": [0, 1.04]},
     }
     caption = "The share of edges decided within each time, on the sample clock."
-    return section("Latency", caption, figure("latency", data, layout))
+    return html.section("Latency", caption, figure("latency", data, layout))
 
 
-def confusion(matching: Matching, colours: Colours) -> Html:
+def confusion(matching: Matching, colours: Colours) -> Markup:
     """Missed edges and false alarms have a column and a row, so that every edge is counted."""
     pairs = [pair for pair in matching.matches if pair.edge.appliance]
     if not pairs:
-        return NOTHING
+        return Markup()
     near, unknown, missed, false = matching.near_misses, ("unknown",), ("missed",), ("false alarm",)
     counts: Counter[tuple[object, object]] = Counter(
         (pair.edge.appliance, pair.event.appliance or unknown) for pair in pairs
@@ -93,7 +93,7 @@ def confusion(matching: Matching, colours: Colours) -> Html:
         **{"zmin": -1, "zmax": 1, "xgap": 2, "ygap": 2, "showscale": False, "hoverinfo": "skip"},
     }
 
-    def axis(keys: Sequence[object], title: str) -> Json:
+    def axis(keys: Sequence[object], title: str) -> PlotSpec:
         texts = [f"<i>{key[0]}</i>" if isinstance(key, tuple) else label(key, 16) for key in keys]
         return categories(texts) | {"title": {"text": title}, "showline": False, "ticks": ""}
 
@@ -102,10 +102,12 @@ def confusion(matching: Matching, colours: Colours) -> Html:
         "xaxis": axis(columns, "Named by the monitor"),
         "yaxis": axis(rows, "True") | {"autorange": "reversed"},
     }
-    return section("Confusion", "Edges by appliance. Mistakes are red.", figure("confusion", [cells], layout))
+    return html.section(
+        "Confusion", "Edges by appliance. Mistakes are red.", figure("confusion", [cells], layout)
+    )
 
 
-def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Html]:
+def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
     staged = {loop.event.appliance for loop in loops if (loop.event.stage or 0) > 1}
     panels: dict[str, list[Loop]] = defaultdict(list)
     for loop in sorted(loops, key=lambda each: (each.event.appliance or "\uffff", each.event.stage or 0)):
@@ -119,12 +121,12 @@ def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Html]:
 
 def energy(
     true: Mapping[str, float], estimated: Mapping[str, float], colours: Colours, truth: str = "true"
-) -> Html:
+) -> Markup:
     """Of watt-hours by name."""
     names = sorted(estimated, key=lambda name: -max(estimated[name], true.get(name, 0)))
     most = max([*true.values(), *estimated.values()], default=0)
     if not most > 0:
-        return NOTHING
+        return Markup()
     unit, size = ("kWh", 1000) if most >= 2000 else ("Wh", 1)
     data = [
         {
@@ -161,12 +163,12 @@ def amount(value: float) -> str:
     )
 
 
-def categories(texts: Sequence[str]) -> Json:
+def categories(texts: Sequence[str]) -> PlotSpec:
     """By position, since Plotly would take some names for numbers or dates, and merge shortened ones."""
     return {"tickvals": list(range(len(texts))), "ticktext": texts, "showgrid": False}
 
 
-def _panel(title: str, loops: Sequence[Loop], colour: str) -> Html:
+def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
     x = [value for loop in loops for value in (*_wave(loop.voltage, 0), None)]
     y = [value for loop in loops for value in (*_wave(loop.current, 4), None)]
     volts, amperes = (_round_tick(max(map(abs, filter(None, values)), default=1)) for values in (x, y))

@@ -1,21 +1,23 @@
-"""The page of a run, and of a recording."""
+"""The pages of a run, a recording and a meter table."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from hil.bench.result import Detection, Result, Score
-from hil.bench.scoring.metrics import Check
-from hil.bench.scoring.trace import Traces
+from markupsafe import Markup
+
 from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
 from hil.report.html import charts, timeline
-from hil.report.html.colours import Colours
-from hil.report.html.page import Html, beside, notes, plots, section, table, tiles, verdict, write_page
+from hil.report.html.page import Colours, html, table, write_page
 from hil.report.html.timeline import TimeAxis
-from hil.report.terminal.layout import counted, losses
+from hil.report.terminal.homes import energy_table, loads_notes, loads_table, scores_table
+from hil.report.terminal.layout import EDGE_HEADERS, counted, edge_rows, losses
 from hil.report.terminal.recordings import detection_facts, events_table, score_rows
 from hil.report.terminal.run import metric_rows, names_appliances, run_facts, verdict_reason
-from hil.report.terminal.scores import EDGE_HEADERS, edge_rows
+from hil.scoring.homes import Disaggregation, Survey
+from hil.scoring.metrics import Check
+from hil.scoring.result import Detection, Result, Score, Traces
 
 _MOST_ROWS = 500
 
@@ -28,16 +30,16 @@ def write_detection(path: Path, detection: Detection) -> None:
     write_page(path, detection.file.name, detection_facts(detection), _detection(detection))
 
 
-def _run(result: Result) -> Iterator[Html]:
+def _run(result: Result) -> Iterator[Markup]:
     traces, named = result.traces or Traces(), names_appliances(result)
     colours = _colours(traces, (*(() if result.period else result.truth), *result.events))
     axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
     gaps = _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
-    yield verdict(result.verdict, verdict_reason(result))
-    yield notes(result.error.splitlines() if result.error else ())
-    yield tiles([str(cell) for cell in row] for row in ([] if result.error else metric_rows(result)))
-    yield notes([*result.notes, *([losses(result.gaps, result.rate)] if gaps else [])])
+    yield html.verdict(result.verdict, verdict_reason(result))
+    yield html.notes(result.error.splitlines() if result.error else ())
+    yield html.tiles([str(cell) for cell in row] for row in ([] if result.error else metric_rows(result)))
+    yield html.notes([*result.notes, *([losses(result.gaps, result.rate)] if gaps else [])])
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
         return
@@ -47,15 +49,15 @@ def _run(result: Result) -> Iterator[Html]:
     yield _trajectories(traces, colours)
     true = {each.appliance: each.true_watt_hours for each in result.energy}
     estimated = {each.appliance: each.estimated_watt_hours for each in result.energy}
-    yield section("Energy", "", charts.energy(true, estimated, colours, truth))
+    yield html.section("Energy", "", charts.energy(true, estimated, colours, truth))
 
 
-def _detection(detection: Detection) -> Iterator[Html]:
+def _detection(detection: Detection) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = _colours(traces, (*(score.truth if score else ()), *events))
     axis, gaps = TimeAxis(0, detection.duration), _seconds(detection.gaps, detection.rate)
-    yield tiles([*row, "", ""] for row in (score_rows(score.metrics) if score else ()))
-    yield notes(
+    yield html.tiles([*row, "", ""] for row in (score_rows(score.metrics) if score else ()))
+    yield html.notes(
         [*(score.notes if score else ()), *([losses(detection.gaps, detection.rate)] if gaps else [])]
     )
     lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
@@ -64,26 +66,28 @@ def _detection(detection: Detection) -> Iterator[Html]:
     if score:
         yield from _scores(score, events, detection.named, colours, ())
     yield _trajectories(traces, colours)
-    yield section("Energy", "As estimated.", charts.energy({}, traces.watt_hours, colours))
+    yield html.section("Energy", "As estimated.", charts.energy({}, traces.watt_hours, colours))
     if not score:
         headers, rows = events_table(events[:_MOST_ROWS], detection.named)
         times = [event.time for event in events]
-        yield section("Events", _listed(len(events), "event"), table(headers, rows, times))
+        yield html.section("Events", _listed(len(events), "event"), table(headers, rows, times))
 
 
 def _scores(
     scored: Result | Score, events: Sequence[Event], named: bool, colours: Colours, checks: Sequence[Check]
-) -> Iterator[Html]:
+) -> Iterator[Markup]:
     faults = sorted((row for row in edge_rows(scored, events, named) if row.fault), key=lambda row: row.time)
     listed = table(EDGE_HEADERS, (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults])
-    yield section("Mistakes", _listed(len(faults), "mistake"), listed)
+    yield html.section("Mistakes", _listed(len(faults), "mistake"), listed)
     latencies = charts.latencies(scored.matching, named, checks)
-    yield beside(latencies, charts.confusion(scored.matching, colours)) if named else latencies
+    yield html.beside(latencies, charts.confusion(scored.matching, colours)) if named else latencies
 
 
-def _trajectories(traces: Traces, colours: Colours) -> Html:
+def _trajectories(traces: Traces, colours: Colours) -> Markup:
     caption = f"The current that the first on-edges added, up to harmonic {HARMONICS}, against the voltage."
-    return section("V-I trajectories", caption, plots("small", charts.trajectories(traces.loops, colours)))
+    return html.section(
+        "V-I trajectories", caption, html.plots("small", charts.trajectories(traces.loops, colours))
+    )
 
 
 def _listed(number: int, noun: str) -> str:
@@ -97,3 +101,44 @@ def _colours(traces: Traces, edges: Iterable[TrueEdge | Event]) -> Colours:
 
 def _seconds(gaps: Sequence[Gap], rate: float) -> list[tuple[float, float]]:
     return [(round(gap.start / rate, 4), round(gap.stop / rate, 4)) for gap in gaps]
+
+
+def write_home(path: Path, result: Disaggregation | Survey) -> None:
+    parts = _survey(result) if isinstance(result, Survey) else _disaggregation(result)
+    write_page(path, result.file.name, result.understood, parts)
+
+
+def _disaggregation(result: Disaggregation) -> Iterator[Markup]:
+    colours, comparison = Colours(sorted(result.estimate.appliances)), result.comparison
+    accuracy = comparison.scores.overall.energy_accuracy if comparison else None
+    figures = {"mains": f"{result.mains_kwh:,.1f} kWh", "method": result.method}
+    figures |= {} if accuracy is None else {"energy_accuracy": f"{accuracy:.3f}"}
+    yield html.tiles([*figure, "", ""] for figure in figures.items())
+    yield html.notes(result.notes)
+    yield from _over_time(result, colours)
+    metered = {name: 1000 * kwh for name, kwh in comparison.metered_kwh.items()} if comparison else {}
+    bars = charts.energy(metered, {name: 1000 * kwh for name, kwh in result.kwh.items()}, colours, "submeter")
+    yield html.section("Energy", "", html.beside(bars, table(*energy_table(result))))
+    if comparison:
+        yield html.section("Against submeters", "", table(*scores_table("Appliance", comparison)))
+
+
+def _survey(survey: Survey) -> Iterator[Markup]:
+    figures = {"mains": f"{survey.mains_kwh:,.1f} kWh", "base load": f"{survey.base_watts:,.0f} W"}
+    yield html.tiles([*figure, "", ""] for figure in figures.items())
+    yield html.notes([*survey.notes, *loads_notes(survey)])
+    loads = {f"load {number}": 1000 * load.kwh for number, load in enumerate(survey.loads or (), 1)}
+    colours = Colours(())
+    yield from _over_time(survey, colours)
+    bars = charts.energy({}, {"base load": 1000 * survey.base_kwh} | loads, colours)
+    yield html.section("Loads", "Found in the mains alone.", html.beside(bars, table(*loads_table(survey))))
+
+
+def _over_time(result: Disaggregation | Survey, colours: Colours) -> Iterator[Markup]:
+    traces = result.traces or Traces()
+    if mains := traces.power:
+        axis = TimeAxis.of_readings(mains.start, mains.stop)
+        if result.clock.dates:
+            axis = replace(axis, title="Time (UTC)" if result.clock.zone else "Time", unit=None)
+        yield timeline.power(mains, axis, colours, {}, ())
+        yield timeline.appliances(traces, axis, colours, "submeter")

@@ -5,22 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hil.bench.sweeps.result import Combination, Estimate, Sweep, value_text
+from markupsafe import Markup
+
+from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
 from hil.report.html.charts import categories
-from hil.report.html.colours import FAULT, INK, Colours
-from hil.report.html.page import (
-    Html,
-    Json,
-    figure,
-    key,
-    label,
-    notes,
-    plots,
-    section,
-    table,
-    verdict,
-    write_page,
-)
+from hil.report.html.page import FAULT, INK, Colours, PlotSpec, figure, html, label, table, write_page
 from hil.report.terminal.sweep import breakages, columns, remarks, sweep_facts, sweep_tally
 
 _PASSED = "runs passed"
@@ -31,9 +20,9 @@ def write_sweep(path: Path, sweep: Sweep) -> None:
     write_page(path, sweep.scenario, sweep_facts(sweep), _sweep(sweep))
 
 
-def _sweep(sweep: Sweep) -> Iterator[Html]:
-    yield verdict(sweep.verdict, sweep_tally(sweep))
-    yield notes([*breakages(sweep), *remarks(sweep)])
+def _sweep(sweep: Sweep) -> Iterator[Markup]:
+    yield html.verdict(sweep.verdict, sweep_tally(sweep))
+    yield html.notes([*breakages(sweep), *remarks(sweep)])
     if sweep.varied:
         yield _metrics(sweep)
     varied = {name: [value_text(each.values[name]) for each in sweep.combinations] for name in sweep.varied}
@@ -42,10 +31,10 @@ def _sweep(sweep: Sweep) -> Iterator[Html]:
         for header, cells in columns(sweep).items()
     }
     rows = zip(*varied.values(), *figures.values(), strict=True)
-    yield section("Combinations", "Each mean is above its interval.", table([*varied, *figures], rows))
+    yield html.section("Combinations", "Each mean is above its interval.", table([*varied, *figures], rows))
 
 
-def _metrics(sweep: Sweep) -> Html:
+def _metrics(sweep: Sweep) -> Markup:
     across = max(sweep.varied, key=lambda name: (_numeric(sweep.varied[name]), len(sweep.varied[name])))
     lines: dict[str, list[Combination]] = defaultdict(list)
     for each in sweep.combinations:
@@ -57,17 +46,17 @@ def _metrics(sweep: Sweep) -> Html:
         m for m in sweep.shown_metrics if any(each.estimates[m].measured for each in sweep.combinations)
     ]
     caption = "Means over seeds, with 95% confidence intervals where seeds differ. A dashed line is a limit."
-    return section(
+    return html.section(
         "Metrics",
         caption,
-        key({name: colours[name] for name in lines if name}),
-        plots("wide", [_plot(sweep, metric, across, lines, colours) for metric in (_PASSED, *metrics)]),
+        html.key({name: colours[name] for name in lines if name}),
+        html.plots("wide", [_plot(sweep, metric, across, lines, colours) for metric in (_PASSED, *metrics)]),
     )
 
 
 def _plot(
     sweep: Sweep, metric: str, across: str, lines: dict[str, list[Combination]], colours: Colours
-) -> Html:
+) -> Markup:
     """Values stand evenly spaced, in the order given. Only numbers are joined by a line."""
     values = sweep.varied[across]
     scale, unit = (1000, " (ms)") if "latency" in metric else (100, " (%)") if metric == _PASSED else (1, "")
@@ -97,7 +86,7 @@ def _plot(
     )
 
 
-def _possible(metric: str) -> Json:
+def _possible(metric: str) -> PlotSpec:
     """Plotly would centre a flat line, on an axis that reaches a share of 2 or a count of -1."""
     if metric == _PASSED:
         return {"range": [-5, 105]}
@@ -105,7 +94,7 @@ def _possible(metric: str) -> Json:
     return {"autorangeoptions": {"clipmax": 1.04} if share else {"include": 0, "clipmin": -0.04}}
 
 
-def _points(estimates: Sequence[Estimate], scale: float, colour: str) -> Json:
+def _points(estimates: Sequence[MeanEstimate], scale: float, colour: str) -> PlotSpec:
     def reach(start: float | None, end: float | None) -> float | None:
         return None if start is None or end is None else scale * (end - start)
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
 
-from hil.bench.scoring.matching import Matching
-from hil.bench.scoring.trace import Trace, Traces
-from hil.files.labels import edge_time
+from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.report.html.charts import amount
-from hil.report.html.colours import FAULT, INK, Colours, faint
-from hil.report.html.page import NOTHING, Html, Json, figure, key, label, notes, section
+from hil.report.html.page import FAULT, INK, Colours, PlotSpec, faint, figure, html, label
 from hil.report.terminal.layout import counted
+from hil.scoring.matching import Matching
+from hil.scoring.result import Trace, Traces
 
 MOST_MARKS = 8_000
 """In one row of edges."""
@@ -38,7 +38,7 @@ class TimeAxis:
         name, unit = ("days", 86_400) if stop - start > 3 * 86_400 else ("hours", 3600)
         return cls(start, stop, f"Time ({name})", unit)
 
-    def plot(self, name: str, data: list[Json], layout: Json, bottom: str) -> Html:
+    def plot(self, name: str, data: list[PlotSpec], layout: PlotSpec, bottom: str) -> Markup:
         xaxis = {"title": {"text": self.title}, "anchor": bottom, "type": "linear" if self.unit else "date"}
         layout = layout | {"xaxis": xaxis, "margin": _MARGIN}
         layout["height"] += _MARGIN["t"] + _MARGIN["b"]
@@ -60,14 +60,14 @@ def edge_lanes(matching: Matching, named: bool) -> Lanes:
 
 def power(
     trace: Trace | None, axis: TimeAxis, colours: Colours, lanes: Lanes, gaps: Sequence[tuple[float, float]]
-) -> Html:
+) -> Markup:
     if trace is None:
-        return NOTHING
+        return Markup()
     lanes = {name: edges for name, edges in lanes.items() if edges}
     height = _POWER + _LANE * len(lanes)
     data = [_band(trace, "y", INK, "mains")]
     data += [_marks(row, name, edges, colours) for row, (name, edges) in enumerate(lanes.items())]
-    layout: Json = {
+    layout: PlotSpec = {
         "height": height,
         "yaxis": {
             "title": {"text": "Power (W)"},
@@ -95,11 +95,11 @@ def power(
         if len(edges) > MOST_MARKS
     ]
     names = sorted({edge.appliance for edges in lanes.values() for edge in edges if edge.appliance})
-    legend = key({name: colours[name] for name in names})
-    return section("Power", caption, legend, axis.plot("power", data, layout, "y"), notes(cut))
+    legend = html.key({name: colours[name] for name in names})
+    return html.section("Power", caption, legend, axis.plot("power", data, layout, "y"), html.notes(cut))
 
 
-def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true") -> Html:
+def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true") -> Markup:
     """A strip for the truth above one for the estimate, since in a long run either would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
     peaks: dict[str, float] = defaultdict(float)
@@ -108,10 +108,10 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
     names = sorted(name for name, peak in peaks.items() if peak > 0)
     strips = {name: {side: own[name] for side, own in sides.items() if name in own} for name in names}
     if not (count := sum(map(len, strips.values()))):
-        return NOTHING
+        return Markup()
     height = left = _HEADING * len(names) + _STRIP * count
-    data: list[Json] = []
-    layout: Json = {"height": height, "annotations": []}
+    data: list[PlotSpec] = []
+    layout: PlotSpec = {"height": height, "annotations": []}
     for name, own in strips.items():
         left -= _HEADING
         heading = f"<b>{label(name, 40)}</b>  up to {amount(peaks[name])} W"
@@ -128,7 +128,7 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
                 **{"tickvals": [peaks[name] / 2], "ticktext": [side], "showgrid": False},
                 "tickfont": {"size": 11},
             }
-    return section("Appliances", "", axis.plot("appliances", data, layout, f"y{number}"))
+    return html.section("Appliances", "", axis.plot("appliances", data, layout, f"y{number}"))
 
 
 def _within(trace: Trace, bins: int) -> Trace:
@@ -137,7 +137,7 @@ def _within(trace: Trace, bins: int) -> Trace:
     return trace
 
 
-def _band(trace: Trace, yaxis: str, colour: str, name: str) -> Json:
+def _band(trace: Trace, yaxis: str, colour: str, name: str) -> PlotSpec:
     """page.js turns `bins` into an outline, at the detail that the zoom calls for."""
     low, high = (b64encode(side.astype("<f4").tobytes()).decode() for side in (trace.low, trace.high))
     return {
@@ -153,7 +153,7 @@ def _band(trace: Trace, yaxis: str, colour: str, name: str) -> Json:
     }
 
 
-def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colours) -> Json:
+def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colours) -> PlotSpec:
     """page.js turns `marks` into triangles, as many as can be told apart."""
 
     def when(edge: TrueEdge | Event) -> float:
@@ -179,7 +179,7 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
     return {"marks": marks, "name": lane, "yaxis": "y2", "mode": "markers", "hoverinfo": "text"}
 
 
-def _shading(gaps: Sequence[tuple[float, float]]) -> Json:
+def _shading(gaps: Sequence[tuple[float, float]]) -> PlotSpec:
     return {
         "name": "lost samples",
         "x": [x for start, stop in gaps for x in (start, start, stop, stop, None)],

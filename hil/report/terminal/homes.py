@@ -7,12 +7,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from hil.bench.recorded.homes import OTHER, Comparison, Disaggregation, Survey, TableResult, Training
-from hil.bench.scoring.usage import UsageScore
 from hil.nilm.homes.loads import COARSEST_PERIOD
 from hil.report.records import event_record
-from hil.report.terminal.layout import Cells, counted, plain, table
-from hil.report.terminal.scores import show_notes
+from hil.report.terminal.layout import Cells, counted, show_notes, table
+from hil.scoring.energy import UsageScore
+from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, TableResult, Training
+from hil.text import plain
 
 _SCORES = [">Energy accuracy", ">FS-fscore", ">F1", ">MAE"]
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
@@ -12,10 +12,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from hil.bench.monitoring.news import News, Notice, Outage, Share, Status, Tell
-from hil.messages import Event
+from hil.messages import Event, Notice, Outage
 from hil.report.records import event_record
-from hil.report.terminal.layout import appliance, counted, plain, table, watts
+from hil.report.terminal.layout import appliance, counted, table, watts
+from hil.sinks.totals import Consumption, Status, Update
+from hil.text import plain
 
 LINE_PERIOD = 10.0
 """Seconds between two plain lines of watts."""
@@ -23,27 +24,27 @@ RECENT = 8
 _BAR = 20
 
 
-def print_json(news: News) -> None:
-    fields = event_record(news) if isinstance(news, Event) else asdict(news)
-    kind = "gap" if isinstance(news, Outage) else type(news).__name__.lower()
+def print_json(update: Update) -> None:
+    fields = event_record(update) if isinstance(update, Event) else asdict(update)
+    kind = "gap" if isinstance(update, Outage) else type(update).__name__.lower()
     print(json.dumps({"kind": kind, **fields}), flush=True)
 
 
 @contextmanager
-def plain_lines(console: Console) -> Iterator[Tell]:
+def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
     """The totals follow at the end, however that comes."""
     last, due = None, -math.inf
 
-    def tell(news: News) -> None:
+    def tell(update: Update) -> None:
         nonlocal last, due
-        if not isinstance(news, Status):
-            print(_line(news), flush=True)
+        if not isinstance(update, Status):
+            print(_line(update), flush=True)
             return
-        last = news
-        if news.mains.watts is not None and news.time >= due:
-            due = news.time + LINE_PERIOD
-            shares = (f"{name} {_watts(share)}" for name, share in _shares(news) if share.stage != 0)
-            print(f"{_clock(news.time)}  {', '.join(shares)}", flush=True)
+        last = update
+        if update.mains.watts is not None and update.time >= due:
+            due = update.time + LINE_PERIOD
+            shares = (f"{name} {_watts(share)}" for name, share in _shares(update) if share.stage != 0)
+            print(f"{_clock(update.time)}  {', '.join(shares)}", flush=True)
 
     try:
         yield tell
@@ -53,20 +54,20 @@ def plain_lines(console: Console) -> Iterator[Tell]:
 
 
 @contextmanager
-def live_view(console: Console) -> Iterator[Tell]:
+def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
     """Notices scroll away above it, so none is lost."""
     status: Status | None = None
     recent: deque[Event | Outage] = deque(maxlen=RECENT)
     with Live(console=console, refresh_per_second=4) as live:
 
-        def tell(news: News) -> None:
+        def tell(update: Update) -> None:
             nonlocal status
-            if isinstance(news, Notice):
-                console.print(Text(plain(news.text), "yellow"))
-            elif isinstance(news, Status):
-                status = news
+            if isinstance(update, Notice):
+                console.print(Text(plain(update.text), "yellow"))
+            elif isinstance(update, Status):
+                status = update
             else:
-                recent.append(news)
+                recent.append(update)
             if status:
                 lines = (Text(_line(each), "yellow" * isinstance(each, Outage)) for each in recent)
                 live.update(Group(*_summary(status), *[""][: len(recent)], *lines))
@@ -96,18 +97,18 @@ def _summary(status: Status) -> tuple[Text, str, Table]:
     return heading, "", table(["Appliance", "State", ">Power", ">kWh", " " * _BAR], rows)
 
 
-def _shares(status: Status) -> Iterator[tuple[str, Share]]:
+def _shares(status: Status) -> Iterator[tuple[str, Consumption]]:
     yield from ((plain(name), share) for name, share in status.appliances.items())
     if status.appliances:
         yield "other", status.other
     yield "mains", status.mains
 
 
-def _state(share: Share) -> str:
+def _state(share: Consumption) -> str:
     return {None: "", 0: "off", 1: "on"}.get(share.stage, f"stage {share.stage}")
 
 
-def _watts(share: Share) -> str:
+def _watts(share: Consumption) -> str:
     return "?" if share.watts is None else watts(round(share.watts, 1) + 0.0).removeprefix("+")
 
 
@@ -116,10 +117,10 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-def _line(news: Event | Outage | Notice) -> str:
-    if isinstance(news, Notice):
-        return plain(news.text)
-    if isinstance(news, Outage):
-        return f"{_clock(news.start)}  gap  {news.stop - news.start:,.1f} s: {plain(news.cause)}"
-    name = appliance(news.appliance, news.stage, (news.stage or 0) > 1)
-    return f"{_clock(news.time)}  {news.direction:3}  {name}  {watts(news.delta_watts)}"
+def _line(update: Event | Outage | Notice) -> str:
+    if isinstance(update, Notice):
+        return plain(update.text)
+    if isinstance(update, Outage):
+        return f"{_clock(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
+    name = appliance(update.appliance, update.stage, (update.stage or 0) > 1)
+    return f"{_clock(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}"

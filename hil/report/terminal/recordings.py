@@ -1,32 +1,41 @@
-"""Recordings in the terminal: the events found in them, and what they taught."""
+"""Recordings in the terminal: their events, what they taught, and the model that was fitted to one."""
 
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
 from rich.console import Console
 from rich.text import Text
 
-from hil.bench.result import Detection, Lesson
-from hil.bench.scoring.metrics import Metrics
-from hil.files.labels import edge_time
-from hil.files.recordings.inspection import Summary
+from hil.fitting.goodness_of_fit import Figures
+from hil.fitting.model_file import FittedModel
+from hil.formats.labels import edge_time
+from hil.formats.waveforms.inspection import Summary
 from hil.messages import Event
-from hil.nilm.identify.library import Library
+from hil.nilm.identify.library import IDLE_WATTS, Library
+from hil.report.records import summary_record
 from hil.report.terminal.layout import (
+    MOST_ROWS,
     Cells,
     appliance,
     counted,
     losses,
+    metric_text,
     milliseconds,
-    plain,
+    show_edges,
+    show_notes,
     stream,
     table,
     watts,
 )
-from hil.report.terminal.scores import MOST_ROWS, metric_text, show_edges, show_notes
+from hil.scoring.metrics import Metrics
+from hil.scoring.result import Detection, TeachResult
+from hil.text import plain
 
 _METRICS = ["missed", "false_alarms", "event_f1", "label_accuracy", "detect_latency_p95", "label_latency_p95"]
+_HEADERS = (">Stage", "", ">Watts", ">PF", ">3rd", ">5th", ">7th", ">Overshoot", ">Waveform", ">Envelope")
 
 
 def detection_facts(detection: Detection) -> str:
@@ -98,7 +107,7 @@ def events_table(events: Sequence[Event], labelled: bool) -> Cells:
     return headers[:columns], [row[:columns] for row in rows]
 
 
-def show_lessons(console: Console, library: Path, lessons: Sequence[Lesson]) -> None:
+def show_lessons(console: Console, library: Path, lessons: Sequence[TeachResult]) -> None:
     rows = (row for lesson in lessons for row in _learned(lesson))
     console.print(table(["Appliance", "Recording", ">Starts", ">Edges", "Stages"], rows))
     console.print()
@@ -114,7 +123,7 @@ def show_lessons(console: Console, library: Path, lessons: Sequence[Lesson]) -> 
     console.print(f"\nAdded {counted(len(lessons), 'recording')} to {plain(library)}", soft_wrap=True)
 
 
-def _learned(lesson: Lesson) -> Iterator[list[str]]:
+def _learned(lesson: TeachResult) -> Iterator[list[str]]:
     for name, stages in Library(lesson.examples).stage_watts().items():
         own = [example for example in lesson.examples if example.appliance == name]
         starts = sum(example.before == 0 for example in own)
@@ -122,7 +131,7 @@ def _learned(lesson: Lesson) -> Iterator[list[str]]:
         yield [plain(name), plain(lesson.file.name), str(starts), str(len(own)), levels]
 
 
-def _show_leftovers(console: Console, lesson: Lesson) -> None:
+def _show_leftovers(console: Console, lesson: TeachResult) -> None:
     """Labels without a use, then edges without a label."""
     unused = [
         [str(label.line), f"{edge_time(edge):.3f}", edge.direction, plain(edge.appliance or ""), reason]
@@ -144,3 +153,40 @@ def _show_leftovers(console: Console, lesson: Lesson) -> None:
             console.print(table(headers, rows[:MOST_ROWS]))
         if len(rows) > MOST_ROWS:
             console.print(f"and {len(rows) - MOST_ROWS:,} more", style="dim")
+
+
+def show_twin(console: Console, twin: FittedModel, out: Path) -> None:
+    model = twin.model
+    shutdown = f" and {counted(len(model.shutdown), 'shutdown step')}" if model.shutdown else ""
+    stages = counted(len(model.stages), "stage")
+    console.print(f"{plain(twin.recording)}: {stages}{shutdown} at {model.rated_voltage:g} V", soft_wrap=True)
+    show_summary(console, twin.summary)
+    console.print()
+    rows = []
+    for number, stage in enumerate(twin.stages, 1):
+        errors = f"{stage.waveform_error:.1%}", f"{stage.envelope_error:.1%}"
+        rows.append([str(number), "recorded", *_cells(stage.recorded), "", ""])
+        rows.append(["", "twin", *_cells(stage.twin), *errors])
+    console.print(table(_HEADERS, rows))
+    console.print("\nWaveform and envelope are the twin's errors on the recording's mains.")
+    if abs(twin.standing_watts) >= IDLE_WATTS:
+        console.print(f"A standing load of {twin.standing_watts:.0f} W is left out.")
+    for note in twin.notes:
+        console.print(note)
+    if poor := [str(number) for number, stage in enumerate(twin.stages, 1) if stage.poor]:
+        advice = "Record the appliance alone and for longer, or edit the model."
+        console.print(f"The match is poor in stage {', '.join(poor)}. {advice}", style="yellow")
+    else:
+        console.print("The twin matches the recording.", style="green")
+    console.print(f"Wrote {plain(out)}", soft_wrap=True)
+
+
+def twin_json(twin: FittedModel, out: Path) -> str:
+    files = {"file": str(twin.recording), "model": str(out)} | summary_record(twin.summary)
+    match = {"poor": twin.poor, "stages": list(map(asdict, twin.stages))}
+    return json.dumps(files | match | {"standing_watts": twin.standing_watts, "notes": twin.notes})
+
+
+def _cells(figures: Figures) -> list[str]:
+    shares = figures.power_factor, *figures.harmonics.values(), figures.overshoot
+    return [f"{figures.watts:.1f}", *(f"{share:.2f}" for share in shares)]

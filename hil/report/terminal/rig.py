@@ -2,8 +2,9 @@
 
 from rich.console import Console
 
-from hil.report.terminal.layout import counted, plain, table
+from hil.report.terminal.layout import counted, table
 from hil.rig.check import RigCheck
+from hil.text import plain
 
 _WATCHDOG = {True: ", with a watchdog", False: ", no watchdog", None: ""}
 _REACHABLE = {True: "yes", False: "NO", None: "-"}

@@ -7,11 +7,11 @@ from io import StringIO
 from rich.console import Console
 from rich.text import Text
 
-from hil.bench.result import Result
-from hil.bench.scoring.ledger import Energy
-from hil.bench.scoring.metrics import Check
-from hil.report.terminal.layout import counted, losses, plain, stream, table
-from hil.report.terminal.scores import metric_text, show_edges, show_notes
+from hil.report.terminal.layout import counted, losses, metric_text, show_edges, show_notes, stream, table
+from hil.scoring.energy import Energy
+from hil.scoring.metrics import Check
+from hil.scoring.result import Result
+from hil.text import plain
 
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
 

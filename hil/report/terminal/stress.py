@@ -3,9 +3,9 @@
 from rich.console import Console
 from rich.text import Text
 
-from hil.bench.stress.search import Stress
-from hil.report.terminal.layout import counted, plain
-from hil.report.terminal.scores import show_notes
+from hil.experiments.stress.search import Stress
+from hil.report.terminal.layout import counted, show_notes
+from hil.text import plain
 
 
 def show_stress(console: Console, stress: Stress, command: str) -> None:

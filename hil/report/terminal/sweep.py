@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hil.bench.sweeps.result import Combination, Estimate, Sweep, value_text
-from hil.report.terminal.layout import counted, plain, table
+from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
+from hil.report.terminal.layout import counted, show_notes, table
 from hil.report.terminal.run import verdict_text
-from hil.report.terminal.scores import show_notes
+from hil.text import plain
 
 MOST_REMARKS = 10
 
@@ -124,7 +124,7 @@ def _figure(metric: str, combination: Combination) -> Text:
     )
 
 
-def _interval(metric: str, estimate: Estimate) -> str:
+def _interval(metric: str, estimate: MeanEstimate) -> str:
     if estimate.low is None or estimate.high is None:
         return "no interval" if estimate.measured == 1 else "all alike"
     return f"{_number(metric, estimate.low)} to {_number(metric, estimate.high)}"

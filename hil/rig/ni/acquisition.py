@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from hil.errors import RigError
 from hil.messages import Block, Gap
 from hil.rig.ni.device import DEADLINE, DeviceError
@@ -70,7 +72,7 @@ class NiAcquisition:
         self.clipped_samples = self.clipped_current = self.clipped_voltage = 0
         self._clock = _SampleClock(self.rate)
         self._first = self._next = 0  # the index of this task's first sample, and of the next to be read
-        self._blocks = self._failures = 0
+        self._failures = 0
         self._queue: deque[Block | Gap] = deque()
         self._lock = threading.Lock()
         self._wake: Callable[[], object] = lambda: None
@@ -156,8 +158,7 @@ class NiAcquisition:
             self._clock.sight(self._first, sampling.acquired(), sampling.started_after)
         finally:
             if len(self._queue) < QUEUED_BLOCKS:
-                self._put(Block(self._blocks, self._next, voltage, current))
-                self._blocks += 1
+                self._put(Block(self._next, voltage, current, self._next + np.flatnonzero(clipped[0])))
             else:
                 self._skip_to(self._next + len(voltage), "the analysis fell behind the DAQ")
         self._failures = 0

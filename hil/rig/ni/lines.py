@@ -13,8 +13,8 @@ from typing import Any
 from hil.errors import RigError
 from hil.rig.ni.device import DEADLINE, Device, DeviceError, abandon, is_inherited
 from hil.rig.ni.watchdog import FEEDING_PERIOD, arm, feed
+from hil.rig.protocols import Switch
 from hil.rig.settings import Daq, Wiring
-from hil.rig.switch import Switch
 
 RELAY_DELAY = 0.03
 

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from hil.messages import Floats
 from hil.settings import Settings
-from hil.sim.chance import Key
+from hil.sim.rng import Key
 
 _LONGEST = 1e7  # seconds: beyond any run
 
@@ -153,10 +153,10 @@ Fault = Annotated[
     | ReorderedBlocks,
     Field(discriminator="kind"),
 ]
-Kind = TypeVar("Kind", bound=_Fault)
+_FaultT = TypeVar("_FaultT", bound=_Fault)
 
 
-def among(faults: Iterable[Fault], kind: type[Kind]) -> list[Kind]:
+def among(faults: Iterable[Fault], kind: type[_FaultT]) -> list[_FaultT]:
     return [fault for fault in faults if isinstance(fault, kind)]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from hil.messages import Block, Gap
-from hil.sim.chance import generator
 from hil.sim.faults.kinds import (
     Dropout,
     Fault,
@@ -16,6 +15,7 @@ from hil.sim.faults.kinds import (
     RepeatedBlocks,
     among,
 )
+from hil.sim.rng import generator
 
 PACKET_SECONDS = 0.1
 

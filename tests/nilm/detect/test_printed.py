@@ -2,8 +2,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hil.messages import Block, Gap
 from hil.nilm.detect.cusum import _Sums
@@ -20,7 +19,7 @@ def restless_bus():
 
 
 def cut(bus, stop):
-    return [Block(0, 0, bus.voltage[:stop], bus.current[:stop])]
+    return [Block(0, bus.voltage[:stop], bus.current[:stop])]
 
 
 @each_detector

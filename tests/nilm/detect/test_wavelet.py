@@ -1,7 +1,6 @@
 import numpy as np
 import pywt
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.nilm.detect.wavelet import Approximation
 

@@ -1,8 +1,7 @@
 from itertools import pairwise, product
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.nilm.disaggregate.tracker import Tracker
 
@@ -66,11 +65,11 @@ def test_a_reading_without_candidates_leaves_the_state_alone():
 def test_paths_beyond_the_margin_are_dropped():
     asked = []
 
-    def noting(state, memory, reading):
+    def collecting(state, memory, reading):
         asked.append(state)
         return propose(state, memory, reading)
 
-    tracker = Tracker(noting, (0, 0), None, beam=6, lag=0, margin=2)
+    tracker = Tracker(collecting, (0, 0), None, beam=6, lag=0, margin=2)
     tracker.step({(0, 1): 3, (1, 0): 0, (0, 0): 0})
     tracker.step({})
     assert asked[1:] == [(0, 0), (1, 0)]

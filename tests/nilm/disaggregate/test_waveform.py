@@ -4,8 +4,7 @@ from itertools import cycle
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.messages import Block, Candidate, Cycles, Event, Frame, Gap
 from hil.nilm.disaggregate.waveform import SuperStateDisaggregator
@@ -19,7 +18,7 @@ TAUGHT = {
     "oven": [[130], [800]],
 }
 NAMES = sorted(TAUGHT)
-SAMPLES = Block(0, 0, np.empty(0), np.empty(0))
+SAMPLES = Block(0, np.empty(0), np.empty(0))
 
 
 @dataclass

@@ -39,8 +39,8 @@ def learn(home):
 
 def stream(model, mains, cuts=()):
     monitor = model.start()
-    parts = [monitor.disaggregate(mains[a:b]) for a, b in pairwise([0, *cuts, len(mains)])]
-    parts.append(monitor.disaggregate(None))
+    parts = [monitor.estimate(mains[a:b]) for a, b in pairwise([0, *cuts, len(mains)])]
+    parts.append(monitor.estimate(None))
     columns = ("time", "watts", "stages", "other")
     return replace(
         parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
@@ -88,7 +88,7 @@ def test_the_size_of_the_pieces_changes_nothing(trained, closed):
 
 def test_a_reading_is_decided_at_most_five_readings_late(trained):
     mains = household(2).mains[:100]
-    assert len(trained.model.start().disaggregate(mains).time) == 100 - LONGEST_DELAY
+    assert len(trained.model.start().estimate(mains).time) == 100 - LONGEST_DELAY
 
 
 def test_wild_mains_with_holes_gets_a_row_a_reading_that_adds_up_and_never_exceeds_the_meter(trained):

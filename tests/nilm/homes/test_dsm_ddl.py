@@ -13,8 +13,7 @@ from hil.nilm.homes.dsm_ddl.features import kle_matrices
 from hil.nilm.homes.dsm_ddl.overlap import overlap_set, separations
 from hil.nilm.homes.dsm_ddl.screening import Screen
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import LONGEST_DELAY
-from hil.nilm.homes.streaming import read_whole
+from hil.nilm.homes.protocols import LONGEST_DELAY, read_whole
 
 
 def home(seed, rows=1600):
@@ -167,9 +166,9 @@ def test_any_block_size_gives_the_same_rows_at_most_five_readings_late(model, bl
     mains = replace(mains, watts=mains.watts + np.random.default_rng(0).exponential(10, len(mains)))
     stream, parts = model.start(), []
     for start in range(0, len(mains), block):
-        parts.append(stream.disaggregate(mains[start : start + block]).watts)
+        parts.append(stream.estimate(mains[start : start + block]).watts)
         assert sum(map(len, parts)) >= min(start + block, len(mains)) - LONGEST_DELAY
-    parts.append(stream.disaggregate(None).watts)
+    parts.append(stream.estimate(None).watts)
     assert np.array_equal(np.vstack(parts), read_whole(model.start(), mains).watts)
 
 

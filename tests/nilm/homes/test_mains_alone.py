@@ -5,7 +5,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from hil.files.tables import read_table, resample
+from hil.formats.meters.reading import read_table
+from hil.formats.meters.resampling import resample
 from hil.messages import Readings
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.loads import kwh, recurring_loads

@@ -6,8 +6,7 @@ import numpy as np
 
 from hil.nilm.identify.library import Library
 from hil.pipeline.settings import PipelineSettings
-from hil.pipeline.teaching import learn
-from tests.signals import Bus
+from tests.signals import Bus, learn
 
 
 def starting(bus, start, stop, peak, seconds):

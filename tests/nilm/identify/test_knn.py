@@ -4,8 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hil.messages import Block, Edge, Frame, Gap
 from hil.nilm.identify.evidence import EvidenceCutter
@@ -13,9 +12,7 @@ from hil.nilm.identify.knn import WeightedKnn
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.stages import SETTLING, number_stages
 from hil.nilm.power.cycles import CycleMeter
-from hil.pipeline.chain import frames
 from hil.pipeline.settings import PipelineSettings
-from hil.pipeline.teaching import learn
 from tests.nilm.identify.loads import (
     bulb,
     dimmer,
@@ -31,7 +28,7 @@ from tests.nilm.identify.loads import (
     taught,
     toaster,
 )
-from tests.signals import Bus
+from tests.signals import Bus, frames, learn
 
 HOME = (lamp, screen, bulb, motor, kettle, dryer, dimmer)
 
@@ -292,7 +289,7 @@ def test_edges_too_close_to_measure_are_unknown():
 def test_measured_starts_are_named_from_one_example(measured):
     def clip(path):
         with np.load(path) as data:
-            return [Block(0, 0, data["voltage"].astype(float), data["current"].astype(float))], float(
+            return [Block(0, data["voltage"].astype(float), data["current"].astype(float))], float(
                 data["rate"]
             )
 

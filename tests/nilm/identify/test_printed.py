@@ -2,18 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hil.messages import Block
 from hil.nilm.identify.features import GRID, Features, extract, trajectory, with_noise
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.printed import Voters, similarity, weights
 from hil.nilm.power.cycles import CycleMeter
-from hil.pipeline.chain import frames
 from hil.pipeline.settings import PipelineSettings
 from tests.nilm.identify.loads import bulb, examples, kettle, lamp, motor, screen, taught
-from tests.signals import Bus
+from tests.signals import Bus, frames
 
 A, B = ("a", 0, 1), ("b", 0, 1)
 
@@ -75,7 +73,7 @@ def test_features_are_the_appliances_own_with_overshoot_as_peak_over_steady():
 def test_a_noisy_copy_scatters_like_noise_added_to_the_samples():
     bus, rng = Bus(10).linear(2300), np.random.default_rng(0)
     clean, noisy = (
-        CycleMeter(bus.rate).measure(Block(0, 0, bus.voltage, bus.current + noise))
+        CycleMeter(bus.rate).measure(Block(0, bus.voltage, bus.current + noise))
         for noise in (0, rng.normal(0, 1, len(bus.time)))  # 20 dB below 10 A
     )
     copy = with_noise(replace(taught(kettle).examples[0].evidence, after=clean), 20, rng).after

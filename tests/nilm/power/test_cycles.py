@@ -7,7 +7,7 @@ from tests.signals import Bus
 
 
 def measure(bus):
-    return CycleMeter(bus.rate).measure(Block(0, 0, bus.voltage, bus.current))
+    return CycleMeter(bus.rate).measure(Block(0, bus.voltage, bus.current))
 
 
 @pytest.mark.parametrize(("rate", "hertz"), [(6250, 60), (6250, 49.8), (1000, 60), (50_000, 50.1)])
@@ -27,20 +27,20 @@ def test_phasors_take_the_voltage_as_their_real_axis():
 
 def test_sensor_offsets_make_no_power():
     bus = Bus(1)
-    cycles = CycleMeter(bus.rate).measure(Block(0, 0, bus.voltage + 10, bus.current + 0.3))
+    cycles = CycleMeter(bus.rate).measure(Block(0, bus.voltage + 10, bus.current + 0.3))
     assert abs(cycles.watts.mean()) < 0.1
 
 
 def test_a_chattering_zero_crossing_counts_once():
     bus = Bus(1, rate=50_000)
     noisy = bus.voltage + bus.rng.normal(0, 8, len(bus.time))
-    cycles = CycleMeter(bus.rate).measure(Block(0, 0, noisy, bus.current))
+    cycles = CycleMeter(bus.rate).measure(Block(0, noisy, bus.current))
     np.testing.assert_allclose(cycles.end - cycles.start, np.full(49, 0.02), rtol=0.01)
 
 
 def test_a_dead_line_has_no_cycles():
     bus = Bus(2)
-    assert len(CycleMeter(bus.rate).measure(Block(0, 0, bus.current * 30, bus.current))) == 0
+    assert len(CycleMeter(bus.rate).measure(Block(0, bus.current * 30, bus.current))) == 0
 
 
 def test_no_cycle_spans_a_gap():

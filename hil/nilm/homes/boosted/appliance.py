@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 
 from hil.messages import Floats, Integers
-from hil.nilm.homes.boosted.features import LAST_STEP, LEVEL, Features
+from hil.nilm.homes.boosted.features import LAST_STEP, LEVEL, MainsFeatures
 
 _MOST_ON = 25_000
 _MOST_OFF = 35_000
@@ -36,7 +36,7 @@ class Appliance:
     deviation: lightgbm.Booster | None = None
     """The median watts above the stage's level, as a share of `_scale`."""
 
-    def probabilities(self, features: Features) -> Floats:
+    def probabilities(self, features: MainsFeatures) -> Floats:
         """A row per reading and a column per stage."""
         chances = np.zeros((len(features), len(self.levels)))
         on = np.zeros(len(features)) if self.running is None else _predict(self.running, features)
@@ -47,7 +47,7 @@ class Appliance:
             chances[rows, 1:] = on[rows, None] * _predict(self.stage, features[rows])
         return chances
 
-    def watts(self, features: Features, stages: Integers) -> Floats:
+    def watts(self, features: MainsFeatures, stages: Integers) -> Floats:
         watts: Floats = np.array(self.levels)[stages]
         rows = np.flatnonzero(stages)
         if self.deviation is not None and len(rows):
@@ -62,7 +62,7 @@ class Appliance:
 
 
 def learn_appliance(
-    levels: tuple[float, ...], features: Features, stages: Integers, watts: Floats, effort: float
+    levels: tuple[float, ...], features: MainsFeatures, stages: Integers, watts: Floats, effort: float
 ) -> Appliance:
     """Learns from rows whose stage is known. `effort` scales how many of them are used."""
     on, off = np.flatnonzero(stages > 0), np.flatnonzero(stages == 0)
@@ -77,7 +77,9 @@ def learn_appliance(
     # Caution that suits months of readings would keep a handful of runs from being learned at all.
     caution = int(np.clip(min(len(on), len(off)) // 50, 1, _CAUTION))
 
-    def fit(given: Features, target: Any, weight: Floats, rounds: int, **settings: Any) -> lightgbm.Booster:
+    def fit(
+        given: MainsFeatures, target: Any, weight: Floats, rounds: int, **settings: Any
+    ) -> lightgbm.Booster:
         data = lightgbm.Dataset(given, target.astype(np.float32), weight=weight)
         return lightgbm.train(
             _SETTINGS | settings | {"min_data_in_leaf": caution, "lambda_l2": caution}, data, rounds
@@ -114,5 +116,5 @@ def _sample(
     return rows[kept], (stakes / share)[kept]
 
 
-def _predict(booster: lightgbm.Booster, features: Features) -> Floats:
+def _predict(booster: lightgbm.Booster, features: MainsFeatures) -> Floats:
     return np.asarray(booster.predict(features, num_threads=1))

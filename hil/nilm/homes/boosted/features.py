@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hil.messages import Floats, Integers
 from hil.nilm.homes.protocols import LONGEST_DELAY
 
-Features = NDArray[np.float32]
+MainsFeatures = NDArray[np.float32]
 
 AHEAD = LONGEST_DELAY
 _DOUBLINGS = 11
@@ -39,7 +39,7 @@ def looks(window: Floats, first: int) -> NDArray[np.bool_]:
     return moved[1:] | moved[:-1] | due
 
 
-def describe(window: Floats, rows: Integers) -> Features:
+def describe(window: Floats, rows: Integers) -> MainsFeatures:
     """A row of features for each of `rows`, which count from the end of the window's history."""
     # Whole sixteenths of a watt add up exactly, so running sums do not depend on where a window starts.
     mains = np.round(np.clip(window, -1e6, 1e6) * 16) / 16
@@ -61,7 +61,7 @@ def describe(window: Floats, rows: Integers) -> Features:
     return np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T)
 
 
-def _extremes(mains: Floats, pick: np.ufunc) -> Features:
+def _extremes(mains: Floats, pick: np.ufunc) -> MainsFeatures:
     """Row k holds the extreme of the 2**k readings up to each one."""
     table = np.empty((_DOUBLINGS + 1, len(mains)), np.float32)
     table[0] = mains
@@ -71,7 +71,7 @@ def _extremes(mains: Floats, pick: np.ufunc) -> Features:
     return table
 
 
-def _levels(mains: Floats, lowest: Features, at: Integers) -> list[Floats]:
+def _levels(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
     """The level against the base load and the peaks, and how restless it has been."""
     now = mains[at]
     change = np.abs(np.diff(mains, prepend=mains[0]))
@@ -83,7 +83,7 @@ def _levels(mains: Floats, lowest: Features, at: Integers) -> list[Floats]:
     ]
 
 
-def _plateaus(mains: Floats, lowest: Features, at: Integers) -> list[Floats]:
+def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
     """How long ago the mains was last well below its present level, and how it rose from there."""
     floor = mains[at] - _DROPS
     below = np.tile(at, (len(_DROPS), 1))
@@ -108,7 +108,7 @@ def _plateaus(mains: Floats, lowest: Features, at: Integers) -> list[Floats]:
     ]
 
 
-def _steps(mains: Floats, lowest: Features, at: Integers) -> list[Floats]:
+def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
     """Per size of step: when it last rose and fell, by how much, and whether that load can be on."""
     change = np.abs(np.diff(mains))
     inner = change[1:-2]

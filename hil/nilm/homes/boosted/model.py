@@ -28,8 +28,8 @@ class BoostedHome:
     def stage_watts(self) -> tuple[tuple[float, ...], ...]:
         return tuple(appliance.levels for appliance in self.trees)
 
-    def start(self) -> "Stream":
-        return Stream(self)
+    def start(self) -> "BoostedStream":
+        return BoostedStream(self)
 
     def estimate(self, mains: Readings, watts: Floats, stages: Integers, balance: Balance) -> Estimate:
         watts = _fit_to_mains(watts, stages, mains.watts, balance)
@@ -65,7 +65,7 @@ def _checksum(learned: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(learned, sort_keys=True).encode())
 
 
-class Stream:
+class BoostedStream:
     """Decides each reading once the `AHEAD` after it have come. Between looks, the last one holds."""
 
     def __init__(self, home: BoostedHome) -> None:
@@ -77,7 +77,7 @@ class Stream:
         self._stages = np.zeros((1, len(home.trees)), np.int64)
         self._watts = np.zeros((1, len(home.trees)))
 
-    def disaggregate(self, readings: Readings | None) -> Estimate:
+    def estimate(self, readings: Readings | None) -> Estimate:
         if readings is None:
             self._window = np.concatenate([self._window, self._window[-1:].repeat(AHEAD)])
         else:

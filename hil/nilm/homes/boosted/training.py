@@ -11,7 +11,7 @@ from hil.errors import InputError
 from hil.messages import Estimate, Floats, Integers
 from hil.nilm.homes.boosted.appliance import Appliance, learn_appliance
 from hil.nilm.homes.boosted.evidence import Balance, StageTracker
-from hil.nilm.homes.boosted.features import AHEAD, HISTORY, Features, describe, looks, padded
+from hil.nilm.homes.boosted.features import AHEAD, HISTORY, MainsFeatures, describe, looks, padded
 from hil.nilm.homes.boosted.model import BoostedHome
 from hil.nilm.homes.boosted.remix import footprints, unmetered
 from hil.nilm.homes.boosted.stages import find_stages
@@ -48,7 +48,7 @@ def _learn(
     footprint = footprints(mains, watts, stages)
     rest = unmetered(mains, footprint)
 
-    def examples(remix: int) -> tuple[Features, Integers, Integers]:
+    def examples(remix: int) -> tuple[MainsFeatures, Integers, Integers]:
         """Features, their rows, and per appliance the rows that were moved there. Remix 0 is as measured."""
         chance = np.random.default_rng(remix)
         shifts = chance.integers(len(mains), size=len(levels)) * (remix > 0)
@@ -78,7 +78,7 @@ def _learn(
     )
 
 
-def _describe(window: Floats, rows: Integers) -> Features:
+def _describe(window: Floats, rows: Integers) -> MainsFeatures:
     pieces = np.split(rows, np.flatnonzero(np.diff(rows // _PIECE)) + 1)
     return np.concatenate(
         [describe(window[piece[0] : piece[-1] + HISTORY + AHEAD + 1], piece - piece[0]) for piece in pieces]
@@ -89,7 +89,7 @@ def _choose(home: BoostedHome, household: Household) -> tuple[Balance, Estimate]
     """The balance that errs least on these days, and its estimate."""
     mains = household.mains
     if not len(mains):
-        return home.balance, home.start().disaggregate(None)
+        return home.balance, home.start().estimate(None)
     window = padded(mains.watts)
     fresh = looks(window, 0)
     rows, latest = np.flatnonzero(fresh), np.cumsum(fresh) - 1

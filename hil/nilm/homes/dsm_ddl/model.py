@@ -17,7 +17,7 @@ ATOMS = 5
 
 
 @dataclass(frozen=True)
-class Settings:
+class DsmDdlSettings:
     """Those that reading the mains needs too."""
 
     feature: Feature
@@ -43,7 +43,7 @@ class DictionaryModel:
     period: float
     appliances: tuple[str, ...]
     stage_watts: tuple[tuple[float, ...], ...]
-    settings: Settings
+    settings: DsmDdlSettings
     states: Integers
     """A row per super-state: each appliance's stage, and then that of the unmetered load."""
     transitions: list[Count]
@@ -72,7 +72,7 @@ def restore(document: dict[str, Any]) -> DictionaryModel:
             float(document["period"]),
             tuple(map(str, document["appliances"])),
             tuple(tuple(map(float, levels)) for levels in document["stage_watts"]),
-            Settings(**document["settings"]),
+            DsmDdlSettings(**document["settings"]),
             np.array(document["states"], dtype=np.int64),
             [(int(state), int(to), int(times)) for state, to, times in document["transitions"]],
             [(int(state), int(level), int(times)) for state, level, times in document["observations"]],
@@ -124,7 +124,7 @@ class DictionaryDisaggregator:
         self._level: int | None = None
         self._waiting = np.empty((0, 5))  # time, watts, the feature's signal, is an edge, follows a gap
 
-    def disaggregate(self, readings: Readings | None) -> Estimate:
+    def estimate(self, readings: Readings | None) -> Estimate:
         rows = self._waiting if readings is None else np.vstack([self._waiting, self._marked(readings)])
         edges = np.flatnonzero(rows[:, 3])
         final = len(rows)

@@ -9,12 +9,11 @@ from hil.messages import Floats, Integers
 from hil.nilm.homes.dsm_ddl.binning import nearest_stage, peak_levels
 from hil.nilm.homes.dsm_ddl.dictionaries import learn, lift
 from hil.nilm.homes.dsm_ddl.features import EdgeDetector, Feature, describe, signal, windows
-from hil.nilm.homes.dsm_ddl.model import ATOMS, DictionaryModel, Settings
+from hil.nilm.homes.dsm_ddl.model import ATOMS, DictionaryModel, DsmDdlSettings
 from hil.nilm.homes.dsm_ddl.overlap import separations
 from hil.nilm.homes.dsm_ddl.screening import count, observed_level
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import Trained
-from hil.nilm.homes.streaming import read_whole
+from hil.nilm.homes.protocols import Trained, read_whole
 
 
 def train(
@@ -30,7 +29,7 @@ def train(
     edge_watts: float = 15.0,
 ) -> Trained:
     """Without `separability` this is plain DDL. `model_noise` makes the unmetered load one more appliance."""
-    settings = Settings(feature, loss, sparsity, edge_watts, screening)
+    settings = DsmDdlSettings(feature, loss, sparsity, edge_watts, screening)
     learning, held_out = household.split()
     trial = _fit(household[learning], settings, separability, model_noise)
     progress(0.4)
@@ -41,7 +40,9 @@ def train(
     return Trained(model, estimate)
 
 
-def _fit(household: Household, settings: Settings, separability: bool, model_noise: bool) -> DictionaryModel:
+def _fit(
+    household: Household, settings: DsmDdlSettings, separability: bool, model_noise: bool
+) -> DictionaryModel:
     missing = np.isnan(household.watts)
     household = household[np.flatnonzero(~(missing & ~missing.all(axis=0)).any(axis=1))]
     mains, metered = household.mains, np.nan_to_num(household.watts)
@@ -74,7 +75,7 @@ def _fit(household: Household, settings: Settings, separability: bool, model_noi
 
 
 def _dictionaries(
-    samples: Floats, entered: Integers, height: float, settings: Settings, separability: bool
+    samples: Floats, entered: Integers, height: float, settings: DsmDdlSettings, separability: bool
 ) -> Floats:
     def features(of: Floats) -> Floats:
         vectors = describe(of.reshape(-1, of.shape[-1]), settings.feature, settings.loss)

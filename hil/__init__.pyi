@@ -1,0 +1,90 @@
+from .api.arguments import (
+    Plugins as Plugins,
+    RecordingOptions as RecordingOptions,
+    TableOptions as TableOptions,
+)
+from .api.catalogue import list_bundled as list_bundled, schema as schema
+from .api.homes import disaggregate as disaggregate, train as train
+from .api.live import check_rig as check_rig, monitor as monitor
+from .api.recordings import detect as detect, fit as fit, teach as teach
+from .api.scenarios import load as load, run as run, run_async as run_async
+from .api.stress import stress as stress
+from .api.sweep import sweep as sweep
+from .errors import (
+    ActorError as ActorError,
+    HilError as HilError,
+    InputError as InputError,
+    PluginError as PluginError,
+    RigError as RigError,
+)
+from .experiments.stress.limits import Limits as Limits
+from .experiments.stress.search import Finding as Finding, Stress as Stress
+from .experiments.sweep.result import (
+    Combination as Combination,
+    MeanEstimate as MeanEstimate,
+    Sweep as Sweep,
+    SweepRun as SweepRun,
+)
+from .fitting.goodness_of_fit import Figures as Figures, StageFit as StageFit
+from .fitting.model_file import FittedModel as FittedModel
+from .formats.home_model import StoredHome as StoredHome
+from .formats.labels import Label as Label
+from .formats.meters.layout import TimeStyle as TimeStyle
+from .formats.waveforms.inspection import Summary as Summary
+from .messages import (
+    Block as Block,
+    Calibration as Calibration,
+    Candidate as Candidate,
+    Cycles as Cycles,
+    Edge as Edge,
+    Estimate as Estimate,
+    Event as Event,
+    Frame as Frame,
+    Gap as Gap,
+    Notice as Notice,
+    Outage as Outage,
+    Readings as Readings,
+    Samples as Samples,
+    StreamInfo as StreamInfo,
+    TrueEdge as TrueEdge,
+    Truth as Truth,
+    Usage as Usage,
+)
+from .nilm.homes.fingerprint import Fingerprint as Fingerprint
+from .nilm.homes.household import Household as Household
+from .nilm.homes.loads import Load as Load
+from .nilm.homes.protocols import HomeModel as HomeModel
+from .nilm.identify.evidence import Evidence as Evidence
+from .nilm.identify.library import Example as Example, Library as Library
+from .protocols import (
+    Detector as Detector,
+    Disaggregator as Disaggregator,
+    Filter as Filter,
+    Identifier as Identifier,
+    Method as Method,
+    Sink as Sink,
+)
+from .rig.check import Measurement as Measurement, RigCheck as RigCheck, SwitchCheck as SwitchCheck
+from .rig.guard import NotOffError as NotOffError
+from .scenario.loading import Scenario as Scenario
+from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores
+from .scoring.homes import (
+    Comparison as Comparison,
+    Disaggregation as Disaggregation,
+    Survey as Survey,
+    Training as Training,
+)
+from .scoring.matching import Match as Match, Matching as Matching
+from .scoring.metrics import Check as Check, Limit as Limit
+from .scoring.result import (
+    Detection as Detection,
+    Loop as Loop,
+    Result as Result,
+    RigFacts as RigFacts,
+    Score as Score,
+    TeachResult as TeachResult,
+    Trace as Trace,
+    Traces as Traces,
+)
+from .sim.model import ApplianceModel as ApplianceModel
+from .sinks.totals import Consumption as Consumption, Status as Status, Update as Update

@@ -1,1 +1,0 @@
-"""Plays scenarios and recordings through the monitor, and judges what comes out."""

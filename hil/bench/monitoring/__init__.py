@@ -1,1 +1,0 @@
-"""The monitor without a scenario: on a rig, on a meter's topic, or on samples that another machine sends."""

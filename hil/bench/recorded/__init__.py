@@ -1,1 +1,0 @@
-"""Runs the algorithms on users' own recordings and meter tables."""

@@ -1,1 +1,0 @@
-"""Plays a scenario without a rig: as waveforms, as days at a meter, or from a recording."""

@@ -1,0 +1,33 @@
+"""The commands that say what ships with the package: `list` and `schema`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument
+
+import hil
+from hil import report
+from hil.cli import options
+
+
+def list_bundled(plugin: options.PluginOption = None) -> None:
+    """Show the bundled scenarios, appliance models and algorithms."""
+
+    console, bundled = report.new_console(), hil.list_bundled(plugin)
+    console.print(report.table(["Scenario", ""], bundled["scenarios"].items()))
+    console.print()
+    console.print(report.table(["Appliance model", ""], bundled["appliance_models"].items()))
+    algorithms = (
+        ["" if rank else role, name if rank or role in ("filter", "sink") else f"{name} (default)", settings]
+        for role in ("filter", "detector", "identifier", "disaggregator", "method", "sink")
+        for rank, (name, settings) in enumerate(bundled[f"{role}s"].items())
+    )
+    console.print()
+    console.print(report.table(["Role", "Algorithm", "Settings"], algorithms))
+
+
+def schema(
+    kind: Annotated[str, Argument(metavar="KIND", help="scenario, appliance or rig.")] = "scenario",
+) -> None:
+    """Print a file's JSON Schema, for an editor's completion."""
+    print(json.dumps(hil.schema(kind), indent=2))

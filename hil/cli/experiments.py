@@ -1,0 +1,108 @@
+"""The commands that play many runs: `sweep` and `stress`."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import hil
+from hil import report
+from hil.cli import options
+from hil.cli.output import complain, progress_bar
+from hil.cli.run import EXIT_STATUS
+
+
+def sweep(
+    scenario: options.ScenarioArgument,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B,...", help="Values to try, as in sensor.snr_db=40,20. May repeat."),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="How many seeds each combination gets.")] = 5,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key in every run. May repeat.")
+    ] = None,
+    plugin: options.PluginOption = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the runs, CSV and plots here, and resume from here.")
+    ] = None,
+    as_json: options.JsonOption = False,
+    workers: Annotated[int | None, Option(metavar="N", help="Processes; by default, one a core.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Play on the Dask cluster at tcp://HOST:PORT.")
+    ] = None,
+) -> None:
+    """Play every combination of some settings, over several seeds."""
+    from hil.experiments.sweep.plan import parse_varied
+
+    try:
+        with progress_bar(scenario) as progress:
+            result = hil.sweep(
+                scenario,
+                vary=parse_varied(vary or []),
+                seeds=seeds,
+                set=options.parsed(settings),
+                plugin=plugin,
+                out=out,
+                workers=workers,
+                scheduler=scheduler,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        complain(f"interrupted; {'the same command resumes' if out else 'with --out, a sweep can resume'}")
+        raise Exit(128 + signal.SIGINT) from None
+    if as_json:
+        for combination in result.combinations:
+            print(json.dumps({"scenario": result.scenario, **report.combination_record(combination)}))
+    else:
+        report.show_sweep(report.new_console(), result)
+    for breakage in report.breakages(result):
+        complain(breakage)
+    raise Exit(EXIT_STATUS[result.verdict])
+
+
+def stress(
+    scenario: options.ScenarioArgument,
+    closest: Annotated[
+        float, Option(metavar="SECONDS", help="The least from an edge to the next switching.")
+    ] = 0.5,
+    switchings: Annotated[int, Option(metavar="N", help="The most in one case.")] = 8,
+    at_once: Annotated[int, Option(metavar="N", help="The most appliances on together.")] = 3,
+    faults: Annotated[
+        str,
+        Option(metavar="KIND[=MOST],...", help="Which, and how strong: all, none, or as in sag=0.3,dropout."),
+    ] = "all",
+    examples: Annotated[int, Option(metavar="N", help="The most cases to try.")] = 100,
+    seed: options.SeedOption = None,
+    settings: options.MethodSettings = None,
+    plugin: options.PluginOption = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A new file for the case; by default SCENARIO-stress.yaml.")
+    ] = None,
+) -> None:
+    """Find the smallest scenario that breaks an expectation."""
+    from hil.experiments.stress.limits import parse_faults
+
+    limits = hil.Limits(closest, switchings, at_once, parse_faults(faults))
+    with progress_bar(scenario) as progress:
+        outcome = hil.stress(
+            scenario,
+            limits=limits,
+            examples=examples,
+            seed=seed,
+            set=options.parsed(settings),
+            plugin=plugin,
+            out=out or report.free_name(Path(f"{Path(scenario).stem or 'scenario'}-stress.yaml")),
+            progress=progress,
+        )
+    words = ["hil", "run", str(outcome.finding and outcome.finding.file)]
+    words += [word for path in plugin or [] for word in ("--plugin", str(path))]
+    report.show_stress(
+        report.new_console(), outcome, (subprocess.list2cmdline if os.name == "nt" else shlex.join)(words)
+    )
+    raise Exit(0 if outcome.passed else 1)

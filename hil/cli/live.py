@@ -1,0 +1,95 @@
+"""The commands for real equipment: `monitor` and `rig check`."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import hil
+from hil import report
+from hil.cli import options
+from hil.errors import RigError
+
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Look a real bench over.")
+
+
+def monitor(
+    source: Annotated[
+        str | None,
+        Argument(
+            metavar="[ADDRESS]",
+            help="mqtt://USER@HOST:PORT/TOPIC: a meter's watts (with --model), or another monitor's samples.",
+        ),
+    ] = None,
+    rig: Annotated[
+        Path | None, Option(metavar="RIG.yaml", help="Measure with this rig's DAQ. Nothing is switched.")
+    ] = None,
+    rate: Annotated[float | None, Option(metavar="HZ", help="The DAQ's sample rate: 6250.")] = None,
+    library: options.LibraryFile = None,
+    settings: options.MethodSettings = None,
+    plugin: options.PluginOption = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="For a meter: what `hil train` learned.")
+    ] = None,
+    field: Annotated[
+        str | None, Option(metavar="PATH", help="Where the watts are in the meter's JSON, as in SML.Power.")
+    ] = None,
+    unit: Annotated[str | None, Option(metavar="W|kW", help="What the meter sends: W.")] = None,
+    silence: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="A meter that is silent for longer leaves a gap: 3 model periods."),
+    ] = None,
+    publish: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Publish events, watts and kWh under this topic.")
+    ] = None,
+    home_assistant: Annotated[
+        bool, Option("--home-assistant", help="Announce what is published to Home Assistant.")
+    ] = False,
+    send_samples: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Publish the rig's samples, for a monitor elsewhere.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, Option(metavar="FILE", help="The certificate that signed an mqtts:// broker's.")
+    ] = None,
+    duration: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Watch a rig or a meter live, until Ctrl-C."""
+    keywords = {name: value for name, value in locals().items() if name not in ("settings", "as_json")}
+
+    console = report.new_console()
+    view = report.live_view if console.is_interactive else report.plain_lines
+    stop = threading.Event()
+
+    def show_update(update: "hil.Update") -> None:
+        try:
+            tell(update)
+        except BrokenPipeError:  # the reader, such as `head`, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            stop.set()
+
+    with nullcontext(report.print_json) if as_json else view(console) as tell:
+        hil.monitor(**keywords, set=options.parsed(settings), tell=show_update, stop=stop)
+
+
+@app.command()
+def check(
+    rig: Annotated[Path, Argument(metavar="RIG.yaml", help="The rig file.")],
+    switch: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Switch everything off, then this on for about 3 s. May repeat."),
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Measure the mains and reach every switch. Switches nothing unless asked."""
+
+    found = hil.check_rig(rig, switch=switch or ())
+    print(json.dumps(asdict(found)), flush=True) if as_json else report.show_rig(report.new_console(), found)
+    if found.problems:
+        raise RigError("\n".join(found.problems))

@@ -1,0 +1,142 @@
+"""The commands for recordings: `teach`, `detect` and `fit`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import hil
+from hil import report
+from hil.cli import options
+from hil.cli.output import complain, progress_bar, show
+
+
+@options.reading_recordings
+def teach(
+    library: Annotated[Path, Argument(metavar="LIBRARY", help="The library to make or extend.")],
+    examples: Annotated[
+        list[str],
+        Argument(
+            metavar="[NAME=]FILE",
+            help="Recordings of one appliance each; a name may repeat. With --truth, any recordings.",
+        ),
+    ],
+    truth: options.TruthOption = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="SECONDS", help="How far from its edge a label may lie: 0.5 s.")
+    ] = None,
+    detector: options.DetectorOption = None,
+    settings: options.MethodSettings = None,
+    plugin: options.PluginOption = None,
+    as_json: options.JsonOption = False,
+    triggered: options.TriggeredOption = False,
+    **layout: Any,
+) -> None:
+    """Add recorded appliances to a signature library."""
+
+    lessons = hil.teach(
+        library,
+        list(map(_labelled, examples)) if truth else list(map(_split, examples)),
+        truth=truth,
+        tolerance=tolerance,
+        detector=detector,
+        set=options.parsed(settings),
+        plugin=plugin,
+        triggered=triggered,
+        **layout,
+    )
+    if as_json:
+        print(*map(report.lesson_json, lessons), sep="\n")
+    else:
+        report.show_lessons(report.new_console(), library, lessons)
+
+
+def _labelled(example: str) -> Path:
+    if "=" in example and not Path(example).exists():
+        raise hil.InputError(f"{example}: no such file; with --truth, leave out NAME=")
+    return Path(example)
+
+
+def _split(example: str) -> tuple[str, Path]:
+    name, _, file = example.partition("=")
+    if not (name and file):
+        raise hil.InputError(f"{example}: should be NAME=FILE, as in kettle=kettle.npz, or come with --truth")
+    return name, Path(file).expanduser()  # not every shell expands a ~ that follows a =
+
+
+@options.reading_either
+def detect(
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Recordings or meter tables.")],
+    library: options.LibraryFile = None,
+    triggered: options.TriggeredOption = False,
+    truth: options.TruthOption = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="SECONDS", help="How far from its label an event may lie: 0.1 s.")
+    ] = None,
+    detector: options.DetectorOption = None,
+    identifier: Annotated[
+        str | None, Option(metavar="NAME", help="One of the identifiers in `hil list`.")
+    ] = None,
+    settings: options.MethodSettings = None,
+    plugin: options.PluginOption = None,
+    page: options.ReportOption = None,
+    as_json: options.JsonOption = False,
+    **layout: Any,
+) -> None:
+    """Find events in recordings, or recurring loads in meter tables."""
+    from hil.formats.library import read_library
+    from hil.scoring.labels import labels_files, pooled
+
+    if page and len(files) > 1:
+        raise hil.InputError(f"--report shows one file, and {len(files)} were given")
+    find_events = partial(
+        hil.detect,
+        report=page,
+        library=read_library(library) if library else None,
+        tolerance=tolerance,
+        triggered=triggered,
+        detector=detector,
+        identifier=identifier,
+        set=options.parsed(settings),
+        plugin=plugin,
+    )
+    console, status = report.new_console(), 0
+    detections, complaints = [], set()
+    for file, labels in zip(files, labels_files(files, truth) if truth else [None] * len(files), strict=True):
+        try:
+            with progress_bar(file.name) as progress:
+                detection = find_events(file, truth=labels, progress=progress, **layout)
+        except hil.InputError as error:  # one bad file does not cost the others their results
+            if str(error) not in complaints:
+                complain(error)
+            complaints.add(str(error))
+            status = error.exit_status
+            continue
+        if isinstance(detection, hil.Detection):
+            detections.append(detection)
+            show(detection, as_json, report.detection_json, report.show_detection)
+        else:
+            show(detection, as_json, report.table_json, report.show_survey)
+        console.line(len(files) > 1 and not as_json)
+    scores = [detection.score for detection in detections if detection.score]
+    if len(scores) > 1 and not as_json:
+        report.show_total(console, len(scores), pooled(scores, detections[0].named))
+    raise Exit(status)
+
+
+@options.reading_recordings
+def fit(
+    recording: Annotated[Path, Argument(metavar="RECORDING", help="One appliance, switched on.")],
+    out: Annotated[Path, Option(metavar="MODEL.yaml", help="The appliance model to write.")],
+    as_json: options.JsonOption = False,
+    triggered: options.TriggeredOption = False,
+    **layout: Any,
+) -> None:
+    """Turn a recorded switching into a simulated appliance."""
+
+    twin = hil.fit(recording, out=out, triggered=triggered, **layout)
+    if as_json:
+        print(report.twin_json(twin, out))
+    else:
+        report.show_twin(report.new_console(), twin, out)

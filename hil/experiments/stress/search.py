@@ -1,0 +1,200 @@
+"""Draws cases until one breaks an expectation, and shrinks it while it breaks the same one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import hypothesis
+from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+from hypothesis.errors import NoSuchExample
+
+from hil.errors import ActorError
+from hil.experiments.stress.cases import Case, Toggle, arrange, interrupted, keeping, shorter
+from hil.experiments.stress.judging import fair_checks
+from hil.experiments.stress.limits import Limits, strengths
+from hil.experiments.stress.strategies import cases, pauses
+from hil.nilm.identify.library import Library
+from hil.runs.learning import rehearse
+from hil.runs.play import play
+from hil.scenario.loading import Scenario
+from hil.scoring.result import Result
+from hil.text import ShortRepr
+
+SHRINKING_RUNS = 60
+"""The most for Hypothesis, and again for the tidying after it. Runs, not seconds, so that it repeats."""
+SHRINKING_RUNS_OF_AN_ERROR = 15
+"""Each may have to wait for a plug-in that hangs."""
+ERROR = "error"
+_DRAWS_PER_CASE = 3  # different draws often make the same case
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The smallest failing case that a search found."""
+
+    scenario: Scenario
+    """The shrunk case, with the one expectation that it breaks."""
+    result: Result
+    """Of playing its file alone."""
+    text: str
+    file: Path | None
+
+
+@dataclass(frozen=True, repr=False)
+class Stress(ShortRepr):
+    """What a stress search tried, and what it found."""
+
+    scenario: str
+    seed: int
+    limits: Limits
+    examples: int
+    """How many different cases were played, up to and with the first that failed."""
+    shrinking_runs: int
+    unmeasured: tuple[str, ...]
+    """Expectations that no case could measure, if nothing was found."""
+    notes: tuple[str, ...]
+    finding: Finding | None
+
+    @property
+    def passed(self) -> bool:
+        return not (self.finding or self.unmeasured)
+
+
+class StressSearch:
+    def __init__(
+        self, scenario: Scenario, limits: Limits, examples: int, progress: Callable[[float], None] | None
+    ) -> None:
+        self._scenario, self._limits, self._most, self._progress = scenario, limits, examples, progress
+        self._strategy = cases(scenario, limits)
+        self._failures: dict[tuple[Case, tuple[str, ...]], list[str]] = {}
+        self._allowance = 0
+        self._library = Library()
+        self._chance = Random(scenario.settings.seed)
+        self._crashed: Case | None = None
+        """The interrupted case that ended the search."""
+        self.target: str | None = None
+        """The metric that broke first, or ERROR."""
+        self.measured: set[str] = set()
+        self.examples = self.shrinking_runs = 0
+
+    def run(self) -> Scenario | None:
+        """The smallest failing scenario that it finds."""
+        for name in self._scenario.models if self._scenario.settings.pipeline.names_appliances else ():
+            alone = keeping(self._scenario, [name])
+            try:
+                self._library = Library(self._library.examples + rehearse(alone).examples)
+            except ActorError:
+                self.target = ERROR
+                return arrange([Toggle(name, 0)], alone, self._limits).applied_to(alone)
+        settings = hypothesis.settings(
+            max_examples=_DRAWS_PER_CASE * self._most,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        with _no_litter(), suppress(NoSuchExample):
+            chance = Random(self._scenario.settings.seed)
+            case = hypothesis.find(self._strategy, self._drawn_fails, settings=settings, random=chance)
+            return self._without_bystanders(self._tidied(case))
+        return self._without_bystanders(self._tidied(self._crashed)) if self._crashed else None
+
+    def _drawn_fails(self, case: Case) -> bool:
+        """Hypothesis did not draw an interruption and cannot shrink it, so its search then runs out."""
+        return not self._crashed and self._fails(case)
+
+    def _fails(self, case: Case, appliances: Sequence[str] = ()) -> bool:
+        key = case, tuple(appliances or self._scenario.models)
+        if key not in self._failures:
+            if (self.shrinking_runs >= self._allowance) if self.target else (self.examples >= self._most):
+                return False
+            self._failures[key] = self._play(*key)
+            if self._failures[key] and not self.target:
+                self.target = self._failures[key][0]
+                self._allow_more()
+        return self.target in self._failures[key]
+
+    def _allow_more(self) -> None:
+        more = SHRINKING_RUNS_OF_AN_ERROR if self.target == ERROR else SHRINKING_RUNS
+        self._allowance = self.shrinking_runs + more
+
+    def _play(self, case: Case, appliances: Sequence[str]) -> list[str]:
+        """Appliances are rehearsed alone, so part of the library is what a smaller scenario would learn."""
+        taught = Library(tuple(each for each in self._library.examples if each.appliance in appliances))
+        scenario = keeping(self._scenario, appliances)
+        result = play(case.applied_to(scenario), taught)
+        self.shrinking_runs += bool(self.target)
+        self.examples += not self.target
+        if self._progress:
+            share = self.examples / self._most
+            self._progress(share + (1 - share) * min(self.shrinking_runs / (2 * SHRINKING_RUNS), 1))
+        if result.error:
+            return [ERROR]
+        checks = list(fair_checks(result, self._limits))
+        self.measured.update(check.metric for check in checks)
+        broken = [check.metric for check in checks if not check.passed]
+        if not (broken or self.target):
+            cut = interrupted(case, result.truth, self._limits, self._chance)
+            if play(cut.applied_to(scenario), taught).error:
+                self._crashed, self.target = cut, ERROR
+        return broken
+
+    def _tidied(self, case: Case) -> Case:
+        """Hypothesis does not know that a switch-on and a distant switch-off must go together."""
+        self._allow_more()
+        while True:
+            arranged = (arrange(moves, self._scenario, self._limits) for moves in self._simpler(case.moves))
+            candidates = shorter(case) if case.interrupted else arranged
+            if (simpler := next(filter(self._fails, candidates), None)) is None:
+                return case
+            case = simpler
+
+    def _simpler(self, moves: Sequence[Toggle]) -> Iterator[list[Toggle]]:
+        places = range(len(moves))
+        pairs = [(a, b) for a, b in combinations(places, 2) if moves[a].appliance == moves[b].appliance]
+        for dropped in [*pairs, *((place,) for place in reversed(places))]:
+            if len(dropped) < len(moves):
+                yield [moves[place] for place in places if place not in dropped]
+        for place, move in enumerate(moves):
+            for milder in self._milder(move):
+                yield [*moves[:place], milder, *moves[place + 1 :]]
+
+    def _milder(self, move: Toggle) -> Iterator[Toggle]:
+        if mishap := move.mishap:
+            yield replace(move, mishap=None)
+            ladder = strengths(mishap.kind, self._limits.strongest[mishap.kind])
+            for strength in ladder[: ladder.index(mishap.strength)]:
+                yield replace(move, mishap=replace(mishap, strength=strength))
+        for pause in pauses(self._limits):
+            if pause == move.pause:
+                break
+            yield replace(move, pause=pause)
+
+    def _without_bystanders(self, case: Case) -> Scenario:
+        """An appliance that is never switched stays only if the monitor must know it to go wrong."""
+        needed = list(self._scenario.models)
+        switched = {step.appliance for step in case.steps}
+        self._allowance = self.shrinking_runs + len(needed)
+        for name in [name for name in needed if name not in switched]:
+            if self._fails(case, fewer := [other for other in needed if other != name]):
+                needed = fewer
+        found = case.applied_to(keeping(self._scenario, needed))
+        expect = {m: limit for m, limit in found.settings.expect.items() if self.target in (m, ERROR)}
+        return replace(found, settings=found.settings.model_copy(update={"expect": expect}))
+
+
+@contextmanager
+def _no_litter() -> Iterator[None]:
+    """Even without a database, Hypothesis keeps caches in the working folder."""
+    usual = storage_directory(intent_to_write=False).path
+    with TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(usual)

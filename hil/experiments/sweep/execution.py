@@ -1,0 +1,101 @@
+"""Plays the runs of a sweep that its folder does not hold yet, and sums them up."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from pydantic import TypeAdapter, ValidationError
+
+from hil.errors import InputError
+from hil.experiments.sweep.plan import SweepPlan
+from hil.experiments.sweep.plugin_files import code_fingerprint, fingerprint, pack
+from hil.experiments.sweep.pool import Finished, Job
+from hil.experiments.sweep.result import Combination, Sweep, SweepRun, estimate, pass_rate
+from hil.formats.atomic import writing
+from hil.formats.outputs import StoredFormat
+from hil.scenario.loading import Scenario
+from hil.scoring.metrics import METRICS
+
+_FORMAT = StoredFormat("hil-sweep-run", 1, "sweep's run", "hil sweep", "sweep again")
+
+
+class Store:
+    """Finished runs, a file each, from which a sweep resumes."""
+
+    def __init__(self, out: Path) -> None:
+        self._folder = out / "runs"
+        self._runs = TypeAdapter(SweepRun)
+        with writing(out):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=self._folder).close()  # refused now, not after the first run
+
+    def find(self, fingerprint: str, seed: int) -> SweepRun | None:
+        """A damaged file counts as none, so its run is played again."""
+        if not (path := self._path(fingerprint, seed)).exists():
+            return None
+        fault = f"{path}: the sweep's run is damaged"
+        try:
+            document = _FORMAT.read(path)
+            run = self._runs.validate_json(json.dumps(document), strict=True)
+            if run.metrics.keys() >= set(METRICS):
+                return replace(run, metrics=document["metrics"])  # in `run`, counts have become floats
+        except InputError as error:
+            fault = str(error)
+        except ValidationError:
+            pass
+        logging.getLogger(__name__).warning("%s. It is played again.", fault)
+        return None
+
+    def keep(self, fingerprint: str, run: SweepRun) -> None:
+        """A broken run is not kept: its cause may be gone next time."""
+        if not run.error:
+            _FORMAT.write(self._path(fingerprint, run.seed), asdict(run))
+
+    def _path(self, fingerprint: str, seed: int) -> Path:
+        return self._folder / f"{fingerprint}-{seed}.json"
+
+
+def run_sweep(
+    plan: SweepPlan,
+    spread: Callable[[Sequence[Job]], Finished],
+    out: Path | None,
+    progress: Callable[[float], None] | None,
+) -> Sweep:
+    """Return the sweep of a plan. `spread` takes the jobs to the processes that play them."""
+    scenarios = [scenario for _, scenario in plan.combinations]
+    places = [(number, seed) for seed in plan.seeds for number in range(len(scenarios))]
+    store = Store(out) if out else None
+    code = code_fingerprint() if store else ""
+    prints = [fingerprint(scenario, code) for scenario in scenarios if store]
+    runs = {(n, seed): run for n, seed in places if store and (run := store.find(prints[n], seed))}
+    resumed = len(runs)
+
+    if missing := [place for place in places if place not in runs]:
+        packed = [pack(scenario) for scenario in scenarios]
+        with closing(spread([Job(seed, packed[number]) for number, seed in missing])) as finished:
+            for index, run in finished:
+                runs[missing[index]] = run
+                if store:
+                    store.keep(prints[missing[index][0]], run)
+                if progress:
+                    progress(len(runs) / len(places))
+
+    pipelines = [scenario.settings.pipeline for scenario in scenarios]
+    credits = [pipeline.notes(pipelines) for pipeline in pipelines]
+    runs = {place: replace(run, notes=(*credits[place[0]], *run.notes)) for place, run in runs.items()}
+    combinations = tuple(
+        _sum_up(values, scenario, tuple(runs[number, seed] for seed in plan.seeds))
+        for number, (values, scenario) in enumerate(plan.combinations)
+    )
+    return Sweep(scenarios[0].name, plan.varied, plan.fixed, plan.seeds, combinations, resumed)
+
+
+def _sum_up(values: Mapping[str, object], scenario: Scenario, runs: tuple[SweepRun, ...]) -> Combination:
+    estimates = {metric: estimate(metric, [run.metrics[metric] for run in runs]) for metric in METRICS}
+    passed = sum(run.verdict == "pass" for run in runs)
+    expect = {str(metric): limit for metric, limit in scenario.settings.expect.items()}
+    return Combination(values, runs, estimates, pass_rate(passed, len(runs)), expect)

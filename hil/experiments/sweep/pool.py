@@ -1,0 +1,120 @@
+"""Plays a sweep's jobs in worker processes, on this computer or under a Dask worker."""
+
+import os
+import pickle
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+
+import loky
+import psutil
+
+from hil.errors import HilError, describe, option
+from hil.experiments.sweep.plugin_files import remove_unpacked
+from hil.experiments.sweep.result import SweepRun
+from hil.pipeline.plugins.hosts import end_all
+from hil.runs.play import play
+from hil.scenario.loading import reseeded
+
+Finished = Generator[tuple[int, SweepRun], None, None]
+"""Each job's index and its run, as they end."""
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run: a seed, and a scenario that is unpacked only where it is played."""
+
+    seed: int
+    packed: bytes
+
+
+class Pool:
+    """A loky process for each thread that calls `play`, so that a crash breaks one run only."""
+
+    def __init__(self) -> None:
+        self._executors: dict[int, loky.ProcessPoolExecutor] = {}
+        self._lock, self._closed = threading.Lock(), False
+
+    def play(self, job: Job) -> SweepRun:
+        """Return the job's run. A job whose process dies gets one more, as it may not be the cause."""
+        thread = threading.get_ident()
+        for _ in range(2):
+            try:
+                with self._lock:
+                    if self._closed:
+                        raise HilError("the sweep has ended")
+                    if thread not in self._executors:
+                        self._executors[thread] = loky.ProcessPoolExecutor(
+                            1, initializer=_prepare, initargs=(os.getpid(),), env=dict.fromkeys(_THREADS, "1")
+                        )
+                    future = self._executors[thread].submit(_play, job)
+                run: SweepRun = future.result()
+                return run
+            except BrokenExecutor as error:
+                self._executors.pop(thread).shutdown()
+                status = re.search(r"workers are \{\w+\((-?\d+)\)", str(error))
+            except OSError as error:
+                raise HilError(
+                    f"cannot start a worker: {error.strerror}; try fewer {option('workers')}"
+                ) from error
+        return SweepRun.broken(
+            job.seed, "its process died twice" + (f", last with status {status[1]}" if status else "")
+        )
+
+    def close(self, kill: bool = True) -> None:
+        with self._lock:
+            self._closed = True
+        for executor in list(self._executors.values()):
+            executor.shutdown(kill_workers=kill)
+
+
+def play_here(jobs: Sequence[Job], workers: int | None) -> Finished:
+    """Yield the jobs' runs from this many processes; by default, one for each core."""
+    pool, finished = Pool(), False
+    with ThreadPoolExecutor(workers or loky.cpu_count()) as threads:
+        try:
+            indices = {threads.submit(pool.play, job): index for index, job in enumerate(jobs)}
+            while indices:
+                with suppress(TimeoutError):  # on Windows, an endless wait is deaf to Ctrl-C
+                    for future in as_completed(indices, timeout=1):
+                        yield indices.pop(future), future.result()
+            finished = True
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            pool.close(kill=not finished)
+
+
+def _prepare(parent: int) -> None:
+    """Keep a worker's prints out of the sweep's output, leave Ctrl-C to the sweep, and never outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+    def end_with_parent() -> None:
+        with suppress(psutil.Error):
+            while psutil.Process(parent).status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        end_all()
+        remove_unpacked()
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _play(job: Job) -> SweepRun:
+    try:
+        scenario = pickle.loads(job.packed)
+        result = play(reseeded(scenario, job.seed))
+    except Exception as error:
+        return SweepRun.broken(job.seed, describe(error))
+    unmet = tuple(check.metric for check in result.checks if not (check.passed or result.error))
+    credits = scenario.settings.pipeline.notes()  # the sweep gives these, since it knows every combination
+    notes = tuple(note for note in result.notes if note not in credits)
+    return SweepRun(job.seed, result.verdict, result.metrics, unmet, notes, result.error)

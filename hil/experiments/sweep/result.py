@@ -1,0 +1,127 @@
+"""The record of a sweep, with each metric's mean and confidence interval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics
+from hil.scoring.result import Verdict
+from hil.text import ShortRepr
+
+CONFIDENCE = 0.95
+_ALIKE = 1e-9  # values that differ by less do so by rounding
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    """One seed of one combination."""
+
+    seed: int
+    verdict: Verdict
+    metrics: Metrics
+    unmet: tuple[str, ...] = ()
+    """The metrics whose expectations failed."""
+    notes: tuple[str, ...] = ()
+    error: str | None = None
+
+    @classmethod
+    def broken(cls, seed: int, error: str) -> "SweepRun":
+        return cls(seed, "error", dict.fromkeys(METRICS), error=error)
+
+
+@dataclass(frozen=True)
+class MeanEstimate:
+    """A mean over seeds, with its 95% confidence interval."""
+
+    mean: float | None
+    """None if no run measured it."""
+    low: float | None
+    high: float | None
+    """Both are None for a single value, or values that are all alike: there is no spread to go by."""
+    measured: int
+    unmeasured: int
+    """The runs that are not in the mean, because they broke or had nothing to measure."""
+
+
+@dataclass(frozen=True, repr=False)
+class Combination(ShortRepr):
+    """One choice of the varied values, with its runs and their means."""
+
+    values: Mapping[str, object]
+    """Each varied key's value, as plain data."""
+    runs: tuple[SweepRun, ...]
+    estimates: Mapping[str, MeanEstimate]
+    """For every metric."""
+    pass_rate: MeanEstimate
+    """Of all runs, the broken ones too."""
+    expect: Mapping[str, Limit]
+
+    def count(self, verdict: Verdict) -> int:
+        return sum(run.verdict == verdict for run in self.runs)
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(ShortRepr):
+    """The runs of every combination of some settings."""
+
+    scenario: str
+    varied: Mapping[str, tuple[object, ...]]
+    """Each key's values, in the order given."""
+    fixed: Mapping[str, object]
+    """What `--set` replaced in every run."""
+    seeds: tuple[int, ...]
+    combinations: tuple[Combination, ...]
+    """The last key varies fastest."""
+    resumed: int = 0
+    """How many runs were read from an earlier sweep's folder."""
+
+    @property
+    def runs(self) -> tuple[SweepRun, ...]:
+        return tuple(run for combination in self.combinations for run in combination.runs)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {run.verdict for run in self.runs}
+        return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"
+
+    @property
+    def shown_metrics(self) -> tuple[str, ...]:
+        """Those with an expectation, and the headline ones that some run measured."""
+        shown = {metric for each in self.combinations for metric in each.expect}
+        shown |= {
+            name for name in HEADLINE_METRICS for each in self.combinations if each.estimates[name].measured
+        }
+        return tuple(metric for metric in METRICS if metric in shown)
+
+
+def value_text(value: object) -> str:
+    """A varied value, much as it is typed."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {value_text(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(value_text, value))}]"
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
+    """Return the mean over seeds with Student's interval, cut to what the metric can be."""
+    from scipy import stats
+
+    known = [value for value in values if value is not None]
+    counts = len(known), len(values) - len(known)
+    if not known or max(known) - min(known) < _ALIKE:
+        return MeanEstimate(known[0] if known else None, None, None, *counts)
+    low, high = stats.t.interval(CONFIDENCE, len(known) - 1, fmean(known), stats.sem(known))
+    low = max(low, 0) if min(known) >= 0 else low
+    high = min(high, 1) if metric.endswith(("_accuracy", "_f1")) else high
+    return MeanEstimate(fmean(known), float(low), float(high), *counts)
+
+
+def pass_rate(passed: int, runs: int) -> MeanEstimate:
+    """Return the share of runs that passed, with Clopper and Pearson's exact interval."""
+    from scipy import stats
+
+    low, high = stats.binomtest(passed, runs).proportion_ci(CONFIDENCE)
+    return MeanEstimate(passed / runs, float(low), float(high), runs, 0)

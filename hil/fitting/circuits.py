@@ -1,0 +1,231 @@
+"""Describes one stage as circuits: its steady current, and those of other shapes that it starts with."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from hil.fitting.switching import StageSegment, size
+from hil.messages import Floats, Phasors
+from hil.nilm.identify.library import IDLE_WATTS
+from hil.nilm.identify.signature import power
+
+Keys = dict[str, Any]
+"""A part of a model, as it is written in the file."""
+
+_LEAST_WATTS = 0.01
+_STEEPEST = np.radians(89)
+_FAINTEST = 0.005  # of the fundamental: a smaller harmonic is not worth its line
+_RESISTIVE = 0.01  # a current this near to a copy of the voltage is one
+_TOLERANCE = 0.01  # of the power, by which a course may stray
+_UNEXPLAINED = 0.06  # of the current, beyond which a start needs another shape
+_MOST_SHAPES = 3
+_ROUGH = 0.05  # of its current: smaller harmonics of a passing shape are left out
+_ROAMING = 0.03
+_WATTS_WEIGHT = 4  # of the active current beside the rest, so that a compromise keeps the power
+_SPIKE_ENERGY = 1.6  # the mean over closing angles, in units of `hold_up`
+_GROWTH = 1.2  # from one span of a course to the next
+
+
+@dataclass(frozen=True)
+class Variability:
+    """Rms shares of the steady power."""
+
+    noise: float
+    """What the sensor and the standing load add to each cycle."""
+    flutter: float
+    restless: float
+
+    def settled(self, count: int) -> slice:
+        """The cycles of a stage that give its level. A load that roams needs more of them."""
+        return slice(count // 4, None) if self.restless > _ROAMING else steady_part(count)
+
+
+def steady_part(count: int) -> slice:
+    """The last cycles of a stage."""
+    return slice(-max(count // 4, 3), None)
+
+
+def trace(spell: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys], Variability]:
+    """The steady circuit first. `before` is what the bus did around its standing load."""
+    cycles = spell.cycles
+    regulated = _is_rectifier(cycles.current[steady_part(len(cycles))].mean(axis=0))
+    current = cycles.current * (volts / np.abs(cycles.voltage[:, 1:2])) ** (-1 if regulated else 1)
+    ages = np.maximum((cycles.start + cycles.end) / 2 - spell.start, 0)
+    unrest = _unrest(current, ages, before)
+    settled = unrest.settled(len(cycles))
+    steady = _consuming(current[settled].mean(axis=0))
+    watts = max(volts * steady[1].real, _LEAST_WATTS)
+
+    bounds = _spans(ages, [fall - spell.start for fall in spell.falls])
+    counts = np.diff(bounds)
+    means = np.array([current[start:stop].mean(axis=0) for start, stop in pairwise(bounds)])
+    times = np.add.reduceat(ages, bounds[:-1]) / counts
+    hold_up = 0.0
+    if regulated and len(means) > 2:
+        spike = np.maximum(means[:2, 1].real - means[2, 1].real, 0).sum() * volts * (ages[1] - ages[0])
+        hold_up = min(spike / watts / _SPIKE_ENERGY, 1)
+        means[:2] = means[2] * np.clip(means[:2, 1:2].real / max(means[2, 1].real, 1e-9), 0, 1)
+
+    scatter = float(np.median(size(np.diff(current[settled], axis=0)))) / np.sqrt(2)
+    allowed = np.hypot(_UNEXPLAINED * size(means), 2 * scatter / np.sqrt(counts)) + 1e-6
+    shapes = _shapes(steady, means, allowed) if watts >= IDLE_WATTS else [steady]
+    amounts = _fewest_amounts(shapes, means, allowed / 2)
+    doubt = np.sqrt((unrest.noise**2 + unrest.flutter**2) / counts + unrest.restless**2)
+    slack = np.maximum(_TOLERANCE * len(shapes) * size(means), 3 * doubt * size(steady))
+    copy = cycles.voltage[settled].mean(axis=0)
+    circuits = []
+    for shape, amount in zip(shapes, amounts.T, strict=True):
+        is_steady, scale = shape is steady, volts * shape[1].real
+        noise = 3 * scatter / np.sqrt(len(shape) * len(current[settled]))
+        faint = noise if is_steady else max(noise, _ROUGH * float(size(shape)))
+        keys: Keys = {
+            "kind": "traced_rectifier" if regulated else "traced",
+            "watts": rounded(watts, 4) if is_steady else _LEAST_WATTS,
+        }
+        if regulated:
+            keys["hold_up"] = rounded(hold_up, 2) if is_steady else 0
+        if is_steady:
+            shares = {"flutter": unrest.flutter, "restless": unrest.restless}
+            keys |= {name: rounded(share, 2) for name, share in shares.items() if share >= 0.001}
+        keys |= _waveform(shape, copy, faint)
+        if course := _course(times, amount * scale, scale * is_steady, slack / size(shape) * scale):
+            keys["course"] = course
+        if is_steady or course:
+            circuits.append(keys)
+    return circuits, unrest
+
+
+def rounded(value: float, digits: int) -> float:
+    """To significant digits, and whole where that loses nothing, so that the file reads well."""
+    number = float(f"{value:.{digits}g}")
+    return int(number) if number.is_integer() else number
+
+
+def _is_rectifier(current: Phasors) -> bool:
+    """Narrow pulses in both half cycles. A dimmer's would lag."""
+    first, second, third = np.abs(current[1:4])
+    return bool(third > 0.58 * first > 3 * second and np.angle(current[1]) > -0.2)
+
+
+def _consuming(current: Phasors) -> Phasors:
+    """Turned just enough to draw power, by which a circuit is sized."""
+    turned = current.copy()
+    turned[1] = max(abs(current[1]), 1e-6) * np.exp(1j * np.clip(np.angle(current[1]), -_STEEPEST, _STEEPEST))
+    return turned
+
+
+def _unrest(current: Phasors, ages: Floats, before: Phasors) -> Variability:
+    """Noise moves the fundamental every way, but a load's own unrest only along itself."""
+    late, ages = current[len(current) // 2 :, 1], ages[len(current) // 2 :]
+    level = late.mean()
+    if len(late) < 6 or not level:
+        return Variability(0, 0, 0)
+    shares = late / level
+    long = ages[-1] - ages[0] > 1
+
+    def variances(values: Floats) -> Floats:
+        """From cycle to cycle, and slower, about a trend that is part of the course."""
+        time = np.linspace(-1, 1, len(values))
+        rest = values - np.polyval(np.polyfit(time, values, 1 if long else 2), time)
+        quick = (np.median(np.abs(np.diff(rest))) / 0.6745) ** 2 / 2
+        whole = np.minimum(rest**2, 25 * np.median(rest**2)).mean()  # a spike is no roaming
+        return np.array([quick, max(whole - quick, 0)])
+
+    noise = variances(shares.imag)
+    if len(before) >= 6:
+        noise = np.maximum(noise, variances((before[:, 1] / level).real))
+    flutter, restless = np.sqrt(np.maximum(variances(shares.real) - noise, 0))
+    return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), min(restless, 0.5) if long else 0)
+
+
+def _spans(ages: Floats, falls: list[float]) -> list[int]:
+    """Bounds of spans of cycles that grow with age, and start afresh at each fall."""
+    restarts = sorted({0, len(ages), *ages.searchsorted(falls).tolist()})
+    bounds = [0]
+    for start, stop in pairwise(restarts):
+        while bounds[-1] < stop:
+            length = min(round((bounds[-1] - start) * (_GROWTH - 1)), (stop - bounds[-1]) // 2)
+            fine = stop < len(ages) or stop - bounds[-1] > len(ages) // 4
+            bounds.append(bounds[-1] + max(length, 1) if fine else stop)
+    return bounds
+
+
+def _amounts(shapes: list[Phasors], means: Phasors) -> Floats:
+    """How much of each shape (columns) makes up each mean (rows)."""
+
+    def weighed(currents: Phasors) -> Floats:
+        return np.hstack([currents[:, 1:].real, currents[:, 1:].imag, _WATTS_WEIGHT * currents[:, 1:2].real])
+
+    basis = weighed(np.array(shapes)).T
+    return np.array([nnls(basis, mean)[0] for mean in weighed(means)])
+
+
+def _fewest_amounts(shapes: list[Phasors], means: Phasors, allowed: Floats) -> Floats:
+    """Where fewer shapes do as well, the others get none, or like shapes would trade places at random."""
+    amounts = _amounts(shapes, means)
+    allowed = np.hypot(allowed, size(means - amounts @ np.array(shapes)))
+    for count in range(len(shapes) - 1, 0, -1):
+        fewer = _amounts(shapes[:count], means)
+        enough = size(means - fewer @ np.array(shapes[:count])) <= allowed
+        amounts[enough] = np.pad(fewer, ((0, 0), (0, len(shapes) - count)))[enough]
+    return amounts
+
+
+def _shapes(steady: Phasors, means: Phasors, allowed: Floats) -> list[Phasors]:
+    """The steady current, and those spans' that best explain what it leaves of the start."""
+    # The first cycle's shape depends on the closing angle, so it counts only for the power of an inrush.
+    first = int(means[0, 1].real < 2 * means[1:, 1].real.max(initial=0))
+
+    def misfit(shapes: list[Phasors]) -> float:
+        left = (size(means - _amounts(shapes, means) @ np.array(shapes)) / allowed) ** 2
+        return float(np.log(np.maximum(left[first:], 1)).sum())
+
+    shapes = [steady]
+    candidates = [_consuming(mean) for mean in means[first:60] if size(mean) > 0.2 * size(steady)]
+    while candidates and len(shapes) < _MOST_SHAPES and (present := misfit(shapes)) > 3:
+        best = min(candidates, key=lambda shape: misfit([*shapes, shape]))
+        if misfit([*shapes, best]) > present - 3:
+            break
+        shapes.append(best)
+    return shapes
+
+
+def _waveform(current: Phasors, voltage: Phasors, faint: float) -> Keys:
+    """Harmonics under `faint` amperes are left out."""
+    first = abs(current[1])
+    if size(current - voltage * first / abs(voltage[1])) < _RESISTIVE * first:
+        return {}
+    orders = np.arange(len(current))
+    phases = (np.degrees(np.angle(current)) - 90 * (orders - 1) + 180) % 360 - 180
+    keys: Keys = {"lag": rounded(-phases[1], 4 if abs(phases[1]) > 60 else 3)}
+    if power(current[2]) > 0.15**2 * first**2:  # with like half cycles, a mean is the sensor's
+        keys["direct"] = rounded(np.clip(current[0].real / first / np.sqrt(2), -2, 2), 2)
+    harmonics = {
+        order: {"share": min(round(float(abs(current[order]) / first), 3), 2), "phase": round(phases[order])}
+        for order in range(2, len(current))
+        if abs(current[order]) > max(_FAINTEST * first, 0.01 * size(current) * (order % 2 == 0), faint)
+    }
+    return keys | ({"harmonics": harmonics} if harmonics else {})
+
+
+def _course(times: Floats, watts: Floats, steady: float, slack: Floats) -> dict[float, float]:
+    """A few points whose straight lines pass within `slack` of each span, up to where it settles."""
+    unsettled = np.flatnonzero(np.abs(watts - steady) > slack)
+    if not len(unsettled):
+        return {}
+    last = min(int(unsettled[-1]) + 1, len(times) - 1)
+    watts = np.append(watts[:last], steady)
+    times, slack, kept = times[: last + 1], slack[: last + 1], sorted({0, last})
+
+    def strays(points: list[int]) -> Floats:
+        return np.abs(watts - np.interp(times, times[points], watts[points])) / np.maximum(slack, 1e-9)
+
+    while strays(kept).max() > 1:
+        kept = sorted([*kept, int(strays(kept).argmax())])
+    for point in kept[:-1]:
+        if strays(fewer := [other for other in kept if other != point]).max() <= 1:
+            kept = fewer
+    return {rounded(round(times[n], 3), 4): rounded(round(watts[n], 2), 4) for n in kept}

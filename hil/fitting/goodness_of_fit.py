@@ -1,0 +1,130 @@
+"""Plays a twin on its recording's mains, and compares the two stage by stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.fitting.circuits import Variability
+from hil.fitting.switching import RecordedSwitching, StageSegment, size
+from hil.messages import Block, BusVoltage, Cycles, Phasors
+from hil.nilm.identify.library import IDLE_WATTS
+from hil.nilm.power.cycles import CycleMeter
+from hil.sim.appliance import SimulatedAppliance
+from hil.sim.behaviour import Switching, plan
+from hil.sim.model import ApplianceModel, Variation
+from hil.sim.supply import Supplied, TimelineCursor
+from hil.sim.wave import ANGLES, Wave
+
+POOR = 0.1
+"""A larger error of waveform or envelope, beyond what noise and unrest explain, makes a poor match."""
+
+_RATE = 10_000
+_BLOCK = 2**16
+_LEAD = 3  # cycles of voltage on either side, so that the meter finds the first and the last
+_ENVELOPE_CYCLES = 5
+_START_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of a stage once settled."""
+
+    watts: float
+    power_factor: float
+    harmonics: dict[int, float]
+    """Shares of the fundamental, by order."""
+    overshoot: float
+    """The highest cycle's watts over the settled ones."""
+
+
+@dataclass(frozen=True)
+class StageFit:
+    """Of one stage, which began at `time` in the recording."""
+
+    time: float
+    recorded: Figures
+    twin: Figures
+    waveform_error: float
+    """Rms difference of the settled cycles' shapes, each scaled to one ampere."""
+    envelope_error: float
+    """Mean difference of power over the stage's first seconds, as a share of it."""
+    poor: bool
+
+
+def compare(
+    model: ApplianceModel, recorded: RecordedSwitching, unrests: Sequence[Variability]
+) -> list[StageFit]:
+    twin = _play(_usual(model), recorded)
+    return [_likeness(spell, twin, unrest) for spell, unrest in zip(recorded.stages, unrests, strict=True)]
+
+
+def _usual(model: ApplianceModel) -> ApplianceModel:
+    """Without what is left to chance."""
+    calm = {name: c.model_copy(update={"flutter": 0, "restless": 0}) for name, c in model.circuits.items()}
+    return model.model_copy(update={"circuits": calm, "variation": Variation(watts=0, overshoot=0, timing=0)})
+
+
+def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
+    """The mains has each recorded cycle's level and timing, and their mean distortion."""
+    mains = Cycles.joined([spell.cycles for spell in recorded.stages])
+    period = float(np.median(mains.end - mains.start))
+    starts = np.concatenate(
+        [[mains.start[0] - _LEAD * period], mains.start, [mains.end[-1] + _LEAD * period]]
+    )
+    turns = np.concatenate([[0], np.cumsum(np.round(np.diff(starts) / period))])
+    volts = np.abs(mains.voltage[:, 1])
+    shape = mains.voltage.mean(axis=0)[1:] / volts.mean()
+    cycle = np.exp(1j * np.outer(ANGLES - np.pi / 2, np.arange(1, len(shape) + 1))) @ shape
+    wave = Wave(np.sqrt(2) * cycle.real, 1 / period, _RATE)
+
+    first, *later = (spell.start for spell in recorded.stages)
+    timeline = plan("twin", model, [Switching(first, True, tuple(later))], 0, starts[-1])
+    cursor, appliance, meter = (
+        TimelineCursor(timeline),
+        SimulatedAppliance(timeline, _RATE),
+        CycleMeter(_RATE),
+    )
+    parts, stop = [], round(starts[-1] * _RATE)
+    for start in range(round(starts[0] * _RATE), stop, _BLOCK):
+        time = np.arange(start, min(start + _BLOCK, stop)) / _RATE
+        phase, rms = np.interp(time, starts, turns), np.interp(time, (mains.start + mains.end) / 2, volts)
+        bus = BusVoltage(start, rms * wave.at(phase), phase, rms)
+        current = appliance.current(Supplied(bus, 1 / period, {timeline.name: cursor.advance(time)}))
+        parts.append(meter.measure(Block(start, bus.voltage, 0 * time if current is None else current)))
+    return Cycles.joined(parts)
+
+
+def _likeness(spell: StageSegment, played: Cycles, unrest: Variability) -> StageFit:
+    real = spell.cycles
+    twin = played[played.end.searchsorted((real.start + real.end) / 2)]
+    settled = unrest.settled(len(real))
+    shapes = [cycles.current[settled].mean(axis=0) for cycles in (real, twin)]
+    waveform = float(size(_unit(shapes[0]) - _unit(shapes[1])))
+    early = int(real.start.searchsorted(spell.start + _START_SECONDS))
+    spans = np.arange(0, early, _ENVELOPE_CYCLES)
+    apart = np.abs(np.add.reduceat((real.watts - twin.watts)[:early], spans)).sum()
+    # A stage that draws almost only vars is judged on those.
+    drawn = np.maximum(np.abs(real.watts), 0.3 * size(real.current) * np.abs(real.voltage[:, 1]))[:early]
+    envelope = float(apart / max(drawn.sum(), 1e-9))
+    poor = waveform > POOR + unrest.noise or envelope > POOR + unrest.noise + 2 * unrest.restless
+    figures = _figures(real, settled), _figures(twin, settled)
+    idle = all(each.watts < IDLE_WATTS for each in figures)  # as good as off, and mostly noise
+    return StageFit(spell.start, *figures, waveform, envelope, bool(poor) and not idle)
+
+
+def _unit(current: Phasors) -> Phasors:
+    return current / max(float(size(current)), 1e-9)
+
+
+def _figures(cycles: Cycles, part: slice) -> Figures:
+    settled = cycles[part]
+    current, watts = settled.current.mean(axis=0), max(float(settled.watts.mean()), 1e-3)
+    apparent = float(size(current) * size(settled.voltage).mean())
+    harmonics = {order: float(abs(current[order]) / max(abs(current[1]), 1e-9)) for order in (3, 5, 7)}
+    return Figures(
+        watts,
+        watts / max(apparent, watts),
+        harmonics,
+        max(float(cycles.watts.max()) / max(watts, IDLE_WATTS), 1),
+    )

@@ -1,0 +1,174 @@
+"""The one CSV reader, under recordings, meter tables and labels.
+
+It takes delimited text as people and spreadsheets save it: any usual separator, a title, decimal commas.
+"""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from string import ascii_letters
+from typing import TYPE_CHECKING
+
+from hil.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SEPARATORS = ",;\t| "
+_FORMULA = tuple("=+-@\t\r")
+_HEAD = 200  # lines in which the header and the decimal mark are looked for
+_GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_NUMBER = re.compile(
+    rf"(?P<whole>[+-]?(\d*|[1-9]\d{{0,2}}(?P<group>[.,{_GROUPING}])\d{{3}}((?P=group)\d{{3}})*))"
+    r"((?(group)(?!(?P=group)))(?P<mark>[.,])(?P<fraction>\d*))?(?P<power>[eE][+-]?\d{1,2})?"
+)
+_COMMENT = re.compile(r"#+( |$)")  # unlike a spreadsheet's #VALUE!, or a column headed #
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+    """Without the space around them, and without the empty ones at the end."""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Row
+    rows: Iterator[Row]
+    """Those below the header that are not blank, a `# comment` or the header again."""
+    separator: str
+    decimal_mark: str | None
+    """Where the first rows leave no doubt of it."""
+    text: Callable[[], str]
+    """All that is below the header, for a faster parser to take in place of `rows`."""
+    lines: Iterator[str]
+    """The same, a line at a time."""
+
+    @property
+    def form(self) -> str:
+        form = "CSV" + ("" if self.separator == "," else f" separated by {self.separator!r}")
+        return form + (" with decimal commas" if self.decimal_mark == "," else "")
+
+    def names(self, cells: Sequence[str]) -> list[str]:
+        """Return these headings as the columns' names. A repeated one is refused."""
+        if twice := [name for name in cells if name and cells.count(name) > 1]:
+            raise InputError(f"two columns are headed {twice[0]!r}")
+        return [name or f"unnamed {number}" for number, name in enumerate(cells, 1)]
+
+    def frame(
+        self, names: Sequence[str], text: str, keep: Callable[["pl.DataFrame"], "pl.DataFrame"]
+    ) -> "pl.DataFrame":
+        """Return the rows of `text` that `keep` leaves, as text. One with too many cells is refused."""
+        import polars as pl
+
+        if self.separator == " ":
+            text = re.sub(r"(?m)^ +| +(?= )", "", text)
+        header = self.separator.join("x" * (len(names) + 1))  # the last takes whatever a row has too much
+        frame = pl.read_csv(
+            f"{header}\n{text}".encode(),
+            separator=self.separator,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+            comment_prefix="# ",
+        )
+        frame = frame.select(pl.all().str.strip_chars(' \t"\N{NO-BREAK SPACE}').replace("", None))
+        frame.columns = [*names, "\n"]
+        frame = keep(frame)
+        if len(long := frame.filter(pl.nth(-1).is_not_null())):
+            row = self.separator.join(cell or "" for cell in long.row(0))
+            raise InputError(f"the row that starts {row!r} has more cells than the header")
+        return frame[:, :-1]
+
+    def split(self, lines: Iterable[str]) -> Iterator[Row]:
+        return _rows(lines, self.separator)
+
+    def number(self, cell: str) -> float:
+        """Raises `ValueError` with the words that follow the cell in a message."""
+        if doubtful := _EITHER_WAY.fullmatch(cell):
+            mark, usual = doubtful[1], ".," if self.separator == ";" else "."
+            if self.decimal_mark is None and mark not in usual:
+                raise ValueError(f"may mean {cell.replace(mark, '.')} or {cell.replace(mark, '')}; write one")
+            return float(cell.replace(mark, "." if self.decimal_mark in (None, mark) else ""))
+        if not (parts := _parts(cell)):
+            raise ValueError("is not a number")
+        whole = parts["whole"].replace(parts["group"] or " ", "")
+        return float(f"{whole}.{parts['fraction'] or ''}{parts['power'] or ''}")
+
+
+@contextmanager
+def open_table(
+    path: Path,
+    is_header: Callable[[Sequence[str]], bool],
+    wanted: str,
+    heads: Callable[[Row, Iterator[Row]], bool] = lambda header, below: True,
+) -> Iterator[Table]:
+    """The first row that `is_header` accepts decides the separator. `wanted` describes such a row.
+
+    Where names alone cannot tell a header from a title, `heads` judges it by the rows below.
+    """
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            head = list(islice(file, _HEAD))
+            headers = (
+                (Row(number, row.cells), separator)
+                for number, line in enumerate(head, 1)
+                for separator in _SEPARATORS
+                for row in _rows([line], separator)
+                if is_header(row.cells) and heads(row, _rows(head[number:], separator))
+            )
+            if not (found := next(headers, None)):
+                raise InputError(f"{path}: needs a header row with {wanted}")
+            header, separator = found
+            below = head[header.line :]
+            rows = _rows(chain(below, file), separator, header.line)
+            yield Table(
+                header,
+                (row for row in rows if row.cells != header.cells),
+                separator,
+                _decimal_mark(_rows(below, separator)),
+                lambda: "".join(below) + file.read(),
+                chain(below, file),
+            )
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path}: is damaged or cut short") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(f"{path}: is not text in UTF-8; save it as CSV UTF-8") from error
+
+
+def _rows(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), skipped + 1
+    for written in reader:
+        cells = [cell.strip() for cell in written]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not _COMMENT.match(separator.join(cells)):
+            yield Row(line, cells)
+        line = skipped + reader.line_num + 1
+
+
+def _parts(cell: str) -> re.Match[str] | None:
+    parts = _NUMBER.fullmatch(cell)
+    return parts if parts and (parts["whole"].strip("+-") or parts["fraction"]) else None
+
+
+def _decimal_mark(rows: Iterable[Row]) -> str | None:
+    cells = (cell.rstrip(ascii_letters).rstrip() for row in rows for cell in row.cells)  # without a unit
+    numbers = (_parts(cell) for cell in cells if not _EITHER_WAY.fullmatch(cell))
+    marks = {parts["mark"] for parts in numbers if parts and parts["fraction"]}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def as_text(cell: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA) else cell

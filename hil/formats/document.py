@@ -1,0 +1,128 @@
+"""A YAML file that people edit. It collects every mistake, each with its line, to be reported at once."""
+
+import copy
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from hil.errors import InputError, option
+from hil.formats.validation_messages import Place, explain
+from hil.formats.yaml_text import DEEPEST_YAML, LARGEST_YAML, TOO_DEEP, YamlMistake, parse_yaml
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._overridden: list[Place] = []
+        self._mistakes: list[tuple[int, str]] = []
+        try:
+            with path.open("rb") as file:
+                self._root, data = parse_yaml(file.read(LARGEST_YAML + 1))
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+        except YamlMistake as error:
+            raise InputError(f"{path}:{error.line}: {error}") from error
+        if not isinstance(data, dict):
+            raise InputError(f"{path}:1: should hold keys and values, one `key: value` a line")
+        self.data: dict[Any, Any] = data
+
+    def override(self, key: str, value: object) -> None:
+        """Set a dotted key, as in `sensor.snr_db` or `steps.0.at`."""
+        place = tuple(int(part) if part.isdecimal() else part for part in key.split("."))
+        if len(place) > DEEPEST_YAML:
+            raise InputError(f"{option('set', _dotted(place[:3]) + '...')}: {TOO_DEEP}")
+        try:
+            self.data = with_value(self.data, place, value)
+        except (LookupError, TypeError):
+            self._mistakes.append((0, f"{option('set', key)}: {self.path} has no such place"))
+        else:
+            self._overridden.append(place)
+
+    def validate(self, schema: type[Schema], context: object = None) -> Schema | None:
+        """The document as a `schema`, or None with its mistakes noted."""
+        try:
+            return schema.model_validate(self.data, context=context)
+        except ValidationError as error:
+            for place, message in explain(error.errors(), schema):
+                self.complain(place, message)
+            return None
+
+    def complain(self, place: Place, message: str) -> None:
+        place = tuple(part for part in place if part != "[key]")
+        line, found = self._locate(place)
+        for key in self._overridden:
+            if place[: len(key)] == key or (found != place and key[: len(place)] == place):
+                inside = [part for part in place[len(key) :] if f"'{part}'" not in message]
+                self._mistakes.append((0, f"{option('set', _dotted((*key, *inside)))}: {message}"))
+                return
+        named = found[:-1] if found and f"'{found[-1]}'" in message else found
+        where = f"{_dotted(named)}: " if named else ""
+        self._mistakes.append((line, f"{self.path}:{line}: {where}{message}"))
+
+    def include(self, place: Place, error: InputError) -> None:
+        """Note the mistakes of another file, which is named at `place`."""
+        self._mistakes.append((self._locate(place)[0], str(error)))
+
+    @property
+    def faulty(self) -> bool:
+        return bool(self._mistakes)
+
+    def report(self) -> InputError:
+        """Every mistake, one a line, in the file's order."""
+        in_order = sorted(self._mistakes, key=lambda mistake: mistake[0])
+        return InputError("\n".join(dict.fromkeys(text for _, text in in_order)))
+
+    def _locate(self, place: Place) -> tuple[int, Place]:
+        """The line of a place, and those of its parts that the file has: pydantic adds some of its own."""
+        node, line, found = self._root, self._root.start_mark.line, []
+        for part in place:
+            children: dict[str, tuple[Any, Any]] = {}
+            if isinstance(node, MappingNode):
+                children = {str(key.value): (key, value) for key, value in node.value}
+            elif isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+                children = {str(part): (node.value[part], node.value[part])}
+            if str(part) in children:
+                start, node = children[str(part)]
+                line = start.start_mark.line
+                found.append(part)
+        return line + 1, tuple(found)
+
+
+def read_document(path: Path, schema: type[Schema]) -> Schema:
+    document = Document(path)
+    if (value := document.validate(schema)) is None:
+        raise document.report()
+    return value
+
+
+def parse_setting(setting: str) -> tuple[str, object]:
+    """Split `KEY=VALUE`, where the value is YAML."""
+    key, equals, value = setting.partition("=")
+    if not (key.strip() and equals):
+        raise InputError(f"{option('set', setting)}: should be KEY=VALUE, as in sensor.snr_db=20")
+    try:
+        return key.strip(), parse_yaml(value)[1]
+    except YamlMistake as error:
+        raise InputError(
+            f"{option('set', key.strip())}: the value is not YAML that can be used: {error}"
+        ) from error
+
+
+def with_value(parent: Any, place: Place, value: object) -> Any:
+    """A copy with one value changed; YAML aliases of what was copied keep the old value."""
+    if not place:
+        return value
+    if isinstance(parent, str):
+        parent = {"name": parent}  # a bare name is short for this
+    parent = {} if parent is None else copy.copy(parent)
+    child = parent.get(place[0]) if isinstance(parent, dict) else parent[place[0]]
+    parent[place[0]] = with_value(child, place[1:], value)
+    return parent
+
+
+def _dotted(place: Place) -> str:
+    return ".".join(map(str, place))

@@ -1,0 +1,56 @@
+"""A trained home on disk: versioned JSON, described in docs/homes.md."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hil.errors import InputError
+from hil.formats.outputs import StoredFormat
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.protocols import HomeModel
+from hil.pipeline.registry import METHODS, find
+from hil.text import ShortRepr, unknown
+
+_FORMAT = StoredFormat("hil-home-model", 1, "home model", "hil train", "train it again")
+HOME_MODEL = _FORMAT.kind
+
+
+@dataclass(frozen=True, repr=False)
+class StoredHome(ShortRepr):
+    """A trained model, with the name of its method."""
+
+    method: str
+    model: HomeModel
+    fingerprint: Fingerprint
+    """Of the mains that it learned from: `Fingerprint.of(household.mains)`."""
+
+
+class _Document(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+    method: str
+    fingerprint: Fingerprint
+    model: dict[str, Any]
+
+
+def write_home_model(path: Path, home: StoredHome) -> None:
+    fingerprint = asdict(home.fingerprint)
+    _FORMAT.write(path, {"method": home.method, "fingerprint": fingerprint, "model": home.model.document()})
+
+
+def read_home_model(path: Path) -> StoredHome:
+    try:
+        stored = _Document.model_validate(_FORMAT.read(path))
+        if stored.method not in METHODS:
+            raise InputError(f"{path}: {unknown('method', stored.method, METHODS)}")
+        return StoredHome(
+            stored.method, find("method", stored.method, "restore")(stored.model), stored.fingerprint
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise InputError(f"{path}: the home model is damaged at {place}: {fault['msg']}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: the home model is damaged: {error}") from error

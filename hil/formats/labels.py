@@ -1,0 +1,117 @@
+"""The true edges of recordings, as CSV. docs/recordings.md describes it for users."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.errors import InputError
+from hil.formats.atomic import replacing
+from hil.formats.delimited import Row, Table, as_text, open_table
+from hil.messages import Direction, TrueEdge
+
+_COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "file")
+_SECONDS = re.compile(r"[ _]*[(\[/_ ](s|sec|seconds)[)\]]?$")
+_DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
+_HIGHEST_STAGE = 99
+_MOST_MISTAKES = 20
+
+
+@dataclass(frozen=True)
+class Label:
+    """A true edge from a labels file, with its line."""
+
+    line: int
+    edge: TrueEdge
+    file: str | None
+    """Its recording, relative to the labels, where they cover several."""
+
+
+def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
+    columns = _COLUMNS[: 6 if any(edge.earliest != edge.latest for edge in truth) else 4]
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for edge in truth:
+            time, *window = (round(time, 6) for time in (edge_time(edge), edge.earliest, edge.latest))
+            name = as_text(edge.appliance or "")
+            writer.writerow([time, edge.direction, name, edge.stage, *window][: len(columns)])
+
+
+def read_labels(path: Path) -> list[Label]:
+    """In order of time. A faulty file is refused with its mistakes."""
+    lines: dict[tuple[TrueEdge, str | None], int] = {}
+    labels, mistakes = [], []
+    with open_table(path, _is_header, "the columns `time`, in seconds, and `direction`") as table:
+        columns = list(map(_column, table.header.cells))
+        if twice := [column for column in _COLUMNS if columns.count(column) > 1]:
+            raise InputError(f"{path}:{table.header.line}: two columns give the {twice[0]}")
+        for row in table.rows:
+            try:
+                label = _label(table, columns, row)
+            except ValueError as error:
+                mistakes.append((row.line, str(error)))
+                continue
+            labels.append(label)
+            first = lines.setdefault((label.edge, label.file), row.line)
+            if first != row.line and label.edge.appliance:
+                mistakes.append((row.line, f"repeats line {first}"))
+    refuse_lines(path, mistakes)
+    return sorted(labels, key=lambda label: edge_time(label.edge))
+
+
+def refuse_lines(path: Path, mistakes: Iterable[tuple[int, str]]) -> None:
+    """Raise if there are any, each with its line."""
+    messages = [f"{path}:{line}: {message}" for line, message in sorted(mistakes)]
+    if len(messages) > _MOST_MISTAKES:
+        messages[_MOST_MISTAKES:] = [f"{path}: and {len(messages) - _MOST_MISTAKES:,} more"]
+    if messages:
+        raise InputError("\n".join(messages))
+
+
+def edge_time(edge: TrueEdge) -> float:
+    """The one time that stands for an edge's window."""
+    return (edge.earliest + edge.latest) / 2
+
+
+def _column(heading: str) -> str:
+    name = _SECONDS.sub("", heading.casefold())
+    return "appliance" if name == "device" else name
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    columns = set(map(_column, cells))
+    if any(column[:1] in ("(", "[") for column in columns):
+        return False  # a unit that a space has parted from its column
+    return {"direction", "time"} <= columns or {"direction", "earliest", "latest"} <= columns
+
+
+def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
+    if any(table.separator in cell.partition("\n")[2] for cell in row.cells):  # it swallowed later rows
+        raise ValueError("a cell runs on over several lines; close its quotation mark")
+    if len(row.cells) > len(columns):
+        raise ValueError(f"has {len(row.cells)} cells, but the header has {len(columns)}")
+    cells = {column: cell for column, cell in zip(columns, row.cells, strict=False) if cell}
+
+    def number(column: str, default: float | None = None) -> float | None:
+        try:
+            return table.number(cells[column]) if column in cells else default
+        except ValueError as error:
+            hint = "; times are seconds from the first sample" if ":" in cells[column] else ""
+            raise ValueError(f"{column} {cells[column]!r} {error}{hint}") from error
+
+    time, stage = number("time"), number("stage")
+    earliest, latest = number("earliest", time), number("latest", time)
+    if earliest is None or latest is None:
+        raise ValueError("needs a time, or both earliest and latest")
+    if not earliest <= (earliest if time is None else time) <= latest:
+        raise ValueError("earliest, time and latest should come in that order")
+    if (direction := _DIRECTIONS.get(cells.get("direction", "").casefold())) is None:
+        raise ValueError(f"direction should be on or off, not {cells.get('direction', '')!r}")
+    if stage is not None and stage not in range(1, _HIGHEST_STAGE + 1):
+        raise ValueError(f"stage should be a whole number from 1 to {_HIGHEST_STAGE}, not {cells['stage']!r}")
+    if "file" in columns and "file" not in cells:
+        raise ValueError("names no file")
+    edge = TrueEdge(earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None)
+    return Label(row.line, edge, cells.get("file"))

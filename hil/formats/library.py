@@ -1,0 +1,116 @@
+"""The signature library on disk: versioned JSON, described in docs/identification.md."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from hil.errors import InputError
+from hil.formats.outputs import StoredFormat
+from hil.messages import Cycles, Floats, Phasors
+from hil.nilm.identify.evidence import Evidence
+from hil.nilm.identify.library import Example, Library
+from hil.nilm.power.cycles import HARMONICS
+
+_FORMAT = StoredFormat("hil-library", 1, "signature library", "hil teach", "teach the appliances again")
+_UNITS = {"voltage": 1e-3, "current": 1e-5}  # phasors are whole numbers of these volts and amperes
+_WIDTH = 2 * (HARMONICS + 1)
+
+_Row = Annotated[
+    list[Annotated[int, Field(gt=-(10**12), lt=10**12)]], Field(min_length=_WIDTH, max_length=_WIDTH)
+]
+_Stage = Annotated[int, Field(ge=0, lt=1000)]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class _StoredCycles(_Stored):
+    start: list[float]
+    end: list[float]
+    watts: list[float]
+    voltage: list[_Row]
+    current: list[_Row]
+
+    @model_validator(mode="after")
+    def _has_a_row_per_cycle(self) -> Self:
+        if len({len(column) for _, column in self}) > 1:
+            raise ValueError("its columns differ in length")
+        return self
+
+
+class _StoredExample(_Stored):
+    appliance: Annotated[str, Field(min_length=1)]
+    direction: Literal["on", "off"]
+    stages: tuple[_Stage, _Stage]
+    watts: float
+    rate: Annotated[float, Field(gt=0)]
+    before: _StoredCycles
+    after: _StoredCycles
+
+
+class _StoredLibrary(_Stored):
+    examples: list[_StoredExample]
+
+
+def read_library(path: Path) -> Library:
+    document = _FORMAT.read(path)
+    try:
+        stored = _StoredLibrary.model_validate(document)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise InputError(f"{path}: the library is damaged at {place}: {fault['msg']}") from error
+    entered = None
+    for number, example in enumerate(stored.examples):
+        before, after = example.stages
+        if before and entered != (example.appliance, before):
+            raise InputError(
+                f"{path}: the library is damaged at examples.{number}: {example.appliance!r} leaves stage "
+                f"{before}, which it did not just enter; rename or remove all of a switching's edges together"
+            )
+        entered = example.appliance, after
+    return Library(tuple(map(_restore, stored.examples)))
+
+
+def write_library(path: Path, library: Library) -> None:
+    _FORMAT.write(path, {"examples": list(map(_store, library.examples))})
+
+
+def _store(example: Example) -> dict[str, object]:
+    evidence = example.evidence
+
+    def columns(cycles: Cycles) -> dict[str, object]:
+        return {
+            "start": np.round(cycles.start - evidence.time, 6).tolist(),
+            "end": np.round(cycles.end - evidence.time, 6).tolist(),
+            "watts": np.round(cycles.watts, 3).tolist(),
+        } | {
+            name: np.rint(np.ascontiguousarray(getattr(cycles, name)).view(float) / unit).astype(int).tolist()
+            for name, unit in _UNITS.items()
+        }
+
+    return {
+        "appliance": example.appliance,
+        "direction": example.direction,
+        "stages": [example.before, example.after],
+        "watts": round(example.watts, 3),
+        "rate": float(evidence.rate),
+        "before": columns(evidence.before),
+        "after": columns(evidence.after),
+    }
+
+
+def _restore(stored: _StoredExample) -> Example:
+    def cycles(columns: _StoredCycles) -> Cycles:
+        def phasors(name: str) -> Phasors:
+            rows: Floats = np.array(getattr(columns, name), float).reshape(-1, _WIDTH) * _UNITS[name]
+            return rows.view(np.complex128)
+
+        start, end, watts = np.array([columns.start, columns.end, columns.watts])
+        return Cycles(start, end, end, watts, phasors("voltage"), phasors("current"))
+
+    evidence = Evidence(0.0, stored.rate, cycles(stored.before), cycles(stored.after))
+    return Example(stored.appliance, stored.direction, *stored.stages, stored.watts, evidence)

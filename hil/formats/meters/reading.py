@@ -1,0 +1,147 @@
+"""The one place that reads meter data, whatever its format. polars loads only once a file is opened."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError, in_file, option
+from hil.formats.meters import spans, units
+from hil.formats.meters.headings import Columns, choose
+from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, TableLayout
+from hil.messages import Floats, Readings
+from hil.nilm.homes.household import Household
+
+_PARQUET, _HDF5 = (".parquet", ".pq"), (".h5", ".hdf5", ".hdf")
+_TEXT = (".csv", ".tsv", ".txt", ".dat", ".gz")
+_AMPERES = "A"
+
+
+def is_table(path: Path) -> bool:
+    """Whether this is meter data and not a waveform recording."""
+    if path.is_dir():
+        return (path / "labels.dat").is_file()
+    if path.suffix.lower() not in _TEXT:
+        return path.suffix.lower() in _PARQUET + _HDF5
+    from hil.formats.meters.text import holds_readings
+
+    return holds_readings(path)
+
+
+def read_table(path: Path, layout: TableLayout | None = None) -> MeterTable:
+    from polars.exceptions import PolarsError
+
+    layout = layout or TableLayout()
+    try:
+        with in_file(path):
+            source = _open(path, layout)
+            return _table(source, choose(source, layout), layout)
+    except (OSError, UnicodeError, PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(f"{path}: cannot be read: {cause}") from error
+
+
+def _open(path: Path, layout: TableLayout) -> MeterFile:
+    from hil.formats.meters import folder, frames, nilmtk, text, times
+
+    if layout.timezone:
+        times.check_zone(layout.timezone)
+    if path.is_dir():
+        return folder.open_folder(path)
+    if path.suffix.lower() in _PARQUET:
+        return frames.open_parquet(path, layout)
+    if path.suffix.lower() in _HDF5:
+        return nilmtk.open_nilmtk(path, layout)
+    return text.open_text(path, layout)
+
+
+def _table(source: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable:
+    names = [*columns.mains, *columns.appliances, *filter(None, [columns.current])]
+    traces = [trace.ordered() for trace in source.read(names)]
+    unit = _units(traces, columns, layout)
+    found = dict(place for trace in traces for place in _spans(trace, unit, columns))
+    leading, _ = found[columns.mains[0]]
+    if not len(leading.start):
+        raise InputError(f"{columns.mains[0]!r} has no readings")
+    time, period = leading.clock(), leading.period
+
+    def aligned(name: str) -> Floats:
+        own, column = found[name]
+        values = own.means(column, time, period)
+        if name == columns.current:
+            return values
+        return units.upright(name, values, layout.negative, submeter=name not in columns.mains)
+
+    mains = np.sum([aligned(name) for name in columns.mains], axis=0)
+    exported = (mains < 0) & (layout.negative == "export")
+    kept = np.isfinite(mains) & ~exported
+    if not kept.any():
+        raise InputError("has no reading of the mains that can be used")
+    amperes = aligned(columns.current)[kept] if columns.current else None
+    watts = np.empty((kept.sum(), len(columns.appliances)))
+    for column, name in enumerate(columns.appliances):
+        watts[:, column] = aligned(name)[kept]
+        if unit[name] != "W" and np.nansum(watts[:, column]) > 5 * mains[kept].sum():
+            raise InputError(
+                f"in {_in_words(unit[name])}, {name!r} far exceeds the mains; "
+                f"put its right unit in its heading, or leave it out of {option('appliances')}"
+            )
+    readings = Readings(time[kept], period, mains[kept], amperes)
+    household = Household(readings, tuple(columns.appliances.values()), watts)
+
+    said = [
+        source.form,
+        f"{len(readings):,} readings every {period:g} s" + (f", from {leading.pace}" if leading.pace else ""),
+        _gaps(readings),
+        f"mains {' + '.join(map(repr, columns.mains))} in {_in_words(unit[columns.mains[0]])}",
+        "reversed clamps turned round" if layout.negative == "reversed" else "",
+        f"{exported.sum():,} readings of export left out" if exported.any() else "",
+        f"current {columns.current!r}" if columns.current else "",
+        f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
+    ]
+    return MeterTable(household, "; ".join(filter(None, said)), source.clock)
+
+
+def _units(traces: list[ColumnGroup], columns: Columns, layout: TableLayout) -> dict[str, str]:
+    of = {name: trace for trace in traces for name in trace.names}
+    if any(np.isfinite(of[name].column(name)).sum() < 2 for name in columns.mains):
+        raise InputError("needs at least two readings of the mains")
+    unit = {n: units.mains_unit(n, of[n].time, of[n].column(n), layout.unit) for n in columns.mains}
+    for name in columns.appliances:
+        unit[name] = units.submeter_unit(name, of[name].time, of[name].column(name), unit[columns.mains[0]])
+    return unit | ({columns.current: _AMPERES} if columns.current else {})
+
+
+def _spans(
+    trace: ColumnGroup, unit: dict[str, str], columns: Columns
+) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
+    """Each column's spans, in watts or amperes, and its place in them."""
+    trace = replace(trace, values=trace.values * [1000 if unit[n][0] == "k" else 1 for n in trace.names])
+    counters = [name for name in trace.names if unit[name].endswith("counter")]
+    intervals = [name for name in trace.names if unit[name].endswith("h")]
+    powers = [name for name in trace.names if name not in counters + intervals]
+    groups = [([name], spans.counter_spans(trace.only([name]))) for name in counters]
+    if intervals:
+        groups.append((intervals, spans.interval_spans(trace.only(intervals))))
+    if powers:
+        groups.append(
+            (powers, spans.power_spans(trace.only(powers), submeter=powers[0] not in columns.mains))
+        )
+    for names, group in groups:
+        yield from ((name, (group, column)) for column, name in enumerate(names))
+
+
+def _gaps(readings: Readings) -> str:
+    steps = np.diff(readings.time)
+    lost = steps[steps > 1.5 * readings.period] - readings.period
+    if not len(lost):
+        return ""
+    share = lost.sum() / (steps.sum() + readings.period)
+    return f"{len(lost):,} gap{'s' * (len(lost) > 1)}" + (
+        f" ({share:.0%} of the time)" if share >= 0.01 else ""
+    )
+
+
+def _in_words(unit: str) -> str:
+    return f"{unit} per interval" if unit.endswith("h") else unit.replace("-counter", ", as a counter")

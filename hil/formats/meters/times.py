@@ -1,0 +1,212 @@
+"""Finds a table's times and dates, however people spell them, and turns them into seconds since 1970."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from hil.errors import InputError, option
+from hil.formats.meters.headings import stated_unit, words
+from hil.formats.meters.layout import DateOrder
+from hil.messages import Floats, Integers
+from hil.nilm.homes.household import DAY
+
+_DAY = (
+    r"(?:[a-z]{3,9},? )??(?P<day>\d{1,4}[-/. ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4}"
+    r"|[a-z]{3,9}\.? \d\d?,? \d{4}|(?:19|20)\d{6})"
+)
+CLOCK = r"(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+_OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+DATE = rf"(?i)^{_DAY}(?:(?:t|,?\s+(?:at )?|_)?{CLOCK}\s*{_OFFSET}\s*(?P<zone>[a-z]{{3,4}})?)?$"
+_CLOCK_PARTS = ("hour", "minute", "second", "hours", "minutes")
+_DAY_FORMATS = {
+    "dmy": ("%d %m %y", "%d %m %Y", "%d %b %y", "%d %b %Y", "%b %d %Y"),
+    "mdy": ("%m %d %y", "%m %d %Y", "%d %b %y", "%d %b %Y", "%b %d %Y"),
+    "ymd": ("%Y %m %d", "%Y %b %d", "%Y%m%d"),
+}
+_NAME = re.compile(
+    r"\b(time|timestamp|date|datetime|unix|unixtime|epoch|last (changed|updated)|zeit|datum)\b"
+    r"|^(t|ts|utc|seconds)( (s|ms|utc))?$"
+)
+_NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
+_SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
+_SPREADSHEET_1970 = 25_569
+
+
+def parse_dates(cells: pl.Series, order: DateOrder | None, zone: str | None) -> pl.Series:
+    """In UTC if they state their offset, and otherwise without a zone. Null where a cell is no date."""
+    for zoned in ("%#z", ""):
+        for between in "T ":
+            iso = f"%Y-%m-%d{between}%H:%M:%S%.f{zoned}"
+            if re.match(r"\d{4}-", cells[0]) and _iso(cells[:1], iso)[0]:
+                parsed = _iso(cells, iso)
+                if not parsed.has_nulls():
+                    return parsed
+    parts = cells.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
+    stated = parts["utc"].is_not_null() | parts["sign"].is_not_null()
+    timed = parts["hour"].is_not_null()
+    if stated.any() and (odd := timed & ~stated).any():
+        raise InputError(f"{cells.filter(odd)[0]!r} has no offset from UTC, and other times have one")
+    if not stated.any() and zone is None and parts["zone"].n_unique() > 1:
+        raise InputError(
+            f"the times change their time zone; give it, as in {option('timezone', 'Europe/London')}"
+        )
+    hour, minute, second, hours, minutes = (pl.col(part).fill_null("0").str.zfill(2) for part in _CLOCK_PARTS)
+    half = pl.col("half").str.head(1) + "m"
+    twelve = half.is_not_null() & hour.is_between(pl.lit("01"), pl.lit("12"))
+    clock = pl.format(
+        "{} {}:{}:{} {}{}{}",
+        pl.col("day").replace_strict(
+            _days(parts["day"].drop_nulls().unique(maintain_order=True), order), default=None
+        ),
+        hour.replace("24", "00"),
+        minute,
+        second.str.replace(",", ".", literal=True),
+        pl.col("sign").fill_null("+"),
+        hours,
+        minutes,
+    )
+    moment = pl.when(twelve).then(
+        (clock + half).str.to_datetime("%F %I:%M:%S%.f %z%P", time_unit="us", strict=False)
+    )
+    moment_24 = clock.str.to_datetime("%F %H:%M:%S%.f %z", time_unit="us", strict=False)
+    dates = parts.select(
+        moment.otherwise(moment_24) + pl.duration(days=(hour == "24").cast(pl.Int8))
+    ).to_series()
+    return dates if stated.any() else dates.dt.replace_time_zone(None)
+
+
+def _iso(cells: pl.Series, spelling: str) -> pl.Series:
+    return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+
+
+def _days(spelt: pl.Series, order: DateOrder | None) -> dict[str, str | None]:
+    """Return each spelling of a day as in ISO 8601, in the one order of day and month that fits."""
+    day_first, month_first = (dict(zip(spelt, _iso_days(spelt, way), strict=True)) for way in ("dmy", "mdy"))
+    if order:
+        return day_first if order == "dmy" else month_first
+    misfits = [list(days.values()).count(None) for days in (day_first, month_first)]
+    if misfits[0] != misfits[1]:
+        return day_first if misfits[0] < misfits[1] else month_first
+    # Nobody puts the month first between dots.
+    if doubtful := [text for text in spelt if day_first[text] != month_first[text] and "." not in text]:
+        raise InputError(
+            f"is the day or the month first in {doubtful[0]}? Give {option('date_order', 'dmy')} or mdy"
+        )
+    return day_first
+
+
+def _iso_days(spelt: pl.Series, order: str) -> pl.Series:
+    day = pl.nth(0).str.replace_all(r"[^a-z\d]+", " ").str.replace(r"([a-z]{3})[a-z]+", "${1}")
+    year_first, other = (
+        pl.coalesce(day.str.to_date(form, strict=False) for form in _DAY_FORMATS[way])
+        for way in ("ymd", order)
+    )
+    chosen = pl.when(day.str.contains(r"^\d{4}")).then(year_first).otherwise(other)
+    return spelt.to_frame().select(chosen.dt.to_string("%F")).to_series()
+
+
+def is_date(cell: str) -> bool:
+    """Digits alone are a date only with a year, month, day and time of day, unlike Unix time."""
+    return bool(re.match(DATE, cell)) and not (
+        re.fullmatch(r"\d+([.,]\d*)?", cell) and len(cell) not in (12, 14)
+    )
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def names_time(heading: str) -> bool:
+    return bool(_NAME.search(words(heading))) and not stated_unit(heading)
+
+
+def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
+    """By a row of readings: the one column of times, a date's and a time of day's, or none."""
+    cells = list(zip(headings, row, strict=False))
+    numbers = [n for n, (name, cell) in enumerate(cells) if names_time(name) and is_number(cell)]
+    unix = [n for n, (name, cell) in enumerate(cells) if _is_unix(cell) and (n in numbers or name == "start")]
+    dates = [n for n, (_, cell) in enumerate(cells) if is_date(cell)]
+    dates.sort(key=lambda n: ("end" in words(headings[n]).split(), not names_time(headings[n])))
+    if dates and not unix:
+        clocks = [n for n, (_, cell) in enumerate(cells) if ":" in cell and re.match(rf"(?i){CLOCK}", cell)]
+        clocks = [n for n in clocks if n not in dates]
+        return dates[:1] + ([] if ":" in row[dates[0]] else clocks[:1])
+    return (unix or numbers)[:1] or ([0] if _is_unix(row[0]) else [])
+
+
+def from_numbers(numbers: Floats, heading: str) -> Floats:
+    """Unix time in any unit, a spreadsheet's days, or time from the start."""
+    usual = np.median(numbers)
+    for least, per_second in ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3)):
+        if usual > least:
+            return numbers / per_second
+    if scale := _SCALES.get(words(heading).rpartition(" ")[2]):
+        return numbers * scale
+    if 36_526 < numbers.min() < numbers.max() < 73_051 and np.median(np.abs(np.diff(numbers))) < 0.05:
+        return np.rint((numbers - _SPREADSHEET_1970) * DAY)  # the years 2000 to 2100
+    return numbers
+
+
+def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
+    """For one meter's rows, in the file's order, which tells the two passes of a repeated hour apart."""
+    wall = _seconds(dates)
+    if getattr(dates.dtype, "time_zone", None):
+        return wall
+    rows = np.arange(len(wall))
+    if np.sign(np.diff(wall)).sum() < 0:
+        rows = rows[::-1]
+    if zone is None:
+        if (row := _clock_change(wall[rows], values[rows])) is not None:
+            raise InputError(
+                f"the hour around {dates[int(rows[row])]} comes twice, as when the clocks go back; "
+                f"give the time zone, as in {option('timezone', 'Europe/London')}"
+            )
+        return wall
+    early = dates.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    if early.has_nulls():
+        raise InputError(
+            f"clocks in {zone} skip {dates.filter(early.is_null())[0]}; check {option('timezone')}"
+        )
+    time, late = _seconds(early).copy(), _seconds(dates.dt.replace_time_zone(zone, ambiguous="latest"))
+    twice = rows[(time != late)[rows]]
+    for night in np.split(
+        twice, np.flatnonzero((abs(np.diff(twice)) > 1) | (abs(np.diff(wall[twice])) > DAY)) + 1
+    ):
+        again = night[1:][wall[night[1:]] <= np.maximum.accumulate(wall[night])[:-1]]
+        time[again] = late[again]
+    return time
+
+
+def check_zone(zone: str) -> None:
+    try:
+        pl.Series([0]).cast(pl.Datetime("us")).dt.replace_time_zone(zone)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"unknown time zone {zone!r}; write {option('timezone')} like Europe/London"
+        ) from error
+
+
+def _is_unix(cell: str) -> bool:
+    return bool(re.fullmatch(r"1\d{9,}([.,]\d*)?", cell))
+
+
+def _seconds(dates: pl.Series) -> Floats:
+    return np.asarray(dates.dt.epoch("us").to_numpy() / 1e6, dtype=np.float64)
+
+
+def _clock_change(wall: Floats, values: Floats) -> int | None:
+    """A row that goes back up to an hour, with news, on a Sunday night in spring or autumn."""
+    step = np.diff(wall)
+    back: Integers = np.flatnonzero((step <= 0) & (step >= -3600)) + 1
+    month = wall[back].astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
+    since_saturday_23 = (wall[back] - 3 * DAY + 3600) % (7 * DAY)
+    for row in back[np.isin(month, (3, 4, 9, 10, 11)) & (since_saturday_23 < 5 * 3600)][:200]:
+        for later in range(row, min(row + 10, len(wall))):
+            same = values[:row][wall[:row] == wall[later]]
+            if len(same) and not np.array_equal(same[0], values[later], equal_nan=True):
+                return int(row)
+        if step[row - 1] < -1800 and wall[row] not in wall[:row]:
+            return int(row)
+    return None

@@ -1,0 +1,97 @@
+"""Which unit a column is in, and which way round."""
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.formats.meters.headings import is_energy, stated_unit
+from hil.formats.meters.layout import Negative
+from hil.messages import Floats
+from hil.nilm.homes.household import DAY
+
+_BELOW_ZERO = -20.0  # watts; less than a meter's offset explains
+
+
+def counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
+    """As an energy counter does, but for its resets and faults."""
+    steps = np.diff(values[~np.isnan(values)])
+    return bool((steps > 0).sum() >= max(least_rises, per_fall * (steps < 0).sum()))
+
+
+def mains_unit(name: str, time: Floats, values: Floats, given: str | None) -> str:
+    if unit := given or _stated(name, values):
+        return unit
+    if counts_up(values):
+        raise InputError(
+            f"{name!r} keeps rising like an energy counter; give {option('unit', 'kWh-counter')} or "
+            "Wh-counter, "
+            "or W if it is power"
+        )
+    if is_energy(name):
+        raise InputError(
+            f"{name!r} is energy in no stated unit; give {option('unit', 'Wh')} or kWh, per interval"
+        )
+    if _like_kilowatts(time, values):
+        raise InputError(
+            f"{name!r} is too small for a home's watts; give {option('unit', 'kW')} or W, or kWh for energy "
+            "per interval"
+        )
+    return "W"
+
+
+def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str:
+    if unit := stated_unit(name):
+        return f"{unit}-counter" if unit.endswith("h") and _submeter_counts(time, values, of_mains) else unit
+    if not of_mains.endswith("counter") and counts_up(values, 500):
+        raise InputError(
+            f"{name!r} keeps rising like an energy counter; put its unit in its heading, "
+            f"or leave it out of {option('appliances')}"
+        )
+    return of_mains
+
+
+def upright(name: str, watts: Floats, negative: Negative | None, *, submeter: bool) -> Floats:
+    """Turns a reversed clamp round if the user says that it is one."""
+    known = watts[~np.isnan(watts)]
+    if not len(known):
+        return watts
+    if negative == "reversed" and known.mean() < 0:
+        watts, known = 0.0 - watts, -known
+    if submeter and known.mean() < _BELOW_ZERO / 10:
+        raise InputError(
+            f"{name!r} is negative on average; give {option('negative', 'reversed')} for a reversed clamp, "
+            f"or leave a generator out of {option('appliances')}"
+        )
+    if not submeter and negative != "export" and (known.min() < _BELOW_ZERO or known.mean() < -1):
+        raise InputError(
+            f"{name!r} is negative in {(known < 0).sum():,} of {len(known):,} readings; give "
+            f"{option('negative', 'reversed')} for a reversed clamp, or {option('negative', 'export')} for "
+            "solar export, which is left out"
+        )
+    return watts
+
+
+def _stated(name: str, values: Floats) -> str | None:
+    unit = stated_unit(name)
+    return f"{unit}-counter" if unit and unit.endswith("h") and counts_up(values, 2, 4) else unit
+
+
+def _submeter_counts(time: Floats, values: Floats, of_mains: str) -> bool:
+    """An appliance may run too seldom to show whether its energy is counted up; then it is as the mains'."""
+    if not of_mains.endswith("counter"):
+        return counts_up(values, 5 if of_mains.endswith("h") else 2, 4)
+    falls = (np.diff(values[~np.isnan(values)]) < 0).sum()
+    return not falls or counts_up(values, 2, 4) or bool(falls <= np.ptp(time) / DAY + 2)  # reset daily
+
+
+def _like_kilowatts(time: Floats, values: Floats) -> bool:
+    """Small fractions all the time, or for a whole day. Idle appliances alone may draw a few watts."""
+    known = np.abs(values[~np.isnan(values)])
+    drawn = known[known > 0]
+    if (
+        not len(drawn)
+        or np.quantile(drawn, 0.999) > 50
+        or np.median(drawn) > 5
+        or (drawn % 1 == 0).mean() > 0.5
+    ):
+        return False
+    return bool(len(drawn) > 0.9 * len(known) or time[-1] - time[0] >= DAY)

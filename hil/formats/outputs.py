@@ -1,0 +1,126 @@
+"""The files that hil writes: their kinds, their JSON envelope, and which of them a command may replace."""
+
+import gzip
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hil.errors import InputError
+from hil.formats.atomic import remove_abandoned_drafts, replacing, writing
+
+_HEAD_BYTES = 16_384
+_SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
+
+
+@dataclass(frozen=True)
+class OutputKind:
+    """A kind of file that hil writes, known by a regular expression that its first bytes match."""
+
+    noun: str
+    start: bytes
+
+    @classmethod
+    def of_json(cls, noun: str, format: str) -> "OutputKind":
+        return cls(noun, rb'\s*\{\s*"format":\s*"%s"' % format.encode())
+
+    def describes(self, path: Path) -> bool:
+        try:
+            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+                return bool(re.match(self.start, file.read(_HEAD_BYTES), re.DOTALL))
+        except (OSError, EOFError, zlib.error):
+            return False
+
+    def claim(self, path: Path) -> None:
+        """Raise `InputError` unless `path` can be written, and is new, empty or of this kind."""
+        with writing(path):
+            if path.is_dir() or not path.parent.is_dir():
+                raise OSError("it is a folder" if path.is_dir() else "its folder does not exist")
+            if _has_content(path) and not self.describes(path):
+                raise InputError(f"{path}: exists and is not {self.noun}; choose another name, or remove it")
+            remove_abandoned_drafts(path.resolve().parent)
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder of one command's outputs. Its JSON `index` lists their digests under the key `files`."""
+
+    index: str
+    kind: OutputKind
+    """Of the index."""
+
+    def claim(self, folder: Path, names: Iterable[str]) -> None:
+        """Raise `InputError` if any of these files is there, and is not as the command left it."""
+        with writing(folder):
+            own = self.digests(folder)
+            present = [name for name in (*names, self.index) if _has_content(folder / name)]
+            if foreign := [name for name in present if not self._is_own(folder, name, own)]:
+                raise InputError(
+                    f"{folder}: holds {', '.join(foreign)}, which this command did not write, or which "
+                    "changed since; choose another folder, or move them away"
+                )
+            remove_abandoned_drafts(folder)
+
+    def digests(self, folder: Path) -> dict[str, str] | None:
+        """Return what the folder's index lists, or None if it has no list."""
+        try:
+            return dict(json.loads((folder / self.index).read_bytes())["files"])
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+
+    def _is_own(self, folder: Path, name: str, digests: dict[str, str] | None) -> bool:
+        path, index = folder / name, folder / self.index
+        if not (path.is_file() and self.kind.describes(index)):
+            return False
+        if digests is None or path == index:  # the first release listed no digests, and wrote the index last
+            return path.stat().st_mtime <= index.stat().st_mtime + _SAME_MOMENT
+        return digests.get(name) == digest(path)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_dir() or (path.is_file() and path.stat().st_size > 0)
+
+
+@dataclass(frozen=True)
+class StoredFormat:
+    name: str
+    version: int
+    noun: str
+    command: str
+    """The one that makes such a file."""
+    remedy: str
+    """For a file of another version."""
+
+    @property
+    def kind(self) -> OutputKind:
+        return OutputKind.of_json(f"a {self.noun} from `{self.command}`", self.name)
+
+    def read(self, path: Path) -> dict[str, Any]:
+        try:
+            document = json.loads(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not a {self.noun}, or cut short: it is not valid JSON") from error
+        if not isinstance(document, dict) or document.get("format") != self.name:
+            raise InputError(f"{path}: not a {self.noun}; `{self.command}` makes one")
+        if (version := document.get("version")) != self.version:
+            raise InputError(
+                f"{path}: the {self.noun} has format version {version!r}, and this hil reads version "
+                f"{self.version}; upgrade hil or {self.remedy}"
+            )
+        return document
+
+    def write(self, path: Path, content: dict[str, Any]) -> None:
+        document = {"format": self.name, "version": self.version, **content}
+        with replacing(path) as temporary:
+            temporary.write_text(json.dumps(document, separators=(",", ":")) + "\n", encoding="utf-8")

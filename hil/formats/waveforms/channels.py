@@ -1,0 +1,94 @@
+"""What every recording format comes down to, and the options that say how to read one."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.messages import Floats, Gap
+from hil.text import unknown
+
+_RATE_NAMES = ("rate", "fs", "samplerate", "samplingrate", "samplingfrequency")
+
+
+@dataclass(frozen=True)
+class RecordingLayout:
+    """How to understand a recording, where the file does not say."""
+
+    rate: float | None = None
+    voltage: str | None = None
+    current: str | None = None
+    """Commas part the legs of a split-phase supply, and a minus sign turns one round."""
+    voltage_scale: float | None = None
+    current_scale: float | None = None
+    negative: str | None = None
+
+    def __post_init__(self) -> None:
+        if not all(s is None or (s and math.isfinite(s)) for s in (self.voltage_scale, self.current_scale)):
+            raise InputError(
+                f"{option('voltage_scale')} and {option('current_scale')} should be numbers other than 0"
+            )
+        if self.negative not in (None, "reversed", "export"):
+            raise InputError(unknown(option("negative"), self.negative, ("reversed", "export")))
+
+
+class SampleArray(Protocol):
+    """An array, or something that reads slices of one from disk."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """SampleArray that `read` fetches, from a start up to a stop."""
+
+    length: int
+    read: Callable[[int, int], Any]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, span: slice, /) -> Any:
+        return self.read(*span.indices(self.length)[:2])
+
+
+@dataclass(frozen=True)
+class Channels:
+    form: str
+    """In words, for the user."""
+    samples: Mapping[str, SampleArray]
+    rates: Mapping[str, float] = field(default_factory=dict)
+    """For the channels whose rate the file states."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Those that the file states apart from the names."""
+    gaps: tuple[Gap, ...] = ()
+    """The causes that the file gives for its samples that are not numbers."""
+    current_first: bool = False
+    """Of two channels whose names say nothing."""
+
+
+def floats(samples: SampleArray, start: int, stop: int) -> Floats:
+    return np.asarray(samples[start:stop]).astype(np.float64, casting="same_kind")
+
+
+def of_variables(form: str, variables: Mapping[str, SampleArray]) -> Channels:
+    """Named vectors, among which a single number may be the rate."""
+    rates = [v for name, v in variables.items() if name.casefold().replace("_", "") in _RATE_NAMES]
+    samples = {name: vector for name, vector in variables.items() if len(vector) != 1}
+    stated = [float(rate[:1][0]) for rate in rates if len(rate) == 1]
+    return Channels(form, samples, dict.fromkeys(samples, stated[0]) if stated else {})
+
+
+def is_vector(shape: tuple[int, ...]) -> bool:
+    return sum(size != 1 for size in shape) <= 1
+
+
+def check_size(path: Path, size: int, megabytes: int, remedy: str) -> None:
+    if size > megabytes * 1e6:
+        raise InputError(f"{path}: this format is read whole, and so only up to {megabytes} MB; {remedy}")

@@ -1,0 +1,40 @@
+"""LabVIEW's measurement files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError
+from hil.extras import missing_extra
+from hil.formats.waveforms.channels import Channels, check_size
+
+MOST_MEGABYTES = 30
+_TIME = "X_Value"
+
+
+@contextmanager
+def open_channels(path: Path) -> Iterator[Channels]:
+    try:
+        import lvm_read
+    except ImportError as error:
+        raise InputError(missing_extra(f"{path}: LVM", "lvm")) from error
+    check_size(path, path.stat().st_size, MOST_MEGABYTES, "have LabVIEW write TDMS")
+    # `lvm_read.read` would run a pickle that lies beside the file.
+    file = lvm_read.read_str(path.read_text(encoding="utf-8-sig", errors="replace"))
+    first, *rest = segments = [file[number] for number in range(file["Segments"])]
+    names = first["Channel names"]
+    if any(segment["Channel names"] != names for segment in rest):
+        raise InputError(f"{path}: its segments have different channels; save them apart")
+    columns = np.concatenate(
+        [segment["data"][:, : len(names) - ("Comment" in names)] for segment in segments]
+    )
+    samples = {name: columns[:, names.index(name)] for name in names if name not in ("", "Comment")}
+    signals = [name for name in samples if name != _TIME]
+    periods = [period for period in first.get("Delta_X", ()) if period > 0]
+    if _TIME in samples and np.isfinite(samples[_TIME]).any():
+        periods = []  # LabVIEW writes 1 s where it knows none, and rounds the others
+    rates = {name: round(1 / period, 9) for name, period in zip(signals, periods, strict=False)}
+    units = dict(zip(signals, filter(None, first.get("Y_Unit_Label", ())), strict=False))
+    yield Channels("LVM", samples, rates, units if len(units) == len(signals) else {})

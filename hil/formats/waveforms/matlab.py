@@ -1,0 +1,55 @@
+"""MATLAB's files: vectors, also as the fields of a struct. Those of version 7.3 are HDF5."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.io import matlab
+
+from hil.errors import InputError
+from hil.extras import missing_extra
+from hil.formats.waveforms.channels import (
+    Channels,
+    Lazy,
+    SampleArray,
+    check_size,
+    is_vector,
+    of_variables,
+)
+
+MOST_MEGABYTES = 250
+
+
+@contextmanager
+def open_channels(path: Path) -> Iterator[Channels]:
+    if matlab.matfile_version(str(path))[0] < 2:
+        unpacked = 8 * sum(math.prod(shape) for _, shape, _ in matlab.whosmat(path))
+        check_size(path, max(unpacked, path.stat().st_size), MOST_MEGABYTES, "save it with -v7.3")
+        yield of_variables("MATLAB", dict(_vectors(matlab.loadmat(path, simplify_cells=True))))
+        return
+    try:
+        import h5py  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise InputError(missing_extra(f"{path}: MATLAB 7.3", "matlab")) from error
+    with h5py.File(path) as file:
+        yield of_variables("MATLAB 7.3", dict(_vectors(file)))
+
+
+def _vectors(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, SampleArray]]:
+    for name, value in variables.items():
+        if name.startswith(("__", "#")):
+            continue
+        if isinstance(value, Mapping):
+            yield from _vectors(value, f"{prefix}{name}.")
+        elif isinstance(value, int | float):
+            yield name, np.array([value])
+        elif hasattr(value, "dtype") and value.dtype.kind in "iuf" and is_vector(value.shape):
+            yield (prefix if value.size > 1 else "") + name, _along(value)
+
+
+def _along(array: Any) -> Lazy:
+    axis = int(np.argmax(array.shape))
+    return Lazy(array.size, lambda start, stop: array[(0,) * axis + (slice(start, stop),)].ravel())

@@ -1,0 +1,318 @@
+"""A run's own recording: its samples, and all that it takes to judge them again. See docs/scenarios.md."""
+
+import io
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from nptdms import ChannelObject, RootObject, TdmsFile, TdmsWriter
+from numpy.typing import ArrayLike, NDArray
+
+from hil.errors import InputError, option
+from hil.formats.atomic import replacing, sync, sync_folder, writing
+from hil.formats.outputs import OutputKind
+from hil.formats.waveforms.tdms import FORMAT_VERSION, VERSION_PROPERTY, open_file, opens_with
+from hil.messages import (
+    READING_PERIOD,
+    Block,
+    Calibration,
+    Cycles,
+    Gap,
+    Integers,
+    StreamInfo,
+    TrueEdge,
+    Usage,
+)
+from hil.nilm.identify.evidence import Evidence
+from hil.nilm.identify.library import Example, Library
+
+RECORDING = "recording.tdms"
+"""Its name in the folder that keeps a run."""
+SEGMENT_SECONDS = 0.5
+"""Samples wait this long to be written. A segment for each block would make a night's file slow to open."""
+SYNC_SECONDS = 1.0
+"""How often a rig's recording is forced to the disk, so that a power cut loses little of it."""
+SIMULATED = OutputKind("a recording of `hil run`", rb"TDSm.{,124}" + VERSION_PROPERTY.encode())
+_CALIBRATION, _SCRIPT, _ENDING = "hil_calibration", "hil_script", "hil_ending"
+_LISTS_CLIPPED = "hil_lists_clipped"
+_USAGE = "usage of "
+_UNITS = {"voltage": "V", "current": "A"}
+_SIDES = ("before", "after")
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    """What was played. `steps` and `conditions` are digests: of the switchings, and of the simulated bus."""
+
+    scenario: str
+    seed: int
+    rate: float
+    duration: float
+    appliances: list[str]
+    steps: str
+    conditions: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The last thing that a run records."""
+
+    error: str | None
+    notes: Sequence[str]
+
+
+Recorded = Calibration | StreamInfo | RunHeader | Library | Block | Gap | TrueEdge | Usage | Ending
+Record = Callable[[Recorded], None]
+"""A function that appends to a recording."""
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    """All but the samples."""
+
+    header: RunHeader
+    calibration: Calibration | None
+    library: Library | None
+    truth: tuple[TrueEdge, ...]
+    usages: Mapping[str, Usage]
+    ending: Ending | None
+    clipped: Integers | None
+    """The indices of the clipped samples, if the recording lists them."""
+
+
+def protect(path: Path) -> None:
+    """What a rig measured cannot be measured again."""
+    with writing(path):
+        if path.is_file() and opens_with(path, _CALIBRATION):
+            raise InputError(
+                f"{path}: was recorded on a rig, and is never overwritten; choose another {option('out')}"
+            )
+
+
+@contextmanager
+def write_recording(path: Path, rate: float, outdates: Iterable[Path] = ()) -> Iterator[Record]:
+    """Yield a function that appends to the recording.
+
+    A simulation's appears at `path` when the block ends well. A rig's, which a `Calibration` marks, appears
+    with its first samples and stays whatever happens. As it appears, the files that it `outdates` go.
+    """
+    protect(path)
+    segment = _Segment(rate)
+    with suppress(_NothingMeasuredError), _Syncer(path) as syncer, ExitStack() as hidden:
+        target = hidden.enter_context(replacing(path))
+        target.touch()
+
+        def reveal() -> None:
+            nonlocal target
+            protect(path)
+            for stale in outdates:
+                stale.unlink(missing_ok=True)
+            hidden.close()
+            target = path
+
+        def flush() -> None:
+            with writing(path):
+                with target.open("ab") as file:
+                    file.write(segment.take())
+                if segment.of_rig and target != path:
+                    reveal()
+                    syncer.start()
+                syncer.check()
+
+        def append(message: Recorded) -> None:
+            segment.add(message)
+            urgent = segment.of_rig and (target != path or isinstance(message, TrueEdge | Library | Ending))
+            if segment.sampled and (urgent or segment.seconds >= SEGMENT_SECONDS):
+                flush()
+
+        try:
+            yield append
+        finally:
+            if target == path:
+                flush()
+        if not segment.sampled:
+            protect(path)
+            path.unlink(missing_ok=True)  # an older run's
+            raise _NothingMeasuredError
+        if target != path:
+            flush()
+            reveal()
+
+
+class _Syncer(threading.Thread):
+    """Once started, syncs a file every `SYNC_SECONDS`, where a slow disk holds nobody up, and at the end."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(name="recording sync", daemon=True)
+        self._path, self._ended = path, threading.Event()
+        self._failure: OSError | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._ended.set()
+        if self.ident is not None:
+            self.join()
+            if kind is None:
+                with writing(self._path):
+                    self.check()
+
+    def run(self) -> None:
+        try:
+            sync_folder(self._path.parent)
+            while not self._ended.wait(SYNC_SECONDS):
+                sync(self._path)
+            sync(self._path)
+        except OSError as error:
+            self._failure = error
+
+    def check(self) -> None:
+        """Raise what went wrong with a sync."""
+        if self._failure:
+            raise self._failure
+
+
+class _NothingMeasuredError(Exception):
+    """Discards a recording without samples, which would only bar the next run."""
+
+
+class _Segment:
+    """Gathers messages as columns, until they are taken as the next bytes of the file."""
+
+    def __init__(self, rate: float) -> None:
+        self.of_rig = self.sampled = False
+        self.seconds = 0.0
+        self._rate = rate
+        self._properties: dict[str, object] = {VERSION_PROPERTY: FORMAT_VERSION}
+        self._columns: dict[tuple[str, str], list[NDArray[Any]]] = defaultdict(list)
+        self._bytes = io.BytesIO()
+        self._writer = TdmsWriter(self._bytes)
+
+    def add(self, message: Recorded) -> None:
+        match message:
+            case Calibration(rate):
+                self.of_rig, self._rate = True, rate
+                first = {
+                    VERSION_PROPERTY: FORMAT_VERSION,
+                    _CALIBRATION: json.dumps(asdict(message), default=str),
+                }
+                self._properties = first | self._properties
+            case StreamInfo():
+                self._properties[_LISTS_CLIPPED] = message.marks_clipping
+            case RunHeader() | Ending():
+                name = _SCRIPT if isinstance(message, RunHeader) else _ENDING
+                self._properties[name] = json.dumps(asdict(message))
+            case Block(_, voltage, current, clipped):
+                self._extend("clipped", index=clipped)
+                self._extend("samples", voltage=voltage, current=current)
+            case Gap(start, stop, cause):
+                nothing = np.full(stop - start, np.nan)
+                self._extend("samples", voltage=nothing, current=nothing)
+                self._extend("gaps", start=np.int64(start), stop=np.int64(stop), cause=cause)
+            case TrueEdge(earliest, latest, direction, appliance, stage):
+                self._extend("truth", earliest=float(earliest), latest=float(latest), direction=direction)
+                self._extend("truth", appliance=appliance or "", stage=stage or 0)
+            case Usage(time, _, appliances, watts, stages):
+                for name, own, stage in zip(appliances, watts.T, stages.T, strict=True):
+                    self._extend(_USAGE + name, time=time, watts=own.astype(float), stage=stage)
+            case Library(examples):
+                for example in examples:
+                    self._add_example(example)
+        if isinstance(message, Block | Gap):
+            self.sampled = True
+            self.seconds += (message.stop - message.start) / self._rate
+
+    def take(self) -> bytes:
+        ending = self._properties.pop(_ENDING, None)
+        if self._properties:  # apart, so that they come first
+            self._writer.write_segment([RootObject(self._properties)])
+        if self._columns:
+            self._writer.write_segment([self._channel(*name) for name in self._columns])
+        if ending:  # last, so that it vouches for all before it
+            self._writer.write_segment([RootObject({_ENDING: ending})])
+        taken = self._bytes.getvalue()
+        self._bytes.seek(0)
+        self._bytes.truncate()
+        self._properties, self.seconds = {}, 0.0
+        self._columns.clear()
+        return taken
+
+    def _add_example(self, example: Example) -> None:
+        """In full precision, unlike a library file, so that a replay decides exactly as the run did."""
+        evidence = example.evidence
+        self._extend("library", appliance=example.appliance, direction=example.direction)
+        self._extend("library", before=example.before, after=example.after, watts=float(example.watts))
+        self._extend("library", time=float(evidence.time), rate=float(evidence.rate))
+        for side in _SIDES:
+            cycles: Cycles = getattr(evidence, side)
+            self._extend("library", **{f"cycles {side}": len(cycles)})
+            self._extend("library cycles", **{name: getattr(cycles, name) for name in Cycles.__slots__})
+
+    def _extend(self, group: str, **columns: ArrayLike) -> None:
+        for name, values in columns.items():
+            if np.size(values):
+                self._columns[group, name].append(np.ravel(values))
+
+    def _channel(self, group: str, name: str) -> ChannelObject:
+        values = np.concatenate(self._columns[group, name])
+        if group != "samples":
+            return ChannelObject(group, name, values.tolist() if values.dtype.kind == "U" else values)
+        timing = {"wf_increment": 1 / self._rate, "wf_start_offset": 0.0}
+        return ChannelObject(group, name, values, timing | {"unit_string": _UNITS[name]})
+
+
+def read_run(path: Path) -> RecordedRun | None:
+    """None if no run of a scenario recorded the file."""
+    with open_file(path) as file:
+        stated = {
+            name: json.loads(file.properties.get(name, "null")) for name in (_SCRIPT, _CALIBRATION, _ENDING)
+        }
+        if not stated[_SCRIPT]:
+            return None
+        edges = _rows(file, "truth", "earliest", "latest", "direction", "appliance", "stage")
+        truth = (TrueEdge(a, b, way, name or None, stage or None) for a, b, way, name, stage in edges)
+        usages = {
+            name: Usage(
+                group["time"][:],
+                READING_PERIOD,
+                (name,),
+                group["watts"][:][:, None],
+                group["stage"][:][:, None],
+            )
+            for group in file.groups()
+            if (name := group.name.removeprefix(_USAGE)) != group.name
+        }
+        clipped = file["clipped"]["index"][:] if "clipped" in file else np.empty(0, np.int64)
+        return RecordedRun(
+            RunHeader(**stated[_SCRIPT]),
+            stated[_CALIBRATION] and Calibration(**stated[_CALIBRATION]),
+            Library(tuple(_examples(file))) if "library" in file else None,
+            tuple(sorted(truth, key=lambda edge: edge.earliest)),
+            usages,
+            stated[_ENDING] and Ending(**stated[_ENDING]),
+            clipped if file.properties.get(_LISTS_CLIPPED) else None,
+        )
+
+
+def _rows(file: TdmsFile, group: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+    return zip(*(file[group][name][:].tolist() for name in columns if group in file), strict=True)
+
+
+def _examples(file: TdmsFile) -> Iterator[Example]:
+    columns = {name: file["library cycles"][name][:] for name in Cycles.__slots__}
+    for name in _UNITS:
+        columns[name] = columns[name].reshape(len(columns["start"]), -1)
+    rest = Cycles(**columns)
+    names = ("appliance", "direction", "before", "after", "watts", "time", "rate")
+    for *facts, time, rate, before, after in _rows(file, "library", *names, "cycles before", "cycles after"):
+        appliance, direction, left, entered, watts = facts
+        evidence = Evidence(time, rate, rest[:before], rest[before : before + after])
+        yield Example(appliance, direction, left, entered, watts, evidence)
+        rest = rest[before + after :]

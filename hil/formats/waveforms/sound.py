@@ -1,0 +1,25 @@
+"""WAV and FLAC. Channels go by their number, and full scale is 1."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from soundfile import SoundFile
+
+from hil.formats.waveforms.channels import Channels, Lazy
+from hil.formats.waveforms.naming import FULL_SCALE
+
+
+@contextmanager
+def open_channels(path: Path) -> Iterator[Channels]:
+    with SoundFile(path) as file:
+
+        def read(channel: int, start: int, stop: int) -> Any:
+            file.seek(start)
+            return file.read(stop - start, always_2d=True)[:, channel]
+
+        samples = {str(n + 1): Lazy(file.frames, partial(read, n)) for n in range(file.channels)}
+        units = {} if file.subtype in ("FLOAT", "DOUBLE") else dict.fromkeys(samples, FULL_SCALE)
+        yield Channels(file.format, samples, dict.fromkeys(samples, file.samplerate), units)

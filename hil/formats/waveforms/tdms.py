@@ -1,0 +1,72 @@
+"""NI's TDMS format: anyone's files to read. `runs` has what our own hold beside their samples."""
+
+import io
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nptdms import TdmsFile
+
+from hil.errors import InputError
+from hil.formats.waveforms.channels import Channels
+from hil.messages import Gap
+
+FORMAT_VERSION = 1
+VERSION_PROPERTY = "hil_format_version"
+_LEAD_IN = struct.Struct("<12xQ8x")
+"""What starts a segment, with the number of bytes that follow."""
+
+
+class _WholeSegments(io.BufferedReader):
+    """A file without the half-written segment in which a killed run may have left it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        size, self._end = path.stat().st_size, 0
+        while len(lead_in := super().read(_LEAD_IN.size)) == _LEAD_IN.size:
+            if (end := self.tell() + _LEAD_IN.unpack(lead_in)[0]) > size:
+                break
+            self._end = self.seek(end)
+        self.seek(0)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size) if self.tell() < self._end else b""
+
+
+def opens_with(path: Path, name: str) -> bool:
+    """Whether this is among the file's first properties. It answers at once, even of a damaged file."""
+    with path.open("rb") as stream:
+        return name.encode() in stream.read(128)
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[TdmsFile]:
+    ours = opens_with(path, VERSION_PROPERTY)
+    with _WholeSegments(path) if ours else path.open("rb") as stream, TdmsFile.open(stream) as file:
+        if (version := file.properties.get(VERSION_PROPERTY, 0)) > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: a newer hil wrote this recording (format {version}); upgrade to read it"
+            )
+        yield file
+
+
+@contextmanager
+def open_channels(path: Path) -> Iterator[Channels]:
+    with open_file(path) as file:
+        gaps: tuple[Gap, ...] = ()
+        groups = {group.name: group for group in file.groups()}
+        if VERSION_PROPERTY in file.properties:
+            if listed := groups.get("gaps"):
+                rows = zip(listed["start"][:], listed["stop"][:], listed["cause"][:], strict=True)
+                gaps = tuple(Gap(int(start), int(stop), cause) for start, stop, cause in rows)
+            groups = {name: group for name, group in groups.items() if name == "samples"}
+        channels = [channel for group in groups.values() for channel in group.channels()]
+        uses = Counter(channel.name for channel in channels)
+        named = {c.name if uses[c.name] == 1 else f"{c.group_name}/{c.name}": c for c in channels}
+        periods = {name: channel.properties.get("wf_increment") for name, channel in named.items()}
+        # Rounding undoes the last bit's error of 1 / (1 / rate).
+        rates = {name: round(1 / period, 9) for name, period in periods.items() if period}
+        units = {name: channel.properties.get("unit_string", "") for name, channel in named.items()}
+        yield Channels("TDMS", named, rates, units, gaps)

@@ -1,0 +1,99 @@
+"""The one assembly under every command: a source, a pipeline for each of its phases, and sinks."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from hil.messages import Frame, Notice, Outage, Samples, StreamInfo, Truth
+from hil.pipeline.chain import Pipeline
+from hil.protocols import Sink
+from hil.runtime import Actor, Channel, Graph, Inbox, run_blocking
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The channels that a source writes."""
+
+    info: StreamInfo
+    samples: Sequence[Channel[Samples]]
+    """One for each of `info.phases`."""
+    truth: Sequence[Channel[Truth]] = ()
+    """These and the notices go to sinks only."""
+    notices: Sequence[Channel[Notice | Outage]] = ()
+
+
+class Source(Protocol):
+    """Where samples come from: a simulation, a rig, a file or a broker."""
+
+    async def open(self, graph: Graph) -> Stream:
+        """Add the source's actors to the graph, and return their outputs."""
+
+
+def run_graph(source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink]) -> list[str]:
+    """Run a source through a pipeline into sinks, and return a note on each sink that missed messages."""
+    return run_blocking(partial(run_graph_async, source, pipeline, sinks))
+
+
+async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink]) -> list[str]:
+    """Do the same as `run_graph`, on the running event loop."""
+    graph = Graph()
+    async with graph.resources:
+        stream = await source.open(graph)
+        samples = dict(zip(stream.info.phases, stream.samples, strict=True))
+        frames = [await pipeline.connect(graph, stream.info, *each) for each in samples.items() if pipeline]
+        graph.optional(*stream.truth, *stream.notices, *frames)
+        inboxes = [_add_sink(graph, sink, stream, samples, frames) for sink in sinks]
+        await graph.run()
+    return [
+        f"The sink {sink.name} fell behind, and missed {inbox.dropped:,} messages."
+        for sink, inbox in zip(sinks, inboxes, strict=True)
+        if inbox.dropped
+    ]
+
+
+def _add_sink(
+    graph: Graph,
+    sink: Sink,
+    stream: Stream,
+    samples: Mapping[str, Channel[Samples]],
+    frames: Sequence[Channel[Frame]],
+) -> Inbox[Any]:
+    """Add a sink, joined to the channels that it has methods for. One inbox takes them all."""
+    routes: dict[str, dict[Channel[Any], Callable[[Any], None]]] = {
+        "on_samples": {each: partial(_send_samples, sink, phase) for phase, each in samples.items()},
+        "on_frame": dict.fromkeys(frames, sink.on_frame),
+        "on_truth": dict.fromkeys(stream.truth, sink.on_truth),
+        "on_notice": dict.fromkeys(stream.notices, sink.on_notice),
+    }
+    handlers: dict[Channel[Any] | None, Callable[[Any], None]] = {
+        channel: handler
+        for method, route in routes.items()
+        if getattr(getattr(sink, method), "__func__", None) is not getattr(Sink, method)
+        for channel, handler in route.items()
+    }
+    threaded = stream.info.live and not sink.lossless
+    inbox = Inbox(list(filter(None, handlers)), lossy=threaded)
+
+    async def call(method: Callable[..., None], *arguments: object) -> None:
+        await asyncio.to_thread(method, *arguments) if threaded else method(*arguments)
+
+    async def run() -> None:
+        await call(sink.on_start, stream.info)
+        try:
+            async for message in inbox:
+                await call(handlers[inbox.origin], message)
+        except asyncio.CancelledError:  # a recording keeps all that was measured before a failure
+            for message in inbox.drain() if sink.lossless else ():
+                handlers[inbox.origin](message)
+            raise
+        await call(sink.on_end)
+
+    graph.resources.callback(sink.close)
+    graph.actors.append(Actor(sink.name, run, [inbox]))
+    return inbox
+
+
+def _send_samples(sink: Sink, phase: str, samples: Samples) -> None:
+    sink.on_samples(samples, phase)

@@ -1,0 +1,50 @@
+"""A running plug-in, as a step of the pipeline or as a sink."""
+
+import weakref
+from dataclasses import replace
+from typing import Any
+
+from hil.errors import attributed_to
+from hil.messages import Frame
+from hil.pipeline.plugins.hosts import ChildHost, host_for
+from hil.pipeline.settings import Choice
+
+
+class PluginInstance:
+    """One instance of a plug-in, from its construction to its last call. Its failures bear its name."""
+
+    def __init__(self, choice: Choice, rate: float, *arguments: object) -> None:
+        assert choice.plugin
+        self.plugin, self._host = choice.plugin, host_for(choice.plugin.source)
+        self.isolated = isinstance(self._host, ChildHost)
+        self.close = weakref.finalize(self, self._host.end)
+        """Ends its process, unless the last call has been made."""
+        self._start: tuple[object, ...] = (choice.plugin, choice.model_extra or {}, rate, arguments)
+
+    def call(self, method: str, *arguments: object, last: bool = False) -> Any:
+        """Call a method of its `PluginRunner`. The first call constructs it, so that no other actor waits."""
+        with attributed_to(str(self.plugin)):
+            if start := self._start:
+                self._start = ()
+                self._host.call("learn" if self.plugin.role == "method" else "start", *start)
+            answer = self._host.call(method, *arguments)
+        if last and self.close.detach():
+            self._host.release()
+        return answer
+
+
+class PluginStep(PluginInstance):
+    """A plug-in that is fed frames."""
+
+    def feed(self, frame: Frame) -> list[Any]:
+        """Return the blocks, edges, events or estimate with which it answers."""
+        answers: list[Any] = self.call("feed", frame, last=frame.samples is None)
+        return answers
+
+    def __call__(self, frame: Frame) -> Frame:
+        answers = self.feed(frame)
+        if self.plugin.role == "detector":
+            return replace(frame, edges=tuple(answers))
+        if self.plugin.role == "identifier":
+            return replace(frame, events=(*frame.events, *answers))
+        return replace(frame, estimate=answers[0] if answers else None)

@@ -1,0 +1,114 @@
+"""All that touches a plug-in's code. It runs in a child process, unless the caller gave a class."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from hil.errors import PluginError
+from hil.messages import Block, Estimate, Frame
+from hil.nilm.homes.protocols import LONGEST_DELAY
+from hil.pipeline.plugins.slicing import ReadingSlicer, Slicer
+from hil.pipeline.plugins.source import Plugin, PluginSource, PythonFile, plugin_errors, roles_of
+from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator
+from hil.pipeline.registry import checked, defaults, settings_of
+from hil.protocols import METHOD_OF
+
+
+class PluginRunner:
+    """Serves one stream at a time. `alive` is called after each slice."""
+
+    def __init__(self, alive: Callable[[], None] = lambda: None) -> None:
+        self._alive = alive
+
+    def offers(self, source: PluginSource) -> list[Plugin]:
+        with plugin_errors():
+            classes = source.classes()
+        return [
+            Plugin(role, name, source, _listed_files(each) if isinstance(source, PythonFile) else ())
+            for name, each in classes.items()
+            for role in roles_of(each)
+        ]
+
+    def defaults(self, plugin: Plugin) -> str:
+        with plugin_errors():
+            return defaults(plugin.source.classes()[plugin.name], plugin.role)
+
+    def check(self, plugin: Plugin, settings: dict[str, Any]) -> None:
+        self._prepare(plugin, settings)
+
+    def start(
+        self, plugin: Plugin, settings: dict[str, Any], rate: float, arguments: tuple[Any, ...]
+    ) -> None:
+        algorithm, settings = self._prepare(plugin, settings)
+        arguments, settings = copy.deepcopy((arguments, settings))
+        with plugin_errors():
+            self._instance = algorithm(*arguments, **settings)
+        self._role, self._validator = plugin.role, OutputValidator()
+        self._slicer: Slicer | ReadingSlicer = Slicer(rate)
+
+    def learn(
+        self, plugin: Plugin, settings: dict[str, Any], rate: float, arguments: tuple[Any, ...]
+    ) -> None:
+        """Start a smart meter's method, which learns from the household among the arguments."""
+        self.start(plugin, settings, rate, arguments)
+        self._slicer = ReadingSlicer()
+        self._validator = OutputValidator(arguments[0].mains.period, LONGEST_DELAY)
+
+    def notify(self, method: str, *arguments: object) -> None:
+        """Call a sink's method."""
+        with plugin_errors():
+            getattr(self._instance, method)(*arguments)
+
+    def feed(self, frame: Frame) -> list[Any]:
+        """Return the blocks, edges, events or estimate that the frame's slices brought."""
+        slicer, validator, role, decided = self._slicer, self._validator, self._role, list[Any]()
+        decide = getattr(self._instance, METHOD_OF[role])
+        checks: dict[str, Callable[..., list[Any]]] = {
+            "filter": validator.blocks,
+            "detector": validator.edges,
+            "identifier": validator.events,
+        }
+        check = checks.get(role, validator.estimates)
+        try:
+            with plugin_errors():
+                for piece in slicer.cut(frame):
+                    if role == "filter" and not isinstance(piece.samples, Block):
+                        continue
+                    validator.now, validator.given = slicer.now, slicer.given
+                    answer = decide(piece.samples if role in ("filter", "method") else piece)
+                    if isinstance(answer, Iterator):
+                        answer = list(islice(answer, MOST_DECISIONS + 1))
+                    decided += check(piece, answer)
+                    self._alive()
+        except PluginError as error:
+            raise PluginError(f"at {slicer.now:.2f} s, {error}") from error.__cause__
+        return decided if role in checks or not decided else [Estimate.joined(decided)]
+
+    def _prepare(self, plugin: Plugin, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        with plugin_errors():
+            algorithm = plugin.source.classes()[plugin.name]
+            fields = settings_of(algorithm, plugin.role)
+        try:
+            return algorithm, settings if fields is None else checked(plugin.name, fields, settings)
+        except (ValueError, RuntimeError) as error:
+            raise PluginError(_mistakes(error)) from None
+
+
+def _mistakes(error: Any) -> str:
+    if not hasattr(error, "errors"):
+        return str(error).splitlines()[0]
+    return "; ".join(
+        f"{each['loc'][0]!r} is missing"
+        if each["type"] == "missing"
+        else f"{each['loc'][0]} {each['msg'].removeprefix('Input ')}, not {each['input']!r}"
+        for each in error.errors()
+    )
+
+
+def _listed_files(algorithm: type) -> tuple[str, ...]:
+    listed = getattr(sys.modules[algorithm.__module__], "HIL_FILES", ())
+    if not (isinstance(listed, list | tuple) and all(isinstance(each, str) for each in listed)):
+        raise PluginError('HIL_FILES should be a list of file names, as in ["weights.npz"]')
+    return tuple(listed)

@@ -1,0 +1,85 @@
+"""The pipeline's steps. Each runs one algorithm on a frame and adds what it decided."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from hil.messages import Block, Frame, Gap
+from hil.protocols import Detector, Disaggregator, Identifier, Method
+
+FrameStep = Callable[[Frame], Frame]
+
+DECISION_PERIOD = 0.01
+"""Decisions are dated to the end of a slice this long, so that block size cannot flatter them."""
+
+
+def end_of_slice(time: float) -> float:
+    return round(math.ceil(time / DECISION_PERIOD - 1e-6) * DECISION_PERIOD, 2)
+
+
+class _Stamps:
+    """Dates decisions, rounding up. One made at a gap or the end needed every sample before it."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+        self._latest = 0.0
+        self._earliest = 0.0
+
+    def advance(self, frame: Frame) -> None:
+        if isinstance(frame.samples, Block):
+            self._earliest, self._latest = (
+                frame.samples.start / self._rate,
+                (frame.samples.stop - 1) / self._rate,
+            )
+        else:
+            self._earliest = self._latest
+
+    def date(self, claimed: float) -> float:
+        return end_of_slice(max(claimed, self._earliest))
+
+    def sample_for(self, time: float) -> float:
+        """Whoever waits for a time between two samples has needed the second."""
+        return min(math.ceil(time * self._rate - 1e-6) / self._rate, self._latest)
+
+
+def detecting(detector: Detector, rate: float) -> FrameStep:
+    stamps = _Stamps(rate)
+
+    def step(frame: Frame) -> Frame:
+        stamps.advance(frame)
+        edges = (replace(edge, detected_at=stamps.date(edge.detected_at)) for edge in detector.detect(frame))
+        return replace(frame, edges=tuple(edges))
+
+    return step
+
+
+def identifying(identifier: Identifier, rate: float) -> FrameStep:
+    stamps = _Stamps(rate)
+
+    def step(frame: Frame) -> Frame:
+        stamps.advance(frame)
+        events = (
+            replace(
+                event, labelled_at=stamps.date(max(stamps.sample_for(event.labelled_at), event.detected_at))
+            )
+            for event in identifier.identify(frame)
+        )
+        return replace(frame, events=(*frame.events, *events))
+
+    return step
+
+
+def leaving_unnamed(frame: Frame) -> Frame:
+    return replace(frame, events=(*frame.events, *(edge.named(None) for edge in frame.edges)))
+
+
+def disaggregating(disaggregator: Disaggregator) -> FrameStep:
+    return lambda frame: replace(frame, estimate=disaggregator.disaggregate(frame))
+
+
+def estimating(method: Method) -> FrameStep:
+    def step(frame: Frame) -> Frame:
+        assert not isinstance(frame.samples, Block | Gap)
+        return replace(frame, estimate=method.estimate(frame.samples))
+
+    return step

@@ -1,0 +1,225 @@
+"""The switches of a rig, each under a time limit. The first fault switches all off, and nothing on again."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from hil.errors import RigError, describe
+from hil.rig.interrupts import say
+from hil.rig.protocols import Switch
+from hil.rig.settings import Wiring
+
+MARGIN = 2.0
+"""Seconds by which an off may be late, beyond its switch's delay, before the limit ends the run."""
+DEADLINE = 15.0
+"""Seconds after which a call to a switch is taken to hang."""
+OFF_DEADLINE = 50.0
+"""The same for an off: enough for a call under way to fail, and then for a plug's retries."""
+ALARM_DELAY = 1.0
+"""Seconds after which an unconfirmed off raises the alarm, while it is still being tried."""
+WATCH_PERIOD = 0.02
+"""Also the longest single wait: Python handles a signal that comes just before a wait only after it."""
+
+
+@dataclass
+class _Outlet:
+    switch: Switch
+    wiring: Wiring
+    busy: threading.Lock = field(default_factory=threading.Lock)
+    """Held through each command, so that an off always follows an on that is under way."""
+    on: bool = True
+    """It may be on: so it is at first, and from just before an on until an off has succeeded."""
+    used: bool = False
+    limit: float = math.inf
+    expires: float = math.inf
+    rested: float = 0.0
+
+
+class Interlock:
+    """Its calls block, and may come from any thread. Make one with `hil.rig.guard.guarded`."""
+
+    def __init__(self, wirings: Mapping[str, Wiring], switches: Mapping[str, Switch]) -> None:
+        self._outlets = {name: _Outlet(switch, wirings[name]) for name, switch in switches.items()}
+        self._faults: list[RigError] = []
+        self._closed = False
+        self._closing = threading.Lock()
+        self._unconfirmed: dict[str, Exception] | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What nothing would switch off if this process were killed, and what cannot confirm off."""
+        return [text for name, outlet in self._outlets.items() for text in _weaknesses(name, outlet)]
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name, outlet in self._outlets.items() if outlet.used]
+
+    def turn_on(self, name: str, seconds: float) -> None:
+        """`seconds` is the planned time on. Soon after it, or at `max_on`, the run ends with all off."""
+        outlet = self._outlets[name]
+        with outlet.busy:
+            self._refuse_if_closed()
+            if outlet.on:
+                raise RigError(f"{name} is on already")
+            if rest := self.rest_left(name):
+                raise RigError(
+                    f"{name} must rest {rest:.3g} s more: its min_off is {outlet.wiring.min_off:g} s"
+                )
+            outlet.limit = min(outlet.wiring.max_on, max(0, seconds) + outlet.switch.delay + MARGIN)
+            outlet.on = outlet.used = True
+            outlet.expires = time.monotonic() + outlet.limit
+            with self._blaming(name):
+                outlet.switch.turn_on(outlet.limit)
+
+    def turn_off(self, name: str) -> None:
+        self._refuse_if_closed()
+        with self._blaming(name):
+            self._turn_off(name)
+
+    def rest_left(self, name: str) -> float:
+        """Seconds until `min_off` lets it start."""
+        outlet = self._outlets[name]
+        return outlet.wiring.min_off if outlet.on else max(0.0, outlet.rested - time.monotonic())
+
+    def check(self) -> None:
+        """Raise if a switch or the broker was lost, or a limit ran out. Returns at once."""
+        if self._faults:
+            raise self._faults[0]
+
+    def all_off(self, names: Iterable[str]) -> dict[str, Exception]:
+        """Return what could not be confirmed off, and why. A slow off raises the alarm meanwhile."""
+        alarmed: list[str] = []
+
+        def raise_alarm(pending: list[str]) -> None:
+            alarmed.extend(pending)
+            say(f"{alarm(pending)} Still trying to switch off.")
+
+        unconfirmed = in_parallel(self._turn_off, names, OFF_DEADLINE, raise_alarm)
+        if recovered := [name for name in alarmed if name not in unconfirmed]:
+            say(f"Now off: {', '.join(recovered)}.")
+        return unconfirmed
+
+    def watch(self) -> None:
+        """Limits have a thread apart from the switches' checks, so that no device can hold them up."""
+        for look in (self._look_at_limits, self._look_at_switches):
+            threading.Thread(target=self._keep_looking, args=[look], name="guard", daemon=True).start()
+
+    def halt(self) -> None:
+        """Have everything switched off in the background. Takes no lock, so a signal handler may call it."""
+        self._closed = True
+
+    def shut_down(self) -> dict[str, Exception]:
+        """The final off, which happens once, whoever asks. Returns what could not be confirmed off."""
+        self.halt()
+        while not self._closing.acquire(timeout=WATCH_PERIOD):
+            pass
+        try:
+            if self._unconfirmed is None:
+                self._unconfirmed = self.all_off(self._outlets)
+            return dict(self._unconfirmed)
+        finally:
+            self._closing.release()
+
+    def _turn_off(self, name: str) -> None:
+        outlet = self._outlets[name]
+        with outlet.busy:
+            confirmed = outlet.switch.turn_off()
+            if outlet.on and outlet.wiring.min_off:
+                outlet.rested = (
+                    time.monotonic() + outlet.wiring.min_off + outlet.switch.delay * (not confirmed)
+                )
+            outlet.on, outlet.expires = False, math.inf
+
+    def _refuse_if_closed(self) -> None:
+        self.check()
+        if self._closed:
+            raise RigError("the rig has been switched off")
+
+    def _fail(self, fault: RigError) -> RigError:
+        self._faults.append(fault)
+        self.halt()
+        return fault
+
+    @contextmanager
+    def _blaming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._fail(RigError(f"{name}: {describe(error)}")) from error
+
+    def _keep_looking(self, look: Callable[[], None]) -> None:
+        while not self._closed:
+            look()
+            time.sleep(WATCH_PERIOD)
+        self.shut_down()
+
+    def _look_at_limits(self) -> None:
+        for name, outlet in self._outlets.items():
+            if time.monotonic() > outlet.expires:
+                self._fail(RigError(f"{name} was still on at its time limit of {outlet.limit:g} s"))
+
+    def _look_at_switches(self) -> None:
+        for name, outlet in self._outlets.items():
+            try:
+                outlet.switch.check()
+            except Exception as error:
+                if not self._closed:
+                    self._fail(RigError(f"{name}: {describe(error)}"))
+
+
+def alarm(names: Iterable[str]) -> str:
+    return f"NOT CONFIRMED OFF: {', '.join(names)}. CUT THE POWER BY HAND NOW."
+
+
+def in_parallel(
+    act: Callable[[str], object],
+    names: Iterable[str],
+    seconds: float = DEADLINE,
+    on_slow: Callable[[list[str]], None] | None = None,
+) -> dict[str, Exception]:
+    """Act on each name in a thread of its own, and return the failures.
+
+    If any still runs after `ALARM_DELAY`, `on_slow` is called once with those that have not succeeded.
+    """
+    outcomes: dict[str, Exception | None] = {name: RigError("its switch does not answer") for name in names}
+
+    def attempt(name: str) -> None:
+        try:
+            act(name)
+            outcomes[name] = None
+        except Exception as error:
+            outcomes[name] = error
+
+    threads = [threading.Thread(target=attempt, args=[name], name=name, daemon=True) for name in outcomes]
+    began = time.monotonic()
+    for thread in threads:
+        try:
+            thread.start()
+        except RuntimeError:  # Python is exiting, or out of threads: in turn is better than not at all
+            attempt(thread.name)
+    for thread in threads:
+        while thread.is_alive() and (waited := time.monotonic() - began) < seconds:
+            if (
+                on_slow
+                and waited > ALARM_DELAY
+                and (pending := [name for name in outcomes if outcomes[name]])
+            ):
+                on_slow(pending)
+                on_slow = None
+            thread.join(WATCH_PERIOD)
+    return {name: error for name, error in outcomes.items() if error}
+
+
+def _weaknesses(name: str, outlet: _Outlet) -> Iterator[str]:
+    wiring, stays_on = outlet.wiring, f"{name} stays on if this process is killed"
+    if wiring.manual:
+        yield f"{stays_on}: it is switched by hand"
+    elif wiring.topic:
+        yield f"{stays_on}: a plain plug has no auto-off"
+        if not wiring.topic.state:
+            yield f"{name} cannot confirm that it is off: its plug has no state topic"
+    elif wiring.line and not getattr(outlet.switch, "fail_safe", False):
+        yield f"{stays_on}: the DAQ has no watchdog"

@@ -1,0 +1,185 @@
+"""Learns from a recording of several appliances. Labels say whose an edge is; the detector says when."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+
+from hil.formats.labels import Label, edge_time
+from hil.formats.waveforms.inspection import Summary
+from hil.nilm.identify.evidence import EdgeWindow
+from hil.nilm.identify.library import Example
+from hil.nilm.identify.overlap import follow, imbalance, rebased, step
+from hil.nilm.identify.stages import SETTLING
+from hil.scoring.matching import pair
+from hil.scoring.result import TeachResult
+
+TOLERANCE = 0.5
+"""Seconds by which a label may miss its edge, as when a person reads a clock."""
+
+# Shares of its current that a stop may leave on. Loads drift and fade, so none takes back just what it added.
+_UNDONE, _UNDONE_UNLABELLED = 0.6, 0.35
+_WORTH = 0.04  # by which an unlabelled edge must improve the balance
+_BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
+_MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
+
+LabelledSwitching = list[Label]
+"""One appliance's labels, from a start to its stop."""
+
+
+def learn_labelled(
+    file: Path, summary: Summary, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float
+) -> TeachResult:
+    bus = _Bus(cuts, labels, tolerance)
+    examples = [example for switching, until in bus.switchings() for example in bus.learn(switching, until)]
+    return TeachResult(
+        file,
+        summary,
+        tuple(examples),
+        unused=tuple(sorted(bus.unused.items(), key=lambda unused: edge_time(unused[0].edge))),
+        adopted=tuple((cuts[index].edge, name) for index, name in sorted(bus.adopted.items())),
+        unlabelled=tuple(cuts[index].edge for index in sorted(bus.free)),
+    )
+
+
+class _Bus:
+    """The recording's edges, which go by their index, and whose they are."""
+
+    def __init__(self, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float) -> None:
+        self._cuts, self._labels = cuts, labels
+        self._times = [cut.edge.time for cut in cuts]
+        self._steps = {index: change for index, cut in enumerate(cuts) if (change := step(cut)) is not None}
+        pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
+        self._edge_of = {labels[label]: edge for label, edge in pairs.items()}
+        self.free = set(range(len(cuts))) - set(pairs.values())
+        self.adopted: dict[int, str] = {}
+        self.unused: dict[Label, str] = {}
+
+        label_of = {edge: label for label, edge in self._edge_of.items()}
+        for label in labels:
+            if label not in self._edge_of:
+                self.unused[label] = f"matches no edge within {tolerance:g} s"
+                for edge in self._between(label.edge.earliest - tolerance, label.edge.latest + tolerance):
+                    rival = label_of.get(edge, label)
+                    if rival.edge.appliance != label.edge.appliance and (
+                        rival.edge.direction == label.edge.direction
+                    ):
+                        self.unused[rival] = f"may share its edge with line {label.line}"
+            elif label.edge.appliance is None:
+                self.unused[label] = "names no appliance"
+            elif self._edge_of[label] not in self._steps:
+                self.unused[label] = "too near another edge, a gap or an end"
+
+    def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
+        """Each with the time at which its appliance starts again."""
+        running: dict[str, LabelledSwitching] = {}
+        for label in self._labels:
+            if (name := label.edge.appliance) is None:
+                continue
+            if name in running and self._starts_anew(running[name], label):
+                yield running.pop(name), self._time(label)
+            running.setdefault(name, []).append(label)
+        for switching in running.values():
+            yield switching, float("inf")
+
+    def learn(self, switching: LabelledSwitching, until: float) -> list[Example]:
+        """The examples up to the first label that is of no use: later stages would build on it."""
+        name, first = str(switching[0].edge.appliance), switching[0]
+        if first.edge.direction == "off":
+            return self._leave_out(switching, "its start is not labelled")
+        sound = next((n for n, label in enumerate(switching) if label in self.unused), len(switching))
+        if sound < len(switching):
+            self._leave_out(switching[sound:], f"follows line {switching[sound].line}")
+        if not sound:
+            return []
+        labelled = {self._edge_of[label]: label for label in switching[:sound]}
+        stops = sound == len(switching) and switching[-1].edge.direction == "off"
+        edges, left_on = self._balance(sorted(labelled), until if not stops else None)
+        stops = stops and not self._may_still_run(switching)
+        if stops and left_on > _UNDONE:
+            return self._leave_out(switching, "its stop does not undo its start")
+        for edge in set(edges) - set(labelled):
+            self.free.remove(edge)
+            self.adopted[edge] = name
+        stages = [labelled[edge].edge.stage if edge in labelled else None for edge in edges]
+        return follow(name, self._alone(edges), [self._steps[edge] for edge in edges], stages, stops)
+
+    def _starts_anew(self, switching: LabelledSwitching, label: Label) -> bool:
+        first, last, edge = switching[0].edge, switching[-1].edge, label.edge
+        if edge.direction == "off":
+            return False
+        if first.direction == "off":
+            return True
+        if edge.stage and first.stage:
+            cycles = last.stage != first.stage and any(each.edge.stage == edge.stage for each in switching)
+            return edge.stage == first.stage or (last.direction == "off" and not cycles)
+        between = self._between(self._time(switching[-1]), self._time(label))
+        return last.direction == "off" or any(
+            other in self.free and self._cuts[other].edge.direction == "off" for other in between
+        )
+
+    def _may_still_run(self, switching: LabelledSwitching) -> bool:
+        """Whether the recording may end while the appliance is back in an earlier stage."""
+        name, starts = switching[0].edge.appliance, sum(label.edge.direction == "on" for label in switching)
+        last = next(label for label in reversed(self._labels) if label.edge.appliance == name)
+        return last is switching[-1] and starts > len(switching) - starts
+
+    def _balance(self, own: list[int], open_until: float | None) -> tuple[list[int], float]:
+        """Adds the unlabelled edges without which the appliance would not take back what it added.
+
+        Those are stages near one of its edges or, where no stop is labelled, the stop. A stage that
+        comes and goes with the appliance is added too.
+        """
+        nearby = [
+            other
+            for edge in own
+            for other in self._between(self._times[edge] - SETTLING, self._times[edge] + SETTLING)
+            if self._cuts[other].edge.direction == self._cuts[edge].edge.direction
+        ]
+        if open_until is not None:
+            later = self._between(self._times[own[-1]], open_until)
+            nearby += [other for other in later if self._cuts[other].edge.direction == "off"]
+        candidates = [edge for edge in dict.fromkeys(nearby) if edge in self.free and edge in self._steps]
+
+        def left_on(edges: list[int]) -> float:
+            return imbalance([self._steps[edge] for edge in edges])
+
+        choices = (
+            sorted([*own, *more])
+            for count in range(_MOST_ADOPTED + 1)
+            for more in combinations(candidates[:_MOST_CANDIDATES], count)
+        )
+        best = min(choices, key=lambda edges: left_on(edges) + _WORTH * len(edges))
+        if left_on(best) > (_UNDONE if open_until is None else _UNDONE_UNLABELLED):
+            best = own
+        for on, off in combinations(sorted(set(candidates) - set(best)), 2):
+            if self._nests(on, off, best) and left_on([on, off]) <= _UNDONE_UNLABELLED:
+                best = sorted([*best, on, off])
+        return best, left_on(best)
+
+    def _nests(self, on: int, off: int, edges: list[int]) -> bool:
+        """Whether two edges are placed as a stage's: just inside both ends, or just outside both."""
+        directions = [self._cuts[edge].edge.direction for edge in (on, off, edges[-1])]
+        if directions != ["on", "off", "off"] or on in edges or off in edges:
+            return False
+        late, early = self._times[on] - self._times[edges[0]], self._times[edges[-1]] - self._times[off]
+        return late * early > 0 and all(-_BEFORE_LABEL < lag < SETTLING for lag in (late, early))
+
+    def _alone(self, edges: list[int]) -> list[EdgeWindow]:
+        """Their cuts, as if no other edge lay between them."""
+        cuts = [self._cuts[edges[0]]]
+        for edge in edges[1:]:
+            untouched = edge - edges[0] == len(cuts)
+            cuts.append(self._cuts[edge] if untouched else rebased(self._cuts[edge], cuts[-1].evidence))
+        return cuts
+
+    def _leave_out(self, labels: Sequence[Label], reason: str) -> list[Example]:
+        for label in labels:
+            self.unused.setdefault(label, reason)
+        return []
+
+    def _time(self, label: Label) -> float:
+        return self._times[self._edge_of[label]] if label in self._edge_of else edge_time(label.edge)
+
+    def _between(self, start: float, stop: float) -> range:
+        return range(bisect_left(self._times, start), bisect_right(self._times, stop))

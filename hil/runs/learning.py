@@ -1,0 +1,70 @@
+"""What a scenario's monitor learns before the run: a library from rehearsals, or a home from other days."""
+
+from hil.errors import ActorError
+from hil.formats.home_model import StoredHome
+from hil.graph import run_graph
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.library import Example, Library
+from hil.nilm.identify.stages import number_stages
+from hil.pipeline.chain import Pipeline
+from hil.pipeline.settings import MethodChoice
+from hil.runs.testbed import Testbed
+from hil.scenario.derived import training_days
+from hil.scenario.loading import Scenario
+from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Teacher
+from hil.sources.simulation import Simulation
+
+_TRAINING_SHARE = 0.8  # of the time that a smart meter's run takes
+
+
+def rehearse(scenario: Scenario) -> Library:
+    """Return what the monitor learns from each appliance, switched on and off once, alone.
+
+    An appliance that the detector does not notice stays out of the library.
+    """
+    return _rehearse(Testbed(scenario), lambda share: None)[0]
+
+
+def learn(testbed: Testbed, progress: Progress) -> tuple[Library | StoredHome | Household | None, float]:
+    """Return what the scenario's pipeline needs to have learned, and the share of the work that this was."""
+    settings = testbed.scenario.settings
+    if not settings.sensor.period:
+        return _rehearse(testbed, progress) if settings.pipeline.names_appliances else (None, 0.0)
+    if (chosen := settings.pipeline.disaggregator).is_none:
+        return None, 0.0
+    days = HouseholdCollector(settings.sensor.resolution)
+    run_graph(Simulation.of(training_days(testbed.scenario)), None, [days])
+    household = days.household()
+    if chosen.plugin:  # it learns as it is constructed
+        return household, 0.0
+    method = MethodChoice.model_validate(chosen.model_dump())
+    model = method.train(household, lambda share: progress(_TRAINING_SHARE * share)).model
+    return StoredHome(method.name, model, Fingerprint.of(household.mains)), _TRAINING_SHARE
+
+
+def part_of(progress: Progress, start: float, stop: float) -> Progress:
+    """Return the progress of the work that lies between these shares of the whole."""
+    return lambda share: progress(stop - (1 - share) * (stop - start))
+
+
+def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
+    rehearsals = {name: testbed.rehearsal(name) for name in testbed.scenario.models}
+    seconds = testbed.scenario.duration + sum(each.duration for each in rehearsals.values())
+    examples: list[Example] = []
+    done = 0.0
+    for name, rehearsal in rehearsals.items():
+        start, done = done, done + (rehearsal.duration / seconds if testbed.rehearses_live else 0)
+        teacher, reporter = Teacher(), ProgressReporter(part_of(progress, start, done) if done else None)
+        try:
+            run_graph(
+                testbed.rehearsal_source(rehearsal),
+                Pipeline(rehearsal.settings.pipeline),
+                [teacher, reporter],
+            )
+        except ActorError as error:
+            first, *rest = error.cause.split("\n")  # an alarm has lines of its own
+            cause = "\n".join([f"{first.removesuffix('.')}, in the rehearsal of {name}", *rest])
+            raise ActorError(error.actor, cause) from error.__cause__
+        examples += number_stages(name, teacher.windows)
+    return Library(tuple(examples)), done

@@ -1,0 +1,199 @@
+"""Runs a monitor until it is stopped. It opens no switch, so it can switch nothing."""
+
+import asyncio
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from dataclasses import dataclass
+
+from hil.errors import RigError, attributed_to, option
+from hil.graph import Source, run_graph_async
+from hil.messages import Notice
+from hil.mqtt.address import Address
+from hil.mqtt.connection import MqttConnection
+from hil.mqtt.subscription import subscribed
+from hil.nilm.homes.protocols import LONGEST_DELAY
+from hil.nilm.identify.library import Library
+from hil.pipeline.chain import Pipeline
+from hil.pipeline.settings import PipelineSettings
+from hil.pipeline.wire import SAMPLES, STATUS
+from hil.protocols import Sink
+from hil.rig.lock import holding
+from hil.rig.ni.acquisition import open_daq
+from hil.rig.protocols import Acquisition
+from hil.rig.settings import RigFile
+from hil.runtime import run_blocking
+from hil.sinks.mqtt import BIRTH, SamplePublisher, UpdatePublisher
+from hil.sinks.plugin import plugin_sinks
+from hil.sinks.totals import EnergyTotals, Status, Update
+from hil.sources.live import LiveMeter, LiveWaveforms, MeterSettings, acquired, until
+
+_POLL = 0.05
+_WAVEFORM_TIMEOUT = 10.0
+
+
+@dataclass(frozen=True)
+class MonitorSettings:
+    """What a monitor watches, with which algorithms, and where it publishes."""
+
+    source: RigFile | Address
+    meter: MeterSettings | None
+    library: Library | None
+    pipeline: PipelineSettings
+    rate: float
+    duration: float
+    publish: Address | None
+    home_assistant: bool
+    send_samples: Address | None
+
+
+def watch(
+    settings: MonitorSettings, tell: Callable[[Update], None], stop: threading.Event, sinks: Sequence[Sink]
+) -> Status:
+    """Return the last status. Raises `RigError` if the source broke, or gave nothing to measure."""
+    with _stopping_on_signals(stop), ExitStack() as held:
+        daq = None
+        if isinstance(settings.source, RigFile):
+            held.enter_context(holding(settings.source.model_copy(update={"appliances": {}})))
+            daq = held.enter_context(open_daq(settings.source.daq, settings.rate))
+        return run_blocking(_Monitor(settings, daq, tell, stop, sinks).run)
+
+
+@contextmanager
+def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda *_: stop.set())
+                restore.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
+        yield
+
+
+class _Monitor:
+    """Holds the connections to brokers, which outlast the graph, and checks on them and on the source."""
+
+    def __init__(
+        self,
+        settings: MonitorSettings,
+        daq: Acquisition | None,
+        tell: Callable[[Update], None],
+        stop: threading.Event,
+        sinks: Sequence[Sink],
+    ) -> None:
+        self._settings, self._daq, self._stop, self._sinks = settings, daq, stop, sinks
+        self._listeners = [tell]
+        self._brokers: list[MqttConnection] = []
+        self._publisher: UpdatePublisher | None = None
+        self._source_counts: Callable[[], Mapping[str, int]] = lambda: {
+            "malformed_messages": 0,
+            "stale_messages": 0,
+        }
+        self._why_nothing = "the samples hold no mains voltage; `hil rig check` names the cause"
+        self._appliances: Sequence[str] = ()
+        self._timeout = _WAVEFORM_TIMEOUT  # without an estimate, after which the source has surely stalled
+        if meter := settings.meter:
+            self._appliances = meter.home.model.appliances
+            self._timeout = meter.silence + (LONGEST_DELAY + 2) * meter.home.model.period
+        elif settings.library and settings.pipeline.names_appliances:
+            self._appliances = settings.library.appliances
+        self._totals = EnergyTotals(
+            self._appliances,
+            meter.home.model.stage_watts if meter else None,
+            self._timeout,
+            self._counts,
+            self._tell,
+        )
+
+    async def run(self) -> Status:
+        settings = self._settings
+        async with AsyncExitStack() as self._opened:
+            if settings.publish:
+                await self._open_publisher(settings.publish)
+            sinks = [self._totals, *self._sinks]
+            if address := settings.send_samples:
+                sinks.append(SamplePublisher(await self._connect(address, []), f"{address.topic}/{SAMPLES}"))
+            stopped = asyncio.create_task(self._check_until_stopped())
+            self._opened.callback(stopped.cancel)
+            source = await self._open_source(stopped)
+            pipeline = Pipeline(
+                settings.pipeline, settings.meter.home.model if settings.meter else settings.library
+            )
+            try:
+                if source:
+                    for note in await run_graph_async(
+                        source, pipeline, [*sinks, *plugin_sinks(settings.pipeline)]
+                    ):
+                        self._tell(Notice(note))
+                if stopped.done():
+                    stopped.result()
+            finally:
+                status = self._totals.report()
+        if not self._totals.measured:
+            raise RigError(f"nothing was measured: {self._why_nothing}")
+        return status
+
+    async def _connect(
+        self, address: Address, topics: Sequence[str], status: str | None = None
+    ) -> MqttConnection:
+        """Return a connection that waits for a lost broker as long as it takes."""
+        connection = MqttConnection(address.broker, topics, status, math.inf)
+        self._brokers.append(await self._opened.enter_async_context(connection))
+        return connection
+
+    async def _open_publisher(self, address: Address) -> None:
+        births = [BIRTH] if self._settings.home_assistant else []
+        broker = await self._connect(address, births, f"{address.topic}/{STATUS}")
+        self._publisher = publisher = UpdatePublisher(broker, address.topic, self._appliances, self._timeout)
+        self._listeners.insert(0, publisher.publish)
+
+        async def answer_births() -> None:
+            async for message in broker:
+                publisher.announce(again=message.payload == b"online")
+
+        self._opened.callback(asyncio.create_task(answer_births()).cancel)
+
+    async def _open_source(self, stopped: asyncio.Future[None]) -> Source | None:
+        """Return the source, or None if the monitor stops before a sender of samples has said its rate."""
+        address, meter = self._settings.source, self._settings.meter
+        if daq := self._daq:
+            self._source_counts = lambda: {"clipped_samples": daq.clipped_samples}
+            self._totals.report()
+            return LiveWaveforms("DAQ", daq.rate, acquired(daq), stopped)
+        assert isinstance(address, Address)
+        topic = address.topic if meter else f"{address.topic}/{SAMPLES}"
+        broker = await self._connect(address, [topic])
+        self._totals.report()
+        if meter:
+            source = LiveMeter(meter, broker, stopped)
+            self._source_counts = lambda: source.counts
+            self._why_nothing = f"too few readings came on {topic}; a retained value is none"
+            return source
+        if not (heard := await until(stopped, subscribed(broker, topic, math.inf))):
+            self._why_nothing = f"no samples came on {topic}; a meter's topic needs {option('model')}"
+            return None
+        self._source_counts = lambda: {"malformed_messages": heard.malformed, "stale_messages": heard.stale}
+        return LiveWaveforms("subscriber", heard.rate, heard, stopped)
+
+    async def _check_until_stopped(self) -> None:
+        """Wait for a stop request or the end of the duration, checking for stalls and lost brokers."""
+        deadline, was_away = time.monotonic() + self._settings.duration, False
+        with attributed_to("monitor"):
+            while not self._stop.is_set() and time.monotonic() < deadline:
+                self._totals.check()
+                if (away := not all(broker.connected for broker in self._brokers)) != was_away:
+                    self._tell(Notice("The broker is away; trying again." if away else "The broker is back."))
+                was_away = away
+                if self._publisher and self._settings.home_assistant:
+                    self._publisher.announce()
+                await asyncio.sleep(_POLL)
+
+    def _tell(self, update: Update) -> None:
+        for listener in self._listeners:
+            listener(update)
+
+    def _counts(self) -> dict[str, int]:
+        dropped = sum(broker.dropped_incoming + broker.dropped_outgoing for broker in self._brokers)
+        return {**self._source_counts(), **({"dropped_messages": dropped} if self._brokers else {})}

@@ -1,0 +1,142 @@
+"""Plays a scenario on a testbed, from what its monitor learns to the verdict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hil.errors import ActorError, HilError, InputError, RigError
+from hil.formats.home_model import StoredHome
+from hil.formats.waveforms.runs import Record
+from hil.graph import run_graph
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.library import Library
+from hil.pipeline.chain import Pipeline, RemoteDetector
+from hil.protocols import Sink
+from hil.runs.learning import learn, part_of
+from hil.runs.testbed import Testbed
+from hil.scenario.loading import Scenario
+from hil.scoring.energy import Energy
+from hil.scoring.metrics import METRICS, Check
+from hil.scoring.result import Result
+from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Recorder
+from hil.sinks.plugin import plugin_sinks
+from hil.sinks.scorer import Scorer
+from hil.sinks.traces import TraceCollector
+
+
+def play(
+    scenario: Scenario,
+    taught: Library | StoredHome | None = None,
+    *,
+    testbed: Testbed | None = None,
+    detector: RemoteDetector | None = None,
+    sinks: Sequence[Sink] = (),
+    record: Record | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Return the result of one run. Unless it is `taught`, the monitor learns first.
+
+    `record` takes the samples and the truth, and with it the result holds what a report plots.
+    """
+    settings, testbed = scenario.settings, testbed or Testbed(scenario)
+    tell = progress if progress and not testbed.interactive else lambda share: None
+    taught = taught or testbed.library
+    if isinstance(taught, StoredHome):
+        _check_model(scenario, taught)
+    learned: Library | StoredHome | Household | None = taught
+    scorer, traces = Scorer(settings.unmetered), TraceCollector()
+    days = HouseholdCollector(settings.sensor.resolution)
+    notes: list[str] = []
+    failure: HilError | None = None
+    try:
+        if detector:
+            detector.call()
+        with testbed.held():
+            learned, done = (taught, 0.0) if taught else learn(testbed, tell)
+            library = learned if isinstance(learned, Library) else None
+            ours: list[Sink] = [Recorder(record, library or Library()), traces] if record else []
+            ours += [scorer, *([days] if settings.sensor.period else [])]
+            ours += [ProgressReporter(part_of(tell, done, 1))] if progress else []
+            model = learned.model if isinstance(learned, StoredHome) else learned
+            pipeline = Pipeline(settings.pipeline, model, detector=detector)
+            notes += run_graph(
+                testbed.source(library), pipeline, [*ours, *sinks, *plugin_sinks(settings.pipeline)]
+            )
+            notes += detector.notes() if detector else ()
+    except (ActorError, RigError) as error:
+        if not testbed.started:
+            raise
+        failure = error
+    result = judge(scenario, scorer, learned, failure)
+    if settings.sensor.period and not failure:
+        result = _with_household(result, days.household())
+    result = replace(result, notes=tuple(_notes(scenario, result, scorer, learned, taught is not None)))
+    result = testbed.annotated(result, scorer, taught is not None)
+    notes = [*settings.pipeline.notes(), *result.notes, *notes]
+    return replace(result, notes=tuple(notes), traces=traces.traces() if record else None)
+
+
+def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None) -> Result:
+    """Return what the scorer has gathered, held to the scenario's expectations."""
+    settings, stream = scenario.settings, scorer.stream
+    named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)
+    score = scorer.score(settings.tolerance, named=named)
+    metrics = dict.fromkeys(METRICS) | ({} if failure else score.metrics)
+    period = settings.sensor.period
+    return Result(
+        scenario=scenario.name,
+        seed=settings.seed,
+        duration=stream.length * period if period and stream and stream.length else scenario.duration,
+        rate=stream.rate if stream else 1 / period if period else settings.sensor.rate,
+        truth=score.truth,
+        events=tuple(scorer.events),
+        gaps=scorer.gaps,
+        matching=score.matching,
+        metrics=metrics,
+        checks=tuple(Check(metric, limit, metrics[metric]) for metric, limit in settings.expect.items()),
+        energy=() if failure else scorer.energy.energy,
+        library=learned if isinstance(learned, Library) else Library(),
+        exception=failure,
+        period=period,
+        home=learned if isinstance(learned, StoredHome) else None,
+    )
+
+
+def _check_model(scenario: Scenario, home: StoredHome) -> None:
+    period, method = scenario.settings.sensor.interval, scenario.settings.pipeline.disaggregator
+    if method.is_none:
+        raise InputError(f"{scenario.name} has no disaggregator, so it has no use for a trained model")
+    if method.plugin:
+        raise InputError(f"the {method.plugin} learns for itself, so it has no use for a trained model")
+    if abs(home.model.period - period) > 1e-6:
+        raise InputError(
+            f"the model learned from a reading every {home.model.period:g} s, "
+            f"but {scenario.name} has one every {period:g} s"
+        )
+
+
+def _with_household(result: Result, household: Household) -> Result:
+    """Return a smart meter's result with its readings, and the energy beyond the metered appliances."""
+    total = float(household.mains.watts.sum()) * household.mains.period / 3600
+    true = max(total - sum(each.true_watt_hours for each in result.energy), 0)
+    estimated = max(total - sum(each.estimated_watt_hours for each in result.energy), 0)
+    energy = (*result.energy, Energy("other", true, estimated)) if result.energy else ()
+    return replace(result, household=household, energy=energy)
+
+
+def _notes(
+    scenario: Scenario, result: Result, scorer: Scorer, learned: object, taught: bool
+) -> Iterator[str]:
+    if isinstance(learned, Library) and scenario.settings.pipeline.names_appliances:
+        reason = "is not in the library" if taught else "went unnoticed in its rehearsal"
+        untaught = (name for name in scenario.models if name not in learned.appliances)
+        yield from (f"{name} {reason}, so the monitor cannot name it." for name in untaught)
+    if scorer.clipped:
+        yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
+    if (home := result.home) and (household := result.household):
+        stages = dict(zip(home.model.appliances, home.model.stage_watts, strict=True))
+        for name in household.appliances:
+            if len(stages.get(name, ())) < 2:
+                yield f"The model has not seen {name} switch, so it never reports it on."
+        if Fingerprint.of(household.mains).is_foreign_to(home.fingerprint):
+            yield "These days look unlike the home that the model learned from."

@@ -1,0 +1,126 @@
+"""A run's recording as a testbed, to judge it again with a scenario's pipeline and expectations."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError, RigError, option
+from hil.formats.waveforms.channels import RecordingLayout
+from hil.formats.waveforms.reading import open_recording, reading
+from hil.formats.waveforms.runs import RECORDING, RecordedRun, RunHeader, read_run
+from hil.messages import READING_PERIOD, Block, Gap, Usage
+from hil.nilm.identify.library import Library
+from hil.runs.testbed import Testbed
+from hil.scenario.loading import Scenario
+from hil.scoring.result import Result
+from hil.sim.sensor import clipped_samples
+from hil.sinks.scorer import Scorer
+from hil.sources.playback import Playback
+
+
+class ReplayTestbed(Testbed):
+    """A recording, or the folder that keeps one. Making it refuses one that is not of this scenario."""
+
+    def __init__(self, scenario: Scenario, source: Path) -> None:
+        super().__init__(scenario)
+        if scenario.settings.sensor.period:
+            raise InputError(
+                f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms; "
+                "give the run's table.csv to `hil disaggregate`"
+            )
+        path = self._path = source / RECORDING if source.is_dir() else source
+        with open_recording(path, RecordingLayout()) as recording, reading(path):
+            run = read_run(path) if path.suffix.lower() == ".tdms" else None
+        if run is None:
+            raise InputError(
+                f"{path}: holds no truth, as `hil run --out` did not record it; "
+                "score it with `hil detect --truth LABELS.csv`"
+            )
+        if difference := _difference(run.header, scenario.header()):
+            raise InputError(f"{path}: is not a recording of this scenario: {difference}")
+        if run.calibration and scenario.settings.faults:
+            raise InputError(f"{path}: a rig recorded it, and a replay cannot add the scenario's faults")
+        self._run, self._recording, self.library = run, recording, run.library or Library()
+        self._same_conditions = not run.calibration and run.header.conditions == scenario.header().conditions
+
+    def header(self) -> RunHeader:
+        return replace(self._run.header, rate=self._recording.rate)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with open_recording(self._path, RecordingLayout()) as self._recording:
+            yield
+        if fault := self._fault():
+            raise RigError(fault)
+
+    def source(self, library: Library | None) -> Playback:
+        run, recording = self._run, self._recording
+        edges = [edge for edge in run.truth if not self._fault() or edge.earliest < recording.duration]
+        played = Playback.of_recording(recording, [*edges, *_reference(run)])
+        if run.clipped is None and not self._same_conditions:
+            return played
+        return replace(
+            played, info=replace(played.info, marks_clipping=True), samples=self._marked(recording.blocks)
+        )
+
+    def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
+        run = self._run
+        notes = [f"Replayed from {self._path}" + (", which a rig recorded." if run.calibration else ".")]
+        if not (run.calibration or self._same_conditions):
+            notes.append(
+                "It was recorded with other mains, faults or sensor; a replay cannot change the signal."
+            )
+        notes += result.notes
+        notes += (f"Of the recorded run: {note}" for note in (run.ending.notes if run.ending else ()))
+        duration = self._recording.duration if result.error else run.header.duration
+        return replace(result, seed=run.header.seed, duration=duration, notes=tuple(notes))
+
+    def _marked(self, stream: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
+        """Mark the clipped samples. The first release listed none, so there the scenario's sensor tells."""
+        listed, settings = self._run.clipped, self.scenario.settings
+        for samples in stream:
+            if isinstance(samples, Gap):
+                yield samples
+            elif listed is None:
+                yield replace(samples, clipped=clipped_samples(samples, settings.sensor, settings.faults))
+            else:
+                yield replace(samples, clipped=listed).cut(samples.start, samples.stop)
+
+    def _fault(self) -> str | None:
+        ending, held, planned = self._run.ending, self._recording.duration, self._run.header.duration
+        extent = f"{held:.1f} s of {planned:g} s"
+        if ending is None:
+            return f"{self._path} was cut short: it holds {extent}, and its run never ended"
+        if ending.error:
+            short = f" was cut short at {extent}" if held < planned - 1 else ""
+            return f"{self._path}{short}: its run ended in an error: {ending.error}"
+        return None
+
+
+def _difference(recorded: RunHeader, given: RunHeader) -> str | None:
+    played = f"it played {recorded.scenario!r}"
+    if recorded.appliances != given.appliances:
+        return f"{played}, with the appliances {', '.join(recorded.appliances) or 'none'}"
+    if recorded.steps != given.steps:
+        hint = f"; if they are random, give {option('seed', recorded.seed)}"
+        return f"{played}, with other steps{hint if recorded.seed != given.seed else ''}"
+    if recorded.duration != given.duration:
+        return f"{played} for {recorded.duration:g} s, not {given.duration:g} s"
+    return None
+
+
+def _reference(run: RecordedRun) -> list[Usage]:
+    """Return the true watts, if the recording has every appliance's from start to end."""
+    usages = [run.usages.get(name) for name in run.header.appliances]
+    whole = [
+        usage
+        for usage in usages
+        if usage and np.array_equal(np.rint(usage.time / READING_PERIOD), np.arange(len(usage.time)))
+    ]
+    rows = min((len(usage.time) for usage in whole), default=0)
+    if not whole or len(whole) < len(usages) or (rows + 2) * READING_PERIOD < run.header.duration:
+        return []
+    return [Usage.side_by_side([usage[:rows] for usage in whole])]

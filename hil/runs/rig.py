@@ -1,0 +1,134 @@
+"""A real bench as a testbed: the rehearsals and the run, all under the rig's guard."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hil.nilm.identify.library import Library
+from hil.rig.guard import guarded
+from hil.rig.settings import RigFile
+from hil.rig.wiring import switches
+from hil.runs.testbed import Testbed
+from hil.scenario.derived import rehearsal_of
+from hil.scenario.loading import Scenario
+from hil.scoring.matching import WIDEST_TIMED_WINDOW
+from hil.scoring.result import Result, RigFacts
+from hil.sinks.scorer import Scorer
+from hil.sources.rig.sequencer import HeldRig
+from hil.sources.rig.source import RigSource
+from hil.text import plain
+
+_LATE = 0.25
+
+
+class RigTestbed(Testbed):
+    """A rig. If it cannot be set up, the run raises; if it breaks later, the verdict is `error`."""
+
+    rehearses_live = True
+
+    def __init__(self, scenario: Scenario, rig: RigFile) -> None:
+        super().__init__(scenario)
+        self._settings = rig
+        # What else is wired goes off too, but nobody is asked about an appliance that has no part.
+        self._switches = {
+            name: switch
+            for name, switch in switches(rig).items()
+            if name in scenario.models or not rig.appliances[name].manual
+        }
+        self.interactive = any(rig.appliances[name].manual for name in self._switches)
+        self._rehearsals: list[RigSource] = []
+        self._run: RigSource | None = None
+
+    @property
+    def started(self) -> bool:
+        return any(source and source.daq for source in (*self._rehearsals, self._run))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with guarded(self._settings, self._switches) as interlock:
+            self._rig = HeldRig(self._settings, self._switches, interlock)
+            for warning in interlock.warnings:
+                print(f"warning: {plain(warning)}", file=sys.stderr, flush=True)
+            yield
+
+    def rehearsal(self, name: str) -> Scenario:
+        return rehearsal_of(
+            self.scenario, name, self._switches[name].delay if name in self._switches else None
+        )
+
+    def rehearsal_source(self, rehearsal: Scenario) -> RigSource:
+        self._rehearsals.append(RigSource(rehearsal, self._rig, None))
+        return self._rehearsals[-1]
+
+    def source(self, library: Library | None) -> RigSource:
+        self._run = RigSource(self.scenario, self._rig, library)
+        return self._run
+
+    def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
+        run, widths = self._run, [edge.latest - edge.earliest for edge in result.truth]
+        daqs = [source.daq for source in (*self._rehearsals, run) if source and source.daq]
+        facts = RigFacts(
+            device=self._settings.daq.device,
+            switches={name: self._settings.appliances[name].kind for name in self.scenario.models},
+            reference_watts="estimated from the library" if taught else "estimated from the rehearsal",
+            widest_window=max(widths, default=0.0),
+            latency_uncertainty=max((each for each in widths if each <= WIDEST_TIMED_WINDOW), default=0.0)
+            / 2,
+            buffering_max=max(scorer.buffering, default=None),
+            clipped_samples=sum(daq.clipped_samples for daq in daqs),
+            commands=run.commands if run else 0,
+            unverified_commands=run.unverified_commands if run else 0,
+            command_lateness_max=run.most_late if run else 0.0,
+        )
+        gapped = (name for source in self._rehearsals if source.gaps for name in source.scenario.models)
+        lost = (
+            f"Samples were lost in the rehearsal of {name}, so it may be taught badly." for name in gapped
+        )
+        notes = (*lost, *result.notes, *(() if result.error else _notes(self.scenario, result, facts)))
+        return replace(result, rig=facts, rate=daqs[-1].rate, notes=notes)
+
+
+def _notes(scenario: Scenario, result: Result, facts: RigFacts) -> Iterator[str]:
+    real = [name for name, kind in facts.switches.items() if kind != "simulated"]
+    if ignored := list(_ignored(scenario, real)):
+        yield f"A rig ignores the scenario's {', '.join(ignored)}."
+    matches = result.matching.matches
+    timed = sum(pair.timed for pair in matches)
+    if timed and facts.latency_uncertainty:
+        yield (
+            f"Latencies count from the change in the current, not from the command, and are uncertain by "
+            f"up to {facts.latency_uncertainty * 1000:.1f} ms."
+        )
+    if timed < len(matches):
+        yield (
+            f"Left out of the latencies: {len(matches) - timed} of {len(matches)} edges, "
+            f"whose true times are windows up to {facts.widest_window:.2f} s wide."
+        )
+    if facts.buffering_max is not None:
+        yield f"Wall latencies leave out up to {facts.buffering_max * 1000:.0f} ms of buffering in the DAQ."
+    if real and result.energy:
+        yield f"The true watts of {', '.join(real)} are {facts.reference_watts}, not metered."
+        if untaught := [name for name in real if name not in result.library.appliances]:
+            yield f"For want of that, the models give the watts of {', '.join(untaught)}."
+    if facts.unverified_commands:
+        yield (
+            f"The current could not confirm {facts.unverified_commands} of {facts.commands} commands, "
+            "which are taken as carried out."
+        )
+    if facts.command_lateness_max > _LATE:
+        yield f"Commands went out up to {facts.command_lateness_max:.2f} s late, as the truth shows."
+    if facts.clipped_samples > (result.metrics["clipped_samples"] or 0):  # the voltage's, or in a rehearsal
+        yield (
+            f"{facts.clipped_samples} samples were clipped, which falsifies watts and signatures: "
+            "raise the input's range, or use a less sensitive probe."
+        )
+
+
+def _ignored(scenario: Scenario, real: Sequence[str]) -> Iterator[str]:
+    settings = scenario.settings
+    if "mains" in settings.model_fields_set:
+        yield "mains"
+    yield from (f"sensor.{key}" for key in sorted(settings.sensor.model_fields_set - {"rate"}))
+    if pinned := [name for name in real if any(each.stages for each in scenario.switchings[name])]:
+        yield f"stage times for {' and '.join(pinned)}"

@@ -1,0 +1,86 @@
+"""The scenarios from which a monitor learns: rehearsals, and a smart meter's training days."""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hil.scenario import steps
+from hil.scenario.loading import Scenario
+from hil.sim.behaviour import Switching, longest_programme, longest_transition
+from hil.sim.habits import DAY
+from hil.sim.model import ApplianceModel, ShutdownStep
+from hil.sim.rng import Key, generator
+
+USUAL_READINGS = 100_000
+LEAD, HOLD, TAIL = 2.0, 4.0, 1.5
+
+
+def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = None) -> Scenario:
+    """Return one appliance's rehearsal: on and off once, with the same mains, sensor and pipeline.
+
+    A real appliance has a `switch_delay`, and keeps its model, since its programme cannot be skipped.
+    """
+    model = scenario.models[name] if switch_delay is not None else _straight_through(scenario.models[name])
+    delay = switch_delay or 0
+    off_at = LEAD + delay + longest_transition(model, True) + HOLD
+    seed = scenario.settings.seed + 1 + zlib.crc32(f"rehearsal of {name}".encode())
+    return replace(
+        scenario,
+        duration=off_at + delay + longest_transition(model, False) + TAIL,
+        settings=scenario.settings.model_copy(update={"seed": seed, "faults": []}),
+        models={name: model},
+        switchings={name: (Switching(LEAD, True, None), Switching(off_at, False, None))},
+    )
+
+
+def _straight_through(model: ApplianceModel) -> ApplianceModel:
+    """Without a thermostat and, in place of a programme, up through its stages and down again."""
+    changes: dict[str, object] = {"thermostat": None, "programme": ()}
+    if model.programme:
+        first, *later = model.stages
+        changes["stages"] = (first, *(stage.model_copy(update={"after": 2 * HOLD}) for stage in later))
+        changes["shutdown"] = tuple(ShutdownStep(stage=n, lasts=2 * HOLD) for n in range(len(later), 0, -1))
+    return model.model_copy(update=changes)
+
+
+def training_days(scenario: Scenario) -> Scenario:
+    """An appliance keeps its daily use. Any other runs about as long and as often as scripted, at random."""
+    settings, period = scenario.settings, scenario.settings.sensor.interval
+    duration = DAY * (settings.training_days or min(math.ceil(USUAL_READINGS * period / DAY), 28))
+    seed = settings.seed + 1 + int(generator(settings.seed, "training").integers(2**62))
+    actions = sorted(steps.unfold(enumerate(settings.steps)), key=lambda action: action.at)
+    scripts = steps.switchings(actions, scenario.models, seed)
+    dailies = [action.step.daily for action in actions if action.step.daily]
+
+    def switchings(name: str, model: ApplianceModel) -> Iterator[Switching]:
+        for daily in dailies:
+            if name in (daily.appliances or scenario.models):
+                return steps.daily_use(name, model, daily, 0, duration, seed)
+        lengths = _spell_lengths(scripts[name], model, scenario.duration)
+        pause = max((scenario.duration - sum(lengths)) / len(lengths), 10 * period)
+        return _at_random([max(each, period) for each in lengths], pause, duration, (seed, name, "spells"))
+
+    return replace(
+        scenario,
+        duration=duration,
+        settings=settings.model_copy(update={"seed": seed}),
+        switchings={name: tuple(switchings(name, model)) for name, model in scenario.models.items()},
+    )
+
+
+def _spell_lengths(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[float]:
+    """An appliance that the script leaves off is learned too, so that it can be mistaken for another."""
+    if model.programme:
+        return [longest_programme(model)] * max(sum(each.on for each in script), 1)
+    ends = [*(each.at for each in script[1:]), duration]
+    return [end - each.at for each, end in zip(script, ends, strict=False) if each.on] or [600]
+
+
+def _at_random(lengths: Sequence[float], pause: float, duration: float, key: Key) -> Iterator[Switching]:
+    """Spells and pauses are kept short enough for a dozen of them to fit."""
+    chance, longest, at = generator(*key), duration / 24, 0.0
+    while (at := at + min(pause, longest) * chance.uniform(0.1, 1.9)) < duration:
+        yield Switching(at, True)
+        at += min(lengths[int(chance.integers(len(lengths)))], longest) * chance.uniform(0.7, 1.5)
+        yield Switching(at, False)

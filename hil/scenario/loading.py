@@ -1,0 +1,177 @@
+"""Finds and loads scenarios. A faulty one is refused with all its mistakes."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from hil.errors import ErrorCollector, InputError
+from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
+from hil.formats.document import Document, read_document
+from hil.formats.waveforms.runs import RunHeader
+from hil.scenario import steps
+from hil.scenario.schema import MOST_APPLIANCES, ScenarioFile, Step
+from hil.scenario.validation import check_consistency
+from hil.sim.behaviour import Switching, longest_programme, longest_transition
+from hil.sim.model import ApplianceModel
+from hil.text import unknown
+
+TAIL = 3.0
+"""Seconds that a run without a `duration` lasts beyond its last edge."""
+TAIL_READINGS = 3
+"""The same for a smart meter."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A scenario that is ready to play: its file's settings, with the models read and the steps unfolded."""
+
+    name: str
+    duration: float
+    settings: ScenarioFile
+    models: Mapping[str, ApplianceModel]
+    switchings: Mapping[str, tuple[Switching, ...]]
+
+    def header(self) -> RunHeader:
+        """Return what a recording says of this scenario, by which a replay knows it."""
+        steps = {name: [(round(s.at, 6), s.on) for s in own] for name, own in sorted(self.switchings.items())}
+        conditions = self.settings.model_dump(mode="json", include={"mains", "sensor", "faults"})
+        digests = (hashlib.sha256(repr(facts).encode()).hexdigest()[:16] for facts in (steps, conditions))
+        return RunHeader(
+            self.name,
+            self.settings.seed,
+            self.settings.sensor.rate,
+            self.duration,
+            sorted(self.models),
+            *digests,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name}: {self.duration:g} s, seed {self.settings.seed}>"
+
+
+def find_scenarios(source: str | Path) -> list[Path]:
+    """The files that a file, a folder or a bundled name stands for."""
+    path, names = Path(source), bundled("scenarios")
+    if path.is_file():
+        return [path]
+    if path.is_dir() and (files := yaml_files(path)):
+        return files
+    if str(source) in names:
+        return [names[str(source)]]
+    if path.is_dir():
+        raise InputError(f"{path}: this folder holds no .yaml file")
+    if _names_a_file(str(source)):
+        raise InputError(f"{path}: no such file or folder")
+    raise InputError(unknown("scenario", str(source), names))
+
+
+def load_scenarios(sources: Iterable[str | Path], overrides: Mapping[str, object]) -> list[Scenario]:
+    scenarios, mistakes = [], ErrorCollector()
+    for source in sources:
+        with mistakes.collecting():
+            for path in find_scenarios(source):
+                with mistakes.collecting():
+                    scenarios.append(load_scenario(path, overrides))
+    mistakes.raise_any()
+    return scenarios
+
+
+def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
+    """`overrides` maps dotted keys to the values that replace the file's."""
+    document = Document(path)
+    for key, value in overrides.items():
+        document.override(key, value)
+    declared = document.data.get("appliances")
+    declared = {str(name): model for name, model in declared.items()} if isinstance(declared, dict) else None
+    if len(declared or {}) > MOST_APPLIANCES:
+        document.complain(("appliances",), f"a scenario holds at most {MOST_APPLIANCES} appliances")
+        raise document.report()
+    settings = document.validate(ScenarioFile, context=declared)
+    models = _read_models(document, declared or {})
+    actions = _check_steps(document, settings, declared, models)
+    if settings is None or document.faulty:
+        raise document.report()
+
+    scenario = _drawn(settings.name or path.stem, settings, models, actions)
+    for place, message in check_consistency(settings, scenario.duration):
+        document.complain(place, message)
+    if document.faulty:
+        raise document.report()
+    return scenario
+
+
+def reseeded(scenario: Scenario, seed: int) -> Scenario:
+    """As if it had been loaded with this seed."""
+    settings = scenario.settings.model_copy(update={"seed": seed})
+    actions = sorted(steps.unfold(enumerate(settings.steps)), key=lambda action: action.at)
+    return _drawn(scenario.name, settings, scenario.models, actions)
+
+
+def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:
+    switchings = steps.switchings(actions, models, settings.seed)
+    ends = [action.until for action in actions] + [
+        _end(models[appliance], own[-1]) for appliance, own in switchings.items() if own
+    ]
+    period = settings.sensor.period
+    duration = settings.duration or max(ends, default=0) + (TAIL_READINGS * period if period else TAIL)
+    return Scenario(name, duration, settings, models, switchings)
+
+
+def _end(model: ApplianceModel, last: Switching) -> float:
+    return last.at + max(longest_transition(model, last.on), longest_programme(model) * last.on)
+
+
+def _names_a_file(source: str) -> bool:
+    return Path(source).suffix.lower() in YAML_SUFFIXES or Path(source).name != source
+
+
+def _read_models(document: Document, declared: Mapping[str, object]) -> dict[str, ApplianceModel]:
+    models, names = {}, bundled("appliance_models")
+    for name, source in declared.items():
+        place = ("appliances", name)
+        if not isinstance(source, str):
+            continue  # the schema has complained
+        source = source.replace("\\", "/")  # as written on Windows
+        path = document.path.parent / source if _names_a_file(source) else names.get(source)
+        if path is None:
+            document.complain(place, unknown("model", source, names))
+        elif not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+            document.complain(place, f"there is no file {str(path)!r}")
+        else:
+            try:
+                models[name] = read_document(path, ApplianceModel)
+            except InputError as error:
+                document.include(place, error)
+    return models
+
+
+def _check_steps(
+    document: Document,
+    settings: ScenarioFile | None,
+    declared: Mapping[str, object] | None,
+    models: steps.Models,
+) -> list[steps.Action]:
+    """Unfold and check the steps that are sound in themselves, even if the rest of the file is not."""
+    written = document.data.get("steps")
+    written = written if isinstance(written, list) else []
+    sound = dict(enumerate(settings.steps)) if settings else {}
+    for index, step in enumerate([] if settings else written):
+        with suppress(ValidationError):
+            sound[index] = Step.model_validate(step, context=declared)
+
+    actions: list[steps.Action] = []
+    if not (mistakes := list(steps.check_size(sound.values()))):
+        actions = sorted(steps.unfold(sound.items()), key=lambda action: action.at)
+        duration = settings.duration if settings else document.data.get("duration")
+        valid_duration = isinstance(duration, int | float) and duration > 0
+        mistakes += steps.check_each(actions, models, duration if valid_duration else None)
+        if declared is not None and len(sound) == len(written):  # or a typo would upset every later step
+            mistakes += steps.check_order(actions, declared, models)
+    for place, message in dict.fromkeys(mistakes):
+        document.complain(place, message)
+    return actions

@@ -1,0 +1,183 @@
+"""What a scenario file may say. docs/scenarios.md describes it for users."""
+
+import unicodedata
+from collections.abc import Collection
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from hil.pipeline import registry
+from hil.pipeline.plugins.finding import offered
+from hil.pipeline.settings import PipelineSettings
+from hil.scoring.metrics import Limit, Metric
+from hil.settings import Settings
+from hil.sim.faults.kinds import Fault
+from hil.sim.habits import Habit
+from hil.sim.settings import Mains, Sensor
+from hil.text import unknown
+
+LONGEST_DURATION = 31 * 24 * 3600
+MOST_SWITCHINGS = 200_000
+MOST_APPLIANCES = 200
+MOST_FAULTS = 1000
+NAME_RULE = "should start with a letter or digit, and hold no control characters"
+
+
+def is_plain(name: str) -> bool:
+    """Names end up in terminals and spreadsheets, where they must stay text."""
+    return name[:1].isalnum() and not any(unicodedata.category(char) in ("Cc", "Cs") for char in name)
+
+
+def _plain(name: str) -> str:
+    if not is_plain(name):
+        raise ValueError(f"{name!r} {NAME_RULE}")
+    return name
+
+
+def _declared(name: str, info: ValidationInfo) -> str:
+    declared: Collection[str] | None = info.context
+    if declared is not None and name not in declared:
+        raise ValueError(unknown("appliance", name, declared))
+    return name
+
+
+Seconds = Annotated[float, Field(ge=0, le=LONGEST_DURATION)]
+Span = Annotated[float, Field(gt=0, le=LONGEST_DURATION)]
+Name = Annotated[str, AfterValidator(_plain)]
+Declared = Annotated[str, AfterValidator(_declared)]
+
+
+class _Section(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True, use_attribute_docstrings=False)
+
+
+class Pause(_Section):
+    """Seconds from the end of one switching to the next, drawn evenly."""
+
+    min: float = Field(default=1.0, ge=0.01)
+    max: Span = 4.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
+        return self
+
+
+class Random(_Section):
+    """Switch appliances at random, as the seed decides. They start off, and are off again at `until`."""
+
+    until: Seconds
+    appliances: list[Declared] | None = Field(default=None, min_length=1, description="By default, all.")
+    pause: Pause = Pause()
+
+
+class Daily(_Section):
+    """Use appliances as people do, as the seed decides. They start off, and are off again at `until`."""
+
+    until: Seconds
+    appliances: list[Declared] | None = Field(default=None, min_length=1, description="By default, all.")
+    use: dict[Declared, Annotated[tuple[Habit, ...], Field(min_length=1, max_length=32)]] = Field(
+        default={}, description="Habits that replace those of an appliance's model."
+    )
+
+    @model_validator(mode="after")
+    def _uses_its_own(self) -> Self:
+        if strays := [name for name in self.use if name not in (self.appliances or self.use)]:
+            raise ValueError(f"`use` has {', '.join(strays)}, but `appliances` does not")
+        return self
+
+
+class Repeat(_Section):
+    """Play steps several times. Their times count from the start of each round."""
+
+    times: int = Field(ge=1, le=MOST_SWITCHINGS)
+    every: Span
+    steps: list["Step"] = Field(min_length=1)
+
+
+class Step(_Section):
+    """A time and one action."""
+
+    at: Seconds
+    turn_on: Declared | None = None
+    turn_off: Declared | None = None
+    stages: tuple[Seconds, ...] | None = Field(
+        default=None, description="The times of the later edges, which the model otherwise draws."
+    )
+    repeat: Repeat | None = None
+    random: Random | None = None
+    daily: Daily | None = None
+
+    @property
+    def drawn(self) -> Random | Daily | None:
+        """The action, if the seed decides what it does."""
+        return self.random or self.daily
+
+    @property
+    def appliance(self) -> str | None:
+        return self.turn_off if self.turn_on is None else self.turn_on
+
+    @model_validator(mode="after")
+    def _has_one_action(self) -> Self:
+        actions = (self.turn_on, self.turn_off, self.repeat, self.random, self.daily)
+        if sum(action is not None for action in actions) != 1:
+            raise ValueError("a step needs exactly one of turn_on, turn_off, repeat, random and daily")
+        if self.stages is not None and self.appliance is None:
+            raise ValueError("`stages` goes with turn_on or turn_off")
+        times = [self.at, *(self.stages or ())]
+        if times != sorted(set(times)):
+            raise ValueError(f"`stages` are times, not delays: they should rise, and come after {self.at:g}")
+        if self.drawn and self.drawn.until <= self.at:
+            raise ValueError(f"`until` should come after {self.at:g}")
+        return self
+
+
+class ScenarioFile(_Section):
+    """Appliances, when they switch, and what the monitor must achieve. Times are in seconds."""
+
+    model_config = ConfigDict(title="hil scenario")
+
+    name: Name | None = Field(None, description="By default, the file's.")
+    description: str = ""
+    duration: Span | None = Field(None, description="By default, until shortly after the last edge.")
+    seed: int = Field(1, ge=0)
+    mains: Mains = Field(default_factory=Mains)
+    sensor: Sensor = Field(default_factory=Sensor)
+    appliances: dict[Name, str] = Field(
+        description="For each name, a bundled model or the path of a model file, relative to the scenario.",
+        json_schema_extra={"maxProperties": MOST_APPLIANCES},
+    )
+    unmetered: list[Declared] = Field([], description="Appliances that a smart meter's monitor never learns.")
+    steps: list[Step]
+    faults: list[Fault] = Field([], max_length=MOST_FAULTS)
+    training_days: int | None = Field(
+        None, ge=1, le=31, description="From how many days a smart meter's monitor learns."
+    )
+    pipeline: PipelineSettings = Field(default_factory=PipelineSettings)
+    tolerance: Span = Field(0.1, description="How far from a true edge an event may lie.")
+    expect: dict[Metric, Limit] = Field(default_factory=dict)
+
+    @property
+    def metered(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.appliances) - set(self.unmetered)))
+
+    @field_validator("pipeline", mode="before")
+    @classmethod
+    def _default_to_a_meters_method(cls, given: object, info: ValidationInfo) -> object:
+        if isinstance(given, dict) and "sensor" in info.data and info.data["sensor"].period:
+            chosen = given.get("disaggregator", {})
+            if isinstance(chosen, dict) and not offered("method"):
+                return given | {"disaggregator": {"name": registry.names("method")[0]} | chosen}
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty_sections(cls, data: dict[str, object]) -> dict[str, object]:
+        """YAML reads a key with nothing under it as null."""
+        sections = ("appliances", "mains", "sensor", "pipeline", "expect")
+        empty: dict[str, object] = {"steps": [], "unmetered": [], "faults": []} | {
+            section: {} for section in sections
+        }
+        data = {"pipeline": None} | data  # so that its validator runs
+        return {key: empty.get(key) if value is None else value for key, value in data.items()}

@@ -1,0 +1,181 @@
+"""Unfolds a scenario's steps into each appliance's switchings, and checks that they make sense together."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from hil.formats.validation_messages import Place
+from hil.scenario.schema import LONGEST_DURATION, MOST_SWITCHINGS, Daily, Random, Step
+from hil.sim.behaviour import Switching, later_edges, longest_programme, longest_transition
+from hil.sim.habits import spells
+from hil.sim.model import ApplianceModel
+from hil.sim.rng import generator
+
+Models = Mapping[str, ApplianceModel]
+Mistakes = Iterator[tuple[Place, str]]
+
+
+@dataclass(frozen=True)
+class Action:
+    """A step that is no repeat, in the round that starts at `offset`."""
+
+    place: Place
+    offset: float
+    step: Step
+
+    @property
+    def at(self) -> float:
+        return self.offset + self.step.at
+
+    @property
+    def until(self) -> float:
+        """The last time that the step names."""
+        step = self.step
+        return self.offset + (step.drawn.until if step.drawn else max(step.stages or [step.at]))
+
+
+def unfold(
+    steps: Iterable[tuple[int, Step]], place: Place = ("steps",), offset: float = 0
+) -> Iterator[Action]:
+    for index, step in steps:
+        if not step.repeat:
+            yield Action((*place, index), offset, step)
+            continue
+        for round_ in range(step.repeat.times):
+            start = offset + step.at + round_ * step.repeat.every
+            yield from unfold(enumerate(step.repeat.steps), (*place, index, "repeat", "steps"), start)
+
+
+def count_switchings(steps: Iterable[Step]) -> float:
+    """At most this many, found without unfolding them."""
+    total = 0.0
+    for step in steps:
+        if step.repeat:
+            total += step.repeat.times * count_switchings(step.repeat.steps)
+        else:
+            total += max((step.random.until - step.at) / step.random.pause.min, 1) if step.random else 1
+    return total
+
+
+def _last_time(steps: Iterable[Step]) -> float:
+    """That they name, found without unfolding them."""
+    ends = (
+        step.at + (step.repeat.times - 1) * step.repeat.every + _last_time(step.repeat.steps)
+        if step.repeat
+        else Action((), 0, step).until
+        for step in steps
+    )
+    return max(ends, default=0)
+
+
+def check_size(steps: Collection[Step]) -> Mistakes:
+    if count_switchings(steps) > MOST_SWITCHINGS:
+        yield ("steps",), f"a scenario holds at most {MOST_SWITCHINGS:,} switchings"
+    elif _last_time(steps) > LONGEST_DURATION:
+        yield ("steps",), f"a scenario lasts at most {LONGEST_DURATION // 86_400} days"
+
+
+def check_each(actions: Sequence[Action], models: Models, duration: float | None) -> Mistakes:
+    for action in actions:
+        step = action.step
+        if duration is not None and (action.at >= duration or action.until > duration):
+            yield action.place, f"comes too late: the run's duration is {duration:g} s"
+        if step.daily:
+            yield from _check_habits(action.place, step.daily, models)
+        if step.stages is not None and (model := models.get(str(step.appliance))):
+            wanted = later_edges(model, step.turn_on is not None)
+            if len(step.stages) != wanted:
+                yield (
+                    (*action.place, "stages"),
+                    f"{step.appliance} turns {'on' if step.turn_on else 'off'} with {wanted} later "
+                    f"edge{'s' * (wanted != 1)}, not {len(step.stages)}",
+                )
+
+
+def _check_habits(place: Place, daily: Daily, models: Models) -> Mistakes:
+    for name, model in models.items():
+        habits = daily.use.get(name, model.use)
+        if name in (daily.appliances or models) and not (habits or model.always_on):
+            yield (*place, "daily"), f"the model of {name} has no `use`, so this step must give it one"
+        elif not model.programme and any(habit.lasts is None for habit in habits):
+            yield (*place, "daily", "use", name), "needs `lasts`, since there is no programme to end it"
+
+
+def check_order(actions: Sequence[Action], appliances: Iterable[str], models: Models) -> Mistakes:
+    """Each appliance goes on and off in turn, one step at a time. Actions come in order of time."""
+    busy_until = dict.fromkeys(appliances, -1.0)
+    running: set[str] = set()
+    ends_by: dict[str, float] = {}
+    blamed: set[Place] = set()
+    for action in actions:
+        step = action.step
+        for name in (step.drawn.appliances or busy_until) if step.drawn else [str(step.appliance)]:
+            fault = None
+            if action.at <= busy_until[name]:
+                fault = f"another step has {name} until {busy_until[name]:g} s"
+            elif name in running and name in ends_by and step.turn_off is None:
+                if action.at < ends_by[name]:
+                    fault = f"the programme of {name} may run until {ends_by[name]:.0f} s"
+            elif (name in running) != (step.turn_off is not None):
+                fault = f"{name} is already {'on' if name in running else 'off'} at {action.at:g} s"
+            if fault and action.place not in blamed:
+                blamed.add(action.place)
+                yield action.place, fault
+            busy_until[name] = max(busy_until[name], action.until)
+            (running.add if step.turn_on else running.discard)(name)
+            if step.turn_on and name in models and models[name].programme:
+                ends_by[name] = action.at + longest_programme(models[name])
+
+
+def switchings(actions: Sequence[Action], models: Models, seed: int) -> dict[str, tuple[Switching, ...]]:
+    """Per appliance, in order of time."""
+    found: dict[str, list[Switching]] = {name: [] for name in models}
+    for action in actions:
+        step = action.step
+        if step.random:
+            for name, switching in _draw(action, step.random, models, seed):
+                found[name].append(switching)
+        elif step.daily:
+            for name in set(step.daily.appliances or models):
+                found[name] += daily_use(name, models[name], step.daily, action.at, action.until, seed)
+        else:
+            stages = None if step.stages is None else tuple(action.offset + time for time in step.stages)
+            found[str(step.appliance)].append(Switching(action.at, step.turn_on is not None, stages))
+    return {name: tuple(own) for name, own in found.items()}
+
+
+def daily_use(
+    name: str, model: ApplianceModel, daily: Daily, start: float, until: float, seed: int
+) -> Iterator[Switching]:
+    key = (seed, name, "daily use")
+    if habits := daily.use.get(name, model.use):
+        used = list(spells(habits, longest_programme(model), start, until, key))
+    else:  # thermostats should not all start together
+        rest = min(model.thermostat.rests, until - start) if model.thermostat else 0
+        used = [(start + rest * generator(*key).random(), until)]
+    for on, off in used:
+        yield Switching(on, True)
+        yield Switching(off, False)
+
+
+def _draw(action: Action, wanted: Random, models: Models, seed: int) -> Iterator[tuple[str, Switching]]:
+    """Toggle one appliance after another, for as long as there is time left to turn them all off."""
+    names = sorted(set(wanted.appliances or models))
+    chance = generator(seed, "steps", str(action.at), *names)
+
+    def turning_off(name: str) -> float:
+        return longest_transition(models[name], False) + wanted.pause.min
+
+    at = action.at
+    running: set[str] = set()
+    while names:
+        name = names[chance.integers(len(names))]
+        on = name not in running
+        pause = chance.uniform(wanted.pause.min, wanted.pause.max)
+        following = at + longest_transition(models[name], on) + pause
+        if following + sum(map(turning_off, sorted(running ^ {name}))) > action.until:
+            break
+        yield name, Switching(at, on, None)
+        at, running = following, running ^ {name}
+    for name in sorted(running):
+        yield name, Switching(at, False, None)
+        at += turning_off(name)

@@ -1,0 +1,93 @@
+"""Says why an appliance was not learned, from what its submeter and the mains show."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.messages import Floats
+from hil.nilm.homes.household import Household
+from hil.scoring.energy import FLICKER, UsageScore
+
+_GOOD_ENOUGH = 0.6
+_FEWEST_RUNS = 10
+_ALIKE = 0.3  # the share by which two appliances' watts may differ and still be confused
+
+
+def why_not_learned(household: Household, column: int, estimated: Floats, score: UsageScore) -> str | None:
+    """None if it was learned. `estimated` and `score` are of the rows that the household holds out."""
+    if min(score.f1 or 0, score.energy_accuracy or 0) >= _GOOD_ENOUGH:
+        return None
+    watts, (learned, held_out) = household.watts[:, column], household.split()
+    if (missing := float(np.isnan(watts).mean())) > 0.5:
+        return f"its submeter is missing for {missing:.0%} of the readings"
+    size, on = _running(watts)
+    if not size:
+        standby = float(np.nanmedian(watts))
+        return f"it never switched: it drew a steady {standby:.0f} W" if standby > FLICKER else "it never ran"
+    if unseen := _unseen(household, watts, size):
+        return unseen
+    runs = _starts(on[learned])
+    if runs < _FEWEST_RUNS:
+        return f"too few runs to learn from: {runs}"
+    if not on[held_out].any():
+        return "it did not run on the held-out days, so it is untested"
+    if twin := _twin(household, column, estimated, size):
+        return f"it looks like {twin}: both draw about {size:,.0f} W"
+    unmetered = household.mains.watts - np.nansum(household.watts, axis=1)
+    rivals = np.count_nonzero(np.diff(unmetered) > size / 2) / max(_starts(on), 1)
+    if rivals >= 3:
+        return (
+            f"its {size:,.0f} W are too small beside the unmetered load, "
+            f"which makes such steps {rivals:,.0f} times as often"
+        )
+    return "no single cause stands out; more days of readings may help"
+
+
+def _running(watts: Floats) -> tuple[float, NDArray[np.bool_]]:
+    """The watts above standby of its heavier work, and when it draws a fair part of them."""
+    known = watts[np.isfinite(watts)]
+    standby = np.quantile(known, 0.05) if len(known) else 0
+    above = np.sort(known[known > 1.1 * standby + FLICKER] - standby)
+    size = float(above[np.searchsorted(above.cumsum(), 0.75 * above.sum())]) if len(above) else 0.0
+    return size, watts > standby + max(size / 4, FLICKER)
+
+
+def _starts(on: NDArray[np.bool_]) -> int:
+    return int(np.count_nonzero(on[1:] & ~on[:-1]))
+
+
+def _unseen(household: Household, watts: Floats, size: float) -> str | None:
+    """Whether the mains fails to follow the submeter's steps, or follows them at another time."""
+    own, mains = np.nan_to_num(np.diff(watts)), np.diff(household.mains.watts)
+    own = np.sign(own) * (np.abs(own) > size / 3) * np.minimum(np.abs(own), size)
+    rows, length = np.flatnonzero(own), 2 * len(own)
+    if not len(rows):
+        return None
+    mains = np.clip(mains, -size, size)
+
+    def shown(lag: int) -> float:
+        """The share of a typical step that the mains repeats within a reading."""
+        near = sum(np.take(mains, rows + lag + shift, mode="clip") for shift in (-1, 0, 1))
+        return float(np.median(near / own[rows]))
+
+    if shown(0) >= 0.4:
+        return None
+    match = np.fft.irfft(np.fft.rfft(mains, length) * np.fft.rfft(own, length).conj(), length)
+    lag = (int(match.argmax()) + len(own)) % length - len(own)
+    if len(rows) >= _FEWEST_RUNS and shown(lag) >= 0.7:
+        return (
+            f"its submeter is out of step: its clock is {abs(lag) * household.mains.period:,.0f} s "
+            f"{'behind' if lag > 0 else 'ahead of'} the mains'"
+        )
+    return "its steps do not show in the mains; is it on another circuit?"
+
+
+def _twin(household: Household, column: int, estimated: Floats, size: float) -> str | None:
+    """An appliance of like size that takes the blame for a fair part of this one's errors."""
+    errors = np.nan_to_num(estimated - household.watts[household.split()[1]])
+    own = errors[:, column]
+    for other, name in enumerate(household.appliances):
+        if other != column and abs(_running(household.watts[:, other])[0] - size) <= _ALIKE * size:
+            swapped = np.minimum(np.abs(own), np.abs(errors[:, other]))[own * errors[:, other] < 0]
+            if swapped.sum() >= 0.25 * np.abs(own).sum():
+                return name
+    return None

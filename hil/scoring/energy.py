@@ -1,0 +1,183 @@
+"""Scores estimated watts against true ones, for each appliance and for all together."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.messages import Floats, Integers, Usage
+from hil.scoring.metrics import Metrics
+
+FLICKER = 3.0
+"""Watts by which a submeter may stray while its appliance is off."""
+LONGEST_WAIT = 10_000
+"""Readings that truth waits for its estimate. Without a limit, a silent disaggregator would fill memory."""
+
+
+@dataclass(frozen=True)
+class UsageScore:
+    """The accuracy of an estimate. A score is None where nothing was measured, or nothing was ever on."""
+
+    energy_accuracy: float | None
+    fs_fscore: float | None
+    f1: float | None
+    mae: float | None
+    """In watts."""
+
+
+@dataclass(frozen=True)
+class UsageScores:
+    """A score for each appliance, and one of all their readings pooled."""
+
+    appliances: dict[str, UsageScore]
+    overall: UsageScore
+
+
+class UsageTally:
+    """The sums, for each appliance, from which its scores follow."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(8))
+
+    def add(
+        self,
+        names: Sequence[str],
+        true_watts: Floats,
+        watts: Floats,
+        true_stages: Integers,
+        stages: Integers,
+        stage_count: int = 1,
+    ) -> None:
+        """Add rows of readings, with a column for each name. A wrong stage costs 1 / `stage_count`."""
+        both = (true_stages > 0) & (stages > 0)
+        terms = true_watts, watts, np.abs(watts - true_watts), true_stages > 0, stages > 0, both
+        wrong_stages = (np.abs(stages - true_stages) * both).sum(axis=0) / stage_count
+        sums = [np.full(len(names), len(watts)), *(term.sum(axis=0) for term in terms), wrong_stages]
+        for name, own in zip(names, np.transpose(sums), strict=True):
+            self._sums[name] += own
+
+    def watt_sums(self) -> dict[str, tuple[float, float]]:
+        """Return each appliance's true and estimated watts, summed over the readings."""
+        return {name: (float(sums[1]), float(sums[2])) for name, sums in self._sums.items()}
+
+    def scores(self) -> UsageScores:
+        each = {name: _score(sums) for name, sums in self._sums.items()}
+        return UsageScores(each, _score(sum(self._sums.values(), np.zeros(8))))
+
+
+def score_usage(
+    true_watts: Floats,
+    estimated_watts: Floats,
+    appliances: Sequence[str],
+    stage_watts: Sequence[Sequence[float]],
+) -> UsageScores:
+    """Return the scores against submeters. A NaN truth is left out, and a NaN estimate is 0 W.
+
+    A reading's stage is the nearest of its appliance's `stage_watts`, so no threshold says what is on.
+    """
+    tally = UsageTally()
+    for column, (name, levels) in enumerate(zip(appliances, stage_watts, strict=True)):
+        known = np.isfinite(true_watts[:, column])
+        true, estimated = true_watts[known, column, None], np.nan_to_num(estimated_watts[known, column, None])
+        if len(levels) == 1 and (peak := float(true.max(initial=0))) > 2 * levels[0] + FLICKER:
+            levels = [levels[0], peak]  # it ran although no stage was learned, and missing that must count
+        tally.add([name], true, estimated, stages_of(true, levels), stages_of(estimated, levels), len(levels))
+    return tally.scores()
+
+
+def stages_of(watts: Floats, levels: Sequence[float]) -> Integers:
+    """Return the index of the nearest of the rising `levels`; 0 for NaN."""
+    borders = np.add(levels[1:], levels[:-1]) / 2
+    return np.searchsorted(borders, np.nan_to_num(watts, nan=-np.inf)).astype(np.int64)
+
+
+def _score(sums: Floats) -> UsageScore:
+    readings, true_sum, _, error, truly_on, said_on, hits, inaccuracy = map(float, sums)
+    on = truly_on + said_on
+    return UsageScore(
+        energy_accuracy=1 - error / (2 * true_sum) if true_sum > 0 else None,
+        fs_fscore=2 * (hits - inaccuracy) / on if on else None,
+        f1=2 * hits / on if on else None,
+        mae=error / readings if readings else None,
+    )
+
+
+@dataclass(frozen=True)
+class Energy:
+    """What one appliance drew, and what the monitor gave it."""
+
+    appliance: str
+    true_watt_hours: float
+    estimated_watt_hours: float
+
+
+class EnergyScorer:
+    """Lines up the two sides, either of which may run ahead. A reading with no estimate counts as all off."""
+
+    def __init__(self) -> None:
+        self.energy: tuple[Energy, ...] = ()
+        """Set by `finish`, if anything was estimated."""
+        self._tally = UsageTally()
+        self._truth: deque[Usage] = deque()
+        self._estimates: deque[Usage] = deque()
+        self._period = 0.0
+        self._settled = self._estimated_until = self._right_readings = 0
+
+    def add_truth(self, usage: Usage) -> None:
+        """Take the next readings of every appliance."""
+        if len(usage.time):
+            self._period = usage.period
+            self._truth.append(usage)
+
+    def add_estimate(self, estimate: Usage) -> None:
+        if len(estimate.time):
+            self._estimates.append(estimate)
+            self._estimated_until = int(_indices(estimate)[-1]) + 1
+            self._settle(self._estimated_until)
+
+    def advance(self, time: float) -> None:
+        """Note that the pipeline has been given everything up to this time."""
+        if self._period:
+            self._settle(int(time / self._period) - LONGEST_WAIT)
+
+    def finish(self) -> Metrics:
+        """Score what is left, and return the metrics, or none if either side never came."""
+        self._settle(np.iinfo(np.int64).max)
+        if not (self._estimated_until and self._settled):
+            return {}
+        hours = self._period / 3600
+        sums = self._tally.watt_sums().items()
+        self.energy = tuple(Energy(name, true * hours, estimated * hours) for name, (true, estimated) in sums)
+        accuracy = self._tally.scores().overall.energy_accuracy
+        return {"state_accuracy": self._right_readings / self._settled, "energy_accuracy": accuracy}
+
+    def _settle(self, stop: int) -> None:
+        """Score the true readings before the index `stop`."""
+        while self._truth and (count := min(stop - self._settled, len(self._truth[0].time))) > 0:
+            truth = self._truth.popleft()
+            if count < len(truth.time):
+                self._truth.appendleft(truth[count:])
+            self._score(truth[:count])
+
+    def _score(self, truth: Usage) -> None:
+        # A library may know appliances that are not there: those were off.
+        names = list(dict.fromkeys(name for usage in (truth, *self._estimates) for name in usage.appliances))
+        count, own = len(truth.time), len(truth.appliances)
+        true_watts, watts = np.zeros((2, count, len(names)))
+        true_stages, stages = np.zeros((2, count, len(names)), np.int64)
+        true_watts[:, :own], true_stages[:, :own] = truth.watts, truth.stages
+        for estimate in self._estimates:
+            rows = _indices(estimate) - self._settled
+            due = (rows >= 0) & (rows < count)
+            cells = rows[due, None], [names.index(name) for name in estimate.appliances]
+            watts[cells], stages[cells] = estimate.watts[due], estimate.stages[due]
+        self._settled += count
+        while self._estimates and _indices(self._estimates[0])[-1] < self._settled:
+            self._estimates.popleft()
+        self._right_readings += int((stages == true_stages).all(axis=1).sum())
+        self._tally.add(names, true_watts, watts, true_stages, stages)
+
+
+def _indices(usage: Usage) -> Integers:
+    return np.rint(usage.time / usage.period).astype(np.int64)

@@ -1,0 +1,174 @@
+"""Pairs true edges with events, and measures how well they agree."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.formats.labels import edge_time
+from hil.messages import Edge, Event, TrueEdge
+from hil.scoring.metrics import Metrics
+from hil.text import ShortRepr
+
+NEAR_MISS = 0.5
+"""Seconds beyond the tolerance within which an event is still shown beside its true edge."""
+WIDEST_TIMED_WINDOW = 0.02
+"""A true edge that is known less exactly than this cannot judge a latency."""
+_ROUNDING = 1e-9
+_TIE_BREAK = 1e-7
+Costs = dict[tuple[int, int], float]
+"""The cost of each candidate pair, by the indices of its true edge and its event."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A true edge and the event that was paired with it."""
+
+    edge: TrueEdge
+    event: Event
+
+    @property
+    def timed(self) -> bool:
+        return _is_timed(self.edge)
+
+    @property
+    def right_appliance(self) -> bool:
+        return self.event.appliance == self.edge.appliance
+
+    @property
+    def right_stage(self) -> bool:
+        return self.right_appliance and self.edge.stage in (None, self.event.stage)
+
+    def since_edge(self, time: float) -> float:
+        return round(time - edge_time(self.edge), 9)  # so that 0.1 s is not 0.10000000000000142
+
+
+@dataclass(frozen=True, repr=False)
+class Matching(ShortRepr):
+    """Every true edge and every event stands in exactly one of these."""
+
+    matches: tuple[Match, ...]
+    near_misses: tuple[Match, ...]
+    """Pairs just outside the tolerance. Each counts as a miss and a false alarm."""
+    missed: tuple[TrueEdge, ...]
+    false_alarms: tuple[Event, ...]
+
+
+def match(
+    truth: Sequence[TrueEdge], events: Sequence[Event], tolerance: float, *, exact: bool = True
+) -> Matching:
+    """Return the best pairing of true edges and events.
+
+    Where the truth is `exact`, unlike a person's labels, an event that was decided before an edge is not its.
+    """
+    events = sorted(events, key=lambda event: event.time)
+    rounds = []
+    for reach in (tolerance, tolerance + NEAR_MISS):
+        pairs = pair(truth, events, reach, exact=exact)
+        rounds.append(tuple(Match(truth[t], events[e]) for t, e in sorted(pairs.items())))
+        taken = set(pairs.values())
+        truth = [edge for t, edge in enumerate(truth) if t not in pairs]
+        events = [event for e, event in enumerate(events) if e not in taken]
+    return Matching(rounds[0], rounds[1], tuple(truth), tuple(events))
+
+
+def pair(
+    truth: Sequence[TrueEdge], found: Sequence[Edge | Event], reach: float, *, exact: bool
+) -> dict[int, int]:
+    """Return the index of each true edge's partner in `found`, which is in order of time.
+
+    As many pairs as possible are made, one to one, by direction and within `reach` seconds. Among those,
+    the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
+    """
+    times = [each.time for each in found]
+    costs = {
+        (t, e): _cost(edge, found[e], reach)
+        for t, edge in enumerate(truth)
+        for e in range(
+            bisect_left(times, edge.earliest - reach - _ROUNDING),
+            bisect_right(times, edge.latest + reach + _ROUNDING),
+        )
+        if found[e].direction == edge.direction
+        and not (exact and found[e].detected_at < edge.earliest - _ROUNDING)
+    }
+    return {t: e for rivals in _independent_groups(costs) for t, e in _assign(rivals)}
+
+
+def edge_metrics(matching: Matching, named: bool = True) -> Metrics:
+    """Return the metrics of edges. Labels are judged only if the monitor `named` appliances."""
+    found = len(matching.matches)
+    missed = len(matching.missed) + len(matching.near_misses)
+    false_alarms = len(matching.false_alarms) + len(matching.near_misses)
+    labelled = [pair for pair in matching.matches if named and pair.edge.appliance is not None]
+    return {
+        "missed": missed,
+        "false_alarms": false_alarms,
+        "event_f1": _share(2 * found, 2 * found + missed + false_alarms),
+        "label_accuracy": _share(sum(pair.right_appliance for pair in labelled), len(labelled)),
+        "stage_accuracy": _share(sum(pair.right_stage for pair in labelled), len(labelled)),
+        "untimed_edges": sum(not pair.timed for pair in matching.matches),
+    } | latency_metrics(matching, "", lambda event: event.detected_at, lambda event: event.labelled_at)
+
+
+def latency_metrics(
+    matching: Matching, prefix: str, detected: Callable[[Event], float], labelled: Callable[[Event], float]
+) -> Metrics:
+    timed = [pair for pair in matching.matches if pair.timed]
+    any_label = any(pair.event.appliance is not None for pair in timed)
+    latencies = {
+        "detect": [pair.since_edge(detected(pair.event)) for pair in timed],
+        "label": [pair.since_edge(labelled(pair.event)) for pair in timed if any_label],
+    }
+    return {
+        f"{prefix}{decision}_latency_{name}": float(np.percentile(seconds, percent)) if seconds else None
+        for decision, seconds in latencies.items()
+        for name, percent in (("p50", 50), ("p95", 95), ("max", 100))
+    }
+
+
+def _is_timed(edge: TrueEdge) -> bool:
+    return edge.latest - edge.earliest <= WIDEST_TIMED_WINDOW
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _cost(edge: TrueEdge, found: Edge | Event, reach: float) -> float:
+    """Return the cost of one pair, from 0 to 3.
+
+    A timed edge comes before an untimed one, whose wide window is near every event within it. The name only
+    breaks ties, as between two events at one time.
+    """
+    distance = (found.time - edge_time(edge)) / (reach + (edge.latest - edge.earliest) / 2 + _ROUNDING)
+    misnamed = isinstance(found, Event) and found.appliance != edge.appliance
+    return distance**2 + (0 if _is_timed(edge) else 1.5) + (_TIE_BREAK if misnamed else 0)
+
+
+def _independent_groups(costs: Costs) -> Iterator[Costs]:
+    """Split the candidate pairs into groups that compete for no common event."""
+    last_of = dict(costs.keys())  # each edge's events come in order
+    group: Costs = {}
+    last = -1
+    for t, e in sorted(costs, key=lambda pair: pair[1]):
+        if group and e > last:
+            yield group
+            group = {}
+        group[t, e], last = costs[t, e], max(last, last_of[t])
+    if group:
+        yield group
+
+
+def _assign(costs: Costs) -> list[tuple[int, int]]:
+    """Return the largest set of one-to-one pairs, at the least cost."""
+    edges, events = (sorted(set(side)) for side in zip(*costs, strict=True))
+    if len(edges) == 1 or len(events) == 1:  # the usual case, which need not wait for SciPy to load
+        return [min(costs, key=costs.__getitem__)]
+    from scipy.optimize import linear_sum_assignment
+
+    table = np.full((len(edges), len(events)), 3.0 * len(edges) + 1)  # dearer than any sum of real pairs
+    for (t, e), cost in costs.items():
+        table[bisect_left(edges, t), bisect_left(events, e)] = cost
+    chosen = ((edges[row], events[column]) for row, column in zip(*linear_sum_assignment(table), strict=True))
+    return [each for each in chosen if each in costs]

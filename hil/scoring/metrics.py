@@ -1,0 +1,74 @@
+"""The metrics that a scenario may set limits on, and the limits themselves."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+from pydantic import model_validator
+
+from hil.settings import Settings
+
+Metric = Literal[
+    "missed",
+    "false_alarms",
+    "event_f1",
+    "label_accuracy",
+    "stage_accuracy",
+    "detect_latency_p50",
+    "detect_latency_p95",
+    "detect_latency_max",
+    "label_latency_p50",
+    "label_latency_p95",
+    "label_latency_max",
+    "wall_detect_latency_p50",
+    "wall_detect_latency_p95",
+    "wall_detect_latency_max",
+    "wall_label_latency_p50",
+    "wall_label_latency_p95",
+    "wall_label_latency_max",
+    "untimed_edges",
+    "state_accuracy",
+    "energy_accuracy",
+    "lost_samples",
+    "clipped_samples",
+]
+METRICS: tuple[str, ...] = get_args(Metric)
+
+HEADLINE_METRICS = ("event_f1", "label_accuracy", "detect_latency_p95", "energy_accuracy")
+Metrics = dict[str, float | None]
+"""None stands for a metric that could not be measured."""
+
+
+class Limit(Settings):
+    """The range in which a metric must lie, ends included."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _can_hold_and_fail(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("needs `min`, `max` or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+    def admits(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        if self.max is None:
+            return f"at least {self.min:g}"
+        return f"at most {self.max:g}" if self.min is None else f"{self.min:g} to {self.max:g}"
+
+
+@dataclass(frozen=True)
+class Check:
+    """An expectation and what was measured. Missing evidence never passes."""
+
+    metric: str
+    limit: Limit
+    value: float | None
+
+    @property
+    def passed(self) -> bool:
+        return self.value is not None and self.limit.admits(self.value)

@@ -1,0 +1,177 @@
+"""The records of a run and of a recording, with what a report plots. Reporters only read them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.errors import HilError
+from hil.formats.home_model import StoredHome
+from hil.formats.labels import Label
+from hil.formats.waveforms.inspection import Summary
+from hil.messages import Edge, Event, Gap, Phasors, TrueEdge
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.library import Example, Library
+from hil.scoring.energy import Energy
+from hil.scoring.matching import Matching
+from hil.scoring.metrics import HEADLINE_METRICS, Check, Metrics
+from hil.text import ShortRepr
+
+Verdict = Literal["pass", "fail", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The least and most watts in each `step` seconds from `start`; NaN where nothing was measured."""
+
+    start: float
+    step: float
+    low: NDArray[np.float32]
+    high: NDArray[np.float32]
+
+    @property
+    def stop(self) -> float:
+        return self.start + self.step * len(self.low)
+
+    def halved(self) -> "Trace":
+        pairs = np.arange(0, len(self.low), 2)
+        low, high = np.fmin.reduceat(self.low, pairs), np.fmax.reduceat(self.high, pairs)
+        return Trace(self.start, 2 * self.step, low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """The phasors of the voltage, and of the current that an on-edge added once it had settled."""
+
+    event: Event
+    voltage: Phasors
+    current: Phasors
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Traces(ShortRepr):
+    """The power over time and the V-I loops that a report plots."""
+
+    power: Trace | None = None
+    true: Mapping[str, Trace] = field(default_factory=dict)
+    estimated: Mapping[str, Trace] = field(default_factory=dict)
+    loops: tuple[Loop, ...] = ()
+    watt_hours: Mapping[str, float] = field(default_factory=dict)
+    """As estimated."""
+
+
+@dataclass(frozen=True)
+class RigFacts:
+    """How a rig's run came about, and how sure its truth is. Times are seconds."""
+
+    device: str
+    switches: Mapping[str, str]
+    """Each appliance's kind of switch."""
+    reference_watts: str
+    widest_window: float
+    latency_uncertainty: float
+    """How far any latency may be out, either way: half the widest window that was timed."""
+    buffering_max: float | None
+    """The longest that a decision's last sample waited in the DAQ."""
+    clipped_samples: int
+    commands: int
+    unverified_commands: int
+    """Those that the current neither confirmed nor contradicted."""
+    command_lateness_max: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run of a scenario: its truth, what the monitor found, and the verdict."""
+
+    scenario: str
+    seed: int
+    duration: float
+    rate: float
+    truth: tuple[TrueEdge, ...]
+    events: tuple[Event, ...]
+    gaps: tuple[Gap, ...]
+    matching: Matching
+    metrics: Metrics
+    checks: tuple[Check, ...]
+    energy: tuple[Energy, ...]
+    library: Library
+    notes: tuple[str, ...] = ()
+    """What a reader needs to know to understand the figures."""
+    exception: HilError | None = field(default=None, compare=False)
+    """What broke the run, which then measures nothing. Its causes hold a plug-in's traceback."""
+    rig: RigFacts | None = None
+    period: float | None = None
+    """Set for a smart meter's run, which has no events or library, but these two:"""
+    home: StoredHome | None = None
+    household: Household | None = None
+    traces: Traces | None = None
+    """What a report plots. Only a run that is kept in a folder gathers it."""
+
+    def __repr__(self) -> str:
+        measured = (
+            f"{name}={value:.4g}" for name in HEADLINE_METRICS if (value := self.metrics[name]) is not None
+        )
+        unmet = [check.metric for check in self.checks if not check.passed]
+        lines = [
+            f"<Result {self.scenario}, seed {self.seed}: {self.verdict}",
+            f"{self.duration:g} s, {len(self.truth)} true edges, {len(self.events)} events",
+            self.error or ", ".join(measured),
+            f"not met: {', '.join(unmet)}" if unmet and not self.error else "",
+        ]
+        return "\n ".join(filter(None, lines)) + ">"
+
+    @property
+    def error(self) -> str | None:
+        """Which actor broke, and why."""
+        return None if self.exception is None else str(self.exception)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.error:
+            return "error"
+        return "pass" if all(check.passed for check in self.checks) else "fail"
+
+
+@dataclass(frozen=True, repr=False)
+class Score(ShortRepr):
+    """A stream's events against its true edges."""
+
+    truth: tuple[TrueEdge, ...]
+    matching: Matching
+    metrics: Metrics
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Detection(ShortRepr):
+    """What the monitor found in a recording."""
+
+    file: Path
+    duration: float
+    rate: float
+    events: tuple[Event, ...]
+    gaps: tuple[Gap, ...]
+    named: bool
+    """Whether an identifier ran."""
+    score: Score | None
+    summary: Summary
+    traces: Traces | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class TeachResult(ShortRepr):
+    """What a recording taught and, if it has labels, what became of them."""
+
+    file: Path
+    summary: Summary
+    examples: tuple[Example, ...]
+    unused: tuple[tuple[Label, str], ...] = ()
+    """Labels that taught nothing, each with the reason."""
+    adopted: tuple[tuple[Edge, str], ...] = ()
+    """Unlabelled edges that were learned, each with its appliance."""
+    unlabelled: tuple[Edge, ...] = ()
+    """Unlabelled edges that were left out."""

@@ -1,0 +1,128 @@
+"""Renders one appliance's timeline as the current that it draws, and meters its true watts."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hil.messages import READING_PERIOD, Block, BusVoltage, Draw, Floats, Integers, Usage
+from hil.sim.behaviour import Run, Timeline
+from hil.sim.circuits import Circuit, Closing
+from hil.sim.rng import Key
+from hil.sim.supply import Demand, Supplied
+from hil.sim.wave import ANGLES, Wave
+
+_BROWNOUT_VOLTS = 80  # below this a converter stops making up for the voltage with more current
+
+
+def unit_cycle(circuit: Circuit) -> Floats | None:
+    """The circuit's cycle, scaled to draw one watt from one volt."""
+    cycle = circuit.cycle()
+    return None if cycle is None else cycle / np.mean(math.sqrt(2) * np.sin(ANGLES) * cycle)
+
+
+def driving_volts(circuit: Circuit, rms: Floats, rated_voltage: float) -> Floats | float:
+    """The voltage at which the circuit, as it conducts now, would draw the watts that it asks for."""
+    return np.maximum(rms, _BROWNOUT_VOLTS) if circuit.regulated else rated_voltage
+
+
+class SimulatedAppliance:
+    """One appliance on the bus, with a submeter of its own."""
+
+    def __init__(self, timeline: Timeline, rate: float) -> None:
+        self._name, self._model, self._rate = timeline.name, timeline.model, rate
+        self._submeter = Submeter(timeline, rate)
+        self._frequency = 0.0  # the nominal one: it only sets which harmonics fit, and the pace of an inrush
+        self._waves: dict[str, Wave | None] = {}
+        self._closings: dict[Key, Closing] = {}
+
+    def draw(self, supplied: Supplied) -> Draw:
+        current = self.current(supplied)
+        return Draw(current, self._submeter.read(supplied.bus, current))
+
+    def current(self, supplied: Supplied) -> Floats | None:
+        """Return its amperes during one block, or None while it is off."""
+        if supplied.frequency != self._frequency:
+            self._frequency = supplied.frequency
+            self._waves = {name: self._wave(circuit) for name, circuit in self._model.circuits.items()}
+        if not (demands := supplied.demands[self._name]):
+            return None
+        current = np.zeros(len(supplied.bus.voltage))
+        for demand in demands:
+            current[demand.part] += self._current(demand, supplied.bus)
+        return current
+
+    def _wave(self, circuit: Circuit) -> Wave | None:
+        cycle = unit_cycle(circuit)
+        return None if cycle is None else Wave(cycle, self._frequency, self._rate)
+
+    def _current(self, demand: Demand, bus: BusVoltage) -> Floats:
+        run, time = demand.run, demand.time
+        voltage, phase, rms = bus.voltage[demand.part], bus.phase[demand.part], bus.rms[demand.part]
+        wave = self._waves[run.name]
+        volts = driving_volts(run.circuit, rms, self._model.rated_voltage)
+        current = demand.watts * (voltage if wave is None else rms * wave.at(phase))
+        current /= volts**2
+        if early := time.searchsorted(run.start + run.circuit.inrush_seconds):
+            age = time[:early] - run.start
+            inrush = run.circuit.inrush(self._closing(run, age[0], phase[0]), age)
+            current[:early] += run.watts / self._model.rated_voltage**2 * rms[:early] * inrush
+        return run.interrupt(time, current)
+
+    def _closing(self, run: Run, age: float, phase: float) -> Closing:
+        """Worked out at the run's first sample, and kept for its later blocks."""
+        if run.key not in self._closings:
+            angle = math.tau * ((phase - age * self._frequency) % 1)
+            self._closings[run.key] = Closing(angle, math.tau * self._frequency, 1 / self._rate)
+        return self._closings[run.key]
+
+
+def join_currents(supplied: Supplied, draws: Sequence[Draw]) -> Block:
+    """Return the bus's true voltage and total current, added in the order given."""
+    current = np.zeros(len(supplied.bus.voltage))
+    for draw in draws:
+        if draw.current is not None:
+            current += draw.current
+    return Block(supplied.bus.start, supplied.bus.voltage, current)
+
+
+class Stages:
+    def __init__(self, timeline: Timeline) -> None:
+        self._change_times = np.array([change.at for change in timeline.changes])
+        self._stages = np.array([0, *(change.stage for change in timeline.changes)], dtype=np.int64)
+
+    def at(self, time: Floats) -> Integers:
+        return self._stages[self._change_times.searchsorted(time, side="right")]
+
+
+class Submeter:
+    def __init__(self, timeline: Timeline, rate: float) -> None:
+        self._name = timeline.name
+        self._samples_per_reading = rate * READING_PERIOD
+        self._stages = Stages(timeline)
+        self._reading = 0
+        self._carried = 0.0  # the sum of v * i so far in the unfinished reading
+
+    def read(self, bus: BusVoltage, current: Floats | None) -> Usage:
+        """The readings that end within this block. Each has the stage at its middle."""
+        first = self._reading
+        self._reading = int(bus.stop / self._samples_per_reading) + 1
+        while round(self._reading * self._samples_per_reading) > bus.stop:
+            self._reading -= 1
+        numbers = np.arange(first, self._reading + 1, dtype=np.float64)
+        time = numbers[:-1] * READING_PERIOD
+        idle = current is None and not self._carried
+        watts = np.zeros(len(time)) if idle else self._mean_watts(numbers, bus, current)
+        stages = self._stages.at(time + READING_PERIOD / 2)
+        return Usage(time, READING_PERIOD, (self._name,), watts[:, None], stages[:, None])
+
+    def _mean_watts(self, numbers: Floats, bus: BusVoltage, current: Floats | None) -> Floats:
+        """Of each of these readings but the last, which is unfinished."""
+        bounds = np.rint(numbers * self._samples_per_reading).astype(np.intp)
+        power = np.zeros(len(bus.voltage) + 1)  # one spare, as the unfinished reading may be empty
+        if current is not None:
+            np.multiply(bus.voltage, current, out=power[:-1])
+        sums = np.add.reduceat(power, np.maximum(bounds - bus.start, 0))
+        sums[0] += self._carried
+        self._carried = sums[-1]
+        return sums[:-1] / np.diff(bounds)

@@ -1,0 +1,108 @@
+"""The small sinks: those that keep or record what passes, and the one that reports progress."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hil.formats.waveforms.runs import Record
+from hil.messages import Floats, Frame, Readings, Samples, StreamInfo, Truth, Usage
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
+from hil.nilm.identify.library import Library
+from hil.nilm.identify.stages import SETTLING
+from hil.protocols import Sink
+
+Progress = Callable[[float], None]
+"""A function that is told which share of the work is done, from 0 to 1."""
+
+
+class ProgressReporter(Sink):
+    """Tells which share of the stream has passed the pipeline."""
+
+    name, lossless = "progress", True
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress, self._done = progress, 0
+
+    def on_start(self, stream: StreamInfo) -> None:
+        self._length = stream.length
+
+    def on_frame(self, frame: Frame) -> None:
+        if self._progress and self._length and (samples := frame.samples):
+            self._done = self._done + len(samples) if isinstance(samples, Readings) else samples.stop
+            self._progress(self._done / self._length)
+
+
+class FrameCollector(Sink):
+    """Keeps a part of every frame."""
+
+    name, lossless = "collector", True
+
+    def __init__(self, part: Callable[[Frame], Frame] = lambda frame: frame) -> None:
+        self.frames: list[Frame] = []
+        self._part = part
+
+    def on_frame(self, frame: Frame) -> None:
+        self.frames.append(self._part(frame))
+
+
+class Teacher(Sink):
+    """Keeps each edge that the detector finds, with the cycles around it until it has settled."""
+
+    name, lossless = "teacher", True
+
+    def on_start(self, stream: StreamInfo) -> None:
+        self.windows: list[EdgeWindow] = []
+        self._cutter = EvidenceCutter(stream.rate, SETTLING)
+
+    def on_frame(self, frame: Frame) -> None:
+        self.windows += self._cutter.cut(frame)
+
+
+class HouseholdCollector(Sink):
+    """Keeps a smart meter's readings and its submeters, which have this `resolution` in watts."""
+
+    name, lossless = "meter log", True
+
+    def __init__(self, resolution: float) -> None:
+        self._resolution = resolution
+        self._mains: list[Readings] = []
+        self._watts: list[Floats] = []
+
+    def on_samples(self, samples: Samples, phase: str) -> None:
+        if isinstance(samples, Readings):
+            self._mains.append(samples)
+
+    def on_truth(self, truth: Truth) -> None:
+        if isinstance(truth, Usage):
+            self._appliances = truth.appliances
+            self._watts.append(truth.watts)
+
+    def household(self) -> Household:
+        time, watts = (
+            np.concatenate([getattr(each, key) for each in self._mains]) for key in ("time", "watts")
+        )
+        submeters = np.rint(np.vstack(self._watts) / self._resolution) * self._resolution
+        return Household(Readings(time, self._mains[0].period, watts), self._appliances, submeters)
+
+
+class Recorder(Sink):
+    """Records what the source gives, and so never waits for the pipeline."""
+
+    name, lossless = "recorder", True
+
+    def __init__(self, record: Record, library: Library) -> None:
+        self._record, self._library = record, library
+
+    def on_start(self, stream: StreamInfo) -> None:
+        if stream.calibration:
+            self._record(stream.calibration)
+        self._record(stream)
+        self._record(self._library)
+
+    def on_samples(self, samples: Samples, phase: str) -> None:
+        if not isinstance(samples, Readings):
+            self._record(samples)
+
+    def on_truth(self, truth: Truth) -> None:
+        self._record(truth)

@@ -1,0 +1,138 @@
+"""What a scenario asks of each real appliance, and what a rig cannot do, found before anything switches."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.messages import TrueEdge
+from hil.nilm.identify.library import Library
+from hil.rig.manual import Person
+from hil.rig.settings import RigFile, Wiring
+from hil.scenario.loading import Scenario
+from hil.sim.behaviour import Switching, plan, shortest_unattended
+from hil.sim.model import ApplianceModel
+
+QUICK = 0.1
+"""A switch with a longer delay leaves too much time for something else to have changed the current."""
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class StageChange:
+    """An appliance usually goes from stage `before` to stage `after` this many seconds after its contact."""
+
+    delay: float
+    before: int
+    after: int
+
+    def edge(self, appliance: str, earliest: float, latest: float) -> TrueEdge:
+        """Given the contact's window. A later stage may take from a quarter to twice its usual time."""
+        window = earliest + self.delay / 4, latest + self.delay * 2
+        if self.after > self.before:
+            return TrueEdge(*window, "on", appliance, self.after)
+        return TrueEdge(*window, "off", appliance, self.before)
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduledCommand:
+    """A command that is due `at` a time, and holds for `lasts` seconds."""
+
+    appliance: str
+    at: float
+    on: bool
+    lasts: float
+    moves: tuple[StageChange, ...]
+
+
+def schedule(scenario: Scenario, name: str) -> list[ScheduledCommand]:
+    """On and off in turn. What the scenario leaves on goes off at its end."""
+    turns = [Switching(next(same).at, on) for on, same in groupby(scenario.switchings[name], lambda s: s.on)]
+    if turns and turns[-1].on:
+        turns.append(Switching(scenario.duration, False))
+    model = scenario.models[name]
+    punctual = model.variation.model_copy(update={"timing": 0})
+    model = model.model_copy(update={"thermostat": None, "variation": punctual})
+    changes = plan(name, model, turns, 0, math.inf).changes
+    times, stages = [change.at for change in changes], [0, *(change.stage for change in changes)]
+    made = []
+    for turn, end in zip(turns, [*(turn.at for turn in turns[1:]), math.inf], strict=False):
+        own = range(bisect_left(times, turn.at), bisect_left(times, end))
+        moves = tuple(StageChange(times[n] - turn.at, stages[n], stages[n + 1]) for n in own)
+        made.append(ScheduledCommand(name, turn.at, turn.on, end - turn.at, moves))
+    return made
+
+
+def is_quick(wiring: Wiring) -> bool:
+    return wiring.delay <= QUICK if wiring.delay else bool(wiring.line)
+
+
+def reference_watts(name: str, model: ApplianceModel, library: Library | None) -> list[float]:
+    """For each stage from 0, as taught. Where the stages taught are not the model's, it gives their shape."""
+    rated = [sum(model.circuits[circuit].watts for circuit in stage.circuits) for stage in model.stages]
+    taught = [float(np.mean(seen)) for seen in (library or Library()).stage_watts().get(name, ()) if seen]
+    if len(taught) == len(rated):
+        return [0.0, *taught]
+    scale = max(taught) / max(rated) if taught else 1.0
+    return [0.0, *(watts * scale for watts in rated)]
+
+
+def refuse_unplayable(scenarios: Iterable[Scenario], rig: RigFile) -> None:
+    """Raises an `InputError` with every reason."""
+    if reasons := [f"{each.name}: {reason}" for each in scenarios for reason in _reasons(each, rig)]:
+        raise InputError("\n".join(dict.fromkeys(reasons)))
+
+
+def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
+    if scenario.settings.sensor.period:
+        yield "a rig samples waveforms, and `sensor.period` asks for a smart meter: give `sensor.rate`"
+    if scenario.settings.faults:
+        yield (
+            "faults are simulated, and a rig measures what is there: drop them, as with "
+            f"{option('set', 'faults=[]')}"
+        )
+    for name in scenario.models:
+        if (wiring := rig.appliances.get(name)) is None:
+            yield f"the rig has no wiring for {name}: give it a switch there, or `{name}: simulated`"
+        elif not wiring.simulated:
+            yield from _beyond_switch(scenario, name, wiring)
+    switched = [rig.appliances.get(name) for name, own in scenario.switchings.items() if own]
+    timed = any(wiring is None or wiring.simulated or is_quick(wiring) for wiring in switched)
+    if not timed and (latencies := [metric for metric in scenario.settings.expect if "latency" in metric]):
+        yield (
+            f"this rig cannot measure {', '.join(latencies)}, as no switch acts within {QUICK:g} s: "
+            "put an appliance on a digital line, simulate one, or drop the expectation"
+        )
+
+
+def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring) -> Iterator[str]:
+    own, unattended = schedule(scenario, name), shortest_unattended(scenario.models[name])
+    if spell := max(
+        (scheduled for scheduled in own if scheduled.on), key=lambda scheduled: scheduled.lasts, default=None
+    ):
+        stays = f"{name} stays on for {spell.lasts:g} s from {spell.at:g} s"
+        if spell.at + spell.lasts >= scenario.duration - _ROUNDING:
+            stays += " to the end"
+        if spell.lasts > wiring.max_on + _ROUNDING:
+            yield f"{stays}, longer than its max_on of {wiring.max_on:g} s"
+        if spell.lasts > unattended:
+            yield (
+                f"{stays}, but may switch by itself after {unattended:.0f} s, and a rig cannot know when: "
+                "keep its spells shorter, or simulate it"
+            )
+    rest = min(
+        (scheduled for scheduled in own if not scheduled.on),
+        key=lambda scheduled: scheduled.lasts,
+        default=None,
+    )
+    if rest and rest.lasts < wiring.min_off - _ROUNDING:
+        yield f"{name} rests {rest.lasts:g} s from {rest.at:g} s, under its min_off of {wiring.min_off:g} s"
+    if wiring.manual:
+        try:
+            Person(name, wiring).connect()
+        except InputError as error:
+            yield str(error)

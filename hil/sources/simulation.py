@@ -1,0 +1,183 @@
+"""A scenario's simulated bus as a source: clock, supply, appliances, bus, sensor and network."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, groupby
+from typing import Any, TypeVar
+
+from hil.graph import Stream
+from hil.messages import Block, Draw, Gap, Samples, StreamInfo, Tick, TrueEdge, Truth, Usage
+from hil.pipeline.receiving import Resequencer
+from hil.runtime import Channel, Graph, Inbox, VirtualClock, WallClock
+from hil.scenario.loading import Scenario
+from hil.sim import meter
+from hil.sim.appliance import SimulatedAppliance, join_currents
+from hil.sim.behaviour import Timeline, plan
+from hil.sim.faults.effects import disturbed
+from hil.sim.faults.kinds import Dropout, Fault, PacketFault, among, clock_speed
+from hil.sim.faults.transport import Dropouts, Network
+from hil.sim.sensor import Digitiser
+from hil.sim.settings import Mains, Sensor
+from hil.sim.supply import Supply
+
+T = TypeVar("T")
+UNPACED_SAMPLES = 125_000
+"""Enough that a block's fixed costs vanish, and few enough to keep memory small at any rate."""
+_UNPACED_SECONDS, _UNPACED_METER_SECONDS = 20, 43_200
+_PACED_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A source of waveforms or, if the sensor has a period, of a smart meter's readings."""
+
+    timelines: Sequence[Timeline]
+    """In order of name."""
+    mains: Mains
+    sensor: Sensor
+    duration: float
+    seed: int
+    faults: Sequence[Fault] = ()
+    unmetered: Sequence[str] = ()
+    paced: bool = False
+    block_sizes: Sequence[int] = ()
+    """The samples or readings in each block, in turn, in place of the usual number."""
+
+    @classmethod
+    def of(cls, scenario: Scenario, paced: bool = False, block_size: int | None = None) -> "Simulation":
+        settings = scenario.settings
+        bus = settings.mains, settings.sensor, scenario.duration, settings.seed, settings.faults
+        return cls(
+            timelines(scenario, scenario.models),
+            *bus,
+            settings.unmetered,
+            paced,
+            [block_size] if block_size else (),
+        )
+
+    async def open(self, graph: Graph) -> Stream:
+        # glibc keeps twice the largest allocation, of up to 32 MB, that it has seen freed. Without this one
+        # it gives each block's pages back, only to fault them in again for the next.
+        bytes(30_000_000)
+        period, rate = self.sensor.period, 1 / self.sensor.period if self.sensor.period else self.sensor.rate
+        length = int(self.duration * rate + 1e-6) if period else max(round(self.duration * rate), 1)
+        wall = WallClock() if self.paced else None
+        info = StreamInfo(
+            rate, length, period, live=self.paced, marks_clipping=not period, now=wall.now if wall else None
+        )
+        ticks = graph.actor("clock", partial(self._tick, wall or VirtualClock(), rate, length))
+        samples, draws = (self._add_meter if period else self._add_digitiser)(graph, ticks, length)
+        metered = [channel for name, channel in draws.items() if name not in self.unmetered]
+        inboxes: list[Inbox[Any]] = [Inbox([channel]) for channel in (ticks, *metered)]
+        truth = graph.actor("submeters", partial(self._tell_truth, rate, *inboxes), *inboxes)
+        return Stream(info, [samples], [truth])
+
+    async def _tick(
+        self, clock: WallClock | VirtualClock, rate: float, length: int
+    ) -> AsyncGenerator[Tick, None]:
+        """Order each block once the clock has reached its end."""
+        unpaced = _UNPACED_METER_SECONDS if self.sensor.period else _UNPACED_SECONDS
+        usual = min(max(int((_PACED_SECONDS if self.paced else unpaced) * rate), 1), UNPACED_SAMPLES)
+        start, sizes = 0, cycle(self.block_sizes or [usual])
+        while start < length:
+            stop = min(start + next(sizes), length)
+            await clock.wait_until(stop / rate)
+            yield Tick(start, stop)
+            start = stop
+
+    def _add_digitiser(
+        self, graph: Graph, ticks: Channel[Tick], length: int
+    ) -> tuple[Channel[Samples], Mapping[str, Channel[Draw]]]:
+        rate, faults = self.sensor.rate, self.faults
+        played = [disturbed(timeline, faults) for timeline in self.timelines]
+        # All times are on the sample clock, so by a fast clock the world is slow.
+        mains = self.mains.model_copy(update={"frequency": self.mains.frequency / clock_speed(faults)})
+        supply = graph.map("supply", Supply(mains, rate, played, self.seed, faults).energise, ticks)
+        draws = add_appliances(
+            graph, supply, {each.name: SimulatedAppliance(each, rate).draw for each in played}
+        )
+        bus = graph.zip("bus", join_currents, supply, list(draws.values()))
+        sensed = graph.map("sensor", Digitiser(self.sensor, mains.frequency, self.seed, faults).measure, bus)
+        if any(isinstance(fault, Dropout | PacketFault) for fault in faults):
+            return graph.transform(
+                "network", partial(deliver, faults, rate, length, self.seed), sensed
+            ), draws
+        return sensed, draws
+
+    def _add_meter(
+        self, graph: Graph, ticks: Channel[Tick], length: int
+    ) -> tuple[Channel[Samples], Mapping[str, Channel[Draw]]]:
+        period, mains, played = self.sensor.interval, self.mains, self.timelines
+        supply = graph.map("supply", meter.MeterSupply(mains, period, played, self.seed).energise, ticks)
+        renderers = {each.name: meter.MeterAppliance(each, mains, period).draw for each in played}
+        draws = add_appliances(graph, supply, renderers)
+        bus = graph.zip("bus", partial(meter.join_watts, period), supply, list(draws.values()))
+        return graph.map("sensor", meter.SmartMeter(self.sensor, self.seed).measure, bus), draws
+
+    async def _tell_truth(
+        self, rate: float, ticks: Inbox[Tick], *draws: Inbox[Draw]
+    ) -> AsyncGenerator[Truth, None]:
+        edges = deque(true_edges(self.timelines))
+        async for tick in ticks:
+            while edges and edges[0].earliest < tick.stop / rate:
+                yield edges.popleft()
+            if draws:
+                yield Usage.side_by_side([(await anext(inbox)).usage for inbox in draws])
+        for edge in edges:
+            yield edge
+
+
+def add_appliances(
+    graph: Graph, supply: Channel[T], renderers: Mapping[str, Callable[[T], Draw]]
+) -> dict[str, Channel[Draw]]:
+    """Add an actor for each simulated appliance, and return what each draws."""
+    return {name: graph.map(f"appliance {name}", render, supply) for name, render in renderers.items()}
+
+
+def timelines(scenario: Scenario, names: Iterable[str]) -> list[Timeline]:
+    """Return what each of these appliances does in the scenario, in order of name."""
+    seed, duration = scenario.settings.seed, scenario.duration
+    return [
+        plan(name, scenario.models[name], scenario.switchings[name], seed, duration) for name in sorted(names)
+    ]
+
+
+def true_edges(played: Iterable[Timeline]) -> list[TrueEdge]:
+    """Return the edges of these timelines, in order of time."""
+    return sorted((edge for timeline in played for edge in timeline.edges), key=lambda edge: edge.earliest)
+
+
+async def deliver(
+    faults: Sequence[Fault], rate: float, length: int, seed: int, blocks: AsyncIterable[Block]
+) -> AsyncGenerator[Block | Gap, None]:
+    """Yield the samples that arrive. A gap waits for its end, so that block size does not split it."""
+    network = Network(faults, rate, length, seed) if among(faults, PacketFault) else None
+    receiver, dropouts = Resequencer(rate, "packets were lost or late"), Dropouts(faults, rate)
+    gap: Gap | None = None
+    async for block in blocks:
+        packets = network.carry(block) if network else [block]
+        received = [samples for packet in packets for samples in receiver.receive(packet)]
+        if block.stop == length:
+            received += receiver.skip_to(length)
+        for samples in _joined(received):
+            for piece in dropouts.cut(samples) if isinstance(samples, Block) else [samples]:
+                if isinstance(piece, Gap):
+                    gap = replace(gap or piece, stop=piece.stop)
+                    continue
+                if gap:
+                    yield gap
+                    gap = None
+                yield piece
+    if gap:
+        yield gap
+
+
+def _joined(stream: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
+    """Join consecutive blocks, since the pipeline is many times faster on long blocks than on packets."""
+    for kind, same in groupby(stream, type):
+        if kind is Gap:
+            yield from same
+        else:
+            yield Block.joined([block for block in same if isinstance(block, Block)])

@@ -1,0 +1,38 @@
+"""Text for people: users' words shown safely, the nearest name to a misspelt one, and short reprs."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from difflib import get_close_matches
+
+
+def nearest(name: object, valid: Iterable[str]) -> str | None:
+    by_folded = {other.casefold(): other for other in valid}
+    close = get_close_matches(str(name).casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """Says that a name is not valid, with the nearest that is or, failing that, all of them."""
+    names = list(valid)
+    if close := nearest(name, names):
+        return f"unknown {kind} {name!r}; did you mean {close!r}?"
+    return f"unknown {kind} {name!r}" + (f"; choose from {', '.join(names)}" if names else "")
+
+
+def plain(text: object) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+class ShortRepr:
+    """A base for a dataclass that can be large. Its `repr` counts what it holds, and does not list it."""
+
+    def __repr__(self) -> str:
+        shown = (f"{field.name}={_brief(getattr(self, field.name))}" for field in fields(self))  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, tuple | list | dict) and len(value) > 8:
+        return f"<{len(value):,} items>"
+    return text if len(text := repr(value)) <= 120 else f"<{type(value).__name__}>"

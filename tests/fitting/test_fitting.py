@@ -1,0 +1,163 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import hil
+from hil.cli import main
+from hil.sim.behaviour import Switching, plan
+from hil.sim.settings import Mains, Sensor
+from tests.sim.rigging import bundled, ideal_sensor, play, running, steady_mains
+
+pytestmark = pytest.mark.usefixtures("flags")
+RATE = 4000
+
+
+@pytest.fixture
+def record(tmp_path):
+    def write(*timelines, seconds=7, since=0, change=lambda current: current):
+        signals = play(list(timelines), seconds, Mains(), Sensor(rate=RATE, offset=0.3)).between(
+            since, seconds
+        )
+        path = tmp_path / "take.npz"
+        np.savez(path, voltage=signals.voltage, current=change(signals.current), rate=RATE)
+        return path
+
+    return write
+
+
+def settled(model, mains=None, rate=6250):
+    usual = model.model_copy(update={"variation": model.variation.model_copy(update={"watts": 0})})
+    return play([running(usual)], 5, mains, ideal_sensor(rate)).between(4, 5)
+
+
+@pytest.mark.parametrize(
+    "name", ["led_lamp", "display_screen", "microwave", "kettle", "fridge", "vacuum_cleaner", "dimmed_lamp"]
+)
+def test_a_twin_of_a_bundled_model_draws_what_the_model_does(record, name):
+    twin, model = hil.fit(record(running(name, 1, 5.5))), bundled(name)
+    real, copy = settled(model), settled(twin.model)
+    assert not twin.poor
+    assert (len(twin.model.stages), len(twin.model.shutdown)) == (len(model.stages), len(model.shutdown))
+    assert copy.watts == pytest.approx(real.watts, rel=0.06)
+    assert copy.lag == pytest.approx(real.lag, abs=3)
+    assert copy.harmonics(copy.current) == pytest.approx(real.harmonics(real.current), abs=0.04)
+
+
+def test_a_twin_keeps_the_delays_of_its_stages(record):
+    screen = plan(
+        "s", bundled("display_screen"), [Switching(1, True, (1.9,)), Switching(5, False, (5.4,))], 0, 7
+    )
+    model = hil.fit(record(screen)).model
+    assert model.stages[1].after == pytest.approx(0.9, abs=0.03)
+    assert model.shutdown[0].lasts == pytest.approx(0.4, abs=0.03)
+
+
+def test_a_twin_starts_with_the_surge_of_its_motor(record):
+    (stage,) = hil.fit(record(running("fridge", 1))).stages
+    assert stage.recorded.overshoot > 20
+    assert stage.twin.overshoot == pytest.approx(stage.recorded.overshoot, rel=0.1)
+
+
+def test_no_start_of_a_twin_overshoots_where_its_circuits_hand_over(record):
+    model = hil.fit(record(running("microwave", 1))).model
+    starts = [play([running(model, seed=seed)], 3, sensor=ideal_sensor(RATE)) for seed in range(8)]
+    assert all(start.cycle_watts[30:].max() < 1.12 * start.cycle_watts[-1] for start in starts)
+
+
+def test_a_restless_load_has_a_restless_twin(record):
+    model = hil.fit(record(running("laptop", 1), seconds=20)).model
+    assert 0.05 < model.circuits[f"stage{len(model.stages)}"].restless < 0.25
+
+
+@pytest.mark.parametrize(("name", "ratio"), [("led_lamp", 1), ("kettle", (200 / 230) ** 2)])
+def test_a_twin_follows_another_mains_as_its_kind_does(record, name, ratio):
+    model = hil.fit(record(running(name, 1), seconds=3)).model
+    other = settled(model, steady_mains(200, frequency=60), rate=2400)
+    assert other.watts / settled(model).watts == pytest.approx(ratio, rel=0.02)
+
+
+def test_a_standing_load_is_left_out(record):
+    twin = hil.fit(record(running("dimmed_lamp", 0), running("incandescent_bulb", 3), since=1.5))
+    assert twin.standing_watts == pytest.approx(313, rel=0.05)
+    assert settled(twin.model).watts == pytest.approx(settled(bundled("incandescent_bulb")).watts, rel=0.05)
+    assert settled(twin.model).power_factor > 0.99
+
+
+def test_a_half_wave_load_keeps_its_direct_current_but_not_the_offset(record):
+    model = bundled("kettle").model_validate(
+        {
+            "rated_voltage": 230,
+            "circuits": {"a": {"kind": "half_wave", "watts": 300}},
+            "stages": [{"circuits": ["a"]}],
+        }
+    )
+    twin = hil.fit(record(running(model, 1), seconds=3))
+    assert settled(twin.model).current.mean() == pytest.approx(settled(model).current.mean(), rel=0.05)
+
+
+def test_a_triggered_clip_that_ends_unsettled_says_so(record):
+    twin = hil.fit(record(running("vacuum_cleaner", 1), since=1, seconds=1.25), triggered=True)
+    assert not twin.poor
+    assert "had not settled" in twin.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("loads", "change", "message"),
+    [
+        ([], np.positive, "nothing switches on"),
+        ([("kettle", 1, 4)], np.negative, "--negative reversed"),
+        ([("kettle", 1, 2.5), ("dimmed_lamp", 4, 6)], np.positive, "several appliances"),
+        ([("kettle", 1, 4), ("dimmed_lamp", 2.5, 6)], np.positive, "several appliances"),
+        (
+            [("kettle", 1, 6)],
+            lambda amps: np.where(np.arange(len(amps)) == 3 * RATE, np.nan, amps),
+            "missing at",
+        ),
+    ],
+)
+def test_a_recording_that_is_not_one_switching_is_refused(record, tmp_path, loads, change, message):
+    path = record(*(running(*load) for load in loads), change=change)
+    with pytest.raises(hil.InputError, match=f"take.npz: .*{message}"):
+        hil.fit(path, out=tmp_path / "twin.yaml")
+    assert not (tmp_path / "twin.yaml").exists()
+
+
+def test_the_model_never_replaces_the_recording(record):
+    path = record(running("kettle", 1), seconds=2)
+    before = path.read_bytes()
+    with pytest.raises(hil.InputError, match="the recording itself"):
+        hil.fit(path, out=path)
+    assert path.read_bytes() == before
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["hil", "fit", *map(str, words)])
+        with pytest.raises(SystemExit, match="0"):
+            main()
+        return capsys.readouterr().out
+
+    return call
+
+
+def test_a_scenario_plays_the_written_model(record, command, scenario_file, tmp_path):
+    printed = command(record(running("hair_dryer", 1, 5)), "--out", tmp_path / "twin.yaml", "--json")
+    assert json.loads(printed)["stages"][0]["twin"]["watts"] == pytest.approx(705, rel=0.05)
+    assert hil.run(scenario_file(appliances={"IB": "incandescent_bulb", "HD": "twin.yaml"})).verdict == "pass"
+
+
+def test_a_match_that_is_poor_is_called_so(record, command, tmp_path):
+    def mostly_third_harmonic(current):
+        return 4 * current**3 / current.max() ** 2 - 2.8 * current
+
+    path = record(running("kettle", 1), since=1, seconds=1.7, change=mostly_third_harmonic)
+    assert "The match is poor" in command(path, "--triggered", "--out", tmp_path / "twin.yaml")
+
+
+def test_measured_appliances_get_close_twins(measured):
+    for name in ("fridge_1", "halogen_2", "microwave_1"):
+        stages = hil.fit(measured / f"switching/{name}-take1.npz").stages
+        assert max(max(stage.waveform_error, stage.envelope_error) for stage in stages) < 0.06

@@ -1,0 +1,54 @@
+import pytest
+
+from hil.errors import InputError
+from hil.formats.labels import read_labels, write_labels
+from hil.messages import TrueEdge
+
+
+def edges(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
+    return [label.edge for label in read_labels(tmp_path / "labels.csv")]
+
+
+def test_written_labels_come_back_with_their_windows(tmp_path):
+    truth = [TrueEdge(1.5, 1.5, "on", 'a, "b"', 2), TrueEdge(3, 3.4, "off", None, None)]
+    write_labels(tmp_path / "labels.csv", truth)
+    assert [label.edge for label in read_labels(tmp_path / "labels.csv")] == truth
+
+
+def test_a_spreadsheets_labels_are_read_in_order_of_time(tmp_path):
+    text = "Kitchen;;;\n\nDevice;Time (s);DIRECTION;Note;Stage\nfan;9,5;Off\n;;;\nfan;2;ON;loud;1,0\n"
+    assert edges(tmp_path, text) == [TrueEdge(2, 2, "on", "fan", 1), TrueEdge(9.5, 9.5, "off", "fan", None)]
+
+
+def test_a_window_needs_no_time(tmp_path):
+    assert edges(tmp_path, "earliest,latest,direction\n1,2,on") == [TrueEdge(1, 2, "on", None, None)]
+
+
+def test_every_mistake_is_named_with_its_line(tmp_path):
+    rows = {
+        "1,on,fan": None,
+        "1.0,ON,fan": "repeats line 2",
+        "1:05,on": "seconds from the first sample",
+        "#VALUE!,on": "is not a number",
+        "2,up": "on or off, not 'up'",
+        ",on": "needs a time",
+        "3,on,fan,0": "from 1 to 99",
+        "4,on,fan,1,3": "in that order",
+        "5,5,on,fan,1,6": "has 6 cells",
+        '6,on,"fan\n7,off,fan': "close its quotation mark",
+    }
+    with pytest.raises(InputError) as refusal:
+        edges(tmp_path, "\n".join(["time,direction,appliance,stage,latest", *rows]))
+    messages = str(refusal.value).split("\n")
+    for line, (message, wanted) in enumerate(zip(messages, filter(None, rows.values()), strict=True), 3):
+        assert f"labels.csv:{line}: " in message
+        assert wanted in message
+
+
+@pytest.mark.parametrize(
+    "header", ["time (ms),direction", "time (ms) direction", "time,direction,device,appliance"]
+)
+def test_a_header_that_could_be_misread_is_refused(tmp_path, header):
+    with pytest.raises(InputError, match=r"in seconds|two columns"):
+        edges(tmp_path, f"{header}\n")

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from hil.errors import InputError
+from hil.formats.library import read_library, write_library
+from hil.nilm.identify.library import Library
+from tests.nilm.identify.loads import examples, motor, screen, taught
+from tests.signals import Bus
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_library(tmp_path / "library.json", taught(screen))
+    return tmp_path / "library.json"
+
+
+def test_a_library_comes_back_as_it_was_written(path):
+    library = Library((*taught(screen).examples, *examples("Küche", motor(Bus(1), 0), triggered=True)))
+    write_library(path, library)
+    for read, written in zip(read_library(path).examples, library.examples, strict=True):
+        for field in ("appliance", "direction", "before", "after", "watts"):
+            assert getattr(read, field) == pytest.approx(getattr(written, field), abs=1e-3)
+        for side in ("before", "after"):
+            got, put = getattr(read.evidence, side), getattr(written.evidence, side)
+            np.testing.assert_allclose(got.start, put.start - written.evidence.time, atol=1e-6)
+            np.testing.assert_allclose(got.voltage, put.voltage, atol=1e-3)
+            np.testing.assert_allclose(got.current, put.current, atol=1e-5)
+
+
+def test_rewriting_a_library_loses_nothing_more(path):
+    first = path.read_bytes()
+    write_library(path, read_library(path))
+    assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:5000], "cut short"),
+        (lambda text: '{"events": []}', "not a signature library"),
+        (lambda text: text.replace("screen", "Screen", 1), "examples.1: 'screen' leaves stage 1"),
+        (lambda text: "[1]", "not a signature library"),
+        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*upgrade"),
+        (lambda text: text.replace('"rate":6250.0', '"rate":NaN'), "damaged at examples.0.rate"),
+        (lambda text: text.replace('"start":[', '"start":[0,', 1), "differ in length"),
+        (
+            lambda text: text.replace('"current":[[', '"current":[[0,', 1),
+            "damaged at examples.0.before.current",
+        ),
+    ],
+)
+def test_a_file_that_is_no_usable_library_is_refused_with_the_cause(path, spoil, message):
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(InputError, match=message):
+        read_library(path)
+
+
+def test_a_missing_library_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"none\.json: cannot be read"):
+        read_library(tmp_path / "none.json")

@@ -1,0 +1,238 @@
+import gzip
+import sys
+from datetime import datetime, timedelta
+
+import h5py
+import numpy as np
+import pytest
+import soundfile
+from nptdms import TdmsFile
+from scipy.io import savemat
+
+import hil
+from hil.errors import InputError
+from hil.formats.waveforms import lvm, tdms
+from hil.formats.waveforms.channels import RecordingLayout
+from hil.formats.waveforms.reading import open_recording
+from hil.messages import Block, Gap
+
+pytestmark = pytest.mark.usefixtures("flags")
+RATE = 3000
+T = np.arange(2 * RATE) / RATE
+V = (325 * np.sin(2 * np.pi * 50 * T + 0.3)).round(3)
+STEADY = V / 230
+AMPS = (STEADY * (T > 1)).round(5)
+ROWS = np.c_[T, V, AMPS].tolist()
+PLAIN = "time,voltage,current\n"
+
+
+def text(header, rows, separator=","):
+    return header + "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def read(path, **layout):
+    with open_recording(path, RecordingLayout(**layout)) as recording:
+        return recording.rate, recording.inspect(), list(recording.blocks)
+
+
+def assert_clean(path, **layout):
+    rate, summary, blocks = read(path, **layout)
+    assert rate == pytest.approx(RATE, rel=1e-3)
+    assert all(isinstance(block, Block) for block in blocks) and not summary.warnings
+    assert np.concatenate([block.voltage for block in blocks]) == pytest.approx(V, abs=0.02)
+    assert np.concatenate([block.current for block in blocks]) == pytest.approx(AMPS, abs=1e-3)
+
+
+def timed(times, header=PLAIN):
+    return text(header, zip(times, V, AMPS, strict=True))
+
+
+def saved(folder, **arrays):
+    np.savez(folder / "r.npz", **{"voltage": V, "current": AMPS, "rate": RATE} | arrays)
+    return folder / "r.npz"
+
+
+STAMPS = [datetime(2024, 3, 25, 23, 59, 59) + timedelta(seconds=t) for t in T]
+TEXTS = {
+    "european": text("Bench 2\n\nZeit;U;I\n", ROWS, ";").replace(".", ","),
+    "units": text("T (ms)\tVOLTAGE_kV\tI [mA]\n", np.c_[T * 1e3, V / 1e3, AMPS * 1e3], "\t"),
+    "unit row": text("x,left,right\ns,V,A\n", ROWS),
+    "bad first time": text("time,voltage,I (mA)\n", zip(["#N/A", *T[1:]], V, AMPS * 1e3, strict=True)),
+    "no header": text("", ROWS, " "),
+    "newest first": text(PLAIN, ROWS[::-1]),
+    "repeated": text(PLAIN, ROWS[:4000] + ROWS[1000:]),
+    "doubled": text(PLAIN, np.repeat(ROWS, 2, axis=0)),
+    "rounded": timed(T.round(4)),
+    "coarse": timed(T.round(2)),
+    "jitter": timed(T + np.random.default_rng(0).uniform(-0.7, 0.7, len(T)) / RATE),
+    "unix ms": timed(T * 1e3 + 1.7e12),
+    "iso": timed(stamp.isoformat() for stamp in STAMPS),
+    "american": timed(f"{stamp:%m/%d/%Y %H:%M:%S.%f}" for stamp in STAMPS),
+    "past midnight": timed(f"{stamp:%H:%M:%S,%f}" for stamp in STAMPS),
+}
+
+
+@pytest.mark.parametrize("form", TEXTS)
+def test_text_as_people_save_it_gives_the_clean_samples(tmp_path, form):
+    (tmp_path / "r.csv").write_text(TEXTS[form])
+    assert_clean(tmp_path / "r.csv")
+
+
+def test_dates_that_read_either_way_do_not_make_a_recording_a_meter_table(tmp_path):
+    stamps = (f"04/03/2024 01:00:{t:09.6f}" for t in T)
+    (tmp_path / "r.csv").write_text(timed(stamps, "Timestamp,CH1,CH2\n"))
+    assert len(hil.detect(tmp_path / "r.csv").events) == 1
+
+
+def test_two_bare_columns_are_current_then_voltage(tmp_path):
+    (tmp_path / "r.csv.gz").write_bytes(gzip.compress(text("", np.c_[AMPS, V]).encode()))
+    assert_clean(tmp_path / "r.csv.gz", rate=RATE)
+
+
+@pytest.mark.parametrize("name", ["r.wav", "r.flac"])
+def test_sound_needs_both_scales(tmp_path, name):
+    soundfile.write(tmp_path / name, np.c_[V / 400, AMPS / 10], RATE)
+    assert_clean(tmp_path / name, voltage_scale=400, current_scale=10)
+    with pytest.raises(InputError, match="--current-scale"):
+        read(tmp_path / name, voltage_scale=400)
+
+
+def test_matlab_is_read_in_both_its_formats(tmp_path):
+    savemat(tmp_path / "old.mat", {"data": {"voltage": V, "current": AMPS, "Fs": RATE}, "note": "lamp"})
+    assert_clean(tmp_path / "old.mat")
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        file.update({"voltage": V[None], "current": AMPS[:, None], "fs": [[RATE]]})
+    with (tmp_path / "new.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    assert_clean(tmp_path / "new.mat")
+
+
+def test_a_format_that_is_read_whole_has_a_limit_and_names_its_extra(tmp_path, monkeypatch):
+    (tmp_path / "r.lvm").write_text("LabVIEW")
+    monkeypatch.setattr(lvm, "MOST_MEGABYTES", 0)
+    with pytest.raises(InputError, match="only up to"):
+        read(tmp_path / "r.lvm")
+    monkeypatch.setitem(sys.modules, "lvm_read", None)
+    with pytest.raises(InputError, match=r'`lvm`.*pip install "lvm-read'):
+        read(tmp_path / "r.lvm")
+
+
+@pytest.mark.parametrize("hole", [[], [[t, "", ""] for t in T[900:1200]]])
+def test_missing_rows_and_blank_cells_are_a_gap(tmp_path, hole):
+    (tmp_path / "r.csv").write_text(text(PLAIN, ROWS[:900] + hole + ROWS[1200:]))
+    spans = [(type(each), each.start, each.stop) for each in read(tmp_path / "r.csv")[2]]
+    assert spans == [(Block, 0, 900), (Gap, 900, 1200), (Block, 1200, len(T))]
+
+
+def test_times_that_start_again_are_refused(tmp_path):
+    (tmp_path / "r.csv").write_text(text(PLAIN, ROWS + np.c_[T, V, STEADY].tolist()))
+    with pytest.raises(InputError, match="comes twice"):
+        read(tmp_path / "r.csv")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause", "remedy"),
+    [
+        ({"current": -AMPS}, "--negative reversed", {"negative": "reversed"}),
+        ({"voltage": V / 100}, "2.3 V rms.*--voltage-scale", {"voltage_scale": 100}),
+        ({"voltage": AMPS, "current": V}, "swapped", {"voltage": "current", "current": "voltage"}),
+        ({"rate": 2 * RATE}, "100 Hz.*--rate", {"rate": RATE}),
+    ],
+)
+def test_a_doubt_is_refused_with_the_option_that_settles_it(tmp_path, arrays, cause, remedy):
+    with pytest.raises(InputError, match=cause):
+        read(saved(tmp_path, **arrays))
+    assert_clean(tmp_path / "r.npz", **remedy)
+
+
+def test_export_keeps_its_sign(tmp_path):
+    assert read(saved(tmp_path, current=-STEADY), negative="export")[1].watts == pytest.approx(-230, abs=1)
+
+
+def test_split_phase_legs_add_up(tmp_path):
+    path = saved(tmp_path, v2=-V, i1=AMPS / 4, i2=-0.75 * AMPS)
+    assert_clean(path, voltage="voltage,v2", current="i1,i2")
+    assert_clean(path, current="i1,-i2")
+    with pytest.raises(InputError, match="'i2' is negative"):
+        read(path, current="i1,i2")
+
+
+def test_clipping_is_said(tmp_path):
+    noisy = AMPS + np.random.default_rng(0).normal(0, 0.01, len(T))
+    assert "clipped at 1 A" in read(saved(tmp_path, current=noisy.clip(-1, 1)))[1].warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("current", "reason"),
+    [
+        (STEADY, "steady load of 230 W"),
+        (0 * V, "no current"),
+        (np.where(T < 0.6, STEADY, np.nan), "mostly gaps"),
+        (STEADY + np.random.default_rng(0).normal(0, 2, len(T)), "too noisy"),
+    ],
+)
+def test_no_events_comes_with_a_reason(tmp_path, current, reason):
+    found = hil.detect(saved(tmp_path, current=current))
+    assert not found.events and reason in found.summary.why_quiet
+
+
+def test_measured_matlab_files_show_their_lamps(measured):
+    on, off = hil.detect(measured / "formats/matlab/halogen.mat").events
+    assert (on.time, off.time) == pytest.approx((1.12, 3.14), abs=0.03)
+    assert off.delta_watts == pytest.approx(-312, abs=3)
+    assert on.delta_watts == pytest.approx(312, rel=0.05)  # not its inrush
+    probed = measured / "formats/matlab/halogen-probe-volts.mat"
+    with pytest.raises(InputError, match=r"--current CHANNEL.*2\.3 V rms"):
+        hil.detect(probed)
+    on, off = hil.detect(probed, current="currentSensor1", voltage_scale=100).events
+    assert off.time == pytest.approx(6.32, abs=0.03)
+    assert (on.delta_watts, off.delta_watts) == pytest.approx((112, -112), abs=3)
+
+
+def test_a_measured_clip_too_short_for_events_shows_its_volts_and_watts(measured):
+    found = hil.detect(measured / "formats/oscilloscope/SDS00001.CSV", voltage_scale=200, current_scale=-10)
+    assert (round(found.summary.volts), round(found.summary.watts)) == (223, 40)
+    assert "too short" in found.summary.why_quiet
+
+
+@pytest.mark.parametrize("name", ["DS1054Z-A.csv", "DS1102E-D.csv", "DS2072A-1.csv", "PicoScopeData.txt"])
+def test_measured_exports_of_other_signals_have_no_mains_voltage(measured, name):
+    with pytest.raises(InputError, match=r"no mains voltage.*--voltage-scale"):
+        hil.detect(measured / "formats/oscilloscope" / name)
+
+
+def test_a_comma_inside_an_analysers_time_shifts_no_column(measured):
+    path = measured / "formats/power-analyser/CFL_event1.txt"
+    rate, summary, [block, *rest] = read(path, voltage="AVValue", current="AIValue")
+    assert (rate, summary.volts) == pytest.approx((15360, 121.6), rel=2e-3)
+    assert block.voltage[:2].tolist() == [-0.3776, 3.536]
+    assert not any(isinstance(each, Block) for each in rest)
+
+
+@pytest.mark.parametrize("name", ["raw1.tdms", "big_endian.tdms"])
+def test_measured_tdms_agrees_with_its_library(measured, name):
+    path = measured / "formats/tdms" / name
+    with tdms.open_channels(path) as channels:
+        for channel in TdmsFile.read(path).groups()[0].channels():
+            assert np.array_equal(channels.samples[channel.name][:], channel[:])
+            assert channels.rates[channel.name] == round(1 / channel.properties["wf_increment"])
+
+
+@pytest.mark.parametrize(
+    ("name", "channel", "first", "rate"),
+    [
+        ("short.lvm", "Response (Trigger)", 1.204792, 25600),
+        ("multi_time_column.lvm", "Acceleration", 0.532608, None),
+        ("with_comments.lvm", "Volume (ml)", 0, None),
+    ],
+)
+def test_measured_lvm_gives_its_channels_with_a_rate_or_times(measured, name, channel, first, rate):
+    with lvm.open_channels(measured / "formats/lvm" / name) as channels:
+        assert (channels.samples[channel][0], channels.rates.get(channel)) == (first, rate)
+        assert rate or channels.samples["X_Value"][1] > 0
+
+
+def test_a_fade_keeps_its_whole_drop_when_it_is_named(measured, tmp_path):
+    hil.teach(tmp_path / "lamp.json", {"lamp": measured / "switching/halogen_2-take1.npz"})
+    off = hil.detect(measured / "switching/halogen_2-take2.npz", library=tmp_path / "lamp.json").events[-1]
+    assert (off.appliance, off.delta_watts) == ("lamp", pytest.approx(-112, abs=3))

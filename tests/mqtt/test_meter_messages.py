@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+
+from hil.messages import Readings
+from hil.mqtt.meter_messages import Averager, parse_watts
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.pipeline.wire import Malformed
+from hil.sinks.mqtt import usage_topic
+from hil.sources.model_check import ModelCheck
+
+pytestmark = pytest.mark.usefixtures("flags")
+
+
+@pytest.mark.parametrize(
+    ("message", "field"),
+    [
+        (b" 230.5\n", None),
+        ({"Time": "2024-01-01T00:00:00", "ENERGY": {"Today": 1.2, "Power": 230.5}}, None),
+        ({"ENERGY": {"Power": [100, 130, 0.5]}}, None),
+        ({"id": 0, "output": True, "apower": 230.5}, None),
+        ({"method": "NotifyStatus", "params": {"em:0": {"total_act_power": 230.5}}}, None),
+        ({"state": "ON", "power": 230.5}, None),
+        ({"power": 1, "SML": {"Phases": [7, "230.5"]}}, "SML.Phases.1"),
+    ],
+)
+def test_watts_are_read_as_meters_send_them(message, field):
+    assert (
+        parse_watts(message if isinstance(message, bytes) else json.dumps(message).encode(), field) == 230.5
+    )
+
+
+@pytest.mark.parametrize(
+    "message",
+    [b"", b"ON", b"nan", b"1e999", b"\xff", b"{", b'{"power":null}', b'{"power":true}', b'{"a":' * 9999],
+    ids=lambda message: repr(message[:16]),
+)
+def test_anything_else_is_malformed(message):
+    with pytest.raises(Malformed):
+        parse_watts(message, None)
+
+
+def averaged(arrivals, end):
+    averager = Averager(period=10, silence=30)
+    parts = [*(averager.add(*arrival) for arrival in arrivals), averager.finish(end)]
+    rows = {time: watts for part, _ in parts for time, watts in zip(part.time, part.watts, strict=True)}
+    return rows, [gap for _, gap in parts if gap is not None]
+
+
+def test_uneven_arrivals_weigh_by_how_long_they_stood():
+    arrivals = [(0, 100), (8, 600), (8.5, 600), (9, 600), (25, 200)]
+    assert averaged(arrivals, 30) == ({0: 200, 10: 600, 20: 400}, [])
+
+
+def test_silence_is_a_gap_without_readings():
+    arrivals = [(0, 100), (10, 2000), (1000, 50), (1010, 50)]
+    assert averaged(arrivals, 5000) == ({0: 100, 10: 2000, 1000: 50, 1010: 50}, [20, 1020])
+
+
+def home(*loads, scale=1.0):
+    """Three days, in which each load switches every few minutes."""
+    chance = np.random.default_rng(1)
+    watts = sum(load * chance.integers(2, size=720).repeat(12) for load in loads[1:]) + loads[0]
+    return Readings(np.arange(8640) * 30.0, 30.0, watts * scale)
+
+
+@pytest.mark.parametrize(
+    ("readings", "signs"),
+    [
+        (home(80, 120, 2000), []),
+        (home(80, 120, 2000, scale=0.001), ["--unit kW"]),
+        (home(200, 450, 900), ["Train a model on this one"]),
+    ],
+)
+def test_a_model_that_does_not_fit_says_so_once(readings, signs):
+    misfit = ModelCheck(Fingerprint.of(home(80, 120, 2000)), 30)
+    told = [sign for row in range(0, 8640, 10) for sign in misfit.of_values(readings[row : row + 10])]
+    assert len(told) == len(signs)
+    assert all(sign in text for sign, text in zip(signs, told, strict=True))
+
+
+@pytest.mark.parametrize(("pace", "told"), [(10, 0), (300, 1)])
+def test_a_meter_too_slow_for_the_model_is_named_once(pace, told):
+    misfit = ModelCheck(Fingerprint.of(home(80, 120)), 6)
+    assert sum(len(list(misfit.of_pace(pace * number))) for number in range(20)) == told
+
+
+def test_names_stay_one_distinct_level_of_a_topic():
+    names = ["a/b", "a_b", "a%2Fb", "a+", "a#", "a b", "Küche", "power", "mains"]
+    topics = {usage_topic("home", name) for name in names}
+    assert len(topics) == len(names)
+    assert all(topic.count("/") == 3 and not {"+", "#"} & set(topic) for topic in topics)

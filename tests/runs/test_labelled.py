@@ -1,0 +1,106 @@
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hil
+from hil.formats.labels import Label
+from hil.messages import TrueEdge
+from hil.nilm.identify.library import Library
+from hil.nilm.identify.transitions import transitions
+from hil.pipeline.settings import PipelineSettings
+from hil.runs.labelled import learn_labelled
+from tests.nilm.identify.loads import bulb, kettle, motor, screen
+from tests.signals import Bus, cut_edges
+
+
+def lesson(bus, *rows):
+    labels = [
+        Label(line, TrueEdge(time, time, direction, name, stage[0] if stage else None), None)
+        for line, (time, direction, name, *stage) in enumerate(rows, 1)
+    ]
+    return learn_labelled(
+        Path(), None, list(cut_edges(bus.blocks(), bus.rate, PipelineSettings())), labels, 0.5
+    )
+
+
+def changes(taught, name):
+    return [(example.before, example.after) for example in taught.examples if example.appliance == name]
+
+
+def reasons(taught):
+    return {label.line: reason for label, reason in taught.unused}
+
+
+def test_late_labels_do_not_take_their_neighbours_edges():
+    taught = lesson(kettle(bulb(Bus(4), 1.5), 2), (1.9, "on", "bulb"), (2.4, "on", "kettle"))
+    watts = {example.appliance: example.watts for example in taught.examples}
+    assert watts == pytest.approx({"bulb": 45, "kettle": 2000}, rel=0.03)
+
+
+def test_what_switches_between_two_stages_is_no_part_of_the_appliance():
+    bus = Bus(8)
+    kettle(bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5)), 3)
+    taught = lesson(bus, (1.5, "on", "oven"), (3, "on", "kettle"), (4.5, "on", "oven"), (6.5, "off", "oven"))
+    assert changes(taught, "oven") == [(0, 1), (1, 2), (2, 0)]
+    implied = transitions(Library(taught.examples))
+    [whole] = [each for each in implied if (each.appliance, each.before, each.after) == ("oven", 0, 2)][:1]
+    assert whole.signature.watts == pytest.approx(400, rel=0.02)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(1.5, 5), (1.9, 5), (1.5, 5.3), (1.9, 5.3)])
+def test_unlabelled_stages_join_the_start_that_they_complete(start, stop):
+    taught = lesson(screen(Bus(7), 1.5, 5), (start, "on", "screen"), (stop, "off", "screen"))
+    assert changes(taught, "screen") == [(0, 1), (1, 2), (2, 1), (1, 0)]
+    assert (len(taught.adopted), taught.unlabelled) == (2, ())
+
+
+def test_an_unlabelled_appliance_is_not_taken_for_a_stage():
+    taught = lesson(motor(bulb(Bus(7), 1.5, 5), 2.5, 6), (1.5, "on", "bulb"), (5, "off", "bulb"))
+    assert (changes(taught, "bulb"), len(taught.unlabelled)) == ([(0, 1), (1, 0)], 2)
+
+
+def test_labelled_starts_find_their_own_stops():
+    bus = bulb(motor(bulb(Bus(9), 1.5, 5), 2.5, 4), 7)
+    taught = lesson(bus, (1.5, "on", "bulb"), (2.5, "on", "motor"), (7, "on", "bulb"))
+    assert [(round(edge.time), name) for edge, name in taught.adopted] == [(4, "motor"), (5, "bulb")]
+    assert changes(taught, "bulb") == [(0, 1), (1, 0), (0, 1)]
+
+
+def test_stages_take_the_labels_numbers_in_any_order():
+    bus = Bus(8)
+    bus.linear(100 * bus.on(1.5, 4.5) + 50 * bus.on(3, 4.5) + 300 * bus.on(6))
+    rows = (1.5, "on", "fan", 2), (3, "on", "fan", 1), (4.5, "off", "fan", 1), (6, "on", "fan", 3)
+    assert changes(lesson(bus, *rows), "fan") == [(0, 2), (2, 1), (1, 0), (0, 3)]
+
+
+def test_two_appliances_on_one_edge_teach_neither():
+    taught = lesson(motor(bulb(Bus(4), 1.5), 1.5), (1.5, "on", "bulb"), (1.6, "on", "motor"))
+    assert taught.examples == ()
+    assert reasons(taught) == {1: "may share its edge with line 2", 2: "matches no edge within 0.5 s"}
+
+
+def test_swapped_names_teach_nothing():
+    bus = kettle(bulb(Bus(7), 1.5, 4), 2.5, 5.5)
+    rows = (1.5, "on", "bulb"), (2.5, "on", "kettle"), (4, "off", "kettle"), (5.5, "off", "bulb")
+    assert reasons(lesson(bus, *rows)) == dict.fromkeys([1, 2, 3, 4], "its stop does not undo its start")
+
+
+def test_one_measured_mix_with_rough_labels_names_the_others(measured, tmp_path):
+    mixes, rng = measured / "mixes", np.random.default_rng(0)
+    header, *rows = csv.reader((mixes / "mix1.csv").read_text().splitlines())
+    rough = [[str(float(time) + rng.uniform(-0.4, 0.4)), *rest] for time, *rest in rows]
+    (tmp_path / "rough.csv").write_text("\n".join(map(",".join, [header, *rough])))
+    hil.teach(tmp_path / "home.json", mixes / "mix1.npz", truth=tmp_path / "rough.csv")
+    for name in ("mix2", "mix3"):
+        found = hil.detect(mixes / f"{name}.npz", library=tmp_path / "home.json", truth=mixes / f"{name}.csv")
+        assert found.score.metrics["label_accuracy"] >= 0.97
+
+
+def test_the_manuals_example_learns_one_run_and_names_another(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/recordings.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert (names["lesson"].unused, names["found"].score.metrics["stage_accuracy"]) == ((), 1)

@@ -1,0 +1,209 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from paho.mqtt import client as paho
+from rich.console import Console
+
+import hil
+from hil.errors import RigError
+from hil.messages import Estimate, Event, Frame, Notice, Outage, Readings
+from hil.report.terminal.monitor import live_view, plain_lines
+from hil.sinks.totals import Consumption, StageChanges, Status
+from tests.standin.device import StandIn
+
+
+def eventually(condition, meanwhile=lambda: None):
+    deadline = time.monotonic() + 40
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        meanwhile()
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def running(*source, **options):
+    news, stop = [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(hil.monitor, *source, tell=news.append, stop=stop, **options)
+
+        def told(kind):
+            if future.done():
+                future.result()
+            return [each for each in news if isinstance(each, kind)]
+
+        try:
+            eventually(lambda: told(Status))
+            yield SimpleNamespace(told=told, future=future)
+        finally:
+            stop.set()
+
+
+@pytest.fixture
+def peer(broker):
+    """Another client of the broker, which keeps each topic's payloads."""
+    client, heard, ready = paho.Client(paho.CallbackAPIVersion.VERSION2), {}, threading.Event()
+    client.on_message = lambda _, __, message: heard.setdefault(message.topic, []).append(message.payload)
+    client.on_connect = lambda *_: client.subscribe([("found/#", 0), ("homeassistant/sensor/#", 0)])
+    client.on_subscribe = lambda *_: ready.set()
+    client.reconnect_delay_set(0.05, 0.2)
+    client.connect(broker.host, broker.port)
+    client.loop_start()
+    assert ready.wait(30)
+    yield SimpleNamespace(publish=client.publish, heard=heard, url=f"mqtt://{broker.host}:{broker.port}")
+    client.disconnect()
+    client.loop_stop()
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Of a home with a 2 kW kettle, read twenty times a second so that tests need not wait."""
+    folder, chance = tmp_path_factory.mktemp("home"), np.random.default_rng(0)
+    kettle = 2000 * chance.integers(2, size=150).repeat(20)
+    columns = [1.7e9 + np.arange(3000) / 20, 100 + kettle + chance.normal(0, 1, 3000), kettle]
+    np.savetxt(folder / "t.csv", np.transpose(columns), "%.2f", ",", header="time,mains,tea/#1", comments="")
+    hil.train(folder / "t.csv", folder / "model.json")
+    return folder / "model.json"
+
+
+def test_a_meters_watts_become_published_events_and_energy(peer, model):
+    def send(watts):
+        return lambda: peer.publish("meter", json.dumps({"ENERGY": {"Power": watts}}))
+
+    peer.publish("meter", "9000", qos=1, retain=True).wait_for_publish()
+    options = {"model": model, "publish": "found", "home_assistant": True, "silence": 30}
+    with running(f"{peer.url}/meter", **options) as monitor:
+        peer.publish("meter", "not watts")
+        idle = eventually(lambda: [s for s in monitor.told(Status) if s.mains.watts], send(100))[0]
+        eventually(lambda: monitor.told(Status)[-1].appliances["tea/#1"].watts > 1900, send(2100))
+    status = monitor.future.result()
+    assert idle.mains.watts == pytest.approx(100)
+    assert status.counts == {"malformed_messages": 1, "stale_messages": 1, "dropped_messages": 0}
+    assert status.appliances["tea/#1"].kwh + status.other.kwh == pytest.approx(status.mains.kwh)
+    eventually(lambda: peer.heard["found/status"][-1] == b"offline")
+    event = json.loads(peer.heard["found/events"][0])
+    assert (event["appliance"], event["direction"]) == ("tea/#1", "on")
+    topic = "found/appliances/tea%2F%231/usage"
+    assert json.loads(peer.heard[topic][-1])["kwh"] == status.appliances["tea/#1"].kwh > 0
+    sensors = [json.loads(sent[0]) for name, sent in peer.heard.items() if name.endswith("/config")]
+    assert len({sensor["unique_id"] for sensor in sensors}) == 6
+    assert {s["unit_of_measurement"] for s in sensors if s["state_topic"] == topic} == {"W", "kWh"}
+
+
+def test_a_monitor_outlives_its_broker_and_counts_no_energy_meanwhile(peer, broker, model):
+    def send():
+        peer.publish("meter", "3600")
+
+    with running(f"{peer.url}/meter", model=model) as monitor:
+        eventually(lambda: monitor.told(Status)[-1].mains.watts, send)
+        broker.stop()
+        eventually(lambda: monitor.told(Status)[-1].mains.watts is None)
+        broker.start()
+        eventually(lambda: monitor.told(Status)[-1].mains.watts, send)
+    status, silent = monitor.future.result(), monitor.told(Outage)
+    assert "The broker is back." in [notice.text for notice in monitor.told(Notice)]
+    lost = sum(gap.stop - gap.start for gap in silent if gap.stop < status.time)
+    assert lost > 0.3
+    assert status.mains.kwh * 1000 == pytest.approx(status.time - lost, abs=0.05 * (len(silent) + 1))
+
+
+def test_a_retained_value_alone_measures_nothing(peer, model):
+    peer.publish("meter", "500", qos=1, retain=True).wait_for_publish()
+    with pytest.raises(RigError, match="nothing was measured"):
+        hil.monitor(f"{peer.url}/meter", model=model, duration=0.3)
+
+
+def test_a_rig_is_watched_here_and_elsewhere_and_never_switched(peer, scenario_file, tmp_path):
+    library = hil.run(scenario_file(sensor={"rate": 6250})).library
+    with StandIn({"HD": "hair_dryer"}, {"port0/line0": "HD"}, speed=3) as daq:
+        rig = tmp_path / "rig.yaml"
+        rig.write_text(json.dumps({"daq": daq.daq_settings(), "appliances": {"HD": {"line": "port0/line0"}}}))
+        with running(f"{peer.url}/bench", library=library) as far:
+            with running(rig=rig, library=library, send_samples=f"{peer.url}/bench") as near:
+                eventually(lambda: far.told(Status)[-1].time)
+                daq.switch("HD", True)
+                eventually(lambda: far.told(Status)[-1].appliances["HD"].stage)
+            there = far.future.result(30)  # it ends with the sender
+        assert (daq.writes, daq.is_on("HD")) == ([], True)
+    assert [(e.appliance, e.direction) for e in near.told(Event)] == [("HD", "on")]
+    assert far.told(Event)[0].time == pytest.approx(near.told(Event)[0].time, abs=1e-3)
+    assert there.appliances["HD"].kwh == pytest.approx(near.future.result().appliances["HD"].kwh, rel=1e-3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals to send")
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_command_in_order(tmp_path, ending):
+    with StandIn({"IB": "incandescent_bulb"}, speed=3) as daq:
+        daq.switch("IB", True)
+        (tmp_path / "rig.yaml").write_text(json.dumps({"daq": daq.daq_settings()}))
+        command = [sys.executable, "-c", "from hil.cli import main; main()", "monitor", "--json", "--rig"]
+        with subprocess.Popen([*command, tmp_path / "rig.yaml"], stdout=subprocess.PIPE) as process:
+            next(line for line in process.stdout if json.loads(line)["time"] > 1)
+            process.send_signal(ending)
+            last = json.loads(process.stdout.readlines()[-1])
+    assert (process.returncode, last["kind"]) == (0, "status")
+    assert last["mains"]["watts"] > 20
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"rig": "rig.yaml"}, "one source"),
+        ({"field": "power"}, "`field` goes only with `model`"),
+        ({"send_samples": "x"}, "`send_samples` goes only with `rig`"),
+        ({"home_assistant": True}, "only with `publish`"),
+        ({"duration": 0}, "above 0"),
+        ({"publish": "cmnd/heater"}, "Tasmota's commands"),
+        ({"publish": "a/#"}, "no \\+ or #"),
+    ],
+)
+def test_what_cannot_work_is_refused(peer, options, cause):
+    with pytest.raises(hil.InputError, match=cause):
+        hil.monitor(f"{peer.url}/meter", **{"duration": 0.1} | options)
+
+
+def test_a_change_across_a_gap_is_no_event():
+    time, stages = np.array([0.0, 1, 9, 10]), np.array([[0], [1], [0], [1]])
+    estimate = Estimate(time, 1, ("fan",), 50.0 * stages, stages, np.zeros(4))
+    events = StageChanges([(0, 50)]).find(Frame(Readings(time, 1, np.zeros(4)), None, estimate=estimate))
+    assert [(event.time, event.direction, event.delta_watts) for event in events] == [
+        (1, "on", 50),
+        (10, "on", 50),
+    ]
+
+
+@pytest.mark.parametrize("view", [live_view, plain_lines])
+def test_a_view_shows_names_as_text(view, capsys):
+    name = "[red]\x1b[2Jfan"
+    with view(Console(markup=False, width=80)) as tell:
+        tell(Event(61.0, "on", name, 1, 1.0, 40.0, 61.1, 61.5))
+        tell(
+            Status(
+                62.0,
+                Consumption(45.0, 0.5),
+                Consumption(5.0, 0.1),
+                {name: Consumption(40.0, 0.4, 1)},
+                1,
+                0.0,
+                {},
+            )
+        )
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "0:01:01.0 on [red]\\x1b[2Jfan +40.0 W" in rows
+    assert any(row.startswith("[red]\\x1b[2Jfan on 40.0 W 0.40000") for row in rows)
+
+
+def test_a_meters_event_has_watts_of_its_own_sign():
+    time, stages = np.arange(3.0), np.array([[0], [1], [0]])
+    estimate = Estimate(time, 1, ("fan",), np.array([[30.0], [30], [31]]), stages, np.zeros(3))
+    events = StageChanges([(2, 50)]).find(Frame(Readings(time, 1, np.zeros(3)), None, estimate=estimate))
+    assert [(event.direction, event.delta_watts) for event in events] == [("on", 48), ("off", -48)]

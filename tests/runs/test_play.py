@@ -1,0 +1,136 @@
+import asyncio
+from dataclasses import astuple, replace
+
+import pytest
+from hypothesis import example, given, settings, strategies as st
+
+import hil
+from hil.formats.bundled import bundled
+from hil.runs.learning import rehearse
+from hil.runs.play import play
+from hil.runs.testbed import Testbed
+from hil.runtime import Graph
+from hil.scenario.derived import rehearsal_of
+
+ACTORS = ["clock", "supply", "appliance HD", "appliance IB", "bus", "sensor", "submeters", "power meter"]
+ACTORS += ["detector", "identifier", "disaggregator", "recorder", "traces", "scorer", "teacher"]
+
+
+def test_every_bundled_scenario_has_expectations():
+    assert all(scenario.settings.expect for scenario in hil.load(*bundled("scenarios")))
+
+
+@pytest.fixture(scope="module")
+def overlapping():
+    steps = [
+        {"at": 1.2, "turn_on": "SCR"},
+        {"at": 2.6, "turn_on": "MC"},
+        {"at": 4.9, "turn_off": "MC"},
+        {"at": 5.9, "turn_off": "SCR"},
+    ]
+    appliances = {"SCR": "display_screen", "MC": "microwave"}
+    changes = {"duration": 7, "steps": steps, "appliances": appliances, "sensor.snr_db": 40}
+    [scenario] = hil.load("overlap", set=changes)
+    return scenario, play(scenario)
+
+
+@settings(max_examples=8)
+@example(size=62)
+@given(size=st.integers(100, 40_000))
+def test_block_size_never_changes_a_run(overlapping, size):
+    scenario, whole = overlapping
+    pieces = play(scenario, whole.library, testbed=Testbed(scenario, block_size=size))
+    assert len(whole.events) == len(pieces.events) == 7
+    for ours, theirs in zip(whole.events, pieces.events, strict=True):
+        assert astuple(ours)[:-1] == pytest.approx(astuple(theirs)[:-1], abs=1e-6)
+    assert pieces.metrics == pytest.approx(whole.metrics, abs=1e-6)
+
+
+@pytest.mark.parametrize("victim", ACTORS)
+def test_a_failing_actor_ends_the_run_with_its_name_and_no_task_left(scenario_file, monkeypatch, victim):
+    seen, left = set(), []
+
+    def sabotaged(actor):
+        async def run():
+            work = asyncio.ensure_future(actor.run())
+            try:
+                for _ in range(3):
+                    await asyncio.sleep(0)
+                raise RuntimeError("sabotage")
+            finally:
+                work.cancel()
+                await asyncio.wait([work])
+
+        return replace(actor, run=run) if actor.name == victim else actor
+
+    async def watched(graph, run=Graph.run):
+        seen.update(actor.name for actor in graph.actors)
+        graph.actors = list(map(sabotaged, graph.actors))
+        try:
+            await run(graph)
+        finally:
+            left.extend(asyncio.all_tasks() - {asyncio.current_task()})
+
+    [scenario] = hil.load(scenario_file())
+    library = None if victim == "teacher" else rehearse(scenario)
+    monkeypatch.setattr(Graph, "run", watched)
+    result = play(scenario, library, record=lambda block: None, testbed=Testbed(scenario, block_size=250))
+    where = ", in the rehearsal of IB" * (victim == "teacher")
+    assert (result.verdict, result.error) == ("error", f"{victim} failed: RuntimeError: sabotage{where}")
+    assert not left
+    assert seen <= {*ACTORS, "progress"}
+    assert set(result.metrics.values()) == {None}
+
+
+def test_a_rehearsal_has_one_appliance_the_same_sensor_and_a_seed_of_its_own():
+    [scenario] = hil.load("noise")
+    rehearsals = [rehearsal_of(scenario, name) for name in scenario.models]
+    assert [list(rehearsal.models) for rehearsal in rehearsals] == [["LED"], ["FAN"], ["HD"]]
+    assert len({run.settings.seed for run in (scenario, *rehearsals)}) == 4
+    assert all(rehearsal.settings.sensor == scenario.settings.sensor for rehearsal in rehearsals)
+
+
+@pytest.mark.parametrize(
+    ("link", "missed", "unmeasured"),
+    [
+        ("detector", 3, "detect_latency_max"),
+        ("identifier", 0, "label_latency_max"),
+        ("disaggregator", 0, "energy_accuracy"),
+    ],
+)
+def test_an_expectation_beyond_the_end_of_the_chain_fails(scenario_file, link, missed, unmeasured):
+    result = hil.run(scenario_file(pipeline={link: "none"}, expect={unmeasured: {"max": 100}}))
+    assert (result.verdict, result.metrics["missed"], result.metrics[unmeasured]) == ("fail", missed, None)
+
+
+def test_an_appliance_lost_in_noise_is_a_noted_failure_and_no_error(scenario_file):
+    result = hil.run(scenario_file(), set={"sensor.noise_amps": 30})
+    assert result.verdict == "fail"
+    assert "IB went unnoticed in its rehearsal" in result.notes[0]
+
+
+def test_a_paced_run_gives_the_same_events_and_their_wall_clock_latency(scenario_file):
+    [scenario] = hil.load(scenario_file(duration=2, steps=[{"at": 1.3, "turn_on": "HD"}]))
+    flat_out = hil.run(scenario)
+    paced = hil.run(scenario, library=flat_out.library, realtime=True)
+    assert [(e.appliance, e.detected_at) for e in paced.events] == [("HD", flat_out.events[0].detected_at)]
+    assert flat_out.metrics["wall_detect_latency_max"] is None
+    for decision in ("detect", "label"):
+        stream = paced.metrics[f"{decision}_latency_max"]
+        assert paced.metrics[f"wall_{decision}_latency_max"] > stream - 0.03
+
+
+def test_progress_rises_to_one(scenario_file):
+    shares = []
+    hil.run(scenario_file(duration=50), progress=shares.append)
+    assert len(shares) > 1
+    assert (shares, shares[-1]) == (sorted(shares), 1)
+
+
+async def test_a_run_works_inside_a_notebooks_event_loop(scenario_file):
+    assert hil.run(scenario_file()).verdict == "pass"
+
+
+def test_a_fan_that_is_still_running_up_keeps_its_own_decline():
+    steps = [{"at": 2, "turn_on": "FAN"}, {"at": 4, "turn_on": "IB"}, {"at": 6, "turn_on": "LED"}]
+    assert hil.run("paper_run", set={"steps": steps, "duration": 10}).metrics["energy_accuracy"] > 0.96

@@ -1,0 +1,132 @@
+from itertools import pairwise
+from textwrap import dedent
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import hil
+from hil.formats.bundled import bundled
+
+
+def mistakes(path, text=None, **options):
+    if text:
+        path.write_text(dedent(text))
+    with pytest.raises(hil.InputError) as refusal:
+        hil.load(path, **options)
+    return [line.removeprefix(str(path.parent))[1:] for line in str(refusal.value).splitlines()]
+
+
+def test_every_mistake_is_reported_at_once_with_file_line_and_nearest_name(tmp_path):
+    (tmp_path / "own.yaml").write_text(
+        "rated_voltage: 220\ncircuits:\n  a: {kind: motor, wats: 3}\nstages: [{circuits: [a]}]\n"
+    )
+    text = """\
+        duration: 20
+        mains: {frequncy: 50}
+        appliances:
+          FAN: fann
+          OWN: own.yaml
+          MC: microwave
+        steps:
+          - {at: two, turn_off: FANN}
+          - {at: 4, turn_on: MC, stages: [5, 6]}
+          - {at: 40, turn_off: MC}
+        expect:
+          mised: {max: 0}
+        """
+    assert mistakes(tmp_path / "s.yaml", text) == [
+        "s.yaml:2: mains: unknown key 'frequncy'; did you mean 'frequency'?",
+        "s.yaml:4: appliances.FAN: unknown model 'fann'; did you mean 'fan'?",
+        "own.yaml:3: circuits.a: unknown key 'wats'; did you mean 'watts'?",
+        "s.yaml:8: steps.0.at: should be a number, not 'two'",
+        "s.yaml:8: steps.0.turn_off: unknown appliance 'FANN'; did you mean 'FAN'?",
+        "s.yaml:9: steps.1.stages: MC turns on with 1 later edge, not 2",
+        "s.yaml:10: steps.2: comes too late: the run's duration is 20 s",
+        "s.yaml:12: expect: unknown name 'mised'; did you mean 'missed'?",
+    ]
+
+
+def test_one_typo_makes_one_mistake(tmp_path):
+    text = bundled("scenarios")["paper_run"].read_text().replace("turn_off: FAN", "turn_off: FANN", 1)
+    assert len(mistakes(tmp_path / "s.yaml", text)) == 1
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ([{"at": 1, "turn_off": "IB"}], "IB is already off"),
+        ([{"at": 1, "turn_on": "IB"}, {"at": 1, "turn_off": "IB"}], "another step has IB"),
+        ([{"at": 1, "random": {"until": 5}}, {"at": 2, "turn_on": "HD"}], "another step has HD until 5 s"),
+        (
+            [{"at": 1, "repeat": {"times": 4, "every": 1, "steps": [{"at": 0, "turn_on": "IB"}]}}],
+            "already on",
+        ),
+        ([{"at": 1, "turn_on": "IB", "turn_off": "HD"}], "exactly one"),
+        ([{"at": 2, "turn_on": "IB", "stages": [0.5]}], "times, not delays"),
+        ([{"at": 1, "random": {"until": 2_000_000}}], "at most 200,000 switchings"),
+    ],
+)
+def test_steps_that_cannot_be_played_are_refused(scenario_file, steps, cause):
+    [mistake] = mistakes(scenario_file(steps=steps))
+    assert cause in mistake
+
+
+@pytest.mark.parametrize("name", ["=1+1", "lamp\x1b[2J"])
+def test_a_name_that_a_spreadsheet_or_terminal_would_obey_is_refused(scenario_file, name):
+    [mistake] = mistakes(scenario_file(appliances={name: "fan"}, steps=[]))
+    assert "should start with a letter or digit" in mistake
+
+
+@pytest.mark.parametrize("text", ["a: [1\nb: 2\n", "steps: []\nsteps: []\n", "steps:\n\t- at: 1\n"])
+def test_broken_yaml_is_refused_with_its_line(tmp_path, text):
+    [mistake] = mistakes(tmp_path / "s.yaml", text)
+    assert mistake.startswith("s.yaml:2: ")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_a_windows_editor_loads(tmp_path, encoding):
+    path = tmp_path / "s.yaml"
+    path.write_text("appliances:\n  Föhn: hair_dryer\nsteps:\nexpect:\n", encoding=encoding, newline="\r\n")
+    [scenario] = hil.load(path)
+    assert scenario.switchings == {"Föhn": ()}
+
+
+def test_set_reaches_keys_that_the_file_has_and_lacks():
+    changes = {"sensor.snr_db": 20, "steps.0.at": 2.5, "pipeline.identifier": "none"}
+    [scenario] = hil.load("paper_run", seed=7, set=changes)
+    settings = scenario.settings
+    assert (settings.seed, settings.sensor.snr_db, settings.sensor.rate) == (7, 20, 6250)
+    assert scenario.switchings["LED"][0].at == 2.5
+    assert settings.pipeline.identifier.is_none
+
+
+def test_a_mistake_in_set_is_not_blamed_on_the_file():
+    with pytest.raises(
+        hil.InputError, match=r"^`set\['sensor.snr'\]`: unknown key 'snr'; did you mean 'snr_db'\?$"
+    ):
+        hil.load("paper_run", set={"sensor.snr": 20})
+
+
+def test_a_repeat_shifts_its_steps_and_their_stages(scenario_file):
+    once = [{"at": 1, "turn_on": "MC", "stages": [2]}, {"at": 5, "turn_off": "MC"}]
+    steps = [{"at": 10, "repeat": {"times": 2, "every": 20, "steps": once}}]
+    [scenario] = hil.load(scenario_file(appliances={"MC": "microwave"}, steps=steps, duration=None))
+    assert [(s.at, s.on, s.stages) for s in scenario.switchings["MC"]] == [
+        (11, True, (12,)),
+        (15, False, None),
+        (31, True, (32,)),
+        (35, False, None),
+    ]
+    assert scenario.duration == 38
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(0, 2**40))
+def test_random_steps_follow_the_seed_keep_their_pause_and_end_with_everything_off(seed):
+    [first], [again], [other] = (hil.load("overlap", seed=n) for n in (seed, seed, seed + 1))
+    assert first.switchings == again.switchings != other.switchings
+    for own in first.switchings.values():
+        assert [switching.on for switching in own] == [True, False] * (len(own) // 2)
+    times = sorted(switching.at for own in first.switchings.values() for switching in own)
+    assert 2 <= times[0] < times[-1] < 118
+    assert all(later - earlier > 0.999 for earlier, later in pairwise(times))

@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import hil
+from hil.scenario.schema import ScenarioFile
+from hil.scoring.metrics import METRICS
+from hil.sim.settings import Mains, Sensor
+
+PAGE = (Path(__file__).parents[1] / "docs/scenarios.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+def test_the_manuals_scenarios_pass(tmp_path, text):
+    (tmp_path / "example.yaml").write_text(text)
+    assert hil.run(tmp_path / "example.yaml").verdict == "pass"
+
+
+def test_the_manual_names_every_key_and_metric():
+    keys = [key for schema in (ScenarioFile, Mains, Sensor) for key in schema.model_fields]
+    metrics = [re.sub("_(p50|p95|max)$", "", metric) for metric in METRICS]
+    assert [name for name in keys + metrics if f"`{name}" not in PAGE] == []
