@@ -138,7 +138,7 @@ class Cycles:
 
     @classmethod
     def joined(cls, parts: Sequence["Cycles"]) -> "Cycles":
-        """One or more parts, end to end."""
+        """Return one or more parts, end to end."""
         if len(parts) == 1:
             return parts[0]
         return cls(*(np.concatenate([getattr(part, column) for part in parts]) for column in cls.__slots__))
@@ -146,7 +146,7 @@ class Cycles:
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """A detector's finding: something switched at `time`."""
+    """A switching that a detector found at `time`."""
 
     time: float
     direction: Direction
@@ -155,7 +155,7 @@ class Edge:
     """A plug-in leaves this to the bench."""
 
     def named(self, appliance: str | None, stage: int = 1, confidence: float = 1.0) -> "Event":
-        """An identifier's answer to this edge; None if it knows no such appliance."""
+        """Return this edge as an event. The `appliance` is None for an unknown one."""
         time, way, watts, at = self.time, self.direction, self.delta_watts, self.detected_at
         if appliance is None:
             return Event(time, way, None, None, 0.0, watts, at, at)
@@ -190,7 +190,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class TrueEdge:
-    """What really switched, between `earliest` and `latest`. Only the scorer may see it."""
+    """What really switched, between `earliest` and `latest`. Only sinks may see it."""
 
     earliest: float
     latest: float
@@ -319,7 +319,7 @@ class StreamInfo:
 
 
 def sign_fault(time: float, direction: Direction, delta_watts: float) -> str | None:
-    """The message for an edge whose watts contradict its direction, else None. 0 W is an unmeasured step."""
+    """Return the message if an edge's watts contradict its direction. 0 W is an unmeasured step."""
     if (delta_watts if direction == "on" else -delta_watts) >= 0:
         return None
     return (

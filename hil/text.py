@@ -12,7 +12,7 @@ def nearest(name: object, valid: Iterable[str]) -> str | None:
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """Says that a name is not valid, with the nearest that is or, failing that, all of them."""
+    """Return a message that a name is not valid, with the nearest that is, or else all of them."""
     names = list(valid)
     if close := nearest(name, names):
         return f"unknown {kind} {name!r}; did you mean {close!r}?"
@@ -20,7 +20,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 
 
 def plain(text: object) -> str:
-    """Users' text without the control characters that a terminal would obey."""
+    """Return users' text without the control characters that a terminal would obey."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 

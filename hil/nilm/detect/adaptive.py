@@ -1,4 +1,4 @@
-"""The default detector: WDSDM on the harmonics as well as the power, with a yardstick that follows the load.
+"""The default detector: WDSDM on the harmonics and the power, with a noise estimate that follows the load.
 
 Abrupt steps show from cycle to cycle, faint and gradual ones in the wavelet approximation. At either level
 a step is an edge when consecutive points all lie `threshold` standard deviations from those before.
@@ -15,14 +15,14 @@ from hil.messages import Block, Cycles, Edge, Floats, Frame
 from hil.nilm.detect import steps
 from hil.nilm.detect.series import Series
 from hil.nilm.detect.steps import CurrentStep, size
-from hil.nilm.detect.transients import LastEdge, VariableLoadModel, roaming
+from hil.nilm.detect.transients import LastEdge, VariableLoadModel, variation
 from hil.nilm.detect.wavelet import Approximation
 
 _CONSECUTIVE = 3
 _LEAST_WATTS = 2.0  # below this lie sensor drift and standby circuits
 _RAMP_AMPERES = 0.12  # a rise this large counts while it is still under way
 _SAG = 0.02
-_SHORT_WINDOW = 40  # cycles; too few to show how far the running loads roam
+_SHORT_WINDOW = 40  # cycles; too few to show how far the running loads vary
 _HISTORY = 160  # points
 
 
@@ -34,7 +34,7 @@ class _Scale:
     guard: int
     """Points left out between before and after, for the step itself."""
     window: int
-    """The most points that the yardstick is taken from."""
+    """The most points that the noise estimate is taken from."""
     drift: float
     """The share by which running loads may shift over such a span."""
 
@@ -81,7 +81,7 @@ class _Stretch:
         self._fine, self._coarse, self._times = Series(_HISTORY), Series(_HISTORY), Series(_HISTORY)
         self._calm_since = 0
         self._last: LastEdge | None = None
-        self._restlessness = VariableLoadModel()
+        self._variable_load = VariableLoadModel()
 
     def extend(self, cycles: Cycles) -> list[Edge]:
         points = steps.points_of(cycles)
@@ -121,15 +121,15 @@ class _Stretch:
         step = self._measure(scale, before, after, end * span)
         if not self._stands_out(step, after) or not _has_arrived(scale, step, before, after):
             if step.grid > _SAG and not scale.coarse:
-                self._calm_since = stop - 1  # or the sag would blunt the yardstick for seconds
+                self._calm_since = stop - 1  # or the sag would blunt the noise estimate for seconds
             return None
         lately = self._fine.between(max(end * span - 75, 0), end * span)
         if len(before) * span < _SHORT_WINDOW:
-            wary = self._measure(scale, before, after, end * span, roaming(lately))
+            wary = self._measure(scale, before, after, end * span, variation(lately))
             if not self._stands_out(wary, after):
                 return None
-        self._restlessness.watch(lately, stop)
-        if self._restlessness.explains(step, lately, stop):
+        self._variable_load.watch(lately, stop)
+        if self._variable_load.explains(step, lately, stop):
             return None
         first, time = self._locate(step, end * span, stop)
         self._calm_since = (end + scale.guard) * span if scale.coarse else first + 2
@@ -145,7 +145,7 @@ class _Stretch:
     def _measure(
         self, scale: _Scale, before: Floats, after: Floats, cycle: int, more: Floats | float = 0
     ) -> CurrentStep:
-        covariance = self._restlessness.limit(steps.fluctuation(before) + more, before[-1], cycle)
+        covariance = self._variable_load.limit(steps.fluctuation(before) + more, before[-1], cycle)
         unsettled = self._last.unsettled(cycle) if self._last else 0.0
         return steps.measure(before, after, covariance, unsettled, scale.drift)
 

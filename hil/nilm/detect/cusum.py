@@ -14,7 +14,7 @@ from hil.nilm.power.cycles import LOWEST_HERTZ
 
 
 class Cusum(PowerDetector):
-    """Sums, each way, how far the detection window's mean lies beyond that of the window before it.
+    """The CUSUM detector, which sums how far a window's mean lies beyond that of the window before it.
 
     `drift` is the watts of that difference that are let pass, and `threshold` the joules that make an edge.
     """
@@ -32,7 +32,7 @@ class Cusum(PowerDetector):
 
 
 class _Sums:
-    """Stays a cycle behind the power, since a large step raises the alarm before its size shows."""
+    """The two running sums. They stay a cycle behind the power, so that a large step's size shows."""
 
     def __init__(
         self, rate: float, window: float, detection: float, drift: float, threshold: float, origin: int
@@ -60,13 +60,13 @@ class _Sums:
         return edges
 
     def _restart(self, sample: int) -> None:
-        """The sums begin again once both windows hold only samples from this one on."""
+        """Begin the sums again once both windows hold only samples from this one on."""
         self._next = sample + self._window + self._detection - 1
         self._sums = np.zeros((2, 1))
         self._onsets = [self._next, self._next]
 
     def _accumulate(self, shifts: Floats, steps: Floats) -> list[Edge]:
-        """Up to the first alarm. Page's g = max(0, g + x) is a running total less its lowest value so far."""
+        """Sum up to the first alarm. Page's g = max(0, g + x) is a running total less its lowest value."""
         totals = self._sums + np.cumsum(np.stack([shifts, -shifts]) - self._drift, axis=1)
         sums = totals - np.minimum(np.minimum.accumulate(totals, axis=1), 0)
         alarms = np.flatnonzero((sums > self._threshold * self._rate).any(axis=0))

@@ -15,7 +15,7 @@ class Search(Protocol):
 
 
 class PowerDetector:
-    """`begin` makes the search of an unbroken run of power from the index of its first sample."""
+    """A detector on sliding power. `begin` makes the search of an unbroken run, from its first index."""
 
     def __init__(self, rate: float, begin: Callable[[int], Search]) -> None:
         self._rate = rate

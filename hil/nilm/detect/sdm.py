@@ -17,13 +17,13 @@ CONSECUTIVE = 10
 _ROUNDING_WATTS = 1e-3  # a noiseless signal's deviation is rounding error, which depends on the blocks
 
 Wavelet = Literal["haar", "db2", "db3", "db4", "db6", "db8", "sym4", "sym8", "coif1", "coif2"]
-Seconds = Annotated[float, Gt(0), Le(10)]
-Count = Annotated[int, Ge(1), Le(100_000)]
+_Seconds = Annotated[float, Gt(0), Le(10)]
+_Count = Annotated[int, Ge(1), Le(100_000)]
 Multiple = Annotated[float, Gt(0)]
 
 
 class Wdsdm(PowerDetector):
-    """`level` defaults to the one whose points come at the paper's rate: 5 at 6250 Hz."""
+    """The wavelet standard-deviation detector as printed. `level` defaults to the paper's: 5 at 6250 Hz."""
 
     def __init__(
         self,
@@ -31,8 +31,8 @@ class Wdsdm(PowerDetector):
         *,
         wavelet: Wavelet = "db2",
         level: Annotated[int, Ge(0), Le(16)] | None = None,
-        window: Seconds = 0.5,
-        consecutive: Count = CONSECUTIVE,
+        window: _Seconds = 0.5,
+        consecutive: _Count = CONSECUTIVE,
         threshold: Multiple = 3.0,
     ) -> None:
         level = round(np.log2(rate / POINT_RATE)) if level is None else level
@@ -40,14 +40,14 @@ class Wdsdm(PowerDetector):
 
 
 class Sdm(Wdsdm):
-    """`consecutive` defaults to as many samples as last as long as WDSDM's ten points."""
+    """The standard-deviation detector. By default, `consecutive` lasts as long as WDSDM's ten points."""
 
     def __init__(
         self,
         rate: float,
         *,
-        window: Seconds = 0.2,
-        consecutive: Count | None = None,
+        window: _Seconds = 0.2,
+        consecutive: _Count | None = None,
         threshold: Multiple = 3.0,
     ) -> None:
         consecutive = consecutive or round(CONSECUTIVE * rate / POINT_RATE)
@@ -55,7 +55,7 @@ class Sdm(Wdsdm):
 
 
 class _Deviations:
-    """An edge is a run of points that all lie beyond the threshold, on one side of the window before them."""
+    """Finds runs of points that all lie beyond the threshold, on one side of the window before them."""
 
     def __init__(
         self,

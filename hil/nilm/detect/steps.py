@@ -29,7 +29,7 @@ _SYNTHESIS = np.exp(-1j * np.outer(_ANGLES, _ODD[1:])).view(np.float64)
 
 
 def points_of(cycles: Cycles) -> Floats:
-    """Currents at a reference voltage, so that a heater looks the same whatever the mains does."""
+    """Return currents at a reference voltage, so that a heater looks the same whatever the mains does."""
     orders, volts = _ODD + _EVEN, cycles.voltage[:, 1:2].real
     current = np.ascontiguousarray(cycles.current[:, orders])
     current[:, 1:] -= cycles.voltage[:, orders[1:]] * (current[:, :1].real / volts)

@@ -9,7 +9,7 @@ _INRUSH_SHARE, _INRUSH_CYCLES = 0.1, 7
 _START_CYCLES = 50  # a start winding drops out, or a ramp ends, within this
 _START_WINDING_AMPERES = 1.5  # the least that one draws
 _RUN_UP_CYCLES = 500
-_RESTLESS_CYCLES = 500
+_VARIABLE_CYCLES = 500
 
 
 class LastEdge:
@@ -68,8 +68,8 @@ class VariableLoadModel:
     def watch(self, points: Floats, cycle: int) -> None:
         jitters = [_jitter(points, band) for band in self._BANDS]
         if any(jitters):
-            remembered = self._jitters * max(self._until - cycle, 0) / _RESTLESS_CYCLES
-            self._until, self._jitters = cycle + _RESTLESS_CYCLES, np.maximum(jitters, remembered)
+            remembered = self._jitters * max(self._until - cycle, 0) / _VARIABLE_CYCLES
+            self._until, self._jitters = cycle + _VARIABLE_CYCLES, np.maximum(jitters, remembered)
 
     def limit(self, covariance: Floats, running: Floats, cycle: int) -> Floats:
         """The fluctuation, kept small enough that the load's own switching off still shows."""
@@ -90,20 +90,20 @@ class VariableLoadModel:
 
 def _is_foreign(step: CurrentStep, points: Floats) -> bool:
     """Whether much of the step lies outside the direction in which the load has been moving."""
-    variances, directions = _habits(points, share=0.9)
+    variances, directions = _principal_components(points, share=0.9)
     rest = size(step.change @ directions[:, :-1])
     return bool(rest > max(0.4 * size(step.change), (3 * variances[:-1].sum()) ** 0.5))
 
 
-def roaming(points: Floats) -> Floats:
+def variation(points: Floats) -> Floats:
     """The covariance of the load's two main ways of moving, which outlast other appliances' edges."""
-    variances, directions = _habits(points, share=0.75)
+    variances, directions = _principal_components(points, share=0.75)
     main = directions[:, -2:]
     covariance: Floats = main * np.maximum(variances[-2:] - 4 * np.median(variances), 0) @ main.T
     return 2 * covariance  # the largest moves were left out
 
 
-def _habits(points: Floats, share: float) -> tuple[Floats, Floats]:
+def _principal_components(points: Floats, share: float) -> tuple[Floats, Floats]:
     """The principal variances, rising, and directions of the smallest `share` of the load's moves."""
     moves = points[3:, LOAD] - points[:-3, LOAD]
     moves = moves[np.argsort((moves**2).sum(axis=1))[: int(len(moves) * share)]]  # so, no edges

@@ -23,7 +23,7 @@ DROWNED = 0.03
 """Beside swings of this share of its watts, the level cannot show how a load settles."""
 
 FURTHEST_SWING = 5.0
-"""Times its unrest, the most that a restless load is expected to stray."""
+"""Times its variability, the most that a variable load is expected to stray."""
 
 # A load takes a share of any surprise by the square of how far it strays, times these while it is new.
 _RUNNING_UP = 100.0
@@ -31,7 +31,7 @@ _SWITCHING = 1e4
 _OTHER_WEIGHT = 1e-7  # so that `other` takes everything when nothing is on
 
 
-class Transition(NamedTuple):
+class LatestChange(NamedTuple):
     """A load's latest change."""
 
     time: float = -inf
@@ -39,7 +39,7 @@ class Transition(NamedTuple):
     watts_before: float = 0.0
     ceiling: float = inf
     """The most that it can draw once it has run up; more than that is some other load."""
-    unrest: float = 0.0
+    variability: float = 0.0
     """The watts by which the level began to stray when it started, as it does under a laptop."""
     settles_to: float = inf
     """Its taught watts, to which a slow motor is still falling after other loads have started."""
@@ -47,22 +47,22 @@ class Transition(NamedTuple):
 
 class Belief(NamedTuple):
     watts: tuple[float, ...]
-    switches: tuple[Transition, ...]
-    strangers: tuple[float, ...] = ()
+    switches: tuple[LatestChange, ...]
+    unknown_loads: tuple[float, ...] = ()
     """The steps by which `other` has risen and not yet fallen."""
 
 
 def absorb(
-    watts: Sequence[float], switches: Sequence[Transition], surprise: float, time: float
+    watts: Sequence[float], switches: Sequence[LatestChange], surprise: float, time: float
 ) -> list[float]:
     """The loads' watts once they have shared a drift in the mains."""
     ages = [time - switch.time for switch in switches]
-    unrest = max(switch.unrest for switch in switches)
-    drowned = unrest / DROWNED if abs(surprise) < FURTHEST_SWING * unrest else 0.0
+    variability = max(switch.variability for switch in switches)
+    drowned = variability / DROWNED if abs(surprise) < FURTHEST_SWING * variability else 0.0
     weights = [
         (WANDER * load) ** 2
         * (1.0 if age >= RUN_UP or load < drowned else _RUNNING_UP if age >= _SURGE else _SWITCHING)
-        + switch.unrest**2
+        + switch.variability**2
         + (max(load - switch.settles_to, 0.0) ** 2 if age < _SLOW_RUN_UP else 0.0)
         for load, switch, age in zip(watts, switches, ages, strict=True)
     ]
@@ -91,7 +91,7 @@ def apportion(decisions: Sequence[Decision[Belief]], time: Floats, mains: Floats
             for d in decisions
         ]
     ).repeat([decision.readings for decision in decisions], axis=0)
-    stage, settled, switched, stage_before, watts_before, ceiling, unrest, settles_to = table.transpose(
+    stage, settled, switched, stage_before, watts_before, ceiling, variability, settles_to = table.transpose(
         2, 0, 1
     )
     age = time[:, None] - switched
@@ -99,7 +99,7 @@ def apportion(decisions: Sequence[Decision[Belief]], time: Floats, mains: Floats
     expected = watts_before + done * (settled - watts_before)
     running_up = age < RUN_UP
     weights = settled**2 * np.where(age < _SURGE, _SWITCHING, np.where(running_up, _RUNNING_UP, 1))
-    weights = WANDER**2 * (weights + (age < SMEAR) * watts_before**2 * _SWITCHING) + unrest**2
+    weights = WANDER**2 * (weights + (age < SMEAR) * watts_before**2 * _SWITCHING) + variability**2
     weights += (age < _SLOW_RUN_UP) * np.maximum(settled - settles_to, 0) ** 2
     scale = (mains - expected.sum(axis=1)) / (weights.sum(axis=1) + _OTHER_WEIGHT)
     watts = np.maximum(expected + scale[:, None] * weights, 0)

@@ -18,21 +18,21 @@ _LEVEL_READINGS = 3  # a level is the median of this many
 _EARLY = 0.55  # seconds after an edge by which its new level is read
 _LABELLING = 0.6  # the end of the look-ahead may hold edges whose labels have yet to come
 _LEAST_STEP_WATTS, _LEAST_STEP_SHARE = 2.0, 0.015
-_UNREST_READINGS = 8  # the fewest that show it
-_UNREST_PER_MOVE = 3.0  # a restless level strays further than it moves between two readings
-_MORE_RESTLESS = 1.3  # a level that gets this much more restless is looked at again
+_VARIABILITY_READINGS = 8  # the fewest that show it
+_VARIABILITY_PER_MOVE = 3.0  # a variable level strays further than it moves between two readings
+_MORE_VARIABLE = 1.3  # a level that gets this much more variable is looked at again
 _CREEP = 0.25  # a level that creeps away by this share is looked at again
 
 
 @dataclass(frozen=True, slots=True)
 class PowerChange:
-    """`before` and `after` are mains levels, missing where another change or a gap is too near."""
+    """A change in the mains. A level `before` or `after` is missing if another change or a gap is near."""
 
     time: float
     before: float | None
     after: tuple[float, ...]
     """The level just after the change and, if there is time, once it has settled."""
-    unrest: float
+    variability: float
     """The watts by which the level strays after the change."""
     event: Event | None = None
     unseen: bool = False
@@ -40,7 +40,7 @@ class PowerChange:
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class Segment:
     """Consecutive readings from number `first`. All are calm but the first, if there are `changes`."""
 
     first: int
@@ -61,14 +61,14 @@ def _least_step(level: float) -> float:
     return _LEAST_STEP_WATTS + _LEAST_STEP_SHARE * abs(level)
 
 
-def _unrest(watts: list[float]) -> float | None:
+def _variability(watts: list[float]) -> float | None:
     """How far the level strays by itself. A run-up, or a start among the readings, does not count."""
-    if len(watts) < _UNREST_READINGS:
+    if len(watts) < _VARIABILITY_READINGS:
         return None
     moves = sorted(map(sub, watts[1:], watts))
     trend = moves[len(moves) // 2]
     sizes = sorted([abs(move - trend) for move in moves])[: len(moves) * 2 // 3]
-    return _UNREST_PER_MOVE * sum(sizes) / len(sizes)
+    return _VARIABILITY_PER_MOVE * sum(sizes) / len(sizes)
 
 
 class ChangeFinder:
@@ -81,11 +81,11 @@ class ChangeFinder:
         self._next = -1  # the reading that would follow the last one judged; none has been
         self._steady_from = 0  # the first reading that the last change has left in peace
         self._anchor = 0.0  # the level after that change
-        self._unrest = 0.0  # as last measured
-        self._reported_unrest = 0.0  # the most since the last event
+        self._variability = 0.0  # as last measured
+        self._reported_variability = 0.0  # the most since the last event
         self._last_level: float | None = None
 
-    def find(self, frame: Frame) -> Iterator[Passage]:
+    def find(self, frame: Frame) -> Iterator[Segment]:
         self._grid.add(frame)
         for event in frame.events:
             if self._known(event, _reading_of(event.time)):
@@ -107,7 +107,7 @@ class ChangeFinder:
     def _known(self, event: Event, reading: int) -> bool:
         return event.labelled_at <= reading * READING_PERIOD + self._look_ahead
 
-    def _passages(self, stretch: Stretch, stop: int) -> Iterator[Passage]:
+    def _passages(self, stretch: Stretch, stop: int) -> Iterator[Segment]:
         start, changes = self._next, []
         if start < stretch.first:
             start = stretch.first
@@ -116,11 +116,11 @@ class ChangeFinder:
         while (reading := self._next_doubt(stretch, reading, stop)) < stop:
             if found := self._labelled(stretch, reading) or self._unlabelled(stretch, reading):
                 if reading > start:
-                    yield Passage(start, stretch.between(start, reading), changes)
+                    yield Segment(start, stretch.between(start, reading), changes)
                 start, changes = reading, found
             reading += 1
         if stop > start:
-            yield Passage(start, stretch.between(start, stop), changes)
+            yield Segment(start, stretch.between(start, stop), changes)
             self._next = stop
 
     def _next_doubt(self, stretch: Stretch, reading: int, stop: int) -> int:
@@ -145,11 +145,11 @@ class ChangeFinder:
             event = self._events.pop(0)
             changes.append(PowerChange(event.time, None, (), 0.0, event))
             before = None
-        after, unrest = self._levels_after(stretch, reading, time - 2 * SMEAR)
+        after, variability = self._levels_after(stretch, reading, time - 2 * SMEAR)
         if self._next < 0 and not changes:
             before = after[0] if after else stretch.watts[0]
         if after or before is not None:
-            changes.append(PowerChange(time, before, after, unrest, unseen=True))
+            changes.append(PowerChange(time, before, after, variability, unseen=True))
         self._anchor = after[0] if after else stretch.watts[0]
         return changes + self._labelled(stretch, reading)
 
@@ -158,37 +158,37 @@ class ChangeFinder:
         while self._events and _reading_of(self._events[0].time) <= reading:
             event = self._events.pop(0)
             before = self._level_before(stretch, reading)
-            after, unrest = self._levels_after(stretch, reading, event.time)
-            changes.append(PowerChange(event.time, before, after, unrest, event))
+            after, variability = self._levels_after(stretch, reading, event.time)
+            changes.append(PowerChange(event.time, before, after, variability, event))
             self._note(changes[-1], rising=event.direction == "on")
         return changes
 
     def _unlabelled(self, stretch: Stretch, reading: int) -> list[PowerChange]:
         time = reading * READING_PERIOD
         before = self._level_before(stretch, reading)
-        after, unrest = self._levels_after(stretch, reading, time + SMEAR)
+        after, variability = self._levels_after(stretch, reading, time + SMEAR)
         if before is None or not after:
             return []
         step, watts = after[0] - before, stretch.watts[reading - stretch.first]
-        if abs(step) > _least_step(before) + 2 * unrest:
+        if abs(step) > _least_step(before) + 2 * variability:
             done = (watts - before) / step
             if done < 0.2:
                 return []
-            unrest = max(unrest, self._reported_unrest)
-            change = PowerChange(time + max(1 - done, 0) * READING_PERIOD, before, after, unrest)
+            variability = max(variability, self._reported_variability)
+            change = PowerChange(time + max(1 - done, 0) * READING_PERIOD, before, after, variability)
             self._note(change, rising=step > 0)
             return [change]
         if abs(before - self._anchor) > _CREEP * abs(self._anchor) + _LEAST_STEP_WATTS:
             self._anchor = before
-        elif unrest <= _MORE_RESTLESS * self._reported_unrest:
+        elif variability <= _MORE_VARIABLE * self._reported_variability:
             return []
-        self._reported_unrest = max(self._reported_unrest, unrest)
-        return [PowerChange(time, before, (before,), unrest)]
+        self._reported_variability = max(self._reported_variability, variability)
+        return [PowerChange(time, before, (before,), variability)]
 
     def _note(self, change: PowerChange, rising: bool) -> None:
         self._steady_from = _reading_after(change.time + (_INRUSH if rising else 0))
         if change.event:
-            self._reported_unrest = change.unrest
+            self._reported_variability = change.variability
         if change.after:
             self._anchor = change.after[0]
 
@@ -208,13 +208,13 @@ class ChangeFinder:
         early_stop = min(stop, _reading_after(time + _EARLY - READING_PERIOD))
         early = stretch.between(max(start, early_stop - _LEVEL_READINGS), early_stop)
         if not early:
-            return (), self._unrest
-        unrest = _unrest(stretch.between(early_stop - _LEVEL_READINGS + 1, stop))
-        if unrest is not None:
-            self._unrest = unrest
+            return (), self._variability
+        variability = _variability(stretch.between(early_stop - _LEVEL_READINGS + 1, stop))
+        if variability is not None:
+            self._variability = variability
         if stop == early_stop:
-            return (median(early),), self._unrest
+            return (median(early),), self._variability
         return (
             median(early),
             median(stretch.between(max(start, stop - _LEVEL_READINGS), stop)),
-        ), self._unrest
+        ), self._variability

@@ -5,7 +5,7 @@ from math import hypot, inf, log
 from operator import itemgetter
 from typing import NamedTuple
 
-from hil.nilm.disaggregate.belief import DROWNED, FURTHEST_SWING, RUN_UP, WANDER, Belief, Transition, absorb
+from hil.nilm.disaggregate.belief import DROWNED, FURTHEST_SWING, RUN_UP, WANDER, Belief, LatestChange, absorb
 from hil.nilm.disaggregate.changes import PowerChange
 from hil.nilm.disaggregate.labels import IN_A_GAP, NO_LABEL, OTHER_STAGE, UNNAMED, LabelCosts, read_label
 from hil.nilm.disaggregate.tracker import Proposal, SuperState
@@ -27,10 +27,10 @@ _NOISE_WATTS = 0.4
 _IDLE_WATTS = 1.0  # a stage that draws less is as good as off
 _TAIL_SECONDS = 0.8
 _DISTINCT = 3.0  # times the noise; a smaller appliance is not known by its watts alone
-_LULL = 4.0  # a restless load is at times this much calmer, and no more
+_LULL = 4.0  # a variable load is at times this much calmer, and no more
 _SWINGS = 3.9  # the cost of such a swing: between an unnamed appliance and an untaught one
 _STANDING_FALLS = 2.0  # `other` falls by a step by which it never rose
-_STRANGERS = 8  # untaught loads remembered
+_UNKNOWN_LOADS = 8  # untaught loads remembered
 _PATHS = 8  # kept between the changes of one reading
 _STOPS_TRIED = (4, 2, 1, 1, 1)  # of the best-fitting appliances, as a change's first stop, its second...
 _OTHER = -1
@@ -38,7 +38,7 @@ _OTHER = -1
 _Move = tuple[int, int, float]  # a load, the stage that it enters, and its watts there
 
 
-class Clue(NamedTuple):
+class Observation(NamedTuple):
     change: PowerChange
     label: LabelCosts
 
@@ -71,96 +71,105 @@ class EdgeEvidence:
 
     def at_rest(self) -> tuple[SuperState, Belief]:
         count = len(self.appliances)
-        return (0,) * count, Belief((0.0,) * (count + 1), (Transition(),) * (count + 1))
+        return (0,) * count, Belief((0.0,) * (count + 1), (LatestChange(),) * (count + 1))
 
-    def clue(self, change: PowerChange) -> Clue:
+    def observation(self, change: PowerChange) -> Observation:
         if change.event:
-            return Clue(change, read_label(change.event, self._columns, self._taught))
-        return Clue(change, IN_A_GAP if change.unseen else NO_LABEL)
+            return Observation(change, read_label(change.event, self._columns, self._taught))
+        return Observation(change, IN_A_GAP if change.unseen else NO_LABEL)
 
-    def propose(self, state: SuperState, belief: Belief, clues: Sequence[Clue]) -> list[Proposal[Belief]]:
+    def propose(
+        self, state: SuperState, belief: Belief, observations: Sequence[Observation]
+    ) -> list[Proposal[Belief]]:
         """Explains, one after the other, the changes that fall in one reading."""
-        paths = self._explain(state, belief, clues[0])
-        for clue in clues[1:]:
+        paths = self._explain(state, belief, observations[0])
+        for observation in observations[1:]:
             longer = [
                 (so_far + cost, reached, believed)
                 for so_far, state, belief in paths
-                for cost, reached, believed in self._explain(state, belief, clue)
+                for cost, reached, believed in self._explain(state, belief, observation)
             ]
             paths = sorted(longer, key=itemgetter(0))[:_PATHS]
         return paths
 
-    def _explain(self, state: SuperState, belief: Belief, clue: Clue) -> list[Proposal[Belief]]:
-        change = clue.change
+    def _explain(self, state: SuperState, belief: Belief, observation: Observation) -> list[Proposal[Belief]]:
+        change = observation.change
         if change.event is None:
-            belief = _learn_unrest(belief, change)
+            belief = _learn_variability(belief, change)
         if change.before is not None:
             watts = absorb(belief.watts, belief.switches, change.before - sum(belief.watts), change.time)
-            belief = Belief(tuple(watts), belief.switches, belief.strangers)
+            belief = Belief(tuple(watts), belief.switches, belief.unknown_loads)
         search = _Search(self._taught, state, belief, change)
         return [
             (cost, *self._apply(state, belief, moves, rest, change))
-            for cost, moves, rest in search.run(clue.label)
+            for cost, moves, rest in search.run(observation.label)
         ]
 
     def _apply(
         self, state: SuperState, belief: Belief, moves: tuple[_Move, ...], rest: float, change: PowerChange
     ) -> tuple[SuperState, Belief]:
         stages, watts, switches = list(state), list(belief.watts), list(belief.switches)
-        strangers, time = belief.strangers, change.time
+        unknown_loads, time = belief.unknown_loads, change.time
         if rest:
             for load, _, _ in moves:
-                watts[load], switches[load] = 0.0, Transition()
+                watts[load], switches[load] = 0.0, LatestChange()
             watts = absorb(watts, switches, rest, time)
         for load, stage, level in moves:
             before = belief.watts[load]
             if load == _OTHER:
-                strangers = _note_stranger(strangers, level - before)
-                switches[load] = Transition(time, 0, before, inf, _own_unrest(belief, load, level, change))
+                unknown_loads = _note_unknown_load(unknown_loads, level - before)
+                switches[load] = LatestChange(
+                    time, 0, before, inf, _own_variability(belief, load, level, change)
+                )
             else:
                 taught = self._taught[load][stage][-1] if stage else 0.0
                 ceiling = _CEILING * max(level, taught) if stage else 0.0
-                unrest = _own_unrest(belief, load, level, change)
-                switches[load] = Transition(time, state[load], before, ceiling, unrest, taught)
+                variability = _own_variability(belief, load, level, change)
+                switches[load] = LatestChange(time, state[load], before, ceiling, variability, taught)
                 stages[load] = stage
             watts[load] = level
         for load, stage in enumerate(stages):
             if stage and watts[load] < _FADED * self._taught[load][stage][0]:
                 watts[_OTHER] += watts[load]
-                switches[load], stages[load], watts[load] = Transition(time, stage, watts[load], 0.0), 0, 0.0
-        return tuple(stages), Belief(tuple(watts), tuple(switches), strangers)
+                switches[load], stages[load], watts[load] = (
+                    LatestChange(time, stage, watts[load], 0.0),
+                    0,
+                    0.0,
+                )
+        return tuple(stages), Belief(tuple(watts), tuple(switches), unknown_loads)
 
 
-def _own_unrest(belief: Belief, load: int, level: float, change: PowerChange) -> float:
-    """The unrest after a load has switched to `level` is its own, unless the rest already account for it."""
+def _own_variability(belief: Belief, load: int, level: float, change: PowerChange) -> float:
+    """Return the variability after a load switched to `level`, unless the others account for it."""
     others = [
-        switch.unrest + WANDER * watts for switch, watts in zip(belief.switches, belief.watts, strict=True)
+        switch.variability + WANDER * watts
+        for switch, watts in zip(belief.switches, belief.watts, strict=True)
     ]
     others[load] = _NOISE_WATTS + WANDER * level
-    if change.unrest < 2 * hypot(*others):
+    if change.variability < 2 * hypot(*others):
         return 0.0
-    return min(change.unrest, _SWING * max(level, 0.0))
+    return min(change.variability, _SWING * max(level, 0.0))
 
 
-def _learn_unrest(belief: Belief, change: PowerChange) -> Belief:
-    """A restless load may have started calmly. Suspect one that is known to be, or else the newest."""
+def _learn_variability(belief: Belief, change: PowerChange) -> Belief:
+    """A variable load may have started calmly. Suspect one that is known to be, or else the newest."""
     switches = list(belief.switches)
-    running = [load for load, watts in enumerate(belief.watts) if watts > change.unrest]
+    running = [load for load, watts in enumerate(belief.watts) if watts > change.variability]
     if not running:
         return belief
-    load = max(running, key=lambda load: (switches[load].unrest, switches[load].time))
-    unrest = max(switches[load].unrest, _own_unrest(belief, load, belief.watts[load], change))
-    switches[load] = switches[load]._replace(unrest=unrest)
+    load = max(running, key=lambda load: (switches[load].variability, switches[load].time))
+    variability = max(switches[load].variability, _own_variability(belief, load, belief.watts[load], change))
+    switches[load] = switches[load]._replace(variability=variability)
     return belief._replace(switches=tuple(switches))
 
 
-def _note_stranger(strangers: tuple[float, ...], step: float) -> tuple[float, ...]:
+def _note_unknown_load(unknown_loads: tuple[float, ...], step: float) -> tuple[float, ...]:
     if step > 0:
-        return (*strangers[1 - _STRANGERS :], step)
-    for k, stranger in enumerate(strangers):
-        if _misfit(-step, stranger, _NAMED_SPREAD, _NOISE_WATTS) < 1:
-            return strangers[:k] + strangers[k + 1 :]
-    return strangers
+        return (*unknown_loads[1 - _UNKNOWN_LOADS :], step)
+    for k, unknown_load in enumerate(unknown_loads):
+        if _misfit(-step, unknown_load, _NAMED_SPREAD, _NOISE_WATTS) < 1:
+            return unknown_loads[:k] + unknown_loads[k + 1 :]
+    return unknown_loads
 
 
 class _Search:
@@ -177,8 +186,10 @@ class _Search:
         self._state = state
         self._belief = belief
         self._change = change
-        self._noise = _NOISE_WATTS + change.unrest
-        self._unrest = [min(switch.unrest, _LULL * change.unrest) for switch in belief.switches]
+        self._noise = _NOISE_WATTS + change.variability
+        self._variability = [
+            min(switch.variability, _LULL * change.variability) for switch in belief.switches
+        ]
         self._found: list[tuple[float, tuple[_Move, ...], float]] = []
         self._limit = inf
 
@@ -190,7 +201,9 @@ class _Search:
         if change.event and (change.before is None or not steps):
             steps.insert(0, change.event.delta_watts)
             self._noise += _UNNAMED_SPREAD * abs(steps[0])
-        elif change.event and abs(change.event.delta_watts - steps[0]) < FURTHEST_SWING * max(self._unrest):
+        elif change.event and abs(change.event.delta_watts - steps[0]) < FURTHEST_SWING * max(
+            self._variability
+        ):
             steps.insert(0, change.event.delta_watts)  # the identifier has taken the swing out
         self._account(0.0, (), steps or [0.0], label)
         return [found for found in self._found if found[0] <= self._limit]
@@ -202,22 +215,22 @@ class _Search:
 
     def _account(self, cost: float, stops: tuple[_Move, ...], steps: list[float], label: LabelCosts) -> None:
         watts = list(self._belief.watts)
-        unrest = [
+        variability = [
             own + (_TAIL * load if self._change.time - switch.time < _TAIL_SECONDS else 0.0)
-            for own, load, switch in zip(self._unrest, watts, self._belief.switches, strict=True)
+            for own, load, switch in zip(self._variability, watts, self._belief.switches, strict=True)
         ]
         for load, _, _ in stops:
-            watts[load] = unrest[load] = 0.0
+            watts[load] = variability[load] = 0.0
         running = hypot(*watts[:-1])
         doubt = _DRIFT if self._change.unseen else _MISJUDGED if stops else WANDER
-        noise = hypot(self._noise, doubt * running, WANDER * watts[_OTHER], *unrest)
+        noise = hypot(self._noise, doubt * running, WANDER * watts[_OTHER], *variability)
         step = steps[0]
         swing = _SWING * hypot(running, *(0.25 * self._belief.watts[load] for load, _, _ in stops))
         drift = min(_huber(step / noise), _SWINGS + (step / (swing + noise)) ** 2)
         self._offer(cost + label.nothing + drift, stops, step)
         for load, entries in label.named.items():
             self._named(load, entries, steps, noise, label)
-        if cost + label.untaught < self._limit or self._belief.strangers:
+        if cost + label.untaught < self._limit or self._belief.unknown_loads:
             self._untaught(cost, stops, step, noise, label)
         if cost + label.unnamed_start < self._limit and abs(step) > noise:
             self._unnamed(cost + label.unnamed_start, stops, steps, noise)
@@ -262,9 +275,9 @@ class _Search:
             misfit, level, taught = self._fit(
                 load, stage, [watts[load] + s for s in steps], _NAMED_SPREAD, noise
             )
-            # Under a large, restless load the taught watts say more than the measured step.
+            # Under a large, variable load the taught watts say more than the measured step.
             rest = level - taught
-            if max(self._unrest) < DROWNED * taught or abs(rest) > _SETTLES * taught:
+            if max(self._variability) < DROWNED * taught or abs(rest) > _SETTLES * taught:
                 rest *= noise**2 / (noise**2 + (_NAMED_SPREAD * taught) ** 2)
             self._offer(cost + misfit, ((load, stage, level - rest),), rest)
             if not self._state[load] and left in stages:
@@ -277,9 +290,9 @@ class _Search:
 
     def _unnamed(self, cost: float, stops: tuple[_Move, ...], steps: list[float], noise: float) -> None:
         stopped = [load for load, _, _ in stops]
-        # A calm spell understates how far a restless load can go.
+        # A calm spell understates how far a variable load can go.
         swing = FURTHEST_SWING * max(
-            s.unrest for load, s in enumerate(self._belief.switches) if load not in stopped
+            s.variability for load, s in enumerate(self._belief.switches) if load not in stopped
         )
         reach = 1 + (self._limit - cost + 1) * _UNNAMED_SPREAD * 2
         low, high, slack = min(steps), max(steps), noise * (self._limit - cost + 1)
@@ -317,7 +330,7 @@ class _Search:
         price = label.untaught
         if step < 0:
             leaves = min(
-                (_misfit(-step, s, _NAMED_SPREAD, noise) for s in self._belief.strangers), default=inf
+                (_misfit(-step, s, _NAMED_SPREAD, noise) for s in self._belief.unknown_loads), default=inf
             )
             price = min(price + _STANDING_FALLS, min(price, UNNAMED - 0.5) + leaves)
         # Below zero there is nothing left to fall, unless the home exports and nothing taught is on.

@@ -29,7 +29,7 @@ class Stretch:
 
 
 class ReadingGrid:
-    """A reading that reaches into a gap is left out, so that a gap holds no energy.
+    """Averages cycles into readings. One that reaches into a gap is left out, so a gap holds no energy.
 
     No whole cycle covers the very start or end of a stream: there, half a reading is enough.
     """

@@ -19,7 +19,7 @@ _Path = tuple[tuple[int, SuperState, Memory], ...]  # each entry holds from its 
 
 @dataclass(frozen=True, slots=True)
 class Decision(Generic[Memory]):
-    """The next `readings` readings were spent in `state`."""
+    """The `state` in which the next `readings` readings were spent."""
 
     readings: int
     state: SuperState

@@ -41,12 +41,14 @@ class SuperStateDisaggregator:
 
     def disaggregate(self, frame: Frame) -> Estimate | None:
         decisions: list[Decision[Belief]] = []
-        for passage in self._finder.find(frame):
-            self._open_readings += range(passage.first, passage.first + len(passage.watts))
-            self._open_watts += passage.watts
-            if passage.changes:
-                decisions += self._tracker.step([self._evidence.clue(change) for change in passage.changes])
-            decisions += self._tracker.hold(len(passage.watts) - bool(passage.changes))
+        for segment in self._finder.find(frame):
+            self._open_readings += range(segment.first, segment.first + len(segment.watts))
+            self._open_watts += segment.watts
+            if segment.changes:
+                decisions += self._tracker.step(
+                    [self._evidence.observation(change) for change in segment.changes]
+                )
+            decisions += self._tracker.hold(len(segment.watts) - bool(segment.changes))
         if frame.samples is None:
             decisions += self._tracker.flush()
         if not decisions:

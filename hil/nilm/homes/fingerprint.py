@@ -37,13 +37,13 @@ class Fingerprint:
         return cls(len(mains) * mains.period / DAY, base_load(mains), float(mains.watts.mean()), (up, down))
 
     def is_comparable_with(self, home: Self) -> bool:
-        """Readings without the home's base load may be a part of it, such as one circuit."""
+        """Return whether both show enough of a home. One without its base load may be a single circuit."""
         long_enough = min(self.days, home.days) >= _FEWEST_DAYS
         lived_in = min(sum(map(sum, each.steps)) for each in (self, home)) >= _FEWEST_STEPS
         return long_enough and lived_in and self.base_watts >= home.base_watts / 20
 
-    def likeness(self, other: Self) -> float:
-        """1 where the same sizes of step stand out in both, and about 0 between unrelated homes."""
+    def similarity(self, other: Self) -> float:
+        """Return 1 where the same sizes of step stand out in both, and about 0 for unrelated homes."""
         ours, theirs = self._peaks().ravel(), other._peaks().ravel()
         return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-9))
 
@@ -66,10 +66,10 @@ class Fingerprint:
         return self.days >= _FEWEST_DAYS and thousandth(self.mean_watts, home.mean_watts)
 
     def is_foreign_to(self, home: Self) -> bool:
-        """A base load like the home's earns the benefit of the doubt: its people may just be away."""
+        """Return whether this is another home. With a like base load, its people may only be away."""
         same_base = abs(self.base_watts - home.base_watts) <= 0.1 * home.base_watts
         least = _UTTERLY_UNLIKE if same_base else np.interp(min(self.days, home.days), *_UNLIKE)
-        return self.is_comparable_with(home) and self.likeness(home) < float(least)
+        return self.is_comparable_with(home) and self.similarity(home) < float(least)
 
     def _peaks(self) -> Floats:
         """How far each size stands above its neighbourhood. Large steps weigh more: they hold the energy."""

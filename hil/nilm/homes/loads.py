@@ -33,7 +33,7 @@ class Load:
 
 
 def recurring_loads(mains: Readings) -> list[Load]:
-    """Most energy first."""
+    """Return the loads that recur in the mains, most energy first."""
     runs = np.array(list(_runs(mains))).reshape(-1, 2)
     days = len(mains) * mains.period / DAY
     least = _LEAST_SHARE * kwh(mains.watts, mains.period)

@@ -29,7 +29,7 @@ def unbroken(mains: Readings) -> Integers:
 
 
 def switchings(mains: Readings) -> Switchings:
-    """Consecutive changes in one direction are one step, and an overshoot is part of its start."""
+    """Return the mains' steps. Changes in one direction are one step, and an overshoot is part of it."""
     watts, change, stretch = mains.watts, np.diff(mains.watts), unbroken(mains)
     direction = np.sign(change) * (np.abs(change) > _STIR) * (np.diff(stretch) == 0)
     turns = np.flatnonzero(np.diff(direction, prepend=0, append=0))

@@ -13,11 +13,11 @@ _ON_TIME = -2.0  # runs, and moves on by itself when it was seen to
 _NEXT_STAGE = -1.0  # runs, and steps up from its stage, or further down just after a step down
 _WRONG_STAGE = 1.0  # runs, but in another stage than the edge would leave
 _NOT_RUNNING = 2.0  # was not seen to start
-_STRANGER = 1.0  # nobody taught, and that was seen to start
+_UNKNOWN_LOAD = 1.0  # nobody taught, and that was seen to start
 
 _DELAY_FACTOR = 2.0  # a stage's duration varies by less than this
 _SHUTDOWN = 1.0  # seconds
-_STRANGERS = 8
+_UNKNOWN_LOADS = 8
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,7 +34,7 @@ class _Running:
 class Beliefs:
     def __init__(self, taught: Iterable[Transition]) -> None:
         self._running: dict[str | None, _Running] = {}
-        self._strangers: deque[Transition] = deque(maxlen=_STRANGERS)
+        self._unknown_loads: deque[Transition] = deque(maxlen=_UNKNOWN_LOADS)
         self._longest: dict[tuple[str | None, int], float] = {}
         for each in taught:
             if each.delay:
@@ -43,7 +43,7 @@ class Beliefs:
 
     @property
     def endings(self) -> list[Transition]:
-        every = [*(running.ending for running in self._running.values()), *self._strangers]
+        every = [*(running.ending for running in self._running.values()), *self._unknown_loads]
         return [ending for ending in every if abs(ending.signature.watts) > IDLE_WATTS]
 
     def confidence(self, appliance: str) -> float:
@@ -93,12 +93,12 @@ class Beliefs:
                 return self._running.pop(name)
         return None
 
-    def note_stranger(self, start: Signature) -> None:
+    def note_unknown_load(self, start: Signature) -> None:
         whole = steady_signature(start.steady, start.whole_variance, start.volts)
-        self._strangers.append(Transition(None, "off", 1, 0, whole, _STRANGER))
+        self._unknown_loads.append(Transition(None, "off", 1, 0, whole, _UNKNOWN_LOAD))
 
-    def forget_stranger(self, ending: Transition) -> None:
-        self._strangers.remove(ending)
+    def forget_unknown_load(self, ending: Transition) -> None:
+        self._unknown_loads.remove(ending)
 
     def reconsider(self, time: float) -> None:
         """A start that never went on to its next stage was the rival's."""

@@ -110,9 +110,9 @@ class Neighbours:
 
         The new load may be a rectifier too, so only what the neighbour would not draw is put down to a swing.
         """
-        if query.roaming is None:
+        if query.variation is None:
             return query.course[None], query.variance[None], np.zeros(1)
-        direction, prior = query.roaming.direction, query.roaming.variance
+        direction, prior = query.variation.direction, query.variation.variance
         taught, along = self._course[:, :, ::2], direction[::2]
         powers = power(taught)
         spread = _REPEATS**2 * powers + _MAINS_DISTORTION**2 * powers[:, :, :1]
@@ -127,13 +127,13 @@ class Neighbours:
         )
 
 
-def as_if(query: Signature, like: Signature) -> Signature:
-    """The query without a restless load's swing, given that it is the same appliance as `like`."""
-    if query.roaming is None or query.roaming.is_own:
+def compensated(query: Signature, like: Signature) -> Signature:
+    """The query without a variable load's swing, given that it is the same appliance as `like`."""
+    if query.variation is None or query.variation.is_own:
         return query
     [course], [variance], _ = Neighbours([like])._without_swing(query)
     swing = float(query.volts * query.steady_weights @ (query.course - course)[:, 0].real)
-    return replace(query, course=course, variance=variance, watts=query.watts - swing, roaming=None)
+    return replace(query, course=course, variance=variance, watts=query.watts - swing, variation=None)
 
 
 def _side(

@@ -26,7 +26,7 @@ class Features:
 
 
 def extract(evidence: Evidence, direction: Direction) -> Features | None:
-    """From one cycle on each side. None if a side has none, or if the power did not move as the edge says."""
+    """Return the features from one cycle on each side; None without one, or if the power disagrees."""
     before = evidence.before
     after = evidence.after[: int(evidence.after.end.searchsorted(evidence.time + DEADLINE, "right"))]
     if not len(after) or (not len(before) and evidence.time > 0):
@@ -51,14 +51,14 @@ def trajectory(voltage: Phasors, current: Phasors) -> Floats:
 
 
 def _cells(phasors: Phasors) -> list[int]:
-    """Each axis spans its own waveform's range."""
+    """Return the cells that the V-I trajectory crosses. Each axis spans its own waveform's range."""
     wave = (_TURNS @ phasors).real
     cells: list[int] = np.digitize(wave, np.linspace(wave.min(), wave.max(), GRID + 1)[1:-1]).tolist()
     return cells
 
 
 def with_noise(evidence: Evidence, snr_db: float, generator: np.random.Generator) -> Evidence:
-    """As if white noise, `snr_db` below each cycle's rms current, had been added to the current's samples."""
+    """Return the evidence as if the current had white noise, `snr_db` below each cycle's rms."""
 
     def noisy(cycles: Cycles) -> Cycles:
         samples = (cycles.end - cycles.start) * evidence.rate

@@ -9,12 +9,12 @@ from annotated_types import Gt, Le
 
 from hil.messages import Candidate, Edge, Event, Frame
 from hil.nilm.identify.beliefs import Beliefs
-from hil.nilm.identify.distance import Neighbours, as_if
+from hil.nilm.identify.distance import Neighbours, compensated
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import IDLE_WATTS, Library
 from hil.nilm.identify.signature import Signature, combine, measure
 from hil.nilm.identify.transitions import Transition, transitions
-from hil.nilm.identify.variable_load import roaming_around
+from hil.nilm.identify.variable_load import variable_load_around
 
 _PAIR = 2.5  # nats; two appliances seldom switch at once
 _PLAIN = 1.0  # no pair can rival a single appliance that costs less
@@ -27,7 +27,7 @@ _CAUTION = 1.3  # the features are not independent, so their summed costs overst
 _CANDIDATES = 5
 _NEGLIGIBLE = 2e-3
 _RIVAL = 0.1
-_FADE_WATTS = 10.0  # more than a restless load adds to the detector's figure
+_FADE_WATTS = 10.0  # more than a variable load adds to the detector's figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class _Explanation:
 
 
 class WeightedKnn:
-    """`unknown_distance` is how far, in nats, an edge may lie from its nearest example and still be named."""
+    """The default identifier. It names an edge within `unknown_distance` nats of its nearest example."""
 
     def __init__(
         self, rate: float, library: Library, *, unknown_distance: Annotated[float, Gt(0), Le(100)] = 6.6
@@ -58,7 +58,7 @@ class WeightedKnn:
     def _label(self, cut: EdgeWindow) -> list[Event]:
         edge = cut.edge
         event = cut.unnamed()
-        signature = measure(cut.evidence, edge.direction, roaming_around(cut.evidence, edge.direction))
+        signature = measure(cut.evidence, edge.direction, variable_load_around(cut.evidence, edge.direction))
         if signature is None:
             return [event]
         event = replace(event, delta_watts=_delta_watts(cut, signature))
@@ -66,11 +66,11 @@ class WeightedKnn:
         ranked = self._weigh(self._explain(signature, edge))
         if not ranked or ranked[0].cost > self._unknown_distance:
             if edge.direction == "on":
-                self._beliefs.note_stranger(signature)
+                self._beliefs.note_unknown_load(signature)
             return [replace(event, candidates=_candidates(ranked))]
         best = ranked[0].transitions
         if len(best) == 1:
-            signature = as_if(signature, best[0].signature)
+            signature = compensated(signature, best[0].signature)
             event = replace(event, delta_watts=_delta_watts(cut, signature), candidates=_candidates(ranked))
             return [self._name(event, best[0], signature, ranked)]
         scale = event.delta_watts / sum(part.signature.watts for part in best)
@@ -87,7 +87,7 @@ class WeightedKnn:
     ) -> Event:
         name, is_on = transition.appliance, event.direction == "on"
         if name is None:
-            self._beliefs.forget_stranger(transition)
+            self._beliefs.forget_unknown_load(transition)
             return event
         # An explanation with a partner that is not reported is a vote against.
         votes = sum(

@@ -25,7 +25,7 @@ class Example:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Library(ShortRepr):
-    """The edges of each switching follow one another, in the order in which they happened."""
+    """The taught examples. The edges of each switching follow one another, in order of time."""
 
     examples: tuple[Example, ...] = ()
 
@@ -34,7 +34,7 @@ class Library(ShortRepr):
         return tuple(sorted({example.appliance for example in self.examples}))
 
     def stage_watts(self) -> dict[str, tuple[tuple[float, ...], ...]]:
-        """Per appliance and per stage from 1, the settled watts of each example that enters the stage."""
+        """Return the settled watts of the examples that enter each appliance's stages, from 1."""
         stages: dict[str, list[list[float]]] = {name: [] for name in self.appliances}
         for example in self.examples:
             if example.after:

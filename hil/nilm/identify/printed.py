@@ -20,7 +20,7 @@ Sample = tuple[_Change, list[Features]]
 
 
 class PrintedKnn:
-    """`k` is the most neighbours that vote. Each example gets a noisy copy for each of `snr_db`."""
+    """The weighted KNN as printed, of at most `k` neighbours, with a noisy copy for each `snr_db`."""
 
     def __init__(
         self,

@@ -53,8 +53,8 @@ class Signature:
     inrush: float
     """Power above the steady level, summed over the first cycles."""
     inrush_variance: float
-    roaming: VariableLoad | None = None
-    """A restless load's swing, which is still in `course` but is not counted in its variances."""
+    variation: VariableLoad | None = None
+    """A variable load's swing, which is still in `course` but is not counted in its variances."""
 
     @property
     def steady(self) -> Phasors:
@@ -63,22 +63,24 @@ class Signature:
     @property
     def whole_variance(self) -> Floats:
         """With the swing counted in."""
-        return self.variance + (self.roaming.variance * power(self.roaming.direction) if self.roaming else 0)
+        return self.variance + (
+            self.variation.variance * power(self.variation.direction) if self.variation else 0
+        )
 
 
 def measure(
-    evidence: Evidence, direction: Direction, roaming: VariableLoad | None = None
+    evidence: Evidence, direction: Direction, variation: VariableLoad | None = None
 ) -> Signature | None:
-    """None if another edge, a gap or an end of the stream left too few cycles to tell."""
+    """Return an edge's signature; None if another edge, a gap or an end left too few cycles."""
     after = _before_next_edge(evidence)
     age = (after.start + after.end) / 2 - evidence.time
     members = (age >= SPANS[:-1, None]) & (age < SPANS[1:, None])
     counts = members.sum(axis=1)
-    before = standing_level(evidence, roaming)
+    before = standing_level(evidence, variation)
     if before is None or counts.sum() < 2:
         return None
     current = after.current[:, 1:]
-    calm = roaming.stilled(current) if roaming else current
+    calm = variation.detrended(current) if variation else current
     noise = _cycle_variance(calm[age >= SPANS[0]])
     later = np.cumsum(counts[::-1])[::-1] - counts
     chosen = counts * (later < min(_STEADY_CYCLES, counts.sum() / 2))
@@ -101,7 +103,7 @@ def measure(
     doubt = before.variance + sag_variance
     aliasing = _aliasing(rows @ steps, evidence.rate * (after.end[-1] - after.start[-1]))
     is_start = direction == "on"
-    swing = roaming.variance * abs(roaming.direction[0]) ** 2 if roaming else 0.0
+    swing = variation.variance * abs(variation.direction[0]) ** 2 if variation else 0.0
     return Signature(
         course=course,
         course_variance=np.where(
@@ -113,7 +115,7 @@ def measure(
         watts=steady_watts,
         inrush=float(np.maximum(watts[:_INRUSH_CYCLES] - rows @ watts, 0).sum()),
         inrush_variance=volts**2 * (2 * noise[0] + 4 * doubt[0] + 12 * swing) if is_start else UNMEASURED,
-        roaming=roaming,
+        variation=variation,
     )
 
 
@@ -151,21 +153,21 @@ def combine(first: Signature, second: Signature) -> Signature:
     )
 
 
-def standing_level(evidence: Evidence, roaming: VariableLoad | None = None) -> Level | None:
+def standing_level(evidence: Evidence, variation: VariableLoad | None = None) -> Level | None:
     """The load just before the edge. A recording that starts at the edge has none, so it is zero."""
     if len(evidence.before) >= 2:
-        return _level_at_end(evidence.before, roaming)
+        return _level_at_end(evidence.before, variation)
     if evidence.time > 0 or not len(evidence.after):
         return None
     nothing = np.zeros(HARMONICS)
     return Level(evidence.after.voltage[-1, 1:], nothing.astype(complex), nothing)
 
 
-def _level_at_end(cycles: Cycles, roaming: VariableLoad | None = None) -> Level:
+def _level_at_end(cycles: Cycles, variation: VariableLoad | None = None) -> Level:
     """The mean of all cycles where only noise moves them, and of the last few where the load drifts."""
     current, voltage = cycles.current[:, 1:], cycles.voltage[:, 1:]
-    if roaming:
-        current = roaming.stilled(current)
+    if variation:
+        current = variation.detrended(current)
     noise = _cycle_variance(current)
     count = min(_STEADY_CYCLES, (len(current) + 1) // 2)
     # The edge's time may be late, so that the very last cycles already belong to it.

@@ -32,7 +32,7 @@ class Transition:
 
 _IMPLIED = 0.5
 _SKIPPED_STAGE = 2.0
-_RECENT_STAGES = 2  # a restless load has many stages; only jumps from and to the last few are implied
+_RECENT_STAGES = 2  # a variable load has many stages; only jumps from and to the last few are implied
 
 
 def transitions(library: Library) -> Iterator[Transition]:

@@ -1,4 +1,4 @@
-"""A restless load, such as a laptop, roams along its own signature, so its harmonics say how far it went."""
+"""A variable load, such as a laptop, varies along its own signature, so its harmonics say how far it went."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from hil.nilm.identify.evidence import Evidence
 _FEWEST_CYCLES = 7
 _INRUSH_CYCLES = 4
 _DOMINANCE = 0.8  # of the harmonics' moves along the signature over all their other moves
-_SMOOTH = 0.3  # a start whose successive moves correlate more than this is settling, not roaming
+_SMOOTH = 0.3  # a start whose successive moves correlate more than this is settling, not variation
 _FURTHER = 2.5  # the variance across an edge, over that within the cycles on one side of it
 
 
@@ -21,15 +21,15 @@ class VariableLoad:
     variance: float
     """Of how far it goes along `direction` between one side of an edge and the other."""
     is_own: bool
-    """The restless load is the one that starts."""
+    """The variable load is the one that starts."""
 
-    def stilled(self, current: Phasors) -> Phasors:
+    def detrended(self, current: Phasors) -> Phasors:
         """These cycles, had the load stayed where it was in the last few."""
         position = _position(current, self.direction)
         return current - np.outer(position - np.median(position[-5:]), self.direction)
 
 
-def roaming_around(evidence: Evidence, direction: Direction) -> VariableLoad | None:
+def variable_load_around(evidence: Evidence, direction: Direction) -> VariableLoad | None:
     """That of the standing load or, failing that, of the load that starts."""
     before, after = evidence.before.current[:, 1:], evidence.after.current[_INRUSH_CYCLES:, 1:]
     if (along := _direction(before)) is not None:

@@ -7,7 +7,9 @@ from hil.nilm.power.cycles import LOWEST_HERTZ
 
 
 class SlidingPower:
-    """Serves one unbroken run of samples. The cycle is as long as the last one measured, to a fraction of a
+    """The mean power over a sliding cycle, for one unbroken run of samples.
+
+    The cycle is as long as the last one measured, to a fraction of a
     sample, so there is no power until the first has been."""
 
     def __init__(self, rate: float) -> None:

@@ -112,21 +112,21 @@ def test_a_restless_laptop_switches_on_and_off_only():
     assert_edges(bus.edges(), ("on", 1), ("off", 28))
 
 
-def roaming_laptop(bus):
+def variation_laptop(bus):
     knots = np.arange(0, bus.time[-1] + 0.2, 0.2)
-    roam = np.interp(bus.time, knots, bus.rng.normal(1, 0.1, len(knots)))
-    return bus.rectifier(40 * roam * bus.flutter(0.04), (1, 0.87, 0.65, 0.4, 0.17, 0.02, -0.06), lead=0.2)
+    vary = np.interp(bus.time, knots, bus.rng.normal(1, 0.1, len(knots)))
+    return bus.rectifier(40 * vary * bus.flutter(0.04), (1, 0.87, 0.65, 0.4, 0.17, 0.02, -0.06), lead=0.2)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lamp_shows_beside_a_restless_laptop(seed):
     bus = Bus(seed=seed)
-    assert_edges(roaming_laptop(bus).rectifier(5 * bus.on(2.5, 4.5)).edges(), ("on", 2.5), ("off", 4.5))
+    assert_edges(variation_laptop(bus).rectifier(5 * bus.on(2.5, 4.5)).edges(), ("on", 2.5), ("off", 4.5))
 
 
 def test_a_laptop_stays_restless_across_other_appliances_edges():
     bus = Bus(32)
-    edges = roaming_laptop(bus).linear(600 * (bus.time % 2 > 1) * bus.on(2, 31.5)).edges()
+    edges = variation_laptop(bus).linear(600 * (bus.time % 2 > 1) * bus.on(2, 31.5)).edges()
     assert_edges(edges[:-1], *(("on" if time % 2 else "off", time) for time in range(3, 32)))
 
 

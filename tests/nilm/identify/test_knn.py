@@ -139,8 +139,8 @@ def test_a_restless_example_does_not_attract_everything():
     [example] = examples("laptop", bus.rectifier(30 * bus.on(1)))
     noise = np.random.default_rng(0).normal(0, 0.5, example.evidence.after.current.shape)
     after = replace(example.evidence.after, current=example.evidence.after.current + noise)
-    restless = replace(example, evidence=replace(example.evidence, after=after))
-    assert names(label(bulb(Bus(2), 1), [1], library=Library((restless,)))) == [None]
+    variable = replace(example, evidence=replace(example.evidence, after=after))
+    assert names(label(bulb(Bus(2), 1), [1], library=Library((variable,)))) == [None]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Appliance:
     """The median watts above the stage's level, as a share of `_scale`."""
 
     def probabilities(self, features: MainsFeatures) -> Floats:
-        """A row per reading and a column per stage."""
+        """Return the stages' probabilities, with a row for each reading."""
         chances = np.zeros((len(features), len(self.levels)))
         on = np.zeros(len(features)) if self.running is None else _predict(self.running, features)
         chances[:, 0] = 1 - on

@@ -72,7 +72,7 @@ def _extremes(mains: Floats, pick: np.ufunc) -> MainsFeatures:
 
 
 def _levels(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
-    """The level against the base load and the peaks, and how restless it has been."""
+    """The level against the base load and the peaks, and how much it has varied."""
     now = mains[at]
     change = np.abs(np.diff(mains, prepend=mains[0]))
     sums = (np.cumsum(series) for series in (mains, np.minimum(change, 10), np.minimum(change, 150)))
@@ -91,7 +91,7 @@ def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats
         below -= (lowest[k][below] > floor) * 2**k
     before = np.minimum(mains[below], mains[below - 1])
     age = at - below
-    unrest = np.cumsum(np.minimum(np.abs(np.diff(mains, prepend=mains[0])), 150))
+    variability = np.cumsum(np.minimum(np.abs(np.diff(mains, prepend=mains[0])), 150))
     # Of a large load, also what led up to it and how level it has been: a pump before a heater, say.
     start, foot = below[2:], before[2:]
     top = np.minimum(start + 2, at + 1)
@@ -102,14 +102,14 @@ def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats
         mains[below + 2] - before,
         mains[at] - before,
         mains[top + 2] - foot,
-        (unrest[until] - unrest[top]) / (until - top),
-        *(unrest[lead] - unrest[lead - span] for span in (3, 10, 30)),
+        (variability[until] - variability[top]) / (until - top),
+        *(variability[lead] - variability[lead - span] for span in (3, 10, 30)),
         *(foot - lowest[k][lead] for k in (3, 5, 7)),
     ]
 
 
 def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
-    """Per size of step: when it last rose and fell, by how much, and whether that load can be on."""
+    """Return when each size of step last rose and fell, by how much, and whether that load can be on."""
     change = np.abs(np.diff(mains))
     inner = change[1:-2]
     where = np.flatnonzero((inner > change[:-3]) & (inner >= change[2:-1]) & (inner > 3)) + 2

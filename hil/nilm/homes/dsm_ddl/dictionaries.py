@@ -11,7 +11,7 @@ from hil.messages import Floats
 PENALTY = 0.05
 """The paper's λ. Its μ₁ and μ₂ are 1."""
 _MOST_ITERATIONS = 50
-_PATIENCE = 5
+_MOST_IDLE_ROUNDS = 5
 
 
 def _transposed(matrices: Floats) -> Floats:
@@ -77,7 +77,7 @@ def learn(samples: Floats, target: Floats, sparsity: int) -> Floats:
         better = error < least
         best[active[better]] = product[better]
         least, idle = np.minimum(error, least), np.where(better, 0, idle + 1)
-        going = idle < _PATIENCE
+        going = idle < _MOST_IDLE_ROUNDS
         if not going.any():
             break
         d1, d2, d3, y1, y2, z, b1, b2, target, least, idle = (

@@ -15,7 +15,7 @@ _LAGS = np.abs(np.subtract.outer(np.arange(WINDOW), np.arange(WINDOW)))
 
 
 class EdgeDetector:
-    """An edge is a reading far from the previous edge's, so that a slow drift also becomes one."""
+    """Finds the readings that lie far from the previous edge's, so that a slow drift is an edge too."""
 
     def __init__(self, least_watts: float) -> None:
         self._least = least_watts
@@ -58,7 +58,7 @@ def signal(readings: Readings, feature: Feature) -> Floats:
 
 
 def kle_matrices(samples: Floats, loss: float) -> Floats:
-    """Equation 7 for each row of `samples`. Rows past equation 6's rank are zero, so all orders match."""
+    """Return equation 7 for each row. Rows past equation 6's rank are zero, so all orders match."""
     lagged = [(samples[:, lag:] * samples[:, : WINDOW - lag]).sum(axis=1) for lag in range(WINDOW)]
     basis = np.linalg.eigh(np.stack(lagged, axis=1)[:, _LAGS] / WINDOW)[1][:, :, ::-1]
     components = basis * (samples[:, None, :] @ basis)

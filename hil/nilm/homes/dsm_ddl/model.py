@@ -18,7 +18,7 @@ ATOMS = 5
 
 @dataclass(frozen=True)
 class DsmDdlSettings:
-    """Those that reading the mains needs too."""
+    """The settings of training that disaggregation needs too."""
 
     feature: Feature
     loss: float

@@ -45,7 +45,7 @@ class Screen:
             self._seen.setdefault(level, {})[state] = times
 
     def candidates(self, before: int | None, level: int) -> list[int]:
-        """Never empty: without a known way from `before`, those seen at the nearest known level will do."""
+        """Return the likely super-states; without a way from `before`, those of the nearest known level."""
         if (before, level) not in self._answers:
             posterior = self._posterior(before, level) or self._seen[self._nearest(level)]
             least = self._share * max(posterior.values())
@@ -53,7 +53,7 @@ class Screen:
         return self._answers[before, level]
 
     def _posterior(self, before: int | None, level: int) -> dict[int, float]:
-        """Summed over all that could have shown `before`, so that one wrong decision is not handed on."""
+        """Return the posterior over all that could have shown `before`, so that a mistake does not last."""
         posterior: defaultdict[int, float] = defaultdict(float)
         emits = self._emits[level]
         for state, times in self._seen.get(before, {}).items() if before is not None else ():

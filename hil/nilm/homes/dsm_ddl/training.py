@@ -28,7 +28,7 @@ def train(
     loss: float = 0.1,
     edge_watts: float = 15.0,
 ) -> Trained:
-    """Without `separability` this is plain DDL. `model_noise` makes the unmetered load one more appliance."""
+    """Learn a home; without `separability`, by plain DDL. `model_noise` adds the unmetered load."""
     settings = DsmDdlSettings(feature, loss, sparsity, edge_watts, screening)
     learning, held_out = household.split()
     trial = _fit(household[learning], settings, separability, model_noise)
