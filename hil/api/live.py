@@ -10,7 +10,7 @@ from hil.errors import InputError, option
 from hil.formats.home_model import read_home_model
 from hil.mqtt.address import parse_address
 from hil.nilm.identify.library import Library
-from hil.pipeline.settings import PipelineSettings
+from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
 from hil.rig import check
 from hil.rig.check import RigCheck
@@ -69,7 +69,7 @@ def monitor(
         keys = [key for key in set or () if not key.startswith("pipeline.sinks")] or None
         only(f"with waveforms, not {option('model')}", model is None, plugin=steps, library=library, set=keys)
         chosen = choose_pipeline(None, None, set or {}, triggered=False, naming=library is not None)
-        pipeline = chosen.model_copy(update={"disaggregator": PipelineSettings().disaggregator})
+        pipeline = chosen.model_copy(update={"disaggregator": DisaggregatorChoice()})
     wiring = None if rig is None else read_rig(Path(rig))
     urls = source, publish, send_samples
     secure = [url for url in urls if url and url.lower().startswith("mqtts:")]

@@ -33,7 +33,7 @@ def run(
     as_json: options.JsonOption = False,
     junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")] = None,
     realtime: Annotated[
-        bool, Option("--realtime", help="Pace the run, and add_to_junit wall-clock latency.")
+        bool, Option("--realtime", help="Pace the run, and report wall-clock latency.")
     ] = False,
     library: Annotated[
         Path | None,

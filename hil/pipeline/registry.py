@@ -5,7 +5,8 @@ import json
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from hil.protocols import Role
 from hil.text import unknown
@@ -107,10 +108,11 @@ def defaults(algorithm: Any, role: Role) -> str:
 
 
 def _type_of(keyword: inspect.Parameter, algorithm: Any) -> Any:
-    if isinstance(
-        keyword.annotation, str
-    ):  # only this one: others may name what is imported for typing alone
-        return eval(keyword.annotation, vars(sys.modules[algorithm.__module__]))
+    if isinstance(keyword.annotation, str):
+        # Only this one is resolved: others may name what is imported for typing alone.
+        alone = SimpleNamespace(__annotations__={keyword.name: keyword.annotation})
+        names = vars(sys.modules[algorithm.__module__])
+        return get_type_hints(alone, names, include_extras=True)[keyword.name]
     if keyword.annotation is not keyword.empty:
         return keyword.annotation
     return {bool: bool, int: int | float, float: float, str: str}.get(type(keyword.default), Any)

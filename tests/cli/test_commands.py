@@ -130,3 +130,10 @@ def test_list_schema_and_version_describe_the_installation(hil):
 def test_the_command_line_starts_without_heavy_imports():
     code = "import sys, hil.cli; print({'numpy', 'pydantic', 'rich', 'asyncio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_monitor_takes_a_sink_that_needs_a_setting(hil, tmp_path):
+    (tmp_path / "log.py").write_text("import hil\nclass Log(hil.Sink):\n    def __init__(self, title): pass")
+    words = "monitor", "--rig", "missing.yaml", "--plugin", "log.py"
+    assert "Log setting 'title' is missing" in hil(*words).err
+    assert hil(*words, "--set", "pipeline.sinks.Log.title=mine").err.startswith("error: missing.yaml")

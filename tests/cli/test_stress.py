@@ -196,3 +196,15 @@ def test_the_manuals_property_test_runs():
 def test_the_manual_gives_each_faults_default():
     for name, kind in KINDS.items():
         assert re.search(rf"\| `{name}` \| `{kind.key}`.* \| {kind.strongest:g} \|", PAGE)
+
+
+def test_a_finding_keeps_the_settings_that_a_sink_needs(scenario_file):
+    class Log(api.Sink):
+        def __init__(self, *, title: str):
+            self.title = title
+
+    settings = {"pipeline.sinks.Log.title": "mine"}
+    found = api.stress(
+        scenario_file(**ALONE), plugin=[Silent, Log], set=settings, limits=Limits(switchings=1)
+    )
+    assert "sinks: {Log: {title: mine}}" in found.finding.text

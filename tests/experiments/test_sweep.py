@@ -1,17 +1,19 @@
 import json
-import pickle
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import hil
+from hil.experiments.sweep import pool
 from hil.experiments.sweep.plan import parse_varied, plan_sweep
-from hil.experiments.sweep.plugin_files import fingerprint, pack, remove_unpacked
+from hil.experiments.sweep.plugin_files import fingerprint, pack, unpack
 from hil.formats.bundled import bundled
 from hil.messages import Block
 from hil.runs.play import play
@@ -139,7 +141,7 @@ def test_an_interrupted_sweep_leaves_no_worker_and_resumes(scenario, tmp_path, h
         finally:
             process.send_signal(getattr(signal, how))
         _, said = process.communicate(timeout=30)  # a worker would hold the pipe open
-    assert process.returncode == status and "Traceback" not in said
+    assert process.returncode == status and "Traceback" not in said and "Warning" not in said
     assert hil.sweep(scenario, seeds=2, out=out).resumed == 2
 
 
@@ -179,16 +181,31 @@ def test_a_plugin_that_is_compared_with_ours_is_not_called_unused(scenario, plug
     assert (theirs.notes, ours.notes) == (("The detector was Deaf, from deaf.py.",), ())
 
 
-def test_a_plugin_travels_with_its_modules(scenario, plugin):
+def test_a_plugin_travels_with_its_modules(scenario, plugin, tmp_path):
     packed = pack(*hil.load(scenario, plugin=plugin, set=ALONE))
     shutil.rmtree(plugin.parent)
-    try:
-        arrived = pickle.loads(packed)
-        assert arrived.settings.pipeline.detector.plugin.source.path.with_name("weights.bin").is_file()
-        assert not arrived.settings.pipeline.detector.plugin.source.path.with_name("notes.txt").exists()
-        assert hil.run(arrived).verdict == "fail"
-    finally:
-        remove_unpacked()
+    arrived = unpack(packed, tmp_path / "scratch")
+    assert arrived.settings.pipeline.detector.plugin.source.path.with_name("weights.bin").is_file()
+    assert not arrived.settings.pipeline.detector.plugin.source.path.with_name("notes.txt").exists()
+    assert hil.run(arrived).verdict == "fail"
+
+
+def test_a_pool_that_kills_its_workers_removes_the_files_that_they_unpacked(
+    scenario, plugin, tmp_path, monkeypatch
+):
+    job = pool.Job(1, pack(*hil.load(scenario, plugin=plugin, set=ALONE)))
+    shutil.rmtree(plugin.parent)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with closing(pool.Pool()) as workers:
+        assert workers.play(job).verdict == "fail"
+        assert list(tmp_path.glob("hil-*/*/weights.bin"))
+    assert not list(tmp_path.glob("hil-*"))
+
+
+def test_a_worker_that_cannot_start_names_the_option_as_the_caller_spells_it(monkeypatch):
+    monkeypatch.setattr(pool, "_start_worker", Mock(side_effect=OSError(11, "no more processes")))
+    with pytest.raises(hil.HilError, match="try fewer --workers"):
+        list(pool.play_here([pool.Job(1, b"", on_command_line=True)], 1))
 
 
 @pytest.mark.parametrize("listed", ["missing.bin", "../short.yaml"])

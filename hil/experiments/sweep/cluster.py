@@ -28,7 +28,7 @@ CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 300
 
 _pools: dict[str, Pool] = {}
-"""On a worker, by sweep."""
+"""A Dask worker's pool for each sweep."""
 
 
 def play_on_cluster(jobs: Sequence[Job], address: str) -> Finished:
@@ -38,16 +38,17 @@ def play_on_cluster(jobs: Sequence[Job], address: str) -> Finished:
         futures = []
         try:
             # A task, since scattered data would be lost with the worker that holds it.
-            parcels = {
+            scenarios = {
                 packed: client.submit(bytes, packed, pure=False) for packed in {job.packed for job in jobs}
             }
             futures = client.map(
                 _play,
                 [job.seed for job in jobs],
-                [parcels[job.packed] for job in jobs],
+                [scenarios[job.packed] for job in jobs],
                 key=[f"hil-{sweep}-{index}" for index in range(len(jobs))],
                 sweep=sweep,
                 code=code,
+                on_command_line=jobs[0].on_command_line,
             )
             yield from _gather(client, futures, jobs, address)
         except (OSError, distributed.client.CancelledError) as error:
@@ -77,7 +78,7 @@ def _gather(client: Any, futures: Sequence[Any], jobs: Sequence[Job], address: s
     indices = {future.key: index for index, future in enumerate(futures)}
     for future in futures:
         future.add_done_callback(ended.put)
-    staffed = time.monotonic()
+    had_worker = time.monotonic()
     while indices:
         try:
             future = ended.get(timeout=0.5)
@@ -87,11 +88,11 @@ def _gather(client: Any, futures: Sequence[Any], jobs: Sequence[Job], address: s
             raise ConnectionError
         if future is None:
             if client.nthreads():
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > WORKERLESS_SECONDS:
+                had_worker = time.monotonic()
+            elif time.monotonic() - had_worker > WORKERLESS_SECONDS:
                 raise HilError(f"the cluster at {address} has had no worker for {WORKERLESS_SECONDS} s")
             continue
-        staffed = time.monotonic()
+        had_worker = time.monotonic()
         try:
             run = future.result(timeout=1)
         except TimeoutError:  # its worker died with the result, and Dask plays it again
@@ -104,14 +105,14 @@ def _gather(client: Any, futures: Sequence[Any], jobs: Sequence[Job], address: s
         yield indices.pop(future.key), run
 
 
-def _play(seed: int, packed: bytes, sweep: str, code: str) -> SweepRun:
+def _play(seed: int, packed: bytes, sweep: str, code: str, on_command_line: bool) -> SweepRun:
     if sweep not in _pools and code != code_fingerprint():
         raise HilError(
             "a Dask worker has another version of hil, numpy, scipy, PyWavelets or LightGBM, "
             "so its results could differ; install the same ones everywhere"
         )
     multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may have no children
-    return _pools.setdefault(sweep, Pool()).play(Job(seed, packed))
+    return _pools.setdefault(sweep, Pool()).play(Job(seed, packed, on_command_line))
 
 
 def _close(sweep: str) -> None:

@@ -12,7 +12,6 @@ from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cloudpickle
@@ -25,7 +24,6 @@ from hil.scenario.loading import Scenario
 
 LARGEST_FILE = 20_000_000
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "pywavelets", "lightgbm")
-_unpacked: dict[str, TemporaryDirectory[str]] = {}
 
 
 def files_of(plugin: Plugin) -> list[Path]:
@@ -53,20 +51,20 @@ def _imported(path: Path, folder: Path) -> Iterator[Path]:
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, each: object) -> Any:
+    def persistent_id(self, each: object) -> Any:
         if not (isinstance(each, Plugin) and isinstance(source := each.source, PythonFile | Program)):
-            return super().reducer_override(each)
+            return None
         folder = source.path.parent
         small = (
             path for path in files_of(each) if path == source.path or path.stat().st_size <= LARGEST_FILE
         )
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in small}
         fields = vars(source) | {"path": source.path.name}  # a Path does not travel between Windows and Linux
-        return _unpack, (vars(each) | {"source": type(source)}, fields, str(folder), files)
+        return vars(each) | {"source": type(source)}, fields, str(folder), files
 
 
 def pack(scenario: Scenario) -> bytes:
-    """Return a scenario and its plug-ins for `pickle.loads`. Classes from a notebook or a script go along."""
+    """Return a scenario and its plug-ins for `unpack`. Classes from a notebook or a script go along."""
     packed = io.BytesIO()
     try:
         _Packer(packed).dump(scenario)
@@ -77,25 +75,30 @@ def pack(scenario: Scenario) -> bytes:
     return packed.getvalue()
 
 
-def _unpack(
-    plugin: dict[str, Any], source: dict[str, Any], origin: str, files: Mapping[str, bytes]
-) -> Plugin:
-    """Return the plug-in at its original path if its files there are unchanged, and otherwise a copy."""
-    folder = Path(origin)
-    if not all((folder / name).is_file() and (folder / name).read_bytes() == files[name] for name in files):
-        if (key := _digest([pickle.dumps(files)])) not in _unpacked:
-            _unpacked[key] = TemporaryDirectory(prefix="hil-", ignore_cleanup_errors=True)
-            for name, content in files.items():
-                (path := Path(_unpacked[key].name, name)).parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
-                path.chmod(0o700)
-        folder = Path(_unpacked[key].name)
-    return Plugin(**plugin | {"source": plugin["source"](**source | {"path": folder / source["path"]})})
+def unpack(packed: bytes, scratch: Path) -> Scenario:
+    """Return a packed scenario. Plug-ins whose original files are missing or changed go into `scratch`."""
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, parts: Any) -> Plugin:
+            plugin, source, origin, files = parts
+            path = _folder_with(files, Path(origin), scratch) / source["path"]
+            return Plugin(**plugin | {"source": plugin["source"](**source | {"path": path})})
+
+    scenario: Scenario = Unpacker(io.BytesIO(packed)).load()
+    return scenario
 
 
-def remove_unpacked() -> None:
-    for folder in list(_unpacked.values()):
-        folder.cleanup()
+def _folder_with(files: Mapping[str, bytes], origin: Path, scratch: Path) -> Path:
+    if all((origin / name).is_file() and (origin / name).read_bytes() == files[name] for name in files):
+        return origin
+    scratch.mkdir(0o700, exist_ok=True)
+    copy = scratch / _digest([pickle.dumps((os.getpid(), files))])  # workers share `scratch`
+    for name, content in files.items():
+        if not (path := copy / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            path.chmod(0o700)
+    return copy
 
 
 def code_fingerprint() -> str:

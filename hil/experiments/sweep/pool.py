@@ -1,22 +1,26 @@
 """Plays a sweep's jobs in worker processes, on this computer or under a Dask worker."""
 
 import os
-import pickle
 import re
+import secrets
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import loky
 import psutil
+from loky.backend import resource_tracker
 
-from hil.errors import HilError, describe, option
-from hil.experiments.sweep.plugin_files import remove_unpacked
+from hil.errors import HilError, describe, on_command_line, option
+from hil.experiments.sweep.plugin_files import unpack
 from hil.experiments.sweep.result import SweepRun
 from hil.pipeline.plugins.hosts import end_all
 from hil.runs.play import play
@@ -33,6 +37,8 @@ class Job:
 
     seed: int
     packed: bytes
+    on_command_line: bool = field(default_factory=on_command_line.get)
+    """How messages spell options, which no thread or process inherits."""
 
 
 class Pool:
@@ -41,9 +47,12 @@ class Pool:
     def __init__(self) -> None:
         self._executors: dict[int, loky.ProcessPoolExecutor] = {}
         self._lock, self._closed = threading.Lock(), False
+        self._scratch = Path(tempfile.gettempdir(), f"hil-{secrets.token_hex(8)}")
+        """The folder for plug-ins' files. A worker makes it if it needs it."""
 
     def play(self, job: Job) -> SweepRun:
         """Return the job's run. A job whose process dies gets one more, as it may not be the cause."""
+        on_command_line.set(job.on_command_line)
         thread = threading.get_ident()
         for _ in range(2):
             try:
@@ -51,10 +60,8 @@ class Pool:
                     if self._closed:
                         raise HilError("the sweep has ended")
                     if thread not in self._executors:
-                        self._executors[thread] = loky.ProcessPoolExecutor(
-                            1, initializer=_prepare, initargs=(os.getpid(),), env=dict.fromkeys(_THREADS, "1")
-                        )
-                    future = self._executors[thread].submit(_play, job)
+                        self._executors[thread] = _start_worker(self._scratch)
+                    future = self._executors[thread].submit(_play, job, self._scratch)
                 run: SweepRun = future.result()
                 return run
             except BrokenExecutor as error:
@@ -73,6 +80,7 @@ class Pool:
             self._closed = True
         for executor in list(self._executors.values()):
             executor.shutdown(kill_workers=kill)
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
 
 def play_here(jobs: Sequence[Job], workers: int | None) -> Finished:
@@ -82,7 +90,7 @@ def play_here(jobs: Sequence[Job], workers: int | None) -> Finished:
         try:
             indices = {threads.submit(pool.play, job): index for index, job in enumerate(jobs)}
             while indices:
-                with suppress(TimeoutError):  # on Windows, an endless wait is deaf to Ctrl-C
+                with suppress(TimeoutError):  # on Windows, an endless wait ignores Ctrl-C
                     for future in as_completed(indices, timeout=1):
                         yield indices.pop(future), future.result()
             finished = True
@@ -91,7 +99,19 @@ def play_here(jobs: Sequence[Job], workers: int | None) -> Finished:
             pool.close(kill=not finished)
 
 
-def _prepare(parent: int) -> None:
+def _start_worker(scratch: Path) -> loky.ProcessPoolExecutor:
+    # loky's tracker frees the semaphores of a sweep that was killed, and would warn of each as a leak.
+    sys.warnoptions.append("ignore:resource_tracker")
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        sys.warnoptions.remove("ignore:resource_tracker")
+    return loky.ProcessPoolExecutor(
+        1, initializer=_prepare, initargs=(os.getpid(), scratch), env=dict.fromkeys(_THREADS, "1")
+    )
+
+
+def _prepare(parent: int, scratch: Path) -> None:
     """Keep a worker's prints out of the sweep's output, leave Ctrl-C to the sweep, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
@@ -102,15 +122,16 @@ def _prepare(parent: int) -> None:
             while psutil.Process(parent).status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.2)
         end_all()
-        remove_unpacked()
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _play(job: Job) -> SweepRun:
+def _play(job: Job, scratch: Path) -> SweepRun:
+    on_command_line.set(job.on_command_line)
     try:
-        scenario = pickle.loads(job.packed)
+        scenario = unpack(job.packed, scratch)
         result = play(reseeded(scenario, job.seed))
     except Exception as error:
         return SweepRun.broken(job.seed, describe(error))

@@ -93,14 +93,14 @@ class PluginRunner:
         try:
             return algorithm, settings if fields is None else checked(plugin.name, fields, settings)
         except (ValueError, RuntimeError) as error:
-            raise PluginError(_mistakes(error)) from None
+            raise PluginError(_mistakes(plugin.name, error)) from None
 
 
-def _mistakes(error: Any) -> str:
+def _mistakes(name: str, error: Any) -> str:
     if not hasattr(error, "errors"):
         return str(error).splitlines()[0]
     return "; ".join(
-        f"{each['loc'][0]!r} is missing"
+        f"{name} setting {each['loc'][0]!r} is missing"
         if each["type"] == "missing"
         else f"{each['loc'][0]} {each['msg'].removeprefix('Input ')}, not {each['input']!r}"
         for each in error.errors()
