@@ -2,14 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from hil.errors import ActorError, attributed_to
 from hil.messages import Frame, Notice, Outage, Samples, StreamInfo, Truth
 from hil.pipeline.chain import Pipeline
 from hil.protocols import Sink
 from hil.runtime import Actor, Channel, Graph, Inbox, run_blocking
+from hil.runtime.blocking import ActorThread
+
+SINK_TIMEOUT = 60.0
+"""Seconds after which a threaded sink's call counts as hung, if its stream has ended."""
+CLOSE_TIMEOUT = 2.0
+"""Seconds that a threaded sink has to close after a failure, whose message may be an alarm."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +84,13 @@ def _add_sink(
     }
     threaded = stream.info.live and not sink.lossless
     inbox = Inbox(list(filter(None, handlers)), lossy=threaded)
+    thread = ActorThread(sink.name) if threaded else None
 
     async def call(method: Callable[..., None], *arguments: object) -> None:
-        await asyncio.to_thread(method, *arguments) if threaded else method(*arguments)
+        if thread:
+            await _wait_for_call(thread.submit(partial(method, *arguments)), sink, inbox)
+        else:
+            method(*arguments)
 
     async def run() -> None:
         await call(sink.on_start, stream.info)
@@ -90,9 +103,38 @@ def _add_sink(
             raise
         await call(sink.on_end)
 
-    graph.resources.callback(sink.close)
+    graph.resources.push(partial(_close, sink, thread))
     graph.actors.append(Actor(sink.name, run, [inbox]))
     return inbox
+
+
+async def _wait_for_call(call: Future[None], sink: Sink, inbox: Inbox[Any]) -> None:
+    """Wait for a threaded sink's call: without limit while the stream runs, and then for the timeout."""
+    returned = asyncio.wrap_future(call)
+    try:
+        while not (await asyncio.wait([returned], timeout=SINK_TIMEOUT))[0]:
+            if all(channel.closed for channel in inbox.channels):
+                raise _hung(sink)
+        returned.result()
+    finally:
+        returned.cancel()
+
+
+def _close(sink: Sink, thread: ActorThread | None, failure: type[BaseException] | None, *_: object) -> None:
+    """Close a sink. After a failure its own error is dropped, as that would hide the first."""
+    with suppress(Exception) if failure else attributed_to(sink.name):
+        if thread is None:
+            sink.close()
+            return
+        closing = thread.submit(sink.close)
+        thread.stop()
+        if not wait([closing], CLOSE_TIMEOUT if failure else SINK_TIMEOUT).done:
+            raise _hung(sink)
+        closing.result()
+
+
+def _hung(sink: Sink) -> ActorError:
+    return ActorError(sink.name, f"it did not return within {SINK_TIMEOUT:g} s")
 
 
 def _send_samples(sink: Sink, phase: str, samples: Samples) -> None:

@@ -8,7 +8,9 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import replace
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +125,65 @@ def test_a_stalled_sink_never_holds_a_live_source_up_and_its_loss_is_noted(monke
     notes = run_graph(source, Pipeline(PipelineSettings()), [stalled := Stalled(), Last()])
     missed = 41 - len(stalled.samples) - len(stalled.frames)
     assert notes == [f"The sink Stalled fell behind, and missed {missed} messages."] and missed > 30
+
+
+def test_a_sink_that_fails_to_close_is_an_error_with_its_name(scenario_file):
+    class Faulty(hil.Sink):
+        def close(self):
+            raise KeyError("mine")
+
+    assert hil.run(scenario_file(), sinks=[Faulty()]).error == "Faulty failed: KeyError: 'mine'"
+
+
+HUNG_SINK = """
+import threading, hil, hil.graph
+from hil.messages import Gap, StreamInfo
+from hil.sources.playback import Playback
+
+class Hung(hil.Sink):
+    def {method}(self, *_):
+        threading.Event().wait()
+
+class Reader(hil.Sink):
+    def on_samples(self, *_):
+        pass
+
+hil.graph.SINK_TIMEOUT = hil.graph.CLOSE_TIMEOUT = 0.2
+hil.graph.run_graph(Playback(StreamInfo(6250, live=True), [Gap(0, 1, "")]), None, [Hung(), Reader()])
+"""
+
+
+@pytest.mark.parametrize("method", ["on_samples", "on_end", "close"])
+def test_a_hung_sink_keeps_neither_a_live_run_nor_python_from_ending(method):
+    command = [sys.executable, "-c", HUNG_SINK.format(method=method)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=15)
+    assert done.stderr.endswith("Hung failed: it did not return within 0.2 s\n")
+
+
+def test_a_live_sink_may_stall_while_the_source_runs_and_has_one_thread(monkeypatch):
+    monkeypatch.setattr("hil.graph.SINK_TIMEOUT", 0.5)
+    threads, woken = [], threading.Event()
+
+    class Slow(hil.Sink):
+        def on_start(self, stream):
+            threads.append(threading.current_thread())
+            time.sleep(1)
+            woken.set()
+
+        def on_frame(self, frame):
+            threads.append(threading.current_thread())
+
+        def close(self):
+            threads.append(threading.current_thread())
+
+    def gaps():
+        for start in takewhile(lambda _: not woken.wait(0.05), count()):
+            yield hil.Gap(start, start + 1, "")
+
+    run_graph(Playback(StreamInfo(6250, live=True), gaps()), Pipeline(PipelineSettings()), [Slow()])
+    [thread] = set(threads)
+    thread.join(10)
+    assert len(threads) > 2 and not thread.is_alive()
 
 
 def test_a_filter_acts_on_the_run_and_the_rehearsals_but_not_on_what_is_recorded(scenario_file, tmp_path):

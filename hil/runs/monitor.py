@@ -191,8 +191,9 @@ class _Monitor:
                 await asyncio.sleep(_POLL)
 
     def _tell(self, update: Update) -> None:
-        for listener in self._listeners:
-            listener(update)
+        with attributed_to("monitor"):
+            for listener in self._listeners:
+                listener(update)
 
     def _counts(self) -> dict[str, int]:
         dropped = sum(broker.dropped_incoming + broker.dropped_outgoing for broker in self._brokers)

@@ -1,4 +1,4 @@
-"""Runs coroutines from ordinary code, and ordinary code from a caller's event loop."""
+"""Runs coroutines from blocking code, and blocking code from an event loop."""
 
 import asyncio
 import threading
@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from queue import SimpleQueue
 from typing import TypeVar
+
+from hil.errors import attributed_to
 
 T = TypeVar("T")
 _POLL = 0.05
@@ -39,6 +42,36 @@ async def run_in_thread(function: Callable[[], T]) -> T:
             with suppress(asyncio.CancelledError):
                 await running
             raise
+
+
+class ActorThread:
+    """A thread that makes an actor's blocking calls in turn.
+
+    It is a daemon and nothing joins it, since an executor's thread that hangs keeps Python from exiting.
+    """
+
+    def __init__(self, actor: str) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = SimpleQueue()
+        threading.Thread(target=copy_context().run, args=[self._run, actor], name=actor, daemon=True).start()
+
+    def submit(self, call: Callable[[], None]) -> Future[None]:
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()  # a call that was submitted is always made
+        self._calls.put((call, future))
+        return future
+
+    def stop(self) -> None:
+        """End the thread once it has made the calls submitted so far."""
+        self._calls.put(None)
+
+    def _run(self, actor: str) -> None:
+        for call, future in iter(self._calls.get, None):
+            try:
+                with attributed_to(actor):
+                    call()
+                future.set_result(None)
+            except BaseException as error:
+                future.set_exception(error)
 
 
 def _submit(thread: ThreadPoolExecutor, function: Callable[[], T], cancel: threading.Event) -> Future[T]:

@@ -16,6 +16,7 @@ class Channel(Generic[T_co]):
         if capacity < 1:
             raise ValueError("a channel holds at least one message")
         self.capacity = capacity
+        self.closed = False
         self.readers: list[Inbox[Any]] = []
 
     async def send(self, message: T_co) -> None:  # type: ignore[misc]  # only the owner sends
@@ -24,6 +25,7 @@ class Channel(Generic[T_co]):
 
     async def close(self) -> None:
         """End the stream. The end travels in order, behind every message already sent."""
+        self.closed = True
         for reader in self.readers:
             await reader.put(self, _END)
 

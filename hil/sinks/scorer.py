@@ -48,19 +48,19 @@ class Scorer(Sink):
         assert self.stream
         self.events += frame.events
         self._gaps += frame.lost
-        if frame.estimate is not None:
-            self.energy.add_estimate(self._comparable(frame.estimate))
-        if isinstance(frame.samples, Block | Gap):
-            self.energy.advance(frame.samples.stop / self.stream.rate)
-        elif isinstance(frame.samples, Readings):
-            self.energy.advance(float(frame.samples.time[-1]))
-        if self.stream.now:
+        if self.stream.now:  # before anything that can fail, since a broken run is scored too
             now, buffered = self.stream.now(), self.stream.buffering or (lambda time: 0.0)
             for stamp in [e.detected_at for e in frame.edges] + [e.detected_at for e in frame.events]:
                 self._detections.setdefault(stamp, now - buffered(stamp))
             for event in frame.events:
                 self._labels[event.time] = now - buffered(event.labelled_at)
                 self.buffering += map(buffered, (event.detected_at, event.labelled_at))
+        if frame.estimate is not None:
+            self.energy.add_estimate(self._comparable(frame.estimate))
+        if isinstance(frame.samples, Block | Gap):
+            self.energy.advance(frame.samples.stop / self.stream.rate)
+        elif isinstance(frame.samples, Readings):
+            self.energy.advance(float(frame.samples.time[-1]))
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):

@@ -122,6 +122,11 @@ def test_a_retained_value_alone_measures_nothing(peer, model):
         hil.monitor(f"{peer.url}/meter", model=model, duration=0.3)
 
 
+def test_a_listener_that_raises_is_a_failure_of_the_monitor(peer, model):
+    with pytest.raises(hil.HilError, match="monitor failed: ZeroDivisionError"):
+        hil.monitor(f"{peer.url}/meter", model=model, duration=0.3, tell=lambda update: 1 / 0)
+
+
 def test_a_rig_is_watched_here_and_elsewhere_and_never_switched(peer, scenario_file, tmp_path):
     library = hil.run(scenario_file(sensor={"rate": 6250})).library
     with StandIn({"HD": "hair_dryer"}, {"port0/line0": "HD"}, speed=3) as daq:

@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import sys
+import threading
 from ctypes.util import find_library
 from unittest.mock import Mock
 from xml.etree import ElementTree
@@ -202,6 +203,49 @@ def test_a_relay_that_sticks_on_is_said_loudly(steps, bulb, rig_file):
     assert "IB MAY BE STUCK ON" in result.error
 
 
+def test_a_sink_that_fails_to_close_does_not_hide_what_may_be_on(bulb, rig_file):
+    class Faulty(hil.Sink):
+        def close(self):
+            raise OSError("no space left")
+
+    with stand_in("IB") as device:
+        device.before_read = lambda: weld(device)
+        assert "IB MAY BE STUCK ON" in hil.run(bulb(), rig=rig_file(device), sinks=[Faulty()]).error
+
+
+def test_a_hung_sink_does_not_hide_what_may_be_on(bulb, rig_file):
+    released, returned = threading.Event(), []
+
+    class Hung(hil.Sink):
+        def on_frame(self, frame):
+            returned.append(released.wait(30))
+
+    with stand_in("IB") as device:
+        device.before_read = lambda: weld(device)
+        result = hil.run(bulb(), rig=rig_file(device), sinks=[Hung()])
+    assert "IB MAY BE STUCK ON" in result.error and not returned
+    released.set()
+
+
+def test_a_failure_switches_off_without_waiting_for_a_sink_to_close(bulb, rig_file):
+    off_while_closing = []
+
+    class Faulty(hil.Sink):
+        lossless = True
+
+        def on_frame(self, frame):
+            if device.is_on("IB"):
+                raise KeyError("mine")
+
+        def close(self):
+            wait_until(lambda: all_off(device), 10)
+            off_while_closing.append(True)
+
+    with stand_in("IB") as device:
+        result = hil.run(bulb(), rig=rig_file(device), sinks=[Faulty()])
+    assert (result.error, off_while_closing) == ("Faulty failed: KeyError: 'mine'", [True])
+
+
 def test_a_reversed_clamp_is_an_error(bulb, rig_file):
     with stand_in("IB", current_scale=-10) as device:
         assert "reversed" in hil.run(bulb(), rig=rig_file(device)).error
@@ -278,6 +322,21 @@ def test_a_lamp_lost_in_a_restless_load_is_no_error_and_clipping_is_reported(bul
     assert (result.error, len(result.truth)) == (None, 6)
     assert result.rig.clipped_samples > 0
     assert any("clipped" in note for note in result.notes)
+
+
+def test_clipped_samples_can_be_expected_on_a_rig_and_are_the_same_in_its_replay(bulb, rig_file, tmp_path):
+    keys = {"appliances": {"HD": PAPER["HD"]}, "steps": spell("HD", 2, 5)}
+    scenario = bulb(**keys, expect={"clipped_samples": {"max": 0}})
+    with stand_in("HD") as device:
+        clean = hil.run(scenario, rig=rig_file(device), out=tmp_path / "clean")
+    with stand_in("HD", current_scale=0.3) as device:
+        rig = rig_file(device)
+        rig.write_text(rig.read_text().replace('"scale": 10}', '"scale": 0.3}'))
+        clipped = hil.run(scenario, rig=rig, out=tmp_path / "clipped")
+    assert (clean.verdict, clipped.verdict) == ("pass", "fail")
+    assert clipped.metrics["clipped_samples"] == clipped.rig.clipped_samples > 0
+    for name, result in {"clean": clean, "clipped": clipped}.items():
+        assert hil.run(scenario, replay=tmp_path / name).checks == result.checks
 
 
 def test_a_spell_of_exactly_max_on_and_a_rest_of_exactly_min_off_are_kept(bulb, rig_file):

@@ -54,7 +54,9 @@ class RigSource:
 
     async def open(self, graph: Graph) -> Stream:
         await self._rest()
-        daq = self.daq = graph.resources.enter_context(self._acquiring())
+        settings = self._rig.settings.daq
+        daq = self.daq = graph.resources.enter_context(open_daq(settings, self.scenario.settings.sensor.rate))
+        graph.resources.enter_context(self._halting_on_failure())  # in case no actor starts
         self._rate, self._length = daq.rate, max(round(self.scenario.duration * daq.rate), 1)
         commands = {name: schedule(self.scenario, name) for name in self._real}
         self._sequencer = Sequencer(self._rig, commands, daq.now)
@@ -65,7 +67,7 @@ class RigSource:
         bus = graph.zip("bus", _add_simulated_currents, supply, draws, _BACKLOG)
         inbox = Inbox[Frame | Draw]([measured, *draws])
         truth = graph.actor("switch verifier", lambda: self._verify(inbox), inbox)
-        calibration = Calibration(daq.rate, self._rig.settings.daq.model_dump(mode="json", exclude={"grpc"}))
+        calibration = Calibration(daq.rate, settings.model_dump(mode="json", exclude={"grpc"}))
         info = StreamInfo(daq.rate, self._length, live=True, marks_clipping=True, calibration=calibration)
         return Stream(replace(info, now=daq.now, buffering=self._buffering), [bus], [truth])
 
@@ -87,17 +89,17 @@ class RigSource:
             await asyncio.sleep(0.05)
 
     @contextmanager
-    def _acquiring(self) -> Iterator[Acquisition]:
-        with open_daq(self._rig.settings.daq, self.scenario.settings.sensor.rate) as daq:
-            try:
-                yield daq
-            except BaseException:
-                self._rig.interlock.halt()  # closing a lost DAQ takes seconds, and the off must not wait
-                raise
+    def _halting_on_failure(self) -> Iterator[None]:
+        """Start switching off when the block fails, since closing a sink or a lost DAQ takes seconds."""
+        try:
+            yield
+        except BaseException:
+            self._rig.interlock.halt()
+            raise
 
     async def _acquire(self, daq: Acquisition) -> AsyncGenerator[Frame, None]:
         meter, dead_samples = CycleMeter(daq.rate), 0
-        with self._sequencer.running():
+        with self._halting_on_failure(), self._sequencer.running():  # any actor's failure cancels this one
             while not self._ended:
                 samples = await daq.read()
                 self._arrivals.append((samples.stop / daq.rate, daq.now()))
