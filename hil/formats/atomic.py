@@ -1,4 +1,4 @@
-"""Writes that never leave a damaged file behind."""
+"""File access: plain messages for what the system refuses, and writes that never leave a damaged file."""
 
 import os
 import secrets
@@ -11,6 +11,15 @@ from hil.errors import InputError
 
 _DRAFT = ".hil-draft-"
 _TOKEN_LENGTH = 12
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    """Turn a failure to read inside the block into an `InputError` that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
 
 
 @contextmanager

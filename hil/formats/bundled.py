@@ -11,7 +11,7 @@ def yaml_files(folder: Path) -> list[Path]:
 
 
 def bundled(kind: Literal["scenarios", "appliance_models"]) -> dict[str, Path]:
-    """Files by name. A wheel holds them inside the package, a checkout beside it."""
+    """Return the bundled files by name. A wheel holds them inside the package, a checkout beside it."""
     package = Path(__file__).parents[1]
     root = package / "bundled" if (package / "bundled").is_dir() else package.parent
     return {path.stem: path for path in yaml_files(root / kind)}

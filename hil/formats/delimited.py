@@ -16,6 +16,7 @@ from string import ascii_letters
 from typing import TYPE_CHECKING
 
 from hil.errors import InputError
+from hil.formats.atomic import readable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,21 +37,23 @@ _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 class Row:
     line: int
     cells: list[str]
-    """Without the space around them, and without the empty ones at the end."""
+    """The cells, without the space around them and without the empty ones at the end."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """An open CSV file, whose header has been found."""
+
     header: Row
     rows: Iterator[Row]
-    """Those below the header that are not blank, a `# comment` or the header again."""
+    """The rows below the header that are not blank, a `# comment` or the header again."""
     separator: str
     decimal_mark: str | None
-    """Where the first rows leave no doubt of it."""
+    """The decimal mark, if the first rows leave no doubt of it."""
     text: Callable[[], str]
-    """All that is below the header, for a faster parser to take in place of `rows`."""
+    """A function that returns all below the header, for a faster parser to take in place of `rows`."""
     lines: Iterator[str]
-    """The same, a line at a time."""
+    """The lines below the header, as a third way to read the same text."""
 
     @property
     def form(self) -> str:
@@ -91,7 +94,7 @@ class Table:
         return _rows(lines, self.separator)
 
     def number(self, cell: str) -> float:
-        """Raises `ValueError` with the words that follow the cell in a message."""
+        """Return the cell as a number, or raise `ValueError` with the words that follow it in a message."""
         if doubtful := _EITHER_WAY.fullmatch(cell):
             mark, usual = doubtful[1], ".," if self.separator == ";" else "."
             if self.decimal_mark is None and mark not in usual:
@@ -110,13 +113,13 @@ def open_table(
     wanted: str,
     heads: Callable[[Row, Iterator[Row]], bool] = lambda header, below: True,
 ) -> Iterator[Table]:
-    """The first row that `is_header` accepts decides the separator. `wanted` describes such a row.
+    """Open a CSV file at the first row that `is_header` accepts, which also decides the separator.
 
-    Where names alone cannot tell a header from a title, `heads` judges it by the rows below.
+    `wanted` describes such a row. Where names cannot tell it from a title, `heads` judges the rows below.
     """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with readable(path), opener(path, "rt", encoding="utf-8-sig") as file:
             head = list(islice(file, _HEAD))
             headers = (
                 (Row(number, row.cells), separator)
@@ -140,8 +143,6 @@ def open_table(
             )
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path}: is damaged or cut short") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
     except (UnicodeError, csv.Error) as error:
         raise InputError(f"{path}: is not text in UTF-8; save it as CSV UTF-8") from error
 
@@ -170,5 +171,5 @@ def _decimal_mark(rows: Iterable[Row]) -> str | None:
 
 
 def as_text(cell: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """Return the cell in a form that no spreadsheet takes for a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA) else cell

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from hil.errors import InputError, option
+from hil.formats.atomic import readable
 from hil.formats.validation_messages import Place, explain
 from hil.formats.yaml_text import DEEPEST_YAML, LARGEST_YAML, TOO_DEEP, YamlMistake, parse_yaml
 
@@ -20,10 +21,8 @@ class Document:
         self._overridden: list[Place] = []
         self._mistakes: list[tuple[int, str]] = []
         try:
-            with path.open("rb") as file:
+            with readable(path), path.open("rb") as file:
                 self._root, data = parse_yaml(file.read(LARGEST_YAML + 1))
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror}") from error
         except YamlMistake as error:
             raise InputError(f"{path}:{error.line}: {error}") from error
         if not isinstance(data, dict):
@@ -43,7 +42,7 @@ class Document:
             self._overridden.append(place)
 
     def validate(self, schema: type[Schema], context: object = None) -> Schema | None:
-        """The document as a `schema`, or None with its mistakes noted."""
+        """Return the document as a `schema`, or None with its mistakes noted."""
         try:
             return schema.model_validate(self.data, context=context)
         except ValidationError as error:
@@ -72,12 +71,12 @@ class Document:
         return bool(self._mistakes)
 
     def report(self) -> InputError:
-        """Every mistake, one a line, in the file's order."""
+        """Return every mistake, one a line, in the file's order."""
         in_order = sorted(self._mistakes, key=lambda mistake: mistake[0])
         return InputError("\n".join(dict.fromkeys(text for _, text in in_order)))
 
     def _locate(self, place: Place) -> tuple[int, Place]:
-        """The line of a place, and those of its parts that the file has: pydantic adds some of its own."""
+        """Return a place's line, and those of its parts that the file has: pydantic adds its own."""
         node, line, found = self._root, self._root.start_mark.line, []
         for part in place:
             children: dict[str, tuple[Any, Any]] = {}
@@ -113,7 +112,7 @@ def parse_setting(setting: str) -> tuple[str, object]:
 
 
 def with_value(parent: Any, place: Place, value: object) -> Any:
-    """A copy with one value changed; YAML aliases of what was copied keep the old value."""
+    """Return a copy with one value changed; YAML aliases of what was copied keep the old value."""
     if not place:
         return value
     if isinstance(parent, str):

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from hil.errors import InputError
 from hil.formats.outputs import StoredFormat
@@ -24,7 +24,7 @@ class StoredHome(ShortRepr):
     method: str
     model: HomeModel
     fingerprint: Fingerprint
-    """Of the mains that it learned from: `Fingerprint.of(household.mains)`."""
+    """The fingerprint of the mains that it learned from: `Fingerprint.of(household.mains)`."""
 
 
 class _Document(BaseModel):
@@ -41,16 +41,9 @@ def write_home_model(path: Path, home: StoredHome) -> None:
 
 
 def read_home_model(path: Path) -> StoredHome:
-    try:
+    with _FORMAT.validating(path):
         stored = _Document.model_validate(_FORMAT.read(path))
         if stored.method not in METHODS:
             raise InputError(f"{path}: {unknown('method', stored.method, METHODS)}")
-        return StoredHome(
-            stored.method, find("method", stored.method, "restore")(stored.model), stored.fingerprint
-        )
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{path}: the home model is damaged at {place}: {fault['msg']}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: the home model is damaged: {error}") from error
+        model = find("method", stored.method, "restore")(stored.model)
+    return StoredHome(stored.method, model, stored.fingerprint)

@@ -1,7 +1,6 @@
 """The true edges of recordings, as CSV. docs/recordings.md describes it for users."""
 
 import csv
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,10 @@ from pathlib import Path
 from hil.errors import InputError
 from hil.formats.atomic import replacing
 from hil.formats.delimited import Row, Table, as_text, open_table
+from hil.formats.headings import parse_unit, split_unit
 from hil.messages import Direction, TrueEdge
 
 _COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "file")
-_SECONDS = re.compile(r"[ _]*[(\[/_ ](s|sec|seconds)[)\]]?$")
 _DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
 _HIGHEST_STAGE = 99
 _MOST_MISTAKES = 20
@@ -25,7 +24,7 @@ class Label:
     line: int
     edge: TrueEdge
     file: str | None
-    """Its recording, relative to the labels, where they cover several."""
+    """The path of its recording, relative to the labels, where they cover several."""
 
 
 def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
@@ -40,7 +39,7 @@ def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
 
 
 def read_labels(path: Path) -> list[Label]:
-    """In order of time. A faulty file is refused with its mistakes."""
+    """Return a file's labels in order of time. A faulty file is refused with its mistakes."""
     lines: dict[tuple[TrueEdge, str | None], int] = {}
     labels, mistakes = [], []
     with open_table(path, _is_header, "the columns `time`, in seconds, and `direction`") as table:
@@ -62,7 +61,7 @@ def read_labels(path: Path) -> list[Label]:
 
 
 def refuse_lines(path: Path, mistakes: Iterable[tuple[int, str]]) -> None:
-    """Raise if there are any, each with its line."""
+    """Raise `InputError` if there are mistakes, each with its line."""
     messages = [f"{path}:{line}: {message}" for line, message in sorted(mistakes)]
     if len(messages) > _MOST_MISTAKES:
         messages[_MOST_MISTAKES:] = [f"{path}: and {len(messages) - _MOST_MISTAKES:,} more"]
@@ -71,12 +70,14 @@ def refuse_lines(path: Path, mistakes: Iterable[tuple[int, str]]) -> None:
 
 
 def edge_time(edge: TrueEdge) -> float:
-    """The one time that stands for an edge's window."""
+    """Return the one time that stands for an edge's window."""
     return (edge.earliest + edge.latest) / 2
 
 
 def _column(heading: str) -> str:
-    name = _SECONDS.sub("", heading.casefold())
+    """Return the column that a heading stands for. It may state seconds as its unit."""
+    bare, unit = split_unit(heading)
+    name = (bare.rstrip("_ ") if parse_unit(unit) == ("s", 1) else heading).casefold()
     return "appliance" if name == "device" else name
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hil.errors import InputError
 from hil.formats.outputs import StoredFormat
@@ -56,20 +56,16 @@ class _StoredLibrary(_Stored):
 
 
 def read_library(path: Path) -> Library:
-    document = _FORMAT.read(path)
-    try:
-        stored = _StoredLibrary.model_validate(document)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{path}: the library is damaged at {place}: {fault['msg']}") from error
+    with _FORMAT.validating(path):
+        stored = _StoredLibrary.model_validate(_FORMAT.read(path))
     entered = None
     for number, example in enumerate(stored.examples):
         before, after = example.stages
         if before and entered != (example.appliance, before):
             raise InputError(
-                f"{path}: the library is damaged at examples.{number}: {example.appliance!r} leaves stage "
-                f"{before}, which it did not just enter; rename or remove all of a switching's edges together"
+                f"{path}: the {_FORMAT.noun} is damaged at examples.{number}: "
+                f"{example.appliance!r} leaves stage {before}, which it did not just enter; "
+                "rename or remove all of a switching's edges together"
             )
         entered = example.appliance, after
     return Library(tuple(map(_restore, stored.examples)))

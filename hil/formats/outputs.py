@@ -5,13 +5,16 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from hil.errors import InputError
-from hil.formats.atomic import remove_abandoned_drafts, replacing, writing
+from hil.formats.atomic import readable, remove_abandoned_drafts, replacing, writing
 
 _HEAD_BYTES = 16_384
 _SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
@@ -51,7 +54,7 @@ class OutputFolder:
 
     index: str
     kind: OutputKind
-    """Of the index."""
+    """The kind of the index file."""
 
     def claim(self, folder: Path, names: Iterable[str]) -> None:
         """Raise `InputError` if any of these files is there, and is not as the command left it."""
@@ -92,13 +95,15 @@ def _has_content(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class StoredFormat:
+    """A versioned JSON format that hil writes and reads back."""
+
     name: str
     version: int
     noun: str
     command: str
-    """The one that makes such a file."""
+    """The command that makes such a file."""
     remedy: str
-    """For a file of another version."""
+    """The advice for a file of another version."""
 
     @property
     def kind(self) -> OutputKind:
@@ -106,9 +111,8 @@ class StoredFormat:
 
     def read(self, path: Path) -> dict[str, Any]:
         try:
-            document = json.loads(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+            with readable(path):
+                document = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not a {self.noun}, or cut short: it is not valid JSON") from error
         if not isinstance(document, dict) or document.get("format") != self.name:
@@ -119,6 +123,18 @@ class StoredFormat:
                 f"{self.version}; upgrade hil or {self.remedy}"
             )
         return document
+
+    @contextmanager
+    def validating(self, path: Path) -> Iterator[None]:
+        """Turn a `ValueError` about the file's content into an `InputError` that calls it damaged."""
+        try:
+            yield
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"]))
+            raise InputError(f"{path}: the {self.noun} is damaged at {place}: {fault['msg']}") from error
+        except ValueError as error:
+            raise InputError(f"{path}: the {self.noun} is damaged: {error}") from error
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
         document = {"format": self.name, "version": self.version, **content}

@@ -27,7 +27,7 @@ _SHAPES = {
 
 
 def explain(errors: Sequence[ErrorDetails], schema: type[BaseModel]) -> Iterator[tuple[Place, str]]:
-    """A place and a message for each mistake. A misspelt key is not also reported as missing."""
+    """Yield a place and a message for each mistake. A misspelt key is not also reported as missing."""
     strays = {
         error["loc"]: sorted(set(_keys(schema, error["loc"][:-1])))
         for error in errors
@@ -61,7 +61,7 @@ def _message(error: ErrorDetails) -> str:
 
 
 def _keys(annotation: Any, place: Place) -> Iterator[str]:
-    """The keys that the schema allows at a place."""
+    """Yield the keys that the schema allows at a place."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
         if not place:

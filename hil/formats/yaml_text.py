@@ -14,7 +14,7 @@ from ruamel.yaml.reader import ReaderError
 LARGEST_YAML = 1_000_000
 DEEPEST_YAML = 32
 MOST_ALIASED = 250_000
-"""Characters that a file's aliases stand for, together."""
+"""The most characters that a file's aliases may stand for, together."""
 TOO_DEEP = f"is nested more than {DEEPEST_YAML} levels deep"
 
 # Text pasted from a page has these in place of spaces. Between two letters, one may belong to a name.
@@ -28,7 +28,7 @@ class YamlMistake(ValueError):
 
 
 def parse_yaml(source: bytes | str) -> tuple[Any, Any]:
-    """The root node, which knows its lines, and the data. Both are None if the text is empty."""
+    """Return the root node, which knows its lines, and the data. Both are None if the text is empty."""
     if len(source) > LARGEST_YAML:
         raise YamlMistake(f"is larger than the limit of {LARGEST_YAML:,} bytes")
     text = _NON_BREAKING.sub(" ", source if isinstance(source, str) else _decoded(source))
@@ -49,7 +49,7 @@ def parse_yaml(source: bytes | str) -> tuple[Any, Any]:
 
 
 class _BoundedComposer(Composer):
-    """Stops where a limit is passed, before any alias is written out."""
+    """A composer that stops where a limit is passed, before any alias is written out."""
 
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)
@@ -94,7 +94,7 @@ class _BoundedComposer(Composer):
 
 
 def _refuse_repeated_keys(mapping: MappingNode) -> None:
-    """The library lets them pass beside a merge, and its message shows the values."""
+    """Refuse a repeated key. The library lets one pass beside a merge, and its message shows the values."""
     lines: dict[str, int] = {}
     for key, _ in mapping.value:
         if isinstance(key, ScalarNode):

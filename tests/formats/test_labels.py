@@ -52,3 +52,8 @@ def test_every_mistake_is_named_with_its_line(tmp_path):
 def test_a_header_that_could_be_misread_is_refused(tmp_path, header):
     with pytest.raises(InputError, match=r"in seconds|two columns"):
         edges(tmp_path, f"{header}\n")
+
+
+@pytest.mark.parametrize("heading", ["time_s", "Time [sec]", "time/s", "time_(s)", "Time in seconds"])
+def test_a_heading_may_state_seconds_as_in_a_recording(tmp_path, heading):
+    assert edges(tmp_path, f"{heading},direction\n1.5,on") == [TrueEdge(1.5, 1.5, "on", None, None)]

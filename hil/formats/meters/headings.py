@@ -1,10 +1,11 @@
-"""What a column's heading says of it, and which columns are the mains and the appliances."""
+"""Tells from a meter table's headings each column's unit, and which are the mains and the appliances."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hil.errors import InputError, option
+from hil.formats.headings import find_column, words as words
 from hil.formats.meters.layout import MeterFile, TableLayout
 from hil.text import unknown
 
@@ -37,12 +38,8 @@ _PHASE = re.compile(r"((mains?|power) )?(l|leg ?|phase ?)[123abc]( power)?")
 class Columns:
     mains: tuple[str, ...]
     appliances: dict[str, str]
-    """Each heading's appliance."""
+    """The appliance's name for each submeter's heading."""
     current: str | None
-
-
-def words(heading: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading).casefold()))
 
 
 def stated_unit(heading: str) -> str | None:
@@ -57,20 +54,20 @@ def is_energy(heading: str) -> bool:
 
 
 def may_be_power(heading: str) -> bool:
-    """Or energy."""
+    """Return whether the column may hold power or energy."""
     if stated_unit(heading):
         return "reactive" not in words(heading)
     name = words(heading)
     return name not in ("", "v", "i", "u") and not (_NOT_POWER.search(name) or _OTHER_UNIT.search(heading))
 
 
-def choose(source: MeterFile, layout: TableLayout) -> Columns:
-    names = source.names
+def choose(file: MeterFile, layout: TableLayout) -> Columns:
+    names = file.names
     current = _find(layout.current, names) if layout.current else None
     asked = {_find(name, names): name for name in layout.appliances or ()}
     free = [name for name in names if may_be_power(name) and name != current and name not in asked]
     loads = [name for name in free if not _NOT_A_LOAD.search(words(name))]
-    mains = source.mains or tuple(_find(name, names) for name in layout.mains or ()) or _mains(loads or free)
+    mains = file.mains or tuple(_find(name, names) for name in layout.mains or ()) or _mains(loads or free)
     named = [*mains, *asked, current]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(
@@ -89,18 +86,14 @@ def choose(source: MeterFile, layout: TableLayout) -> Columns:
 
 
 def _bare(heading: str) -> str:
-    """Without its unit, Home Assistant's prefix, or the apostrophe that keeps it from being a formula."""
+    """Return a heading without its unit, Home Assistant's prefix, or the `'` that escapes a formula."""
     return re.sub(r"^sensor\.|^'(?=[-=+@])", "", _UNIT.sub("", heading)).strip() or heading
 
 
 def _find(wanted: str, names: Sequence[str]) -> str:
-    for found in (
-        [name for name in names if name == wanted],
-        [name for name in names if words(wanted) in (words(name), words(_bare(name)))],
-    ):
-        if len(found) == 1:
-            return found[0]
-    raise InputError(unknown("column", wanted, names))
+    if (found := find_column(wanted, names, words, _bare)) is None:
+        raise InputError(unknown("column", wanted, names))
+    return found
 
 
 def _mains(names: Sequence[str]) -> tuple[str, ...]:

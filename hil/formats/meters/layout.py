@@ -1,4 +1,4 @@
-"""What a user may say of a meter table, what every format comes down to, and what reading it gives."""
+"""The options for reading a meter table, the form that every format is read into, and the result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,18 +17,18 @@ Negative = Literal["reversed", "export"]
 
 @dataclass(frozen=True)
 class TableLayout:
-    """Each field is the command-line option of that name. None leaves it to the file."""
+    """The options for reading a meter table, named as on the command line. None leaves one to the file."""
 
     mains: tuple[str, ...] | None = None
     """Columns that add up to the mains."""
     appliances: tuple[str, ...] | None = None
-    """None is every other column of power or energy."""
+    """The submeters' columns. None is every other column of power or energy."""
     current: str | None = None
     """A column of amperes."""
     unit: Unit | None = None
-    """Of the mains, and of the columns whose heading names none. Wh and kWh are per interval."""
+    """The unit of the mains, and of columns whose heading names none. Wh and kWh are per interval."""
     timezone: str | None = None
-    """Of dates that name none, such as Europe/London."""
+    """The time zone of dates that name none, such as Europe/London."""
     date_order: DateOrder | None = None
     negative: Negative | None = None
     """Why the mains is below zero: a `reversed` clamp is turned round, and times of `export` become gaps."""
@@ -48,7 +48,7 @@ class MeterTable:
     understood: str
     """How the file was read, in one line."""
     clock: TimeStyle
-    """With it, `write_table` gives times back in the user's form."""
+    """The file's form of times, in which `write_table` gives them back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class ColumnGroup:
         return replace(self, names=tuple(names), values=self.values[:, [*map(self.names.index, names)]])
 
     def ordered(self) -> "ColumnGroup":
-        """With rising times. The few rows that may differ though they share a time are averaged."""
+        """Return the rows with rising times. A few that share a time but differ are averaged."""
         if (np.diff(self.time) > 0).all():
             return self
         order = np.argsort(self.time, kind="stable")
@@ -88,17 +88,11 @@ class ColumnGroup:
 @dataclass(frozen=True)
 class MeterFile:
     form: str
-    """In words, for the user."""
+    """The file's format in words, for the user."""
     names: tuple[str, ...]
-    """Of the columns or channels that hold numbers."""
+    """The names of the columns or channels that hold numbers."""
     read: Callable[[Sequence[str]], list[ColumnGroup]]
-    """Reads only the named ones."""
+    """A function that reads only the named columns."""
     clock: TimeStyle
     mains: tuple[str, ...] | None = None
-    """Where the format itself settles it."""
-
-
-def numbered(labels: dict[int, str]) -> dict[str, int]:
-    """Channels by name. Those that share a label get their number after it."""
-    every = list(labels.values())
-    return {label if every.count(label) == 1 else f"{label}_{n}": n for n, label in labels.items()}
+    """The columns of the mains, where the format itself names them."""

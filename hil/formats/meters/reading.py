@@ -19,12 +19,12 @@ _AMPERES = "A"
 
 
 def is_table(path: Path) -> bool:
-    """Whether this is meter data and not a waveform recording."""
+    """Return whether this is meter data and not a waveform recording."""
     if path.is_dir():
         return (path / "labels.dat").is_file()
     if path.suffix.lower() not in _TEXT:
         return path.suffix.lower() in _PARQUET + _HDF5
-    from hil.formats.meters.text import holds_readings
+    from hil.formats.meters.tables import holds_readings
 
     return holds_readings(path)
 
@@ -35,32 +35,32 @@ def read_table(path: Path, layout: TableLayout | None = None) -> MeterTable:
     layout = layout or TableLayout()
     try:
         with in_file(path):
-            source = _open(path, layout)
-            return _table(source, choose(source, layout), layout)
+            file = _open(path, layout)
+            return _table(file, choose(file, layout), layout)
     except (OSError, UnicodeError, PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read: {cause}") from error
 
 
 def _open(path: Path, layout: TableLayout) -> MeterFile:
-    from hil.formats.meters import folder, frames, nilmtk, text, times
+    from hil.formats.meters import datasets, tables, times
 
     if layout.timezone:
         times.check_zone(layout.timezone)
     if path.is_dir():
-        return folder.open_folder(path)
+        return datasets.open_folder(path)
     if path.suffix.lower() in _PARQUET:
-        return frames.open_parquet(path, layout)
+        return tables.open_parquet(path, layout)
     if path.suffix.lower() in _HDF5:
-        return nilmtk.open_nilmtk(path, layout)
-    return text.open_text(path, layout)
+        return datasets.open_nilmtk(path, layout)
+    return tables.open_text(path, layout)
 
 
-def _table(source: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable:
+def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable:
     names = [*columns.mains, *columns.appliances, *filter(None, [columns.current])]
-    traces = [trace.ordered() for trace in source.read(names)]
-    unit = _units(traces, columns, layout)
-    found = dict(place for trace in traces for place in _spans(trace, unit, columns))
+    groups = [group.ordered() for group in file.read(names)]
+    unit = _units(groups, columns, layout)
+    found = dict(place for group in groups for place in _spans(group, unit, columns))
     leading, _ = found[columns.mains[0]]
     if not len(leading.start):
         raise InputError(f"{columns.mains[0]!r} has no readings")
@@ -71,7 +71,7 @@ def _table(source: MeterFile, columns: Columns, layout: TableLayout) -> MeterTab
         values = own.means(column, time, period)
         if name == columns.current:
             return values
-        return units.upright(name, values, layout.negative, submeter=name not in columns.mains)
+        return units.signed_watts(name, values, layout.negative, submeter=name not in columns.mains)
 
     mains = np.sum([aligned(name) for name in columns.mains], axis=0)
     exported = (mains < 0) & (layout.negative == "export")
@@ -90,9 +90,10 @@ def _table(source: MeterFile, columns: Columns, layout: TableLayout) -> MeterTab
     readings = Readings(time[kept], period, mains[kept], amperes)
     household = Household(readings, tuple(columns.appliances.values()), watts)
 
+    irregular = leading.irregularity
     said = [
-        source.form,
-        f"{len(readings):,} readings every {period:g} s" + (f", from {leading.pace}" if leading.pace else ""),
+        file.form,
+        f"{len(readings):,} readings every {period:g} s" + (f", from {irregular}" if irregular else ""),
         _gaps(readings),
         f"mains {' + '.join(map(repr, columns.mains))} in {_in_words(unit[columns.mains[0]])}",
         "reversed clamps turned round" if layout.negative == "reversed" else "",
@@ -100,11 +101,11 @@ def _table(source: MeterFile, columns: Columns, layout: TableLayout) -> MeterTab
         f"current {columns.current!r}" if columns.current else "",
         f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
     ]
-    return MeterTable(household, "; ".join(filter(None, said)), source.clock)
+    return MeterTable(household, "; ".join(filter(None, said)), file.clock)
 
 
-def _units(traces: list[ColumnGroup], columns: Columns, layout: TableLayout) -> dict[str, str]:
-    of = {name: trace for trace in traces for name in trace.names}
+def _units(groups: list[ColumnGroup], columns: Columns, layout: TableLayout) -> dict[str, str]:
+    of = {name: group for group in groups for name in group.names}
     if any(np.isfinite(of[name].column(name)).sum() < 2 for name in columns.mains):
         raise InputError("needs at least two readings of the mains")
     unit = {n: units.mains_unit(n, of[n].time, of[n].column(n), layout.unit) for n in columns.mains}
@@ -114,22 +115,21 @@ def _units(traces: list[ColumnGroup], columns: Columns, layout: TableLayout) -> 
 
 
 def _spans(
-    trace: ColumnGroup, unit: dict[str, str], columns: Columns
+    group: ColumnGroup, unit: dict[str, str], columns: Columns
 ) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
-    """Each column's spans, in watts or amperes, and its place in them."""
-    trace = replace(trace, values=trace.values * [1000 if unit[n][0] == "k" else 1 for n in trace.names])
-    counters = [name for name in trace.names if unit[name].endswith("counter")]
-    intervals = [name for name in trace.names if unit[name].endswith("h")]
-    powers = [name for name in trace.names if name not in counters + intervals]
-    groups = [([name], spans.counter_spans(trace.only([name]))) for name in counters]
+    """Yield each column's name, with its spans in watts or amperes and its index in them."""
+    group = replace(group, values=group.values * [1000 if unit[n][0] == "k" else 1 for n in group.names])
+    counters = [name for name in group.names if unit[name].endswith("counter")]
+    intervals = [name for name in group.names if unit[name].endswith("h")]
+    powers = [name for name in group.names if name not in counters + intervals]
+    found = [([name], spans.counter_spans(group.only([name]))) for name in counters]
     if intervals:
-        groups.append((intervals, spans.interval_spans(trace.only(intervals))))
+        found.append((intervals, spans.interval_spans(group.only(intervals))))
     if powers:
-        groups.append(
-            (powers, spans.power_spans(trace.only(powers), submeter=powers[0] not in columns.mains))
-        )
-    for names, group in groups:
-        yield from ((name, (group, column)) for column, name in enumerate(names))
+        submeter = powers[0] not in columns.mains
+        found.append((powers, spans.power_spans(group.only(powers), submeter=submeter)))
+    for names, own in found:
+        yield from ((name, (own, column)) for column, name in enumerate(names))
 
 
 def _gaps(readings: Readings) -> str:
@@ -138,9 +138,8 @@ def _gaps(readings: Readings) -> str:
     if not len(lost):
         return ""
     share = lost.sum() / (steps.sum() + readings.period)
-    return f"{len(lost):,} gap{'s' * (len(lost) > 1)}" + (
-        f" ({share:.0%} of the time)" if share >= 0.01 else ""
-    )
+    count = "1 gap" if len(lost) == 1 else f"{len(lost):,} gaps"
+    return f"{count} ({share:.0%} of the time)" if share >= 0.01 else count
 
 
 def _in_words(unit: str) -> str:

@@ -1,4 +1,4 @@
-"""Readings at a longer period."""
+"""Averages readings to a longer period."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from hil.nilm.homes.household import Household
 
 
 def resample(household: Household, period: float) -> Household:
-    """Means over each multiple of `period`. One that is half lost, or more, has no row."""
+    """Return the means over each multiple of `period`. One that is half lost, or more, has no row."""
     mains = household.mains
     slots, slot, counts = np.unique(mains.time // period, return_inverse=True, return_counts=True)
     kept = counts * mains.period > period / 2

@@ -1,4 +1,4 @@
-"""How long each reading lasts, and its mean over the periods of one clock."""
+"""Works out how long each reading lasts, and its mean over the periods of one clock."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -16,18 +16,18 @@ _MOST_READINGS = 200_000_000
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Each row of `values` holds from its `start` to its `end`. Nothing is known in between."""
+    """Rows of `values` that each hold from their `start` to their `end`. Nothing is known in between."""
 
     start: Floats
     end: Floats
     values: Floats
     period: float
-    pace: str = ""
-    """What keeps the rows from being readings as they stand, in words."""
+    irregularity: str = ""
+    """Why the rows are not evenly spaced readings, in words, or "" if they are."""
 
     def clock(self) -> Floats:
-        """The start of each period that may have a reading."""
-        if not self.pace:
+        """Return the start of each period that may have a reading."""
+        if not self.irregularity:
             return self.start
         on_grid = not np.any((self.start - self.start[0]) % self.period)
         origin = self.start[0] if on_grid else 0.0
@@ -40,7 +40,7 @@ class Spans:
         return np.asarray(origin + slots * self.period)
 
     def means(self, column: int, time: Floats, period: float) -> Floats:
-        """Over the `period` from each `time`; NaN where half of it or more is unknown."""
+        """Return a column's mean over the `period` from each `time`; NaN where half or more is unknown."""
         values = self.values[:, column]
         if time is self.start:
             return values
@@ -60,34 +60,34 @@ class Spans:
         return np.round((after - before) / np.where(covered > period / 2, covered, np.nan), 4)
 
 
-def power_spans(trace: ColumnGroup, *, submeter: bool = False) -> Spans:
-    """For readings of the moment, such as watts and amperes."""
-    trace = replace(trace, values=np.where(abs(trace.values) > _MOST_WATTS, np.nan, trace.values))
-    if _only_changes(trace, submeter):
-        return _held_spans(trace, submeter)
-    known = ~np.isnan(trace.values).all(axis=1)
-    time, values = trace.time[known], trace.values[known]
+def power_spans(group: ColumnGroup, *, submeter: bool = False) -> Spans:
+    """Return the spans of instantaneous readings, such as watts and amperes."""
+    group = replace(group, values=np.where(abs(group.values) > _MOST_WATTS, np.nan, group.values))
+    if _only_changes(group, submeter):
+        return _held_spans(group, submeter)
+    known = ~np.isnan(group.values).all(axis=1)
+    time, values = group.time[known], group.values[known]
     period = _usual_step(time)
     if _is_even(time, period):
         return Spans(time, _ends(time, period, period * 1.25), values, period)
     # A row without a reading ends the one before it.
-    end = _ends(trace.time, period, period * _LONGEST_STEP)[known]
+    end = _ends(group.time, period, period * _LONGEST_STEP)[known]
     return Spans(time, end, values, period, "uneven times")
 
 
-def _held_spans(trace: ColumnGroup, submeter: bool) -> Spans:
-    time, steps = trace.time, np.diff(trace.time)
+def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
+    time, steps = group.time, np.diff(group.time)
     common = np.gcd.reduce(np.rint(steps * 1000).astype(np.int64)) / 1000 if len(steps) else 0
     period = float(common) if common > 1 else _usual_step(time, 0.25)
     if submeter:  # An appliance may rest for weeks, but a home does not.
-        return Spans(time, np.r_[time[1:], time[-1] + 1e9], trace.values, period, "a row only on change")
-    end = _ends(time, period, _longest_rests(steps, trace.values[:, 0], period))
-    held = timedelta(seconds=round((end - time)[~np.isnan(trace.values[:, 0])].max()))
-    return Spans(time, end, trace.values, period, f"a row only on change, held for up to {held}")
+        return Spans(time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change")
+    end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
+    held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
+    return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}")
 
 
 def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
-    """For how long each row of the mains may stand.
+    """Return for how long each row of the mains may hold.
 
     At any level of power, a home's rests come in every length up to the longest. Holes stand apart.
     """
@@ -101,47 +101,47 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
     return longest
 
 
-def interval_spans(trace: ColumnGroup) -> Spans:
-    """Watts, from the watt-hours of the interval that starts at each time."""
-    period = _usual_step(trace.time)
-    even = _is_even(trace.time, period)
-    end = _ends(trace.time, period, period * (1.25 if even else 1.9))
-    watts = trace.values * 3600 / (period if even else (end - trace.time)[:, None])
-    return Spans(trace.time, end, watts, period, "" if even else "uneven times")
+def interval_spans(group: ColumnGroup) -> Spans:
+    """Return watts, from the watt-hours of the interval that starts at each time."""
+    period = _usual_step(group.time)
+    even = _is_even(group.time, period)
+    end = _ends(group.time, period, period * (1.25 if even else 1.9))
+    watts = group.values * 3600 / (period if even else (end - group.time)[:, None])
+    return Spans(group.time, end, watts, period, "" if even else "uneven times")
 
 
-def counter_spans(trace: ColumnGroup) -> Spans:
-    """Watts, from one counter of watt-hours."""
-    known = ~np.isnan(trace.values[:, 0])
-    time, count = trace.time[known], trace.values[known, 0]
-    sound = _without_faults(count)
-    time, count = time[sound], count[sound]
+def counter_spans(group: ColumnGroup) -> Spans:
+    """Return watts, from one counter of watt-hours."""
+    known = ~np.isnan(group.values[:, 0])
+    time, count = group.time[known], group.values[known, 0]
+    valid = _without_faults(count)
+    time, count = time[valid], count[valid]
     period, steps, used = _usual_step(time), np.diff(time), np.diff(count)
     # A counter that stood still may go unreported. If it moved far, nobody knows when.
     short = steps < 1.5 * period
     lost = (used < 0) | ((steps > _LONGEST_STEP * period) & (used > used[short].max(initial=0)))
     watts = np.where(lost, np.nan, used * 3600 / steps)[:, None]
-    pace = "" if short.all() and _is_even(time, period) else "uneven times"
-    return Spans(time[:-1][~lost], time[1:][~lost], watts[~lost], period, pace)
+    irregularity = "" if short.all() and _is_even(time, period) else "uneven times"
+    return Spans(time[:-1][~lost], time[1:][~lost], watts[~lost], period, irregularity)
 
 
 def _without_faults(count: Floats) -> np.typing.NDArray[np.bool_]:
-    """False at a dip that the counter jumps back from, and at a spike. A reset stays."""
-    sound = np.ones(len(count), dtype=bool)
+    """Return a mask that is False at a spike, and at a dip that the counter recovers from. A reset stays."""
+    valid = np.ones(len(count), dtype=bool)
     for last in np.flatnonzero(np.diff(count) < 0):
-        if not sound[last]:
+        if not valid[last]:
             continue
         after = count[last + 1 : last + 1000]
         back = int(np.argmax(after >= count[last]))
         if last and after[0] >= count[last - 1] > 0:
-            sound[last] = False
+            valid[last] = False
         elif back and after[back] - after[back - 1] >= 0.9 * (count[last] - after[0]):
-            sound[last + 1 : last + 1 + back] = False
-    return sound
+            valid[last + 1 : last + 1 + back] = False
+    return valid
 
 
 def _usual_step(time: Floats, quantile: float = 0.5) -> float:
-    """Without the jitter of a logger's clock."""
+    """Return the usual step between the times, without the jitter of a logger's clock."""
     if len(time) < 2:
         return 1.0
     step = float(np.quantile(np.diff(time), quantile, method="lower"))
@@ -149,7 +149,7 @@ def _usual_step(time: Floats, quantile: float = 0.5) -> float:
 
 
 def _is_even(time: Floats, period: float) -> bool:
-    """Whether counting a period for each row gives the right energy."""
+    """Return whether counting a period for each row gives the right energy."""
     steps = np.diff(time) / period
     near = steps[steps < 1.5]
     if not len(near):
@@ -164,20 +164,23 @@ def _ends(time: Floats, period: float, longest: float | Floats) -> Floats:
     return time + np.where(steps <= longest, steps, period)
 
 
-def _only_changes(trace: ColumnGroup, submeter: bool) -> bool:
-    """No row repeats the last, though rows are left out and the meter is coarse enough to repeat itself."""
-    values = trace.values
+def _only_changes(group: ColumnGroup, submeter: bool) -> bool:
+    """Return whether a row is written only on change.
+
+    Then no row repeats the last, though rows are left out and the meter is coarse enough to repeat itself.
+    """
+    values = group.values
     if not len(values):
         return False
     # A column that is empty in both rows is no change.
     empty = np.isnan(values)
     same = ((values[1:] == values[:-1]) | (empty[1:] & empty[:-1])).all(axis=1)
     repeats = (same & ~empty[1:].all(axis=1)).sum()
-    if trace.held and submeter:
+    if group.held and submeter:
         return bool(repeats <= len(values) / 100)
     if len(values) < 5:
         return False
-    skips = np.diff(trace.time) > 1.5 * _usual_step(trace.time, 0.1)
+    skips = np.diff(group.time) > 1.5 * _usual_step(group.time, 0.1)
     returns = (values[2:] == values[:-2]).all(axis=1).sum()
     if skips.sum() < 3:
         return False

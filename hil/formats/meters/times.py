@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from hil.errors import InputError, option
-from hil.formats.meters.headings import stated_unit, words
+from hil.formats.headings import names_time, words
+from hil.formats.meters.headings import stated_unit
 from hil.formats.meters.layout import DateOrder
 from hil.messages import Floats, Integers
 from hil.nilm.homes.household import DAY
@@ -16,34 +18,36 @@ _DAY = (
     r"(?:[a-z]{3,9},? )??(?P<day>\d{1,4}[-/. ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4}"
     r"|[a-z]{3,9}\.? \d\d?,? \d{4}|(?:19|20)\d{6})"
 )
-CLOCK = r"(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+_CLOCK = (
+    r"(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+)
 _OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-DATE = rf"(?i)^{_DAY}(?:(?:t|,?\s+(?:at )?|_)?{CLOCK}\s*{_OFFSET}\s*(?P<zone>[a-z]{{3,4}})?)?$"
+_DATE = rf"(?i)^{_DAY}(?:(?:t|,?\s+(?:at )?|_)?{_CLOCK}\s*{_OFFSET}\s*(?P<zone>[a-z]{{3,4}})?)?$"
 _CLOCK_PARTS = ("hour", "minute", "second", "hours", "minutes")
 _DAY_FORMATS = {
     "dmy": ("%d %m %y", "%d %m %Y", "%d %b %y", "%d %b %Y", "%b %d %Y"),
     "mdy": ("%m %d %y", "%m %d %Y", "%d %b %y", "%d %b %Y", "%b %d %Y"),
     "ymd": ("%Y %m %d", "%Y %b %d", "%Y%m%d"),
 }
-_NAME = re.compile(
-    r"\b(time|timestamp|date|datetime|unix|unixtime|epoch|last (changed|updated)|zeit|datum)\b"
-    r"|^(t|ts|utc|seconds)( (s|ms|utc))?$"
+_TIME = re.compile(
+    r"\b(date|unix|unixtime|epoch|last (changed|updated)|zeit|datum)\b|^(t|ts|utc|seconds)( (s|ms|utc))?$"
 )
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _SPREADSHEET_1970 = 25_569
+_Cells = TypeVar("_Cells", pl.Series, pl.Expr)
 
 
 def parse_dates(cells: pl.Series, order: DateOrder | None, zone: str | None) -> pl.Series:
-    """In UTC if they state their offset, and otherwise without a zone. Null where a cell is no date."""
+    """Return the cells as dates: in UTC if they state an offset, else without a zone. Null if no date."""
     for zoned in ("%#z", ""):
         for between in "T ":
             iso = f"%Y-%m-%d{between}%H:%M:%S%.f{zoned}"
-            if re.match(r"\d{4}-", cells[0]) and _iso(cells[:1], iso)[0]:
-                parsed = _iso(cells, iso)
+            if re.match(r"\d{4}-", cells[0]) and _parse(cells[:1], iso)[0]:
+                parsed = _parse(cells, iso)
                 if not parsed.has_nulls():
                     return parsed
-    parts = cells.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
+    parts = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
     stated = parts["utc"].is_not_null() | parts["sign"].is_not_null()
     timed = parts["hour"].is_not_null()
     if stated.any() and (odd := timed & ~stated).any():
@@ -54,30 +58,25 @@ def parse_dates(cells: pl.Series, order: DateOrder | None, zone: str | None) -> 
         )
     hour, minute, second, hours, minutes = (pl.col(part).fill_null("0").str.zfill(2) for part in _CLOCK_PARTS)
     half = pl.col("half").str.head(1) + "m"
-    twelve = half.is_not_null() & hour.is_between(pl.lit("01"), pl.lit("12"))
+    twelve_hour = half.is_not_null() & (hour <= pl.lit("12"))
+    days = _days(parts["day"].drop_nulls().unique(maintain_order=True), order)
     clock = pl.format(
         "{} {}:{}:{} {}{}{}",
-        pl.col("day").replace_strict(
-            _days(parts["day"].drop_nulls().unique(maintain_order=True), order), default=None
-        ),
-        hour.replace("24", "00"),
+        pl.col("day").replace_strict(days, default=None),
+        pl.when(twelve_hour).then(hour.replace("00", "12")).otherwise(hour.replace("24", "00")),
         minute,
         second.str.replace(",", ".", literal=True),
         pl.col("sign").fill_null("+"),
         hours,
         minutes,
     )
-    moment = pl.when(twelve).then(
-        (clock + half).str.to_datetime("%F %I:%M:%S%.f %z%P", time_unit="us", strict=False)
-    )
-    moment_24 = clock.str.to_datetime("%F %H:%M:%S%.f %z", time_unit="us", strict=False)
-    dates = parts.select(
-        moment.otherwise(moment_24) + pl.duration(days=(hour == "24").cast(pl.Int8))
-    ).to_series()
+    moment_12, moment_24 = _parse(clock + half, "%F %I:%M:%S%.f %z%P"), _parse(clock, "%F %H:%M:%S%.f %z")
+    moment = pl.when(twelve_hour).then(moment_12).otherwise(moment_24)
+    dates = parts.select(moment + pl.duration(days=(hour == "24").cast(pl.Int8))).to_series()
     return dates if stated.any() else dates.dt.replace_time_zone(None)
 
 
-def _iso(cells: pl.Series, spelling: str) -> pl.Series:
+def _parse(cells: _Cells, spelling: str) -> _Cells:
     return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
 
 
@@ -108,8 +107,8 @@ def _iso_days(spelt: pl.Series, order: str) -> pl.Series:
 
 
 def is_date(cell: str) -> bool:
-    """Digits alone are a date only with a year, month, day and time of day, unlike Unix time."""
-    return bool(re.match(DATE, cell)) and not (
+    """Return whether a cell is a date. Digits alone need a day and a time of day, unlike Unix time."""
+    return bool(re.match(_DATE, cell)) and not (
         re.fullmatch(r"\d+([.,]\d*)?", cell) and len(cell) not in (12, 14)
     )
 
@@ -118,26 +117,26 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def names_time(heading: str) -> bool:
-    return bool(_NAME.search(words(heading))) and not stated_unit(heading)
+def is_time(heading: str) -> bool:
+    return names_time(heading, _TIME) and not stated_unit(heading)
 
 
 def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
-    """By a row of readings: the one column of times, a date's and a time of day's, or none."""
+    """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
     cells = list(zip(headings, row, strict=False))
-    numbers = [n for n, (name, cell) in enumerate(cells) if names_time(name) and is_number(cell)]
+    numbers = [n for n, (name, cell) in enumerate(cells) if is_time(name) and is_number(cell)]
     unix = [n for n, (name, cell) in enumerate(cells) if _is_unix(cell) and (n in numbers or name == "start")]
     dates = [n for n, (_, cell) in enumerate(cells) if is_date(cell)]
-    dates.sort(key=lambda n: ("end" in words(headings[n]).split(), not names_time(headings[n])))
+    dates.sort(key=lambda n: ("end" in words(headings[n]).split(), not is_time(headings[n])))
     if dates and not unix:
-        clocks = [n for n, (_, cell) in enumerate(cells) if ":" in cell and re.match(rf"(?i){CLOCK}", cell)]
+        clocks = [n for n, (_, cell) in enumerate(cells) if ":" in cell and re.match(rf"(?i){_CLOCK}", cell)]
         clocks = [n for n in clocks if n not in dates]
         return dates[:1] + ([] if ":" in row[dates[0]] else clocks[:1])
     return (unix or numbers)[:1] or ([0] if _is_unix(row[0]) else [])
 
 
 def from_numbers(numbers: Floats, heading: str) -> Floats:
-    """Unix time in any unit, a spreadsheet's days, or time from the start."""
+    """Return seconds from Unix time in any unit, a spreadsheet's days, or time from the start."""
     usual = np.median(numbers)
     for least, per_second in ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3)):
         if usual > least:
@@ -150,7 +149,7 @@ def from_numbers(numbers: Floats, heading: str) -> Floats:
 
 
 def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
-    """For one meter's rows, in the file's order, which tells the two passes of a repeated hour apart."""
+    """Return Unix seconds for one meter's rows, whose order tells the passes of a repeated hour apart."""
     wall = _seconds(dates)
     if getattr(dates.dtype, "time_zone", None):
         return wall
@@ -197,7 +196,7 @@ def _seconds(dates: pl.Series) -> Floats:
 
 
 def _clock_change(wall: Floats, values: Floats) -> int | None:
-    """A row that goes back up to an hour, with news, on a Sunday night in spring or autumn."""
+    """Return a row that goes back up to an hour, with new values, on a Sunday night in spring or autumn."""
     step = np.diff(wall)
     back: Integers = np.flatnonzero((step <= 0) & (step >= -3600)) + 1
     month = wall[back].astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1

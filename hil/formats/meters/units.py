@@ -1,4 +1,4 @@
-"""Which unit a column is in, and which way round."""
+"""Decides a column's unit and sign."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from hil.nilm.homes.household import DAY
 _BELOW_ZERO = -20.0  # watts; less than a meter's offset explains
 
 
-def counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
-    """As an energy counter does, but for its resets and faults."""
+def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
+    """Return whether the values rise as an energy counter's do, but for its resets and faults."""
     steps = np.diff(values[~np.isnan(values)])
     return bool((steps > 0).sum() >= max(least_rises, per_fall * (steps < 0).sum()))
 
@@ -20,11 +20,10 @@ def counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool
 def mains_unit(name: str, time: Floats, values: Floats, given: str | None) -> str:
     if unit := given or _stated(name, values):
         return unit
-    if counts_up(values):
+    if _counts_up(values):
         raise InputError(
             f"{name!r} keeps rising like an energy counter; give {option('unit', 'kWh-counter')} or "
-            "Wh-counter, "
-            "or W if it is power"
+            "Wh-counter, or W if it is power"
         )
     if is_energy(name):
         raise InputError(
@@ -41,7 +40,7 @@ def mains_unit(name: str, time: Floats, values: Floats, given: str | None) -> st
 def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str:
     if unit := stated_unit(name):
         return f"{unit}-counter" if unit.endswith("h") and _submeter_counts(time, values, of_mains) else unit
-    if not of_mains.endswith("counter") and counts_up(values, 500):
+    if not of_mains.endswith("counter") and _counts_up(values, 500):
         raise InputError(
             f"{name!r} keeps rising like an energy counter; put its unit in its heading, "
             f"or leave it out of {option('appliances')}"
@@ -49,8 +48,8 @@ def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str
     return of_mains
 
 
-def upright(name: str, watts: Floats, negative: Negative | None, *, submeter: bool) -> Floats:
-    """Turns a reversed clamp round if the user says that it is one."""
+def signed_watts(name: str, watts: Floats, negative: Negative | None, *, submeter: bool) -> Floats:
+    """Return the watts, negated if the user says that the clamp is reversed. Refuse other negative ones."""
     known = watts[~np.isnan(watts)]
     if not len(known):
         return watts
@@ -72,19 +71,19 @@ def upright(name: str, watts: Floats, negative: Negative | None, *, submeter: bo
 
 def _stated(name: str, values: Floats) -> str | None:
     unit = stated_unit(name)
-    return f"{unit}-counter" if unit and unit.endswith("h") and counts_up(values, 2, 4) else unit
+    return f"{unit}-counter" if unit and unit.endswith("h") and _counts_up(values, 2, 4) else unit
 
 
 def _submeter_counts(time: Floats, values: Floats, of_mains: str) -> bool:
-    """An appliance may run too seldom to show whether its energy is counted up; then it is as the mains'."""
+    """Return whether a submeter is a counter. One that runs too seldom to tell is taken as the mains is."""
     if not of_mains.endswith("counter"):
-        return counts_up(values, 5 if of_mains.endswith("h") else 2, 4)
+        return _counts_up(values, 5 if of_mains.endswith("h") else 2, 4)
     falls = (np.diff(values[~np.isnan(values)]) < 0).sum()
-    return not falls or counts_up(values, 2, 4) or bool(falls <= np.ptp(time) / DAY + 2)  # reset daily
+    return not falls or _counts_up(values, 2, 4) or bool(falls <= np.ptp(time) / DAY + 2)  # reset daily
 
 
 def _like_kilowatts(time: Floats, values: Floats) -> bool:
-    """Small fractions all the time, or for a whole day. Idle appliances alone may draw a few watts."""
+    """Return whether values are small fractions always, or for a whole day, unlike a few idle watts."""
     known = np.abs(values[~np.isnan(values)])
     drawn = known[known > 0]
     if (

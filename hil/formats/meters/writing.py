@@ -15,7 +15,7 @@ from hil.messages import Floats
 def write_table(
     path: Path, time: Floats, columns: Mapping[str, Floats], clock: TimeStyle | None = None
 ) -> None:
-    """`time` and then the columns, to a thousandth, with NaN as an empty cell. A name in .gz is gzipped."""
+    """Write `time` and the columns, to a thousandth, with NaN as an empty cell. A name in .gz is gzipped."""
     import polars as pl
 
     names = list(map(as_text, columns))

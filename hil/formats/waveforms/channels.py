@@ -1,4 +1,4 @@
-"""What every recording format comes down to, and the options that say how to read one."""
+"""The form that every recording format is read into, and the options for reading one."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,12 +17,12 @@ _RATE_NAMES = ("rate", "fs", "samplerate", "samplingrate", "samplingfrequency")
 
 @dataclass(frozen=True)
 class RecordingLayout:
-    """How to understand a recording, where the file does not say."""
+    """The options for reading a recording, where the file does not say."""
 
     rate: float | None = None
     voltage: str | None = None
     current: str | None = None
-    """Commas part the legs of a split-phase supply, and a minus sign turns one round."""
+    """The current's channel. Commas part the legs of a split-phase supply, and a minus sign negates one."""
     voltage_scale: float | None = None
     current_scale: float | None = None
     negative: str | None = None
@@ -46,7 +46,7 @@ class SampleArray(Protocol):
 
 @dataclass(frozen=True)
 class Lazy:
-    """SampleArray that `read` fetches, from a start up to a stop."""
+    """Samples that `read` fetches on demand, from a start up to a stop."""
 
     length: int
     read: Callable[[int, int], Any]
@@ -61,16 +61,16 @@ class Lazy:
 @dataclass(frozen=True)
 class Channels:
     form: str
-    """In words, for the user."""
+    """The file's format in words, for the user."""
     samples: Mapping[str, SampleArray]
     rates: Mapping[str, float] = field(default_factory=dict)
-    """For the channels whose rate the file states."""
+    """The sample rates of the channels for which the file states one."""
     units: Mapping[str, str] = field(default_factory=dict)
-    """Those that the file states apart from the names."""
+    """The units that the file states apart from the channels' names."""
     gaps: tuple[Gap, ...] = ()
     """The causes that the file gives for its samples that are not numbers."""
     current_first: bool = False
-    """Of two channels whose names say nothing."""
+    """Whether the current comes first, of two channels whose names say nothing."""
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:
@@ -78,7 +78,7 @@ def floats(samples: SampleArray, start: int, stop: int) -> Floats:
 
 
 def of_variables(form: str, variables: Mapping[str, SampleArray]) -> Channels:
-    """Named vectors, among which a single number may be the rate."""
+    """Return the channels of named vectors, among which a single number may be the rate."""
     rates = [v for name, v in variables.items() if name.casefold().replace("_", "") in _RATE_NAMES]
     samples = {name: vector for name, vector in variables.items() if len(vector) != 1}
     stated = [float(rate[:1][0]) for rate in rates if len(rate) == 1]

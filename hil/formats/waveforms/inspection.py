@@ -24,17 +24,17 @@ class Summary:
     """How the file was read, in a line."""
     volts: float
     watts: float
-    """The mean."""
+    """The mean power."""
     warnings: tuple[str, ...]
     why_quiet: str
-    """What to say if no event is found."""
+    """The explanation to show if no event is found."""
 
 
 def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
-    sweep = _Sweep(signals)
-    volts, amperes, watts = sweep.windows()
+    scan = _Scan(signals)
+    volts, amperes, watts = scan.windows()
     usual = float(np.median(volts[volts >= np.quantile(volts, 0.95) / 2]))
-    _check_voltage(signals, usual, volts, amperes[0], watts[0], sweep.hertz)
+    _check_voltage(signals, usual, volts, amperes[0], watts[0], scan.hertz)
     for number, leg in enumerate(signals.legs):
         if leg.unit in ("V", FULL_SCALE) and layout.current_scale is None:
             per = "volt" if leg.unit == "V" else leg.unit
@@ -44,23 +44,23 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
         if layout.negative != "export":
             _check_direction(signals, number, watts[number], volts * amperes[number], layout)
     total = watts.sum(axis=0)
-    hertz = f" at {sweep.hertz:.1f} Hz" if sweep.hertz else ""
+    hertz = f" at {scan.hertz:.1f} Hz" if scan.hertz else ""
     understood = f"{signals.understood}; {usual:.0f} V{hertz}, {_watts(total.mean())} on average"
     warnings = tuple(
         f"{signal.name!r} is clipped at {level:.4g} {unit}, so its peaks and watts read low."
-        for signal, unit, ceiling in zip(
-            (signals.voltage, *signals.legs), "VAA", sweep.ceilings, strict=False
+        for signal, unit, detector in zip(
+            (signals.voltage, *signals.legs), "VAA", scan.clip_detectors, strict=False
         )
-        if (level := ceiling.clipped_at)
+        if (level := detector.clipped_at)
     )
-    quiet = _why_quiet(signals, sweep.samples, total, float(amperes.max()))
+    quiet = _why_quiet(signals, scan.samples, total, float(amperes.max()))
     return Summary(understood, usual, float(total.mean()), warnings, quiet)
 
 
-class _Sweep:
+class _Scan:
     def __init__(self, signals: Signals) -> None:
         self.hertz: float | None = None
-        self.ceilings = [_Ceiling() for _ in range(1 + len(signals.legs))]
+        self.clip_detectors = [_ClipDetector() for _ in range(1 + len(signals.legs))]
         self.samples = 0
         size, strongest = round(_WINDOW * signals.rate), 0.0
         self._sums = np.zeros((3 + 3 * len(signals.legs), signals.length // size + 1))
@@ -75,13 +75,13 @@ class _Sweep:
             firsts = np.flatnonzero(np.diff(window, prepend=-1))
             terms = (np.ones(len(index)), voltage, voltage**2, *legs, *legs**2, *legs * voltage)
             self._sums[:, window[firsts]] += [np.add.reduceat(term, firsts) for term in terms]
-            for ceiling, values in zip(self.ceilings, (voltage, *legs), strict=True):
-                ceiling.observe(values)
+            for detector, values in zip(self.clip_detectors, (voltage, *legs), strict=True):
+                detector.observe(values)
             if (strength := voltage.var() * len(voltage)) > 2 * strongest:
                 strongest, self.hertz = strength, frequency(voltage, index / signals.rate)
 
     def windows(self) -> tuple[Floats, Floats, Floats]:
-        """Volts and, for each leg, amperes and watts, without the sensors' offsets."""
+        """Return each window's volts and, for each leg, amperes and watts, without the sensors' offsets."""
         if not self.samples:
             raise InputError("holds no samples that are numbers")
         sums = self._sums[:, self._sums[0] >= 0.9 * self._sums[0].max()]
@@ -91,8 +91,8 @@ class _Sweep:
         return volts, np.sqrt(np.maximum(squares - offsets**2, 0)), products - offset * offsets
 
 
-class _Ceiling:
-    """A clipped signal runs steeply into its greatest value and stays there. A rounded peak creeps up."""
+class _ClipDetector:
+    """Finds clipping: a steep run into the greatest value that stays there, unlike a rounded peak."""
 
     def __init__(self) -> None:
         self._peak, self._flat = 0.0, 0
@@ -149,7 +149,7 @@ def _channel(kind: str, name: str) -> str:
 def _check_direction(
     signals: Signals, leg: int, watts: Floats, apparent: Floats, layout: RecordingLayout
 ) -> None:
-    """A plug's spike, or the noise of an idle clamp, may be negative too."""
+    """Refuse a leg whose power is negative, beyond a plug's spike or the noise of an idle clamp."""
     negative = (watts < -_IDLE_WATTS) & (watts < -0.1 * apparent)
     mostly = negative.sum() >= min(3, len(watts)) and -watts[negative].sum() > watts[watts > 0].sum()
     if not mostly and (negative & (watts < -_EXPORT_WATTS)).sum() * _WINDOW < 1:

@@ -1,4 +1,4 @@
-"""LabVIEW's measurement files."""
+"""Reads LabVIEW's measurement files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

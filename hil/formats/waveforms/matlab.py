@@ -1,4 +1,4 @@
-"""MATLAB's files: vectors, also as the fields of a struct. Those of version 7.3 are HDF5."""
+"""Reads MATLAB's files: vectors, also as the fields of a struct. Those of version 7.3 are HDF5."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -11,14 +11,7 @@ from scipy.io import matlab
 
 from hil.errors import InputError
 from hil.extras import missing_extra
-from hil.formats.waveforms.channels import (
-    Channels,
-    Lazy,
-    SampleArray,
-    check_size,
-    is_vector,
-    of_variables,
-)
+from hil.formats.waveforms.channels import Channels, Lazy, SampleArray, check_size, is_vector, of_variables
 
 MOST_MEGABYTES = 250
 

@@ -1,28 +1,13 @@
-"""What a channel's name and unit say of it, and which channels are the voltage and the current."""
+"""Tells from their names and units which channels are the time, the voltage and the current."""
 
 import re
 from collections.abc import Sequence
 
-from hil.formats.meters.headings import words
+from hil.formats.headings import find_column, names_time, parse_unit, split_unit, words
 from hil.formats.waveforms.channels import Channels
 
 FULL_SCALE = "full scale"
-_PREFIXES = {
-    "": 1.0,
-    "k": 1e3,
-    "m": 1e-3,
-    "milli": 1e-3,
-    "u": 1e-6,
-    "\N{GREEK SMALL LETTER MU}": 1e-6,
-    "n": 1e-9,
-}
-_UNIT = re.compile(
-    rf"(?P<prefix>{'|'.join(_PREFIXES)})(?:(?P<V>v|volts?)|(?P<A>a|amps?|amperes?)|(?P<s>s|secs?|seconds?))"
-)
-_ENDING = re.compile(
-    r"(?P<name>.+?)\s*(?:[(\[]\s*(?P<unit>[^()\[\]]+?)\s*[)\]]|(?:[_/,]| in | )\s*(?P<last>[^\W_]+))"
-)
-_TIME = re.compile(r"t|x|x value|x data|zeit|temps|seconds?|(.* )?(time|timestamp|datetime)s?( .*)?")
+_TIME = re.compile(r"\b(time|timestamp|datetime)s\b|^(x|x value|x data|zeit|temps|second)$")
 _NAMED = {
     "V": re.compile(r"[vu] ?l?\d?|.*\b(voltage|volts?|spannung|tension)\d*\b.*"),
     "A": re.compile(r"i ?l?\d?|.*\b(current|amps?|amperes?|strom|courant)\d*\b.*"),
@@ -30,47 +15,35 @@ _NAMED = {
 _NAMELESS = re.compile(r"(.* )?(ch|chan|channel|kanal|c|ai|untitled)? ?(\d+|(?<= )[a-h])|untitled")
 
 
-def parse_unit(unit: str) -> tuple[str, float] | None:
-    """V, A or s, and how many of them this is."""
-    found = _UNIT.fullmatch(unit.strip("()[] ").casefold())
-    return (str(found.lastgroup), _PREFIXES[found["prefix"]]) if found else None
-
-
 def _split(heading: str) -> tuple[str, str]:
-    """Into name and unit. A lone letter without brackets, as in `Channel A`, is no unit."""
-    if found := _ENDING.fullmatch(heading):
-        unit = found["unit"] or found["last"]
-        if parse_unit(unit) and (
-            found["unit"] or unit.casefold() != "a" or _NAMED["A"].match(words(heading))
-        ):
-            return found["name"], unit
-    return heading, ""
+    """Return a heading's name and unit. A lone letter without brackets, as in `Channel A`, is no unit."""
+    lettered = re.search(r"(?i)[\W_]a$", heading) and not _NAMED["A"].match(words(heading))
+    return (heading, "") if lettered else split_unit(heading)
+
+
+def _bare(heading: str) -> str:
+    return _split(heading)[0]
 
 
 def unit_of(heading: str, stated: str | None) -> tuple[str, float]:
-    """The empty unit where the file states none that is known."""
+    """Return a channel's base unit and the factor to it. The unit is "" if the file states no known one."""
     if stated == FULL_SCALE:
         return FULL_SCALE, 1.0
     return parse_unit(stated or "") or parse_unit(_split(heading)[1]) or ("", 1.0)
 
 
 def is_time(heading: str, stated: str | None) -> bool:
-    return unit_of(heading, stated)[0] == "s" or bool(_TIME.fullmatch(words(_split(heading)[0])))
+    return unit_of(heading, stated)[0] == "s" or names_time(_bare(heading), _TIME)
 
 
 def find(wanted: str, names: Sequence[str]) -> str | None:
-    for found in (
-        [name for name in names if name == wanted],
-        [name for name in names if wanted.casefold() in (name.casefold(), _split(name)[0].casefold())],
-    ):
-        if len(found) == 1:
-            return found[0]
-    return None
+    """Return the channel that a user means. Punctuation counts, as it marks legs and their signs."""
+    return find_column(wanted, names, str.casefold, _bare)
 
 
 def guess(channels: Channels, free: Sequence[str], unit: str) -> str | None:
-    """The one among the `free` channels that its name or else its unit marks as volts, V, or amperes, A."""
-    bare = {name: words(_split(name)[0]) for name in free}
+    """Return the one `free` channel whose name, or else unit, marks it as volts, V, or amperes, A."""
+    bare = {name: words(_bare(name)) for name in free}
     for found in (
         [name for name in free if bare[name] == {"V": "voltage", "A": "current"}[unit]],
         [name for name in free if _NAMED[unit].fullmatch(bare[name]) and "rms" not in bare[name]],
@@ -82,6 +55,6 @@ def guess(channels: Channels, free: Sequence[str], unit: str) -> str | None:
 
 
 def says_nothing(heading: str) -> bool:
-    return bool(_NAMELESS.fullmatch(words(_split(heading)[0]))) and not any(
-        pattern.fullmatch(words(_split(heading)[0])) for pattern in _NAMED.values()
-    )
+    """Return whether a heading only numbers its channel, as `CH1` does."""
+    name = words(_bare(heading))
+    return bool(_NAMELESS.fullmatch(name)) and not any(pattern.fullmatch(name) for pattern in _NAMED.values())

@@ -1,4 +1,4 @@
-"""NumPy's archives. `numpy.load` would unpack a whole array at once."""
+"""Reads NumPy's archives in slices. `numpy.load` would unpack a whole array at once."""
 
 import math
 from collections.abc import Iterator

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError, in_file
+from hil.formats.atomic import readable
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.signals import Signals, choose
@@ -23,7 +24,7 @@ _MODULES = {
     ".lvm": "lvm",
     ".npz": "npz",
 }
-"""Each has `open_channels`, and loads with its library only when it is needed."""
+"""The module for each suffix. Each has `open_channels`, and is imported only when it is needed."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ class Recording:
     duration: float
     blocks: Iterator[Block | Gap]
     inspect: Callable[[], Summary]
-    """Reads it all once, and refuses it unless it is mains the right way round."""
+    """A function that reads it all once, and refuses it unless it is mains of the right polarity."""
 
 
 @contextmanager
 def open_recording(path: Path, layout: RecordingLayout) -> Iterator[Recording]:
-    """Missing rows, and samples that are not numbers, become gaps."""
+    """Open a recording of any format. Missing rows, and samples that are not numbers, become gaps."""
     if (module := _MODULES.get(path.suffix.lower())) is None:
         raise InputError(f"{path}: a recording's name should end in one of {', '.join(_MODULES)}")
     with ExitStack() as stack:
@@ -57,13 +58,12 @@ def open_recording(path: Path, layout: RecordingLayout) -> Iterator[Recording]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn whatever the block raises into an `InputError` that names the recording."""
     try:
-        with in_file(path):
+        with readable(path), in_file(path):
             yield
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
     except Exception as error:  # the formats' libraries raise all sorts on a damaged file
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: is damaged, or is no {path.suffix} recording: {cause}") from error

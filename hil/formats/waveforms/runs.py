@@ -33,13 +33,13 @@ from hil.nilm.identify.evidence import Evidence
 from hil.nilm.identify.library import Example, Library
 
 RECORDING = "recording.tdms"
-"""Its name in the folder that keeps a run."""
+"""The recording's name in the folder that keeps a run."""
 SEGMENT_SECONDS = 0.5
-"""Samples wait this long to be written. A segment for each block would make a night's file slow to open."""
+"""How long samples wait to be written. A segment for each block would make a long file slow to open."""
 SYNC_SECONDS = 1.0
 """How often a rig's recording is forced to the disk, so that a power cut loses little of it."""
 SIMULATED = OutputKind("a recording of `hil run`", rb"TDSm.{,124}" + VERSION_PROPERTY.encode())
-_CALIBRATION, _SCRIPT, _ENDING = "hil_calibration", "hil_script", "hil_ending"
+_CALIBRATION, _HEADER, _ENDING = "hil_calibration", "hil_script", "hil_ending"
 _LISTS_CLIPPED = "hil_lists_clipped"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
@@ -48,7 +48,7 @@ _SIDES = ("before", "after")
 
 @dataclass(frozen=True)
 class RunHeader:
-    """What was played. `steps` and `conditions` are digests: of the switchings, and of the simulated bus."""
+    """The facts of a run. `steps` and `conditions` are digests of the switchings and the simulated bus."""
 
     scenario: str
     seed: int
@@ -74,7 +74,7 @@ Record = Callable[[Recorded], None]
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """All but the samples."""
+    """Everything in a run's recording but the samples."""
 
     header: RunHeader
     calibration: Calibration | None
@@ -87,7 +87,7 @@ class RecordedRun:
 
 
 def protect(path: Path) -> None:
-    """What a rig measured cannot be measured again."""
+    """Refuse to overwrite a rig's recording, which cannot be measured again."""
     with writing(path):
         if path.is_file() and opens_with(path, _CALIBRATION):
             raise InputError(
@@ -146,7 +146,7 @@ def write_recording(path: Path, rate: float, outdates: Iterable[Path] = ()) -> I
 
 
 class _Syncer(threading.Thread):
-    """Once started, syncs a file every `SYNC_SECONDS`, where a slow disk holds nobody up, and at the end."""
+    """A thread that syncs a file every `SYNC_SECONDS` and at the end, so that a slow disk delays nobody."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(name="recording sync", daemon=True)
@@ -174,13 +174,13 @@ class _Syncer(threading.Thread):
             self._failure = error
 
     def check(self) -> None:
-        """Raise what went wrong with a sync."""
+        """Raise the error of a sync that failed."""
         if self._failure:
             raise self._failure
 
 
 class _NothingMeasuredError(Exception):
-    """Discards a recording without samples, which would only bar the next run."""
+    """Raised to discard a recording without samples, which would only bar the next run."""
 
 
 class _Segment:
@@ -199,15 +199,12 @@ class _Segment:
         match message:
             case Calibration(rate):
                 self.of_rig, self._rate = True, rate
-                first = {
-                    VERSION_PROPERTY: FORMAT_VERSION,
-                    _CALIBRATION: json.dumps(asdict(message), default=str),
-                }
-                self._properties = first | self._properties
+                stated = json.dumps(asdict(message), default=str)  # first, where `opens_with` looks
+                self._properties = {VERSION_PROPERTY: FORMAT_VERSION, _CALIBRATION: stated} | self._properties
             case StreamInfo():
                 self._properties[_LISTS_CLIPPED] = message.marks_clipping
             case RunHeader() | Ending():
-                name = _SCRIPT if isinstance(message, RunHeader) else _ENDING
+                name = _HEADER if isinstance(message, RunHeader) else _ENDING
                 self._properties[name] = json.dumps(asdict(message))
             case Block(_, voltage, current, clipped):
                 self._extend("clipped", index=clipped)
@@ -245,7 +242,7 @@ class _Segment:
         return taken
 
     def _add_example(self, example: Example) -> None:
-        """In full precision, unlike a library file, so that a replay decides exactly as the run did."""
+        """Add an example in full precision, unlike a library file, so that a replay decides the same."""
         evidence = example.evidence
         self._extend("library", appliance=example.appliance, direction=example.direction)
         self._extend("library", before=example.before, after=example.after, watts=float(example.watts))
@@ -269,34 +266,28 @@ class _Segment:
 
 
 def read_run(path: Path) -> RecordedRun | None:
-    """None if no run of a scenario recorded the file."""
+    """Return what a run recorded beside its samples, or None if no run of a scenario wrote the file."""
     with open_file(path) as file:
-        stated = {
-            name: json.loads(file.properties.get(name, "null")) for name in (_SCRIPT, _CALIBRATION, _ENDING)
-        }
-        if not stated[_SCRIPT]:
+        header, calibration, ending = (
+            json.loads(file.properties.get(name, "null")) for name in (_HEADER, _CALIBRATION, _ENDING)
+        )
+        if not header:
             return None
         edges = _rows(file, "truth", "earliest", "latest", "direction", "appliance", "stage")
         truth = (TrueEdge(a, b, way, name or None, stage or None) for a, b, way, name, stage in edges)
-        usages = {
-            name: Usage(
-                group["time"][:],
-                READING_PERIOD,
-                (name,),
-                group["watts"][:][:, None],
-                group["stage"][:][:, None],
-            )
-            for group in file.groups()
-            if (name := group.name.removeprefix(_USAGE)) != group.name
-        }
+        usages = {}
+        for group in file.groups():
+            if (name := group.name.removeprefix(_USAGE)) != group.name:
+                time, watts, stages = (group[column][:] for column in ("time", "watts", "stage"))
+                usages[name] = Usage(time, READING_PERIOD, (name,), watts[:, None], stages[:, None])
         clipped = file["clipped"]["index"][:] if "clipped" in file else np.empty(0, np.int64)
         return RecordedRun(
-            RunHeader(**stated[_SCRIPT]),
-            stated[_CALIBRATION] and Calibration(**stated[_CALIBRATION]),
+            RunHeader(**header),
+            calibration and Calibration(**calibration),
             Library(tuple(_examples(file))) if "library" in file else None,
             tuple(sorted(truth, key=lambda edge: edge.earliest)),
             usages,
-            stated[_ENDING] and Ending(**stated[_ENDING]),
+            ending and Ending(**ending),
             clipped if file.properties.get(_LISTS_CLIPPED) else None,
         )
 

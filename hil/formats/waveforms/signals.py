@@ -1,4 +1,4 @@
-"""From a file's channels to one voltage and its currents, in volts and amperes on an even clock."""
+"""Turns a file's channels into one voltage and its currents, in volts and amperes on an even clock."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class Signal:
     samples: SampleArray
     scale: float
     unit: str
-    """As the file states it."""
+    """The unit that the file states."""
 
     def read(self, start: int, stop: int) -> Floats:
         return floats(self.samples, start, stop) * self.scale
@@ -46,7 +46,7 @@ class Signals:
         return len(self.voltage.samples) + sum(self.holes.values())
 
     def chunks(self) -> Iterator[tuple[int, Floats, Floats]]:
-        """The first sample's index, the voltage, and a row of current for each leg. Holes are left out."""
+        """Yield the first sample's index, the voltage, and a row of current for each leg, skipping holes."""
         rows, lost = len(self.voltage.samples), 0
         for first, last in pairwise([0, *self.holes, rows]):
             lost += self.holes.get(first, 0)
@@ -73,15 +73,15 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     if not length:
         raise InputError("holds no samples")
     legs = _referred(voltages, legs)
-    rate, source, holes = channels.rates.get(voltage.name), "", {}
+    rate, source = channels.rates.get(voltage.name), ""
+    holes: dict[int, int] = {}
     if clock := next((name for name in clocks if len(channels.samples[name]) == length), None):
         used = {signal.name: signal.samples for signal in (voltage, *legs)}
         time, ordered = timeline.in_order(*timeline.without_strays(channels.samples[clock], used))
         voltage, *legs = (replace(signal, samples=ordered[signal.name]) for signal in (voltage, *legs))
-        times = timeline.measure(time)
-        holes = dict(times.holes)
-        if rate is None and times.step:
-            rate = _tidy(1 / (times.step * naming.unit_of(clock, channels.units.get(clock))[1]))
+        step, holes = timeline.measure(time)
+        if rate is None and step:
+            rate = _tidy(1 / (step * naming.unit_of(clock, channels.units.get(clock))[1]))
             source = f", rate from {clock!r}"
     if layout.rate is not None:
         rate, source = layout.rate, ", rate as given"
@@ -102,11 +102,8 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
 
 
 def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tuple[list[Signal], list[Signal]]:
-    """The voltages and the currents."""
-    chosen = {
-        "V": _named(layout.voltage, names, "voltage"),
-        "A": _named(layout.current, names, "current"),
-    }
+    """Return the voltages and the currents."""
+    chosen = {"V": _named(layout.voltage, names, "voltage"), "A": _named(layout.current, names, "current")}
 
     def free() -> list[str]:
         return [name for name in names if name not in chosen["V"] | chosen["A"]]
@@ -138,7 +135,7 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
 
 
 def _named(given: str | None, names: list[str], kind: str) -> dict[str, int]:
-    """Each with its sign."""
+    """Return the channels that an option names, each with its sign."""
     if given is None:
         return {}
     if whole := naming.find(given, names):
@@ -154,7 +151,7 @@ def _named(given: str | None, names: list[str], kind: str) -> dict[str, int]:
 
 
 def _referred(voltages: list[Signal], legs: list[Signal]) -> list[Signal]:
-    """Each leg as the current that draws its power from the first voltage."""
+    """Return each leg as the current that draws its power from the first voltage."""
     if len(legs) > 2 or len(voltages) > len(legs):
         raise InputError(
             f"{option('current')} takes one channel or two split-phase legs, and {option('voltage')} no more "
@@ -176,7 +173,7 @@ def _tidy(rate: float) -> float:
 
 
 def _overview(channels: Channels, names: Sequence[str], layout: RecordingLayout) -> str:
-    """The channels with their levels at the start, which help to tell them apart."""
+    """Return the channels with their levels at the start, which help to tell them apart."""
     levels, listed = [], []
     for name in names[:16]:
         unit, size = naming.unit_of(name, channels.units.get(name))

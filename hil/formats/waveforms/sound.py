@@ -1,4 +1,4 @@
-"""WAV and FLAC. Channels go by their number, and full scale is 1."""
+"""Reads WAV and FLAC. Channels go by their number, and full scale is 1."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

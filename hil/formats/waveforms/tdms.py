@@ -1,4 +1,4 @@
-"""NI's TDMS format: anyone's files to read. `runs` has what our own hold beside their samples."""
+"""Reads NI's TDMS format, from any writer. `runs` reads what hil's files hold beside their samples."""
 
 import io
 import struct
@@ -16,7 +16,7 @@ from hil.messages import Gap
 FORMAT_VERSION = 1
 VERSION_PROPERTY = "hil_format_version"
 _LEAD_IN = struct.Struct("<12xQ8x")
-"""What starts a segment, with the number of bytes that follow."""
+"""The start of a segment, with the number of bytes that follow."""
 
 
 class _WholeSegments(io.BufferedReader):
@@ -36,7 +36,7 @@ class _WholeSegments(io.BufferedReader):
 
 
 def opens_with(path: Path, name: str) -> bool:
-    """Whether this is among the file's first properties. It answers at once, even of a damaged file."""
+    """Return whether `name` is among the file's first properties. It is quick, even on a damaged file."""
     with path.open("rb") as stream:
         return name.encode() in stream.read(128)
 

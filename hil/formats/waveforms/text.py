@@ -1,4 +1,4 @@
-"""CSV and other text, from oscilloscopes, loggers and spreadsheets, parsed once into temporary files."""
+"""Reads CSV and other text from oscilloscopes, loggers and spreadsheets, once, into temporary files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,14 +14,14 @@ import numpy as np
 import polars as pl
 
 from hil.formats.delimited import Row, Table, open_table
+from hil.formats.headings import parse_unit
 from hil.formats.meters import times
-from hil.formats.meters.frames import cell_numbers
-from hil.formats.meters.times import parse_dates
+from hil.formats.meters.tables import cell_numbers
 from hil.formats.waveforms.channels import Channels, Lazy
-from hil.formats.waveforms.naming import is_time, parse_unit
+from hil.formats.waveforms.naming import is_time
 from hil.messages import Floats
+from hil.nilm.homes.household import DAY
 
-_DAY = 86_400
 _CELLS = 400_000  # parsed at a time
 _VALUE = re.compile(r"(?i)[-+\N{MINUS SIGN}]?([\d.,]*\d[.,]?(e[-+]?\d+)?|nan|inf)|")
 _CLOCK = r"^(?:(?P<d>\d+)d - )?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
@@ -34,7 +34,7 @@ class _Columns:
     units: dict[str, str]
     rate: float | None = None
     stamps: str | None = None
-    """The one that holds dates or times of day."""
+    """The column that holds dates or times of day."""
     first_stamp: float | None = None
 
 
@@ -46,9 +46,8 @@ def open_channels(path: Path) -> Iterator[Channels]:
             files = {name: stack.enter_context(TemporaryFile()) for name in columns.names}
             length = 0
             while chunk := list(islice(lines, _CELLS // len(files))):
-                frame = table.frame(
-                    columns.names, "".join(filter(str.strip, chunk)), partial(_sample_rows, columns)
-                )
+                text = "".join(filter(str.strip, chunk))
+                frame = table.frame(columns.names, text, partial(_sample_rows, columns))
                 length += len(frame)
                 for name, file in files.items():
                     file.write(_values(table, columns, frame[name]).tobytes())
@@ -69,7 +68,7 @@ def _is_stamp(cell: str) -> bool:
 
 
 def _is_samples(cells: Sequence[str]) -> bool:
-    """A last cell may be a comment."""
+    """Return whether a row holds samples. Its last cell may be a comment."""
     known = [bool(_VALUE.fullmatch(cell)) or _is_stamp(cell) or times.is_date(cell) for cell in cells]
     return len(cells) > 1 and all(known[: max(2, len(cells) - 1)])
 
@@ -80,21 +79,21 @@ def _is_units(cells: Sequence[str]) -> bool:
 
 
 def _heads(header: Row, below: Iterator[Row]) -> bool:
-    """Samples follow, after a row of units at most. A file without a header starts with them."""
+    """Return whether samples follow, after a row of units at most. A file may also start with them."""
     rows = [row.cells for row in islice(below, 6)]
     if not _is_samples(header.cells):
         if any(cell and _VALUE.fullmatch(cell) for cell in header.cells):
             return False
         if rows and _is_units(rows[0]) and (len(rows[0]) >= len(header.cells) or not rows[0][0]):
             del rows[0]
-    sound = list(map(_is_samples, rows))
-    if len(rows) > 2 and all(sound[1:]) and len(rows[0]) == len(rows[1]) == len(header.cells):
-        return sound[0] or any(map(times.is_number, rows[0]))  # one bad cell does not cost the header
-    return bool(rows) and sound[0] and 2 * sum(sound) > len(rows)
+    valid = list(map(_is_samples, rows))
+    if len(rows) > 2 and all(valid[1:]) and len(rows[0]) == len(rows[1]) == len(header.cells):
+        return valid[0] or any(map(times.is_number, rows[0]))  # one bad cell does not cost the header
+    return bool(rows) and valid[0] and 2 * sum(valid) > len(rows)
 
 
 def _columns(table: Table) -> tuple[_Columns, Iterator[str]]:
-    """With the lines that hold their samples."""
+    """Return the table's columns, and the lines that hold their samples."""
     header, lines = table.header.cells, table.lines
     if bare := _is_samples(header):
         lines = chain([table.separator.join(header) + "\n"], lines)
@@ -124,10 +123,8 @@ def _columns(table: Table) -> tuple[_Columns, Iterator[str]]:
 
 def _sample_rows(columns: _Columns, frame: pl.DataFrame) -> pl.DataFrame:
     """Leave out a repeated header, a total or a note. Without times, an empty row is a missing sample."""
-    first, timed = (
-        columns.names[0],
-        [name for name in columns.names if is_time(name, columns.units.get(name))],
-    )
+    first = columns.names[0]
+    timed = [name for name in columns.names if is_time(name, columns.units.get(name))]
     worded = pl.nth(0).str.contains(r"^\D+$") & ~pl.nth(0).str.contains("(?i)^(nan?|n/a|inf|#.*)$")
     skipped = (pl.nth(0) == first) & (not first.isdigit())
     if timed:
@@ -138,9 +135,8 @@ def _sample_rows(columns: _Columns, frame: pl.DataFrame) -> pl.DataFrame:
 def _values(table: Table, columns: _Columns, cells: pl.Series) -> Floats:
     if cells.name == columns.stamps:
         return _seconds(columns, cells)
-    if not cells.head(100).str.contains(r"^[^a-zA-Z:/]*\d([eE].\d+)?\.?$").any() or any(
-        map(times.is_date, cells.drop_nulls().head(1))
-    ):  # perhaps comments, or the date
+    numeric = cells.head(100).str.contains(r"^[^a-zA-Z:/]*\d([eE].\d+)?\.?$").any()
+    if not numeric or any(map(times.is_date, cells.drop_nulls().head(1))):  # perhaps comments, or the date
         return cells.cast(pl.Float64, strict=False).to_numpy()
     values = cell_numbers(table, cells)
     if is_time(cells.name, None) and (values > 1e11).all() and not re.search(r"[(\[_]", cells.name):
@@ -155,13 +151,13 @@ def _seconds(columns: _Columns, cells: pl.Series) -> Floats:
     if re.match(_CLOCK, known[0]):
         parts = cells.str.replace(",", ".", literal=True).str.extract_groups(_CLOCK).struct.unnest()
         days, hours, minutes, rest = parts.cast(pl.Float64).to_numpy().T
-        seconds = np.nan_to_num(days) * _DAY + hours * 3600 + minutes * 60 + rest
+        seconds = np.nan_to_num(days) * DAY + hours * 3600 + minutes * 60 + rest
         if columns.first_stamp is None:
             columns.first_stamp = seconds[np.isfinite(seconds)][0]
-        next_day = seconds < columns.first_stamp - _DAY / 2
-        return np.asarray(seconds + _DAY * next_day, dtype=np.float64)
+        next_day = seconds < columns.first_stamp - DAY / 2
+        return np.asarray(seconds + DAY * next_day, dtype=np.float64)
     # The order of day and month matters only at midnight, where the wrong one is refused as a leap.
-    dates = parse_dates(cells.fill_null(""), "dmy", None)
+    dates = times.parse_dates(cells.fill_null(""), "dmy", None)
     if dates.null_count() > cells.null_count():
-        dates = dates.fill_null(parse_dates(cells.fill_null(""), "mdy", None))
+        dates = dates.fill_null(times.parse_dates(cells.fill_null(""), "mdy", None))
     return np.asarray(dates.dt.epoch("us").to_numpy() / 1e6, dtype=np.float64)

@@ -1,7 +1,6 @@
-"""What a column of times says: the order of the rows, their rate, and where rows are missing."""
+"""Finds from a column of times the order of the rows, their rate, and where rows are missing."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -11,23 +10,15 @@ from hil.formats.waveforms.channels import Lazy, SampleArray, floats
 from hil.messages import Floats
 
 MOST_SORTED = 3_000_000
-"""Rows that are put in order in memory."""
+"""The most rows that are sorted in memory."""
 LONGEST_HOLE = 12 * 3600
 _ROWS = 2**20
-
-
-@dataclass(frozen=True)
-class SampleTimes:
-    step: float | None
-    """In the column's unit; None if the times never advance."""
-    holes: Mapping[int, int]
-    """How many samples are missing before a row."""
 
 
 def in_order(
     time: SampleArray, signals: Mapping[str, SampleArray]
 ) -> tuple[SampleArray, Mapping[str, SampleArray]]:
-    """Oldest first, and each row once."""
+    """Return the times and signals oldest first, with each row once."""
     rising = falling = repeats = ties = 0
     leap = 0.0
     for start, times in _stretches(time):
@@ -65,7 +56,7 @@ def in_order(
 def without_strays(
     time: SampleArray, signals: Mapping[str, SampleArray]
 ) -> tuple[SampleArray, Mapping[str, SampleArray]]:
-    """An analyser puts the rows of its slower channels between these samples, where none is missing."""
+    """Drop the empty rows that an analyser's slower channels put between samples, where none is missing."""
     if len(time) > MOST_SORTED:
         return time, signals
     values = {name: floats(signal, 0, len(time)) for name, signal in signals.items()}
@@ -79,8 +70,11 @@ def without_strays(
     return times[kept], {name: signal[kept] for name, signal in values.items()}
 
 
-def measure(time: SampleArray) -> SampleTimes:
-    """A line through the times between holes gives the step, however they are rounded or jitter."""
+def measure(time: SampleArray) -> tuple[float | None, dict[int, int]]:
+    """Return the step, or None if the times never advance, and by row the samples that are missing before it.
+
+    A line through the times between holes gives the step, however they are rounded or jitter.
+    """
     spread = covariance = 0.0
     leaps: dict[int, float] = {}
     for start, times in _stretches(time):
@@ -96,15 +90,13 @@ def measure(time: SampleArray) -> SampleTimes:
                 spread += rows @ rows
                 covariance += rows @ (times[ticks] - times[first])
     if covariance <= 0:
-        return SampleTimes(None, {})
+        return None, {}
     step = float(covariance / spread)
-    return SampleTimes(
-        step, {row: lost for row, leap in leaps.items() if (lost := round(leap / step) - 1) > 0}
-    )
+    return step, {row: lost for row, leap in leaps.items() if (lost := round(leap / step) - 1) > 0}
 
 
 def _stretches(time: SampleArray) -> Iterator[tuple[int, Floats]]:
-    """Each ends with the first row of the next. A blank time lies between its neighbours."""
+    """Yield overlapping chunks of times, each with its first row. A blank time is interpolated."""
     for start in range(0, max(len(time) - 1, 1), _ROWS):
         times = floats(time, start, start + _ROWS + 1)
         if not (known := np.isfinite(times)).any():
