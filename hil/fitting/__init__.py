@@ -1,1 +1,1 @@
-"""Fits an appliance model, its twin, to one recorded switching."""
+"""Fits an appliance model to one recorded switching."""

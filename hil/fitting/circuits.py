@@ -19,11 +19,11 @@ _LEAST_WATTS = 0.01
 _STEEPEST = np.radians(89)
 _FAINTEST = 0.005  # of the fundamental: a smaller harmonic is not worth its line
 _RESISTIVE = 0.01  # a current this near to a copy of the voltage is one
-_TOLERANCE = 0.01  # of the power, by which a course may stray
+_TOLERANCE = 0.01  # of the power, by which a course may deviate
 _UNEXPLAINED = 0.06  # of the current, beyond which a start needs another shape
 _MOST_SHAPES = 3
 _ROUGH = 0.05  # of its current: smaller harmonics of a passing shape are left out
-_ROAMING = 0.03
+_VARIABLE_LOAD = 0.03  # the slow variability above which a load counts as variable
 _WATTS_WEIGHT = 4  # of the active current beside the rest, so that a compromise keeps the power
 _SPIKE_ENERGY = 1.6  # the mean over closing angles, in units of `hold_up`
 _GROWTH = 1.2  # from one span of a course to the next
@@ -31,35 +31,39 @@ _GROWTH = 1.2  # from one span of a course to the next
 
 @dataclass(frozen=True)
 class Variability:
-    """Rms shares of the steady power."""
+    """The rms fluctuations of a load's power, as shares of its steady power."""
 
     noise: float
-    """What the sensor and the standing load add to each cycle."""
+    """The fluctuation that the sensor and the standing load add to each cycle."""
     flutter: float
-    restless: float
+    slow: float
+    """The variation over tenths of a second to seconds: a model's `restless`."""
 
     def settled(self, count: int) -> slice:
-        """The cycles of a stage that give its level. A load that roams needs more of them."""
-        return slice(count // 4, None) if self.restless > _ROAMING else steady_part(count)
+        """Return the cycles of a stage that give its level. A variable load needs more of them."""
+        return slice(count // 4, None) if self.slow > _VARIABLE_LOAD else steady_part(count)
 
 
 def steady_part(count: int) -> slice:
-    """The last cycles of a stage."""
+    """Return the last cycles of a stage."""
     return slice(-max(count // 4, 3), None)
 
 
-def trace(spell: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys], Variability]:
-    """The steady circuit first. `before` is what the bus did around its standing load."""
-    cycles = spell.cycles
+def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys], Variability]:
+    """Return a stage's circuits, the steady one first, and its variability.
+
+    `before` is how the current varied around the standing load before the switch-on.
+    """
+    cycles = segment.cycles
     regulated = _is_rectifier(cycles.current[steady_part(len(cycles))].mean(axis=0))
     current = cycles.current * (volts / np.abs(cycles.voltage[:, 1:2])) ** (-1 if regulated else 1)
-    ages = np.maximum((cycles.start + cycles.end) / 2 - spell.start, 0)
-    unrest = _unrest(current, ages, before)
-    settled = unrest.settled(len(cycles))
+    ages = np.maximum((cycles.start + cycles.end) / 2 - segment.start, 0)
+    variability = _variability(current, ages, before)
+    settled = variability.settled(len(cycles))
     steady = _consuming(current[settled].mean(axis=0))
     watts = max(volts * steady[1].real, _LEAST_WATTS)
 
-    bounds = _spans(ages, [fall - spell.start for fall in spell.falls])
+    bounds = _spans(ages, [fall - segment.start for fall in segment.falls])
     counts = np.diff(bounds)
     means = np.array([current[start:stop].mean(axis=0) for start, stop in pairwise(bounds)])
     times = np.add.reduceat(ages, bounds[:-1]) / counts
@@ -73,7 +77,7 @@ def trace(spell: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys
     allowed = np.hypot(_UNEXPLAINED * size(means), 2 * scatter / np.sqrt(counts)) + 1e-6
     shapes = _shapes(steady, means, allowed) if watts >= IDLE_WATTS else [steady]
     amounts = _fewest_amounts(shapes, means, allowed / 2)
-    doubt = np.sqrt((unrest.noise**2 + unrest.flutter**2) / counts + unrest.restless**2)
+    doubt = np.sqrt((variability.noise**2 + variability.flutter**2) / counts + variability.slow**2)
     slack = np.maximum(_TOLERANCE * len(shapes) * size(means), 3 * doubt * size(steady))
     copy = cycles.voltage[settled].mean(axis=0)
     circuits = []
@@ -88,37 +92,38 @@ def trace(spell: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys
         if regulated:
             keys["hold_up"] = rounded(hold_up, 2) if is_steady else 0
         if is_steady:
-            shares = {"flutter": unrest.flutter, "restless": unrest.restless}
+            shares = {"flutter": variability.flutter, "restless": variability.slow}
             keys |= {name: rounded(share, 2) for name, share in shares.items() if share >= 0.001}
         keys |= _waveform(shape, copy, faint)
-        if course := _course(times, amount * scale, scale * is_steady, slack / size(shape) * scale):
+        final = scale if is_steady else 0
+        if course := _course(times, amount * scale, final, slack / size(shape) * scale):
             keys["course"] = course
         if is_steady or course:
             circuits.append(keys)
-    return circuits, unrest
+    return circuits, variability
 
 
 def rounded(value: float, digits: int) -> float:
-    """To significant digits, and whole where that loses nothing, so that the file reads well."""
+    """Return the value to significant digits, as an int if it is whole, so that the file reads well."""
     number = float(f"{value:.{digits}g}")
     return int(number) if number.is_integer() else number
 
 
 def _is_rectifier(current: Phasors) -> bool:
-    """Narrow pulses in both half cycles. A dimmer's would lag."""
+    """Return whether the current is narrow pulses in both half cycles. A dimmer's would lag."""
     first, second, third = np.abs(current[1:4])
     return bool(third > 0.58 * first > 3 * second and np.angle(current[1]) > -0.2)
 
 
 def _consuming(current: Phasors) -> Phasors:
-    """Turned just enough to draw power, by which a circuit is sized."""
+    """Return the current, rotated just enough to draw power, since a circuit is sized by its watts."""
     turned = current.copy()
     turned[1] = max(abs(current[1]), 1e-6) * np.exp(1j * np.clip(np.angle(current[1]), -_STEEPEST, _STEEPEST))
     return turned
 
 
-def _unrest(current: Phasors, ages: Floats, before: Phasors) -> Variability:
-    """Noise moves the fundamental every way, but a load's own unrest only along itself."""
+def _variability(current: Phasors, ages: Floats, before: Phasors) -> Variability:
+    """Return a stage's variability. Noise moves the fundamental every way, a load only along itself."""
     late, ages = current[len(current) // 2 :, 1], ages[len(current) // 2 :]
     level = late.mean()
     if len(late) < 6 or not level:
@@ -127,22 +132,22 @@ def _unrest(current: Phasors, ages: Floats, before: Phasors) -> Variability:
     long = ages[-1] - ages[0] > 1
 
     def variances(values: Floats) -> Floats:
-        """From cycle to cycle, and slower, about a trend that is part of the course."""
+        """Return the cycle-to-cycle and the slower variance, about a trend that is part of the course."""
         time = np.linspace(-1, 1, len(values))
         rest = values - np.polyval(np.polyfit(time, values, 1 if long else 2), time)
         quick = (np.median(np.abs(np.diff(rest))) / 0.6745) ** 2 / 2
-        whole = np.minimum(rest**2, 25 * np.median(rest**2)).mean()  # a spike is no roaming
+        whole = np.minimum(rest**2, 25 * np.median(rest**2)).mean()  # a spike is no slow variation
         return np.array([quick, max(whole - quick, 0)])
 
     noise = variances(shares.imag)
     if len(before) >= 6:
         noise = np.maximum(noise, variances((before[:, 1] / level).real))
-    flutter, restless = np.sqrt(np.maximum(variances(shares.real) - noise, 0))
-    return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), min(restless, 0.5) if long else 0)
+    flutter, slow = np.sqrt(np.maximum(variances(shares.real) - noise, 0))
+    return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), min(slow, 0.5) if long else 0)
 
 
 def _spans(ages: Floats, falls: list[float]) -> list[int]:
-    """Bounds of spans of cycles that grow with age, and start afresh at each fall."""
+    """Return the bounds of spans of cycles that grow with age, and start afresh at each fall."""
     restarts = sorted({0, len(ages), *ages.searchsorted(falls).tolist()})
     bounds = [0]
     for start, stop in pairwise(restarts):
@@ -154,7 +159,7 @@ def _spans(ages: Floats, falls: list[float]) -> list[int]:
 
 
 def _amounts(shapes: list[Phasors], means: Phasors) -> Floats:
-    """How much of each shape (columns) makes up each mean (rows)."""
+    """Return how much of each shape (columns) makes up each mean (rows)."""
 
     def weighed(currents: Phasors) -> Floats:
         return np.hstack([currents[:, 1:].real, currents[:, 1:].imag, _WATTS_WEIGHT * currents[:, 1:2].real])
@@ -164,7 +169,7 @@ def _amounts(shapes: list[Phasors], means: Phasors) -> Floats:
 
 
 def _fewest_amounts(shapes: list[Phasors], means: Phasors, allowed: Floats) -> Floats:
-    """Where fewer shapes do as well, the others get none, or like shapes would trade places at random."""
+    """Return the amounts of the fewest shapes that fit, or similar shapes would swap places at random."""
     amounts = _amounts(shapes, means)
     allowed = np.hypot(allowed, size(means - amounts @ np.array(shapes)))
     for count in range(len(shapes) - 1, 0, -1):
@@ -175,7 +180,7 @@ def _fewest_amounts(shapes: list[Phasors], means: Phasors, allowed: Floats) -> F
 
 
 def _shapes(steady: Phasors, means: Phasors, allowed: Floats) -> list[Phasors]:
-    """The steady current, and those spans' that best explain what it leaves of the start."""
+    """Return the steady current, and those of the spans that best explain the rest of the start."""
     # The first cycle's shape depends on the closing angle, so it counts only for the power of an inrush.
     first = int(means[0, 1].real < 2 * means[1:, 1].real.max(initial=0))
 
@@ -194,7 +199,7 @@ def _shapes(steady: Phasors, means: Phasors, allowed: Floats) -> list[Phasors]:
 
 
 def _waveform(current: Phasors, voltage: Phasors, faint: float) -> Keys:
-    """Harmonics under `faint` amperes are left out."""
+    """Return the keys that describe the current's shape, without harmonics under `faint` amperes."""
     first = abs(current[1])
     if size(current - voltage * first / abs(voltage[1])) < _RESISTIVE * first:
         return {}
@@ -212,7 +217,7 @@ def _waveform(current: Phasors, voltage: Phasors, faint: float) -> Keys:
 
 
 def _course(times: Floats, watts: Floats, steady: float, slack: Floats) -> dict[float, float]:
-    """A few points whose straight lines pass within `slack` of each span, up to where it settles."""
+    """Return a few points whose straight lines pass within `slack` of each span, up to where it settles."""
     unsettled = np.flatnonzero(np.abs(watts - steady) > slack)
     if not len(unsettled):
         return {}
@@ -220,12 +225,12 @@ def _course(times: Floats, watts: Floats, steady: float, slack: Floats) -> dict[
     watts = np.append(watts[:last], steady)
     times, slack, kept = times[: last + 1], slack[: last + 1], sorted({0, last})
 
-    def strays(points: list[int]) -> Floats:
+    def errors(points: list[int]) -> Floats:
         return np.abs(watts - np.interp(times, times[points], watts[points])) / np.maximum(slack, 1e-9)
 
-    while strays(kept).max() > 1:
-        kept = sorted([*kept, int(strays(kept).argmax())])
+    while errors(kept).max() > 1:
+        kept = sorted([*kept, int(errors(kept).argmax())])
     for point in kept[:-1]:
-        if strays(fewer := [other for other in kept if other != point]).max() <= 1:
+        if errors(fewer := [other for other in kept if other != point]).max() <= 1:
             kept = fewer
     return {rounded(round(times[n], 3), 4): rounded(round(watts[n], 2), 4) for n in kept}

@@ -1,4 +1,4 @@
-"""Plays a twin on its recording's mains, and compares the two stage by stage."""
+"""Plays a fitted model on its recording's mains, and compares the two stage by stage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from hil.sim.supply import Supplied, TimelineCursor
 from hil.sim.wave import ANGLES, Wave
 
 POOR = 0.1
-"""A larger error of waveform or envelope, beyond what noise and unrest explain, makes a poor match."""
+"""The error of waveform or envelope, beyond noise and variability, above which a fit is poor."""
 
 _RATE = 10_000
 _BLOCK = 2**16
@@ -28,23 +28,24 @@ _START_SECONDS = 3
 
 @dataclass(frozen=True)
 class Figures:
-    """Of a stage once settled."""
+    """The measurements of a stage once it has settled."""
 
     watts: float
     power_factor: float
     harmonics: dict[int, float]
-    """Shares of the fundamental, by order."""
+    """Each harmonic's share of the fundamental, by order."""
     overshoot: float
     """The highest cycle's watts over the settled ones."""
 
 
 @dataclass(frozen=True)
 class StageFit:
-    """Of one stage, which began at `time` in the recording."""
+    """The goodness of fit of one stage, which began at `time` in the recording."""
 
     time: float
     recorded: Figures
     twin: Figures
+    """The fitted model's figures."""
     waveform_error: float
     """Rms difference of the settled cycles' shapes, each scaled to one ampere."""
     envelope_error: float
@@ -53,21 +54,26 @@ class StageFit:
 
 
 def compare(
-    model: ApplianceModel, recorded: RecordedSwitching, unrests: Sequence[Variability]
+    model: ApplianceModel, recorded: RecordedSwitching, variabilities: Sequence[Variability]
 ) -> list[StageFit]:
-    twin = _play(_usual(model), recorded)
-    return [_likeness(spell, twin, unrest) for spell, unrest in zip(recorded.stages, unrests, strict=True)]
+    fitted = _play(_without_randomness(model), recorded)
+    return [
+        _stage_fit(segment, fitted, variability)
+        for segment, variability in zip(recorded.stages, variabilities, strict=True)
+    ]
 
 
-def _usual(model: ApplianceModel) -> ApplianceModel:
-    """Without what is left to chance."""
-    calm = {name: c.model_copy(update={"flutter": 0, "restless": 0}) for name, c in model.circuits.items()}
-    return model.model_copy(update={"circuits": calm, "variation": Variation(watts=0, overshoot=0, timing=0)})
+def _without_randomness(model: ApplianceModel) -> ApplianceModel:
+    """Return the model without its random fluctuations and its variation between starts."""
+    steady = {name: c.model_copy(update={"flutter": 0, "restless": 0}) for name, c in model.circuits.items()}
+    return model.model_copy(
+        update={"circuits": steady, "variation": Variation(watts=0, overshoot=0, timing=0)}
+    )
 
 
 def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
-    """The mains has each recorded cycle's level and timing, and their mean distortion."""
-    mains = Cycles.joined([spell.cycles for spell in recorded.stages])
+    """Return the model's cycles on a mains with the recording's levels, timing and mean distortion."""
+    mains = Cycles.joined([segment.cycles for segment in recorded.stages])
     period = float(np.median(mains.end - mains.start))
     starts = np.concatenate(
         [[mains.start[0] - _LEAD * period], mains.start, [mains.end[-1] + _LEAD * period]]
@@ -78,13 +84,10 @@ def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
     cycle = np.exp(1j * np.outer(ANGLES - np.pi / 2, np.arange(1, len(shape) + 1))) @ shape
     wave = Wave(np.sqrt(2) * cycle.real, 1 / period, _RATE)
 
-    first, *later = (spell.start for spell in recorded.stages)
-    timeline = plan("twin", model, [Switching(first, True, tuple(later))], 0, starts[-1])
-    cursor, appliance, meter = (
-        TimelineCursor(timeline),
-        SimulatedAppliance(timeline, _RATE),
-        CycleMeter(_RATE),
-    )
+    first, *later = (segment.start for segment in recorded.stages)
+    timeline = plan("fitted", model, [Switching(first, True, tuple(later))], 0, starts[-1])
+    cursor, appliance = TimelineCursor(timeline), SimulatedAppliance(timeline, _RATE)
+    meter = CycleMeter(_RATE)
     parts, stop = [], round(starts[-1] * _RATE)
     for start in range(round(starts[0] * _RATE), stop, _BLOCK):
         time = np.arange(start, min(start + _BLOCK, stop)) / _RATE
@@ -95,22 +98,22 @@ def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
     return Cycles.joined(parts)
 
 
-def _likeness(spell: StageSegment, played: Cycles, unrest: Variability) -> StageFit:
-    real = spell.cycles
-    twin = played[played.end.searchsorted((real.start + real.end) / 2)]
-    settled = unrest.settled(len(real))
-    shapes = [cycles.current[settled].mean(axis=0) for cycles in (real, twin)]
+def _stage_fit(segment: StageSegment, played: Cycles, variability: Variability) -> StageFit:
+    real = segment.cycles
+    fitted = played[played.end.searchsorted((real.start + real.end) / 2)]
+    settled = variability.settled(len(real))
+    shapes = [cycles.current[settled].mean(axis=0) for cycles in (real, fitted)]
     waveform = float(size(_unit(shapes[0]) - _unit(shapes[1])))
-    early = int(real.start.searchsorted(spell.start + _START_SECONDS))
+    early = int(real.start.searchsorted(segment.start + _START_SECONDS))
     spans = np.arange(0, early, _ENVELOPE_CYCLES)
-    apart = np.abs(np.add.reduceat((real.watts - twin.watts)[:early], spans)).sum()
+    apart = np.abs(np.add.reduceat((real.watts - fitted.watts)[:early], spans)).sum()
     # A stage that draws almost only vars is judged on those.
     drawn = np.maximum(np.abs(real.watts), 0.3 * size(real.current) * np.abs(real.voltage[:, 1]))[:early]
     envelope = float(apart / max(drawn.sum(), 1e-9))
-    poor = waveform > POOR + unrest.noise or envelope > POOR + unrest.noise + 2 * unrest.restless
-    figures = _figures(real, settled), _figures(twin, settled)
+    poor = waveform > POOR + variability.noise or envelope > POOR + variability.noise + 2 * variability.slow
+    figures = _figures(real, settled), _figures(fitted, settled)
     idle = all(each.watts < IDLE_WATTS for each in figures)  # as good as off, and mostly noise
-    return StageFit(spell.start, *figures, waveform, envelope, bool(poor) and not idle)
+    return StageFit(segment.start, *figures, waveform, envelope, bool(poor) and not idle)
 
 
 def _unit(current: Phasors) -> Phasors:
@@ -122,9 +125,5 @@ def _figures(cycles: Cycles, part: slice) -> Figures:
     current, watts = settled.current.mean(axis=0), max(float(settled.watts.mean()), 1e-3)
     apparent = float(size(current) * size(settled.voltage).mean())
     harmonics = {order: float(abs(current[order]) / max(abs(current[1]), 1e-9)) for order in (3, 5, 7)}
-    return Figures(
-        watts,
-        watts / max(apparent, watts),
-        harmonics,
-        max(float(cycles.watts.max()) / max(watts, IDLE_WATTS), 1),
-    )
+    overshoot = max(float(cycles.watts.max()) / max(watts, IDLE_WATTS), 1)
+    return Figures(watts, watts / max(apparent, watts), harmonics, overshoot)

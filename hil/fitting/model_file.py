@@ -1,4 +1,4 @@
-"""From a recording to a model file, and how well it matches."""
+"""Turns a recorded switching into a model file, with its goodness of fit."""
 
 import io
 from dataclasses import dataclass
@@ -11,16 +11,17 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
 from hil.errors import InputError, option
-from hil.fitting.circuits import Keys, Variability, rounded, steady_part, trace
+from hil.fitting.circuits import Keys, Variability, fit_circuits, rounded, steady_part
 from hil.fitting.goodness_of_fit import StageFit, compare
 from hil.fitting.switching import RecordedSwitching
+from hil.formats.bundled import YAML_SUFFIXES
 from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.inspection import Summary
 from hil.sim.model import ApplianceModel, Variation
 from hil.text import ShortRepr
 
 LONGEST_RECORDING = 1800
-"""Seconds of recording."""
+"""The most seconds of recording that are fitted."""
 
 _FITTED_MODEL = OutputKind("a model from `hil fit`", rb"description: [^\n]* W appliance, fitted to ")
 _LONG_DELAY = 5  # seconds after which a stage may as well be another appliance
@@ -29,7 +30,7 @@ _UNSETTLED = 0.03  # change of power from the last quarter but one to the last
 
 @dataclass(frozen=True, repr=False)
 class FittedModel(ShortRepr):
-    """A fitted model, and its likeness to the recording."""
+    """A fitted model, and its goodness of fit to the recording."""
 
     recording: Path
     summary: Summary
@@ -48,12 +49,12 @@ class FittedModel(ShortRepr):
 
 def fit_model(path: Path, summary: Summary, recorded: RecordedSwitching) -> FittedModel:
     """Return the model of the switching that was found in the recording at `path`."""
-    keys, unrests = _describe(path.name, recorded)
+    keys, variabilities = _describe(path.name, recorded)
     try:
         model = ApplianceModel.model_validate(keys)
     except ValidationError as error:
         raise InputError(f"draws more than a model can hold; see {option('current_scale')}") from error
-    stages, notes = compare(model, recorded, unrests), _notes(recorded, unrests)
+    stages, notes = compare(model, recorded, variabilities), _notes(recorded, variabilities)
     return FittedModel(path, summary, model, _yaml(keys), stages, recorded.standing_watts, notes)
 
 
@@ -61,7 +62,7 @@ def check_target(recording: Path, out: Path) -> None:
     """Refuse a model's path that would replace anything but an earlier fit."""
     if out.exists() and out.samefile(recording):
         raise InputError(f"{out}: is the recording itself; give {option('out')} another name")
-    if out.suffix.lower() not in (".yaml", ".yml"):
+    if out.suffix.lower() not in YAML_SUFFIXES:
         raise InputError(f"{out}: a model's name should end in .yaml")
     _FITTED_MODEL.claim(out)
 
@@ -70,15 +71,15 @@ def _describe(name: str, recorded: RecordedSwitching) -> tuple[Keys, list[Variab
     volts = round(float(np.clip(np.abs(recorded.stages[-1].cycles.voltage[:, 1]).mean(), 100, 240)))
     circuits: Keys = {}
     stages: list[Keys] = []
-    unrests = []
-    for number, spell in enumerate(recorded.stages, 1):
-        traced, unrest = trace(spell, recorded.before.current, volts)
+    variabilities = []
+    for number, segment in enumerate(recorded.stages, 1):
+        traced, variability = fit_circuits(segment, recorded.before.current, volts)
         names = [f"stage{number}{ending}" for ending in ("", "_start", "_start2")[: len(traced)]]
         circuits |= zip(names, traced, strict=True)
         stages.append({"circuits": names})
-        unrests.append(unrest)
-    for stage, (previous, spell) in zip(stages[1:], pairwise(recorded.stages), strict=True):
-        stage["after"] = rounded(spell.start - previous.start, 3)
+        variabilities.append(variability)
+    for stage, (previous, segment) in zip(stages[1:], pairwise(recorded.stages), strict=True):
+        stage["after"] = rounded(segment.start - previous.start, 3)
     watts = circuits[f"stage{len(stages)}"]["watts"]
     keys: Keys = {
         "description": f"{rounded(watts, 3)} W appliance, fitted to {name}",
@@ -88,14 +89,14 @@ def _describe(name: str, recorded: RecordedSwitching) -> tuple[Keys, list[Variab
     }
     if recorded.shutdown:
         keys["shutdown"] = [{"stage": n, "lasts": rounded(lasts, 3)} for n, lasts in recorded.shutdown]
-    # One start cannot show how starts differ, but a load that roams also starts at different levels.
+    # One start cannot show how starts differ, but a variable load also starts at different levels.
     usual = Variation()
-    spread = max(usual.watts, rounded(unrests[-1].restless / 2, 1))
-    return keys | {"variation": usual.model_dump() | {"watts": spread}}, unrests
+    spread = max(usual.watts, rounded(variabilities[-1].slow / 2, 1))
+    return keys | {"variation": usual.model_dump() | {"watts": spread}}, variabilities
 
 
 def _yaml(keys: Keys) -> str:
-    """One line for each stage, harmonic and course."""
+    """Return the model as YAML, with one line for each stage, harmonic and course."""
 
     def inline(mapping: Keys) -> CommentedMap:
         line = CommentedMap(mapping)
@@ -119,21 +120,21 @@ def _yaml(keys: Keys) -> str:
     return text.getvalue()
 
 
-def _notes(recorded: RecordedSwitching, unrests: list[Variability]) -> list[str]:
+def _notes(recorded: RecordedSwitching, variabilities: list[Variability]) -> list[str]:
     notes = []
     if recorded.switchings > 1:
-        notes.append(f"The recording holds {recorded.switchings} switchings; the twin follows the longest.")
-    for number, (previous, spell) in enumerate(pairwise(recorded.stages), 2):
-        if (delay := spell.start - previous.start) > _LONG_DELAY:
+        notes.append(f"The recording holds {recorded.switchings} switchings; the model follows the longest.")
+    for number, (previous, segment) in enumerate(pairwise(recorded.stages), 2):
+        if (delay := segment.start - previous.start) > _LONG_DELAY:
             notes.append(
                 f"Stage {number} comes after {delay:.0f} s. If that was another appliance, record again."
             )
-    watts, unrest = recorded.stages[-1].cycles.watts, unrests[-1]
+    watts, variability = recorded.stages[-1].cycles.watts, variabilities[-1]
     last = watts[steady_part(len(watts))]
     if len(earlier := watts[-2 * len(last) : -len(last)]):
-        allowed = _UNSETTLED + 2 * (unrest.noise + unrest.restless)
+        allowed = _UNSETTLED + 2 * (variability.noise + variability.slow)
         if abs(earlier.mean() - last.mean()) > allowed * abs(last.mean()):
             notes.append(
-                "The power had not settled, and the twin stays at its last level. Record for longer."
+                "The power had not settled, and the model stays at its last level. Record for longer."
             )
     return notes

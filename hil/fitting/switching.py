@@ -28,12 +28,12 @@ class StageSegment:
     start: float
     cycles: Cycles
     falls: tuple[float, ...]
-    """When its power stepped down within the stage."""
+    """The times at which its power stepped down within the stage."""
 
 
 @dataclass(frozen=True)
 class RecordedSwitching:
-    """One switching. All its cycles are without the standing load and the sensor's offset."""
+    """One on-period of the appliance. Its cycles are without the standing load and the sensor's offset."""
 
     stages: list[StageSegment]
     shutdown: list[tuple[int, float]]
@@ -41,7 +41,7 @@ class RecordedSwitching:
     before: Cycles
     standing_watts: float
     switchings: int
-    """How many the recording holds."""
+    """The number of switchings in the recording."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Step:
 
 
 def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitching:
-    """The longest switching, if there are several of the same appliance."""
+    """Return the recording's switching, or the longest if there are several of the same appliance."""
     cycles, edges = _measure(frames)
     steps = [_Step(0, 0, 0, True)] if triggered else []
     for edge in edges:
@@ -91,7 +91,7 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
 
 
 def size(current: Phasors) -> Floats:
-    """The rms of each row's alternating current."""
+    """Return the rms of each row's alternating current."""
     amperes: Floats = np.sqrt(power(current[..., 1:]).sum(axis=-1))
     return amperes
 
@@ -108,7 +108,7 @@ def _measure(frames: Sequence[Frame]) -> tuple[Cycles, list[Edge]]:
 
 
 def _locate(edge: Edge, cycles: Cycles, earliest: int) -> _Step | None:
-    """Where the current first left its level. None if too near another step or an end to tell."""
+    """Return where the current first left its level, or None if too near another step or an end."""
     at = int(cycles.end.searchsorted(edge.time))
     if at < earliest + 3 or at + 5 > len(cycles):
         return None
@@ -147,7 +147,7 @@ def _highest(levels: Sequence[Cycles]) -> Phasors:
 
 
 def _switchings(steps: Sequence[_Step], levels: Sequence[Cycles]) -> list[tuple[int, int]]:
-    """For each, the step that starts it and the one that ends it, which may lie past the last."""
+    """Return each switching's first step and the one that ends it, which may lie past the last."""
     spans, first, highest = [], None, 0.0
     for number, step in enumerate(steps):
         if first is None and not step.rising:
@@ -157,13 +157,14 @@ def _switchings(steps: Sequence[_Step], levels: Sequence[Cycles]) -> list[tuple[
         watts = _watts(levels[number + 1]) - _watts(levels[first])
         highest = max(highest, watts)
         if not step.rising and watts < max(_OFF * highest, IDLE_WATTS):
-            spans += [(first, number)] * (highest > IDLE_WATTS)
+            if highest > IDLE_WATTS:
+                spans.append((first, number))
             first = None
     return spans if first is None or highest <= IDLE_WATTS else [*spans, (first, len(steps))]
 
 
 def _without(cycles: Cycles, standing: Cycles) -> Cycles:
-    """The standing load is taken out as it would draw at each cycle's voltage."""
+    """Return the cycles less the standing load, as it would draw at each cycle's voltage."""
     if not len(standing):
         return cycles
     level = standing.current.mean(axis=0)
@@ -176,7 +177,7 @@ def _without(cycles: Cycles, standing: Cycles) -> Cycles:
 
 
 def _check_alone(steps: Sequence[_Step], levels: Sequence[Cycles]) -> None:
-    """An appliance's stages end in the reverse of the order in which they began."""
+    """Refuse steps of several appliances. One appliance's stages end in the reverse of their order."""
     if len(steps) > _MOST_EDGES:
         raise InputError(SEVERAL.format(f"{len(steps)} edges follow one start"))
     changes = [(_current(after) - _current(before))[1:] for before, after in pairwise(levels)]
@@ -192,7 +193,7 @@ def _check_unbroken(cycles: Cycles) -> None:
 def _stages(
     steps: Sequence[_Step], levels: Sequence[Cycles], running: Cycles, end: float | None
 ) -> tuple[list[StageSegment], list[tuple[int, float]]]:
-    """Each rise begins a stage. A last fall to an earlier stage's level is part of the shutdown."""
+    """Return the stages, one for each rise, and the shutdown: the last falls to earlier stages' levels."""
     rises = [number for number, step in enumerate(steps) if step.rising]
     shutdown: list[tuple[int, float]] = []
     kept, stop = len(steps), len(running)

@@ -1,1 +1,1 @@
-"""What a scenario may say, and how it is read and checked."""
+"""The scenario file's schema, and how it is read and checked."""

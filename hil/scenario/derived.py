@@ -35,7 +35,7 @@ def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = Non
 
 
 def _straight_through(model: ApplianceModel) -> ApplianceModel:
-    """Without a thermostat and, in place of a programme, up through its stages and down again."""
+    """Return the model without a thermostat, and with a climb through its stages for a programme."""
     changes: dict[str, object] = {"thermostat": None, "programme": ()}
     if model.programme:
         first, *later = model.stages
@@ -45,11 +45,14 @@ def _straight_through(model: ApplianceModel) -> ApplianceModel:
 
 
 def training_days(scenario: Scenario) -> Scenario:
-    """An appliance keeps its daily use. Any other runs about as long and as often as scripted, at random."""
+    """Return the scenario of a smart meter's training days.
+
+    An appliance keeps its daily use. Any other runs about as long and as often as scripted, at random.
+    """
     settings, period = scenario.settings, scenario.settings.sensor.interval
     duration = DAY * (settings.training_days or min(math.ceil(USUAL_READINGS * period / DAY), 28))
     seed = settings.seed + 1 + int(generator(settings.seed, "training").integers(2**62))
-    actions = sorted(steps.unfold(enumerate(settings.steps)), key=lambda action: action.at)
+    actions = steps.unfold(enumerate(settings.steps))
     scripts = steps.switchings(actions, scenario.models, seed)
     dailies = [action.step.daily for action in actions if action.step.daily]
 
@@ -57,7 +60,7 @@ def training_days(scenario: Scenario) -> Scenario:
         for daily in dailies:
             if name in (daily.appliances or scenario.models):
                 return steps.daily_use(name, model, daily, 0, duration, seed)
-        lengths = _spell_lengths(scripts[name], model, scenario.duration)
+        lengths = _on_period_lengths(scripts[name], model, scenario.duration)
         pause = max((scenario.duration - sum(lengths)) / len(lengths), 10 * period)
         return _at_random([max(each, period) for each in lengths], pause, duration, (seed, name, "spells"))
 
@@ -69,8 +72,8 @@ def training_days(scenario: Scenario) -> Scenario:
     )
 
 
-def _spell_lengths(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[float]:
-    """An appliance that the script leaves off is learned too, so that it can be mistaken for another."""
+def _on_period_lengths(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[float]:
+    """Return the scripted on-periods. An unused appliance gets one, so that it is learned and can mislead."""
     if model.programme:
         return [longest_programme(model)] * max(sum(each.on for each in script), 1)
     ends = [*(each.at for each in script[1:]), duration]
@@ -78,9 +81,9 @@ def _spell_lengths(script: Sequence[Switching], model: ApplianceModel, duration:
 
 
 def _at_random(lengths: Sequence[float], pause: float, duration: float, key: Key) -> Iterator[Switching]:
-    """Spells and pauses are kept short enough for a dozen of them to fit."""
-    chance, longest, at = generator(*key), duration / 24, 0.0
-    while (at := at + min(pause, longest) * chance.uniform(0.1, 1.9)) < duration:
+    """Yield random switchings, with on-periods and pauses short enough for a dozen to fit."""
+    rng, longest, at = generator(*key), duration / 24, 0.0
+    while (at := at + min(pause, longest) * rng.uniform(0.1, 1.9)) < duration:
         yield Switching(at, True)
-        at += min(lengths[int(chance.integers(len(lengths)))], longest) * chance.uniform(0.7, 1.5)
+        at += min(lengths[int(rng.integers(len(lengths)))], longest) * rng.uniform(0.7, 1.5)
         yield Switching(at, False)

@@ -23,7 +23,7 @@ from hil.text import unknown
 TAIL = 3.0
 """Seconds that a run without a `duration` lasts beyond its last edge."""
 TAIL_READINGS = 3
-"""The same for a smart meter."""
+"""Readings that a smart meter's run without a `duration` lasts beyond its last edge."""
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,15 @@ class Scenario:
         steps = {name: [(round(s.at, 6), s.on) for s in own] for name, own in sorted(self.switchings.items())}
         conditions = self.settings.model_dump(mode="json", include={"mains", "sensor", "faults"})
         digests = (hashlib.sha256(repr(facts).encode()).hexdigest()[:16] for facts in (steps, conditions))
-        return RunHeader(
-            self.name,
-            self.settings.seed,
-            self.settings.sensor.rate,
-            self.duration,
-            sorted(self.models),
-            *digests,
-        )
+        seed, rate = self.settings.seed, self.settings.sensor.rate
+        return RunHeader(self.name, seed, rate, self.duration, sorted(self.models), *digests)
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.duration:g} s, seed {self.settings.seed}>"
 
 
 def find_scenarios(source: str | Path) -> list[Path]:
-    """The files that a file, a folder or a bundled name stands for."""
+    """Return the files that a file, a folder or a bundled name stands for."""
     path, names = Path(source), bundled("scenarios")
     if path.is_file():
         return [path]
@@ -82,7 +76,7 @@ def load_scenarios(sources: Iterable[str | Path], overrides: Mapping[str, object
 
 
 def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
-    """`overrides` maps dotted keys to the values that replace the file's."""
+    """Read and check one scenario. `overrides` maps dotted keys to the values that replace the file's."""
     document = Document(path)
     for key, value in overrides.items():
         document.override(key, value)
@@ -106,10 +100,9 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
 
 
 def reseeded(scenario: Scenario, seed: int) -> Scenario:
-    """As if it had been loaded with this seed."""
+    """Return the scenario as if it had been loaded with this seed."""
     settings = scenario.settings.model_copy(update={"seed": seed})
-    actions = sorted(steps.unfold(enumerate(settings.steps)), key=lambda action: action.at)
-    return _drawn(scenario.name, settings, scenario.models, actions)
+    return _drawn(scenario.name, settings, scenario.models, steps.unfold(enumerate(settings.steps)))
 
 
 def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:
@@ -123,7 +116,7 @@ def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: lis
 
 
 def _end(model: ApplianceModel, last: Switching) -> float:
-    return last.at + max(longest_transition(model, last.on), longest_programme(model) * last.on)
+    return last.at + max(longest_transition(model, last.on), longest_programme(model) if last.on else 0)
 
 
 def _names_a_file(source: str) -> bool:
@@ -156,21 +149,21 @@ def _check_steps(
     declared: Mapping[str, object] | None,
     models: steps.Models,
 ) -> list[steps.Action]:
-    """Unfold and check the steps that are sound in themselves, even if the rest of the file is not."""
+    """Unfold and check the steps that are valid in themselves, even if the rest of the file is not."""
     written = document.data.get("steps")
     written = written if isinstance(written, list) else []
-    sound = dict(enumerate(settings.steps)) if settings else {}
+    valid = dict(enumerate(settings.steps)) if settings else {}
     for index, step in enumerate([] if settings else written):
         with suppress(ValidationError):
-            sound[index] = Step.model_validate(step, context=declared)
+            valid[index] = Step.model_validate(step, context=declared)
 
     actions: list[steps.Action] = []
-    if not (mistakes := list(steps.check_size(sound.values()))):
-        actions = sorted(steps.unfold(sound.items()), key=lambda action: action.at)
+    if not (mistakes := list(steps.check_size(valid.values()))):
+        actions = steps.unfold(valid.items())
         duration = settings.duration if settings else document.data.get("duration")
         valid_duration = isinstance(duration, int | float) and duration > 0
         mistakes += steps.check_each(actions, models, duration if valid_duration else None)
-        if declared is not None and len(sound) == len(written):  # or a typo would upset every later step
+        if declared is not None and len(valid) == len(written):  # or a typo would upset every later step
             mistakes += steps.check_order(actions, declared, models)
     for place, message in dict.fromkeys(mistakes):
         document.complain(place, message)

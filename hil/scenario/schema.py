@@ -1,4 +1,4 @@
-"""What a scenario file may say. docs/scenarios.md describes it for users."""
+"""The schema of a scenario file. docs/scenarios.md describes it for users."""
 
 import unicodedata
 from collections.abc import Collection
@@ -24,7 +24,7 @@ NAME_RULE = "should start with a letter or digit, and hold no control characters
 
 
 def is_plain(name: str) -> bool:
-    """Names end up in terminals and spreadsheets, where they must stay text."""
+    """Return whether a name stays plain text in terminals and spreadsheets."""
     return name[:1].isalnum() and not any(unicodedata.category(char) in ("Cc", "Cs") for char in name)
 
 
@@ -83,8 +83,8 @@ class Daily(_Section):
 
     @model_validator(mode="after")
     def _uses_its_own(self) -> Self:
-        if strays := [name for name in self.use if name not in (self.appliances or self.use)]:
-            raise ValueError(f"`use` has {', '.join(strays)}, but `appliances` does not")
+        if extra := [name for name in self.use if name not in (self.appliances or self.use)]:
+            raise ValueError(f"`use` has {', '.join(extra)}, but `appliances` does not")
         return self
 
 
@@ -174,10 +174,8 @@ class ScenarioFile(_Section):
     @model_validator(mode="before")
     @classmethod
     def _allow_empty_sections(cls, data: dict[str, object]) -> dict[str, object]:
-        """YAML reads a key with nothing under it as null."""
-        sections = ("appliances", "mains", "sensor", "pipeline", "expect")
-        empty: dict[str, object] = {"steps": [], "unmetered": [], "faults": []} | {
-            section: {} for section in sections
-        }
+        """Fill in empty sections, since YAML reads a key with nothing under it as null."""
+        empty: dict[str, object] = {key: [] for key in ("steps", "unmetered", "faults")}
+        empty |= {key: {} for key in ("appliances", "mains", "sensor", "pipeline", "expect")}
         data = {"pipeline": None} | data  # so that its validator runs
         return {key: empty.get(key) if value is None else value for key, value in data.items()}

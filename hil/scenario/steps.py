@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hil.formats.validation_messages import Place
 from hil.scenario.schema import LONGEST_DURATION, MOST_SWITCHINGS, Daily, Random, Step
 from hil.sim.behaviour import Switching, later_edges, longest_programme, longest_transition
-from hil.sim.habits import spells
+from hil.sim.habits import on_periods
 from hil.sim.model import ApplianceModel
 from hil.sim.rng import generator
 
@@ -33,31 +33,34 @@ class Action:
         return self.offset + (step.drawn.until if step.drawn else max(step.stages or [step.at]))
 
 
-def unfold(
-    steps: Iterable[tuple[int, Step]], place: Place = ("steps",), offset: float = 0
-) -> Iterator[Action]:
+def unfold(steps: Iterable[tuple[int, Step]]) -> list[Action]:
+    """Return the actions of these numbered steps in order of time, with every repeat written out."""
+    return sorted(_unfold(steps, ("steps",), 0), key=lambda action: action.at)
+
+
+def _unfold(steps: Iterable[tuple[int, Step]], place: Place, offset: float) -> Iterator[Action]:
     for index, step in steps:
         if not step.repeat:
             yield Action((*place, index), offset, step)
             continue
         for round_ in range(step.repeat.times):
             start = offset + step.at + round_ * step.repeat.every
-            yield from unfold(enumerate(step.repeat.steps), (*place, index, "repeat", "steps"), start)
+            yield from _unfold(enumerate(step.repeat.steps), (*place, index, "repeat", "steps"), start)
 
 
-def count_switchings(steps: Iterable[Step]) -> float:
-    """At most this many, found without unfolding them."""
+def _count_switchings(steps: Iterable[Step]) -> float:
+    """Return an upper bound on the steps' switchings, without unfolding them."""
     total = 0.0
     for step in steps:
         if step.repeat:
-            total += step.repeat.times * count_switchings(step.repeat.steps)
+            total += step.repeat.times * _count_switchings(step.repeat.steps)
         else:
             total += max((step.random.until - step.at) / step.random.pause.min, 1) if step.random else 1
     return total
 
 
 def _last_time(steps: Iterable[Step]) -> float:
-    """That they name, found without unfolding them."""
+    """Return the last time that the steps name, without unfolding them."""
     ends = (
         step.at + (step.repeat.times - 1) * step.repeat.every + _last_time(step.repeat.steps)
         if step.repeat
@@ -68,7 +71,7 @@ def _last_time(steps: Iterable[Step]) -> float:
 
 
 def check_size(steps: Collection[Step]) -> Mistakes:
-    if count_switchings(steps) > MOST_SWITCHINGS:
+    if _count_switchings(steps) > MOST_SWITCHINGS:
         yield ("steps",), f"a scenario holds at most {MOST_SWITCHINGS:,} switchings"
     elif _last_time(steps) > LONGEST_DURATION:
         yield ("steps",), f"a scenario lasts at most {LONGEST_DURATION // 86_400} days"
@@ -84,11 +87,9 @@ def check_each(actions: Sequence[Action], models: Models, duration: float | None
         if step.stages is not None and (model := models.get(str(step.appliance))):
             wanted = later_edges(model, step.turn_on is not None)
             if len(step.stages) != wanted:
-                yield (
-                    (*action.place, "stages"),
-                    f"{step.appliance} turns {'on' if step.turn_on else 'off'} with {wanted} later "
-                    f"edge{'s' * (wanted != 1)}, not {len(step.stages)}",
-                )
+                way, edges = "on" if step.turn_on else "off", "edge" if wanted == 1 else "edges"
+                message = f"{step.appliance} turns {way} with {wanted} later {edges}, not {len(step.stages)}"
+                yield (*action.place, "stages"), message
 
 
 def _check_habits(place: Place, daily: Daily, models: Models) -> Mistakes:
@@ -101,7 +102,7 @@ def _check_habits(place: Place, daily: Daily, models: Models) -> Mistakes:
 
 
 def check_order(actions: Sequence[Action], appliances: Iterable[str], models: Models) -> Mistakes:
-    """Each appliance goes on and off in turn, one step at a time. Actions come in order of time."""
+    """Yield a mistake unless each appliance goes on and off in turn. Actions come in order of time."""
     busy_until = dict.fromkeys(appliances, -1.0)
     running: set[str] = set()
     ends_by: dict[str, float] = {}
@@ -127,7 +128,7 @@ def check_order(actions: Sequence[Action], appliances: Iterable[str], models: Mo
 
 
 def switchings(actions: Sequence[Action], models: Models, seed: int) -> dict[str, tuple[Switching, ...]]:
-    """Per appliance, in order of time."""
+    """Return each appliance's switchings, in order of time."""
     found: dict[str, list[Switching]] = {name: [] for name in models}
     for action in actions:
         step = action.step
@@ -148,7 +149,7 @@ def daily_use(
 ) -> Iterator[Switching]:
     key = (seed, name, "daily use")
     if habits := daily.use.get(name, model.use):
-        used = list(spells(habits, longest_programme(model), start, until, key))
+        used = list(on_periods(habits, longest_programme(model), start, until, key))
     else:  # thermostats should not all start together
         rest = min(model.thermostat.rests, until - start) if model.thermostat else 0
         used = [(start + rest * generator(*key).random(), until)]
@@ -160,7 +161,7 @@ def daily_use(
 def _draw(action: Action, wanted: Random, models: Models, seed: int) -> Iterator[tuple[str, Switching]]:
     """Toggle one appliance after another, for as long as there is time left to turn them all off."""
     names = sorted(set(wanted.appliances or models))
-    chance = generator(seed, "steps", str(action.at), *names)
+    rng = generator(seed, "steps", str(action.at), *names)
 
     def turning_off(name: str) -> float:
         return longest_transition(models[name], False) + wanted.pause.min
@@ -168,9 +169,9 @@ def _draw(action: Action, wanted: Random, models: Models, seed: int) -> Iterator
     at = action.at
     running: set[str] = set()
     while names:
-        name = names[chance.integers(len(names))]
+        name = names[rng.integers(len(names))]
         on = name not in running
-        pause = chance.uniform(wanted.pause.min, wanted.pause.max)
+        pause = rng.uniform(wanted.pause.min, wanted.pause.max)
         following = at + longest_transition(models[name], on) + pause
         if following + sum(map(turning_off, sorted(running ^ {name}))) > action.until:
             break

@@ -1,4 +1,4 @@
-"""Refuses what a scenario says in vain: some keys and metrics suit only waveforms, or only a smart meter."""
+"""Refuses keys and metrics that would have no effect: some suit only waveforms, or only a smart meter."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -47,8 +47,8 @@ def _check_waveform(settings: ScenarioFile) -> Mistakes:
 
 def _check_meter(settings: ScenarioFile, period: float, duration: float) -> Mistakes:
     keys = [("sensor", key) for key in Sensor.model_fields if key not in _METER_SENSOR]
-    links = [("pipeline", role) for role in ("detector", "identifier")]
-    for place in _given(settings, *keys, *links, ("mains", "frequency_wander"), ("tolerance",)):
+    roles = [("pipeline", role) for role in ("detector", "identifier")]
+    for place in _given(settings, *keys, *roles, ("mains", "frequency_wander"), ("tolerance",)):
         yield place, "goes with waveforms, but `sensor.period` makes this a smart meter"
     if settings.pipeline.filters:
         yield ("pipeline", "filters"), "act on waveforms, but `sensor.period` makes this a smart meter"

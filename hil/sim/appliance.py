@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hil.messages import READING_PERIOD, Block, BusVoltage, Draw, Floats, Integers, Usage
+from hil.messages import READING_PERIOD, Block, BusVoltage, Draw, Floats, Usage
 from hil.sim.behaviour import Run, Timeline
 from hil.sim.circuits import Circuit, Closing
 from hil.sim.rng import Key
@@ -16,14 +16,14 @@ _BROWNOUT_VOLTS = 80  # below this a converter stops making up for the voltage w
 
 
 def unit_cycle(circuit: Circuit) -> Floats | None:
-    """The circuit's cycle, scaled to draw one watt from one volt."""
+    """Return the circuit's cycle, scaled to draw one watt from one volt."""
     cycle = circuit.cycle()
     return None if cycle is None else cycle / np.mean(math.sqrt(2) * np.sin(ANGLES) * cycle)
 
 
-def driving_volts(circuit: Circuit, rms: Floats, rated_voltage: float) -> Floats | float:
-    """The voltage at which the circuit, as it conducts now, would draw the watts that it asks for."""
-    return np.maximum(rms, _BROWNOUT_VOLTS) if circuit.regulated else rated_voltage
+def driving_volts(run: Run, rms: Floats) -> Floats | float:
+    """Return the voltage at which the circuit, as it conducts now, would draw the watts that it asks for."""
+    return np.maximum(rms, _BROWNOUT_VOLTS) if run.circuit.regulated else run.rated_voltage
 
 
 class SimulatedAppliance:
@@ -60,17 +60,16 @@ class SimulatedAppliance:
         run, time = demand.run, demand.time
         voltage, phase, rms = bus.voltage[demand.part], bus.phase[demand.part], bus.rms[demand.part]
         wave = self._waves[run.name]
-        volts = driving_volts(run.circuit, rms, self._model.rated_voltage)
         current = demand.watts * (voltage if wave is None else rms * wave.at(phase))
-        current /= volts**2
+        current /= driving_volts(run, rms) ** 2
         if early := time.searchsorted(run.start + run.circuit.inrush_seconds):
             age = time[:early] - run.start
             inrush = run.circuit.inrush(self._closing(run, age[0], phase[0]), age)
-            current[:early] += run.watts / self._model.rated_voltage**2 * rms[:early] * inrush
+            current[:early] += run.watts / run.rated_voltage**2 * rms[:early] * inrush
         return run.interrupt(time, current)
 
     def _closing(self, run: Run, age: float, phase: float) -> Closing:
-        """Worked out at the run's first sample, and kept for its later blocks."""
+        """Return how the run's contact closed, worked out at its first sample and kept for later blocks."""
         if run.key not in self._closings:
             angle = math.tau * ((phase - age * self._frequency) % 1)
             self._closings[run.key] = Closing(angle, math.tau * self._frequency, 1 / self._rate)
@@ -86,25 +85,29 @@ def join_currents(supplied: Supplied, draws: Sequence[Draw]) -> Block:
     return Block(supplied.bus.start, supplied.bus.voltage, current)
 
 
-class Stages:
-    def __init__(self, timeline: Timeline) -> None:
+class TrueUsage:
+    """Builds an appliance's true `Usage` from its watts and its timeline's stages."""
+
+    def __init__(self, timeline: Timeline, period: float) -> None:
+        self._name, self._period = timeline.name, period
         self._change_times = np.array([change.at for change in timeline.changes])
         self._stages = np.array([0, *(change.stage for change in timeline.changes)], dtype=np.int64)
 
-    def at(self, time: Floats) -> Integers:
-        return self._stages[self._change_times.searchsorted(time, side="right")]
+    def of(self, time: Floats, watts: Floats) -> Usage:
+        """Return the readings that start at these times, each with the stage at its middle."""
+        stages = self._stages[self._change_times.searchsorted(time + self._period / 2, side="right")]
+        return Usage(time, self._period, (self._name,), watts[:, None], stages[:, None])
 
 
 class Submeter:
     def __init__(self, timeline: Timeline, rate: float) -> None:
-        self._name = timeline.name
+        self._usage = TrueUsage(timeline, READING_PERIOD)
         self._samples_per_reading = rate * READING_PERIOD
-        self._stages = Stages(timeline)
         self._reading = 0
         self._carried = 0.0  # the sum of v * i so far in the unfinished reading
 
     def read(self, bus: BusVoltage, current: Floats | None) -> Usage:
-        """The readings that end within this block. Each has the stage at its middle."""
+        """Return the readings that end within this block."""
         first = self._reading
         self._reading = int(bus.stop / self._samples_per_reading) + 1
         while round(self._reading * self._samples_per_reading) > bus.stop:
@@ -113,11 +116,10 @@ class Submeter:
         time = numbers[:-1] * READING_PERIOD
         idle = current is None and not self._carried
         watts = np.zeros(len(time)) if idle else self._mean_watts(numbers, bus, current)
-        stages = self._stages.at(time + READING_PERIOD / 2)
-        return Usage(time, READING_PERIOD, (self._name,), watts[:, None], stages[:, None])
+        return self._usage.of(time, watts)
 
     def _mean_watts(self, numbers: Floats, bus: BusVoltage, current: Floats | None) -> Floats:
-        """Of each of these readings but the last, which is unfinished."""
+        """Return the mean watts of each of these readings but the last, which is unfinished."""
         bounds = np.rint(numbers * self._samples_per_reading).astype(np.intp)
         power = np.zeros(len(bus.voltage) + 1)  # one spare, as the unfinished reading may be empty
         if current is not None:

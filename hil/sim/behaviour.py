@@ -34,28 +34,29 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One circuit's spell of running, with what was drawn for this start."""
+    """One on-period of a circuit, with the values that were drawn for this start."""
 
     name: str
     circuit: Circuit
+    rated_voltage: float
     start: float
     stop: float
-    """Infinite if it is never switched off."""
+    """The time of the switch-off, or infinity if there is none."""
     watts: float
     surge: float
     slowness: float
     key: Key
     breaks: tuple[tuple[float, float], ...] = ()
-    """From when to when a bouncing contact is open."""
+    """The spans of time in which a bouncing contact is open."""
 
     def interrupt(self, time: Floats, signal: Floats) -> Floats:
-        """Zeroes the signal during the breaks."""
+        """Return the signal, zeroed in place during the breaks."""
         for span in self.breaks:
             signal[slice(*time.searchsorted(span))] = 0
         return signal
 
     def power(self, time: Floats, fine: bool = True) -> Floats:
-        """Watts at the rated voltage, at these rising times within the run.
+        """Return watts at the rated voltage, at these rising times within the run.
 
         Unless `fine`, without the quick fluctuations that a meter's reading averages away.
         """
@@ -89,7 +90,7 @@ class Timeline:
 def plan(
     name: str, model: ApplianceModel, switchings: Iterable[Switching], seed: int, duration: float
 ) -> Timeline:
-    """Play the commands. Each cancels what is left of the one before; one that repeats it does nothing.
+    """Return the commands' timeline. Each cancels the rest of the one before; a repeat does nothing.
 
     A programme that has ended starts again without being switched off first.
     """
@@ -116,12 +117,12 @@ def plan(
 
 
 def later_edges(model: ApplianceModel, on: bool) -> int:
-    """How many edges follow the one at the command, and so how many times `Switching.stages` may pin."""
+    """Return how many edges follow the one at the command, which `Switching.stages` may pin."""
     return len(_delays(model, on))
 
 
 def longest_transition(model: ApplianceModel, on: bool) -> float:
-    """The most seconds from an unpinned command until the last stage is entered and has settled."""
+    """Return the most seconds from an unpinned command until the last stage is entered and has settled."""
     entered = settled = 0.0
     running = set() if on else set(model.stages[-1].circuits)
     for stage, delay in zip(_path(model, on), [0, *_delays(model, on)], strict=True):
@@ -134,12 +135,12 @@ def longest_transition(model: ApplianceModel, on: bool) -> float:
 
 
 def longest_programme(model: ApplianceModel) -> float:
-    """The most seconds from a start until the appliance stops by itself; 0 without a programme."""
+    """Return the most seconds from a start until the appliance stops by itself; 0 without a programme."""
     return sum(step.lasts for step in model.programme_steps) * (1 + _FURTHEST * model.variation.timing)
 
 
 def shortest_unattended(model: ApplianceModel) -> float:
-    """The fewest seconds from a start until a thermostat or programme switches; infinite without either."""
+    """Return the fewest seconds from a start until a thermostat or programme switches, or infinity."""
     if model.thermostat:
         return model.thermostat.runs * (1 - _FURTHEST * model.thermostat.spread)
     if model.programme:
@@ -150,14 +151,14 @@ def shortest_unattended(model: ApplianceModel) -> float:
 def _cycling(
     thermostat: Thermostat, commands: Sequence[Switching], key: Key, duration: float
 ) -> Iterator[Switching]:
-    """The commands, with the thermostat's own between each switch-on and the switch-off that follows."""
+    """Yield the commands, with the thermostat's own between each switch-on and the next switch-off."""
     turns = [next(same) for _, same in groupby(commands, key=lambda command: command.on)]
     ends = [*(turn.at for turn in turns[1:]), duration]
     for count, (command, end) in enumerate(zip(turns, ends, strict=False)):
         yield command
-        chance, at, on = generator(*key, count), command.at, command.on
+        rng, at, on = generator(*key, count), command.at, command.on
         while command.on:
-            at += (thermostat.runs if on else thermostat.rests) * _vary(chance, thermostat.spread)
+            at += (thermostat.runs if on else thermostat.rests) * _vary(rng, thermostat.spread)
             if at >= min(end, duration):
                 break
             on = not on
@@ -165,26 +166,26 @@ def _cycling(
 
 
 def _programme(
-    model: ApplianceModel, current: int, switching: Switching, chance: np.random.Generator
+    model: ApplianceModel, current: int, switching: Switching, rng: np.random.Generator
 ) -> Iterator[Change]:
     at = switching.at
     for step in model.programme_steps:
         if step.stage != current:
             yield Change(at, step.stage)
-        at, current = at + step.lasts * _vary(chance, model.variation.timing), step.stage
+        at, current = at + step.lasts * _vary(rng, model.variation.timing), step.stage
     if current:
         yield Change(at, 0)
 
 
 def _path(model: ApplianceModel, on: bool) -> list[int]:
-    """The stages that a full start or shutdown enters. A programme has started once it is in its first."""
+    """Return the stages that a full start or shutdown enters. A programme's start is its first stage."""
     if on and model.programme:
         return [model.programme[0].steps[0].stage]
     return list(range(1, len(model.stages) + 1)) if on else [*(step.stage for step in model.shutdown), 0]
 
 
 def _delays(model: ApplianceModel, on: bool) -> list[float]:
-    """The usual seconds from each stage of the path to the next."""
+    """Return the usual seconds from each stage of the path to the next."""
     if on:
         return [stage.after for stage in model.stages if stage.after is not None]
     return [step.lasts for step in model.shutdown]
@@ -195,9 +196,9 @@ def _circuits(model: ApplianceModel, stage: int) -> tuple[str, ...]:
 
 
 def _transition(
-    model: ApplianceModel, current: int, switching: Switching, chance: np.random.Generator
+    model: ApplianceModel, current: int, switching: Switching, rng: np.random.Generator
 ) -> Iterator[Change]:
-    """The changes that a command brings if nothing interrupts it, from the stage that it finds."""
+    """Yield the changes that an uninterrupted command brings, from the `current` stage."""
     on, at, pinned = switching.on, switching.at, switching.stages or ()
     if len(pinned) > later_edges(model, on) or any(a >= b for a, b in pairwise([at, *pinned])):
         raise ValueError(f"the stages of {switching} are too many or out of order")
@@ -208,7 +209,7 @@ def _transition(
             yield Change(at, stage)
         # Switched on while it still lingers in a stage, it waits there as it does in any start.
         if step < len(delays) and (ahead or (on and stage == current)):
-            drawn = at + delays[step] * _vary(chance, model.variation.timing)
+            drawn = at + delays[step] * _vary(rng, model.variation.timing)
             at = pinned[step] if step < len(pinned) else drawn
 
 
@@ -226,17 +227,17 @@ def _runs(model: ApplianceModel, name: str, changes: Sequence[Change], owner: Ke
     circuit, variation = model.circuits[name], model.variation
     for count, (start, stop) in enumerate(zip(toggles[::2], [*toggles[1::2], math.inf], strict=False)):
         key = (*owner, "circuit", name, count)
-        chance = generator(*key)
-        watts = circuit.watts * _vary(chance, variation.watts)
-        surge, slowness = _vary(chance, variation.overshoot), _vary(chance, variation.timing)
-        yield Run(name, circuit, start, stop, watts, surge, slowness, key)
+        rng = generator(*key)
+        watts = circuit.watts * _vary(rng, variation.watts)
+        surge, slowness = _vary(rng, variation.overshoot), _vary(rng, variation.timing)
+        yield Run(name, circuit, model.rated_voltage, start, stop, watts, surge, slowness, key)
 
 
 def _in_step(runs: Iterable[Run]) -> list[Run]:
-    """Circuits that start together keep one pace, so that one can hand over to another."""
+    """Return the runs with one pace for those that start together, so that one can hand over to another."""
     paces: dict[float, float] = {}
     return [replace(run, slowness=paces.setdefault(run.start, run.slowness)) for run in runs]
 
 
-def _vary(chance: np.random.Generator, spread: float) -> float:
-    return 1 + spread * min(max(chance.standard_normal(), -_FURTHEST), _FURTHEST)
+def _vary(rng: np.random.Generator, spread: float) -> float:
+    return 1 + spread * min(max(rng.standard_normal(), -_FURTHEST), _FURTHEST)

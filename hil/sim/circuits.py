@@ -37,7 +37,7 @@ class BaseCircuit(Settings):
     regulated: ClassVar[bool] = False
     """Whether it holds its watts when the voltage moves. Otherwise they follow the voltage squared."""
     inrush_seconds: ClassVar[float] = 0
-    """Its inrush is over this long after the contact closes."""
+    """The seconds after the contact closes in which its inrush is over."""
 
     watts: float = Field(ge=0.01, le=50_000)
     """Steady active power at the rated voltage."""
@@ -48,24 +48,24 @@ class BaseCircuit(Settings):
     flutter: float = Field(default=0, ge=0, le=0.1)
     """How much the power differs from cycle to cycle: rms, as a share of itself."""
     restless: float = Field(default=0, ge=0, le=0.5)
-    """How much the power roams over tenths of a second to seconds: rms, as a share of itself."""
+    """How much the power varies over tenths of a second to seconds: rms, as a share of itself."""
     sway: float = Field(default=0, ge=0, le=0.5)
-    """How much the power roams over tens of seconds: rms, as a share of itself."""
+    """How much the power varies over tens of seconds: rms, as a share of itself."""
 
     @abstractmethod
     def cycle(self) -> Floats | None:
-        """The steady current at `ANGLES`, on any scale; None if it is a copy of the voltage."""
+        """Return the steady current at `ANGLES`, on any scale; None if it is a copy of the voltage."""
 
     def envelope(self, age: Floats, surge: float) -> Floats:
-        """Power over steady power, `age` seconds into a start with `surge` times the usual overshoot."""
+        """Return power over steady power, `age` seconds into a start with `surge` times the overshoot."""
         return 1 + surge * (self.overshoot - 1) * _fade(age / self.settles)
 
     def inrush(self, closing: Closing, age: Floats) -> Floats | float:
-        """The extra current that depends on where in the cycle the contact closed."""
+        """Return the extra current that depends on where in the cycle the contact closed."""
         return 0.0
 
     def settling_time(self, within: float) -> float:
-        """Seconds until the envelope of a usual start is within this share of steady."""
+        """Return the seconds until the envelope of a usual start is within this share of steady."""
         return self.settles * self._fades_needed(within)
 
     def _fades_needed(self, within: float) -> float:
@@ -119,7 +119,7 @@ class Converter(BaseCircuit):
 
     @staticmethod
     def _charged(closing: Closing, age: Floats) -> Floats:
-        """The capacitor's share of the crest voltage. It follows the highest voltage so far."""
+        """Return the capacitor's share of the crest voltage. It follows the highest voltage so far."""
         first_crest = closing.angle + (np.pi / 2 - closing.angle) % np.pi
         reached = np.abs(np.sin(np.minimum(closing.angle_at(age), first_crest)))
         return np.maximum(reached, abs(math.sin(closing.angle))) * _rise(age / 0.0005)
@@ -152,22 +152,28 @@ class Harmonic(Settings):
     share: float = Field(ge=0, le=2)
     """Amplitude over the fundamental's."""
     phase: float = Field(default=0, ge=-360, le=360)
-    """Degrees."""
+    """Phase in degrees."""
 
 
-class Wound(BaseCircuit):
-    """A winding on iron, whose current lags and is distorted."""
+class Distorted(BaseCircuit):
+    """A circuit whose current lags and has harmonics, as that of a winding on iron does."""
 
     lag: float = Field(default=0, ge=-85, le=85)
     """Degrees by which the current's fundamental follows the voltage."""
     harmonics: dict[HarmonicOrder, Harmonic] = Field(default={})
     """The current's harmonics, by order."""
 
-    def cycle(self) -> Floats:
-        return _distorted(self.lag, self.harmonics)
+    def cycle(self) -> Floats | None:
+        return self._sines()
+
+    def _sines(self) -> Floats:
+        current: Floats = np.sin(ANGLES - math.radians(self.lag))
+        for order, harmonic in self.harmonics.items():
+            current += harmonic.share * np.sin(order * ANGLES + math.radians(harmonic.phase))
+        return current
 
 
-class Motor(Wound):
+class Motor(Distorted):
     """A motor, which holds its `overshoot` until it gathers speed."""
 
     inrush_seconds = 0.3
@@ -178,7 +184,7 @@ class Motor(Wound):
         return 1 + surge * (self.overshoot - 1) * _fade((age / self.settles) ** 2)
 
     def inrush(self, closing: Closing, age: Floats) -> Floats | float:
-        """Current in a winding cannot jump, so it starts with an offset that cancels it, and then decays."""
+        """Return the decaying offset that cancels the first current, since a winding's cannot jump."""
         if self.lag <= 0:
             return 0.0
         lag = math.radians(self.lag)
@@ -189,7 +195,7 @@ class Motor(Wound):
         return self.settles * math.sqrt(self._fades_needed(within))
 
 
-class Transformer(Wound):
+class Transformer(Distorted):
     """A lightly loaded transformer. Closed near a zero crossing, its core saturates for a few cycles."""
 
     inrush_seconds = 0.2
@@ -207,7 +213,7 @@ class Transformer(Wound):
         return pulses * _rise(age / 0.005) * (_CREST * self.saturation)
 
 
-class Magnetron(Wound):
+class Magnetron(Distorted):
     """What a magnetron adds to its transformer's current, ever faster as its cathode starts to emit."""
 
     kind: Literal["magnetron"]
@@ -222,13 +228,11 @@ class Magnetron(Wound):
         return self.rise + super().settling_time(within)
 
 
-class FittedCircuit(BaseCircuit):
+class FittedCircuit(Distorted):
     """A current that is described as it was measured, not by the parts that draw it."""
 
     lag: float = Field(default=0, ge=-89, le=89)
     """Degrees by which the current's fundamental follows the voltage."""
-    harmonics: dict[HarmonicOrder, Harmonic] = Field(default={})
-    """The current's harmonics, by order."""
     direct: float = Field(default=0, ge=-2, le=2)
     """Direct current over the fundamental's amplitude."""
     course: dict[Annotated[float, Field(ge=0, le=86_400)], Annotated[float, Field(ge=0, le=1e6)]] = Field(
@@ -239,7 +243,7 @@ class FittedCircuit(BaseCircuit):
     def cycle(self) -> Floats | None:
         if not (self.lag or self.harmonics or self.direct):
             return None
-        return _distorted(self.lag, self.harmonics) + self.direct
+        return self._sines() + self.direct
 
     def envelope(self, age: Floats, surge: float) -> Floats:
         usual = super().envelope(age, surge)
@@ -272,15 +276,8 @@ Circuit = Annotated[
 ]
 
 
-def _distorted(lag: float, harmonics: dict[int, Harmonic]) -> Floats:
-    current: Floats = np.sin(ANGLES - math.radians(lag))
-    for order, harmonic in harmonics.items():
-        current += harmonic.share * np.sin(order * ANGLES + math.radians(harmonic.phase))
-    return current
-
-
 def _fade(progress: Floats) -> Floats:
-    """Falls from 1, to 5% at a progress of 1. The cap keeps `exp` off its slow path for underflow."""
+    """Return a decay from 1, to 5% at a progress of 1. The cap keeps `exp` off its slow underflow path."""
     capped: Floats = np.minimum(progress, 20)
     return np.exp(-3 * capped)
 

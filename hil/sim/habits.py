@@ -34,26 +34,26 @@ class Habit(Settings):
     """The usual seconds of a use. A programme needs none."""
 
 
-def spells(
+def on_periods(
     habits: Sequence[Habit], programme: float, start: float, until: float, key: Key
 ) -> Iterator[tuple[float, float]]:
-    """When each use starts and stops. One that finds the appliance busy follows a minute after it is free."""
+    """Yield each use's start and stop. One that finds the appliance busy starts a minute after it is free."""
     free = start
-    for at, lasts in sorted(_wishes(habits, programme, start, until, key)):
+    for at, lasts in sorted(_intended_uses(habits, programme, start, until, key)):
         begins = max(at, free)
         if at >= start and begins < until:
             yield begins, min(begins + lasts, until)
             free = begins + lasts + 60
 
 
-def _wishes(
+def _intended_uses(
     habits: Sequence[Habit], programme: float, start: float, until: float, key: Key
 ) -> Iterator[tuple[float, float]]:
     for number, habit in enumerate(habits):
         opens, closes = (3600 * int(text[:-3]) + 60 * int(text[-2:]) for text in habit.between)
         width = closes - opens + DAY * (closes < opens)
         for day in range(int(start / DAY) - 1, math.ceil(until / DAY)):
-            chance = generator(*key, number, day)
-            for _ in range(int(habit.times + chance.random())):
-                lasts = habit.lasts * chance.lognormal(0, _SPREAD) if habit.lasts else programme
-                yield day * DAY + opens + width * chance.random(), lasts
+            rng = generator(*key, number, day)
+            for _ in range(int(habit.times + rng.random())):
+                lasts = habit.lasts * rng.lognormal(0, _SPREAD) if habit.lasts else programme
+                yield day * DAY + opens + width * rng.random(), lasts

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import BusLevel, Draw, Readings, Tick, Usage
-from hil.sim.appliance import Stages, driving_volts, unit_cycle
+from hil.messages import BusLevel, Draw, Readings, Tick
+from hil.sim.appliance import TrueUsage, driving_volts, unit_cycle
 from hil.sim.behaviour import Timeline
 from hil.sim.circuits import Circuit, Closing
 from hil.sim.rng import generator
@@ -27,56 +27,54 @@ class MeterSupply:
     def __init__(self, mains: Mains, period: float, timelines: Sequence[Timeline], seed: int) -> None:
         self._mains, self._period, self._seed = mains, period, seed
         self._cursors = {timeline.name: TimelineCursor(timeline, fine=False) for timeline in timelines}
-        self._rated_voltages = [timeline.model.rated_voltage for timeline in timelines]
         runs = [run for timeline in timelines for run in timeline.runs]
         starts = np.add.outer(np.unique([run.start for run in runs]), _AFTER_START)
         self._cuts = np.union1d(starts, [run.stop for run in runs])
 
     def energise(self, tick: Tick) -> MeterSupplied:
-        """The voltage over the tick's readings, and for each timeline the demands that sagged it."""
+        """Return the voltage over the tick's readings, and for each timeline the demands that sagged it."""
         parts = math.ceil(self._period)
         even = np.arange(tick.start * parts, tick.stop * parts + 1) / parts * self._period
         bounds = np.union1d(even, self._cuts[slice(*self._cuts.searchsorted(even[[0, -1]]))])
         time = (bounds[:-1] + bounds[1:]) / 2
         demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         rms = unloaded_rms(self._mains, self._seed, time, fine=False)
-        rms /= sag(self._mains, len(time), demands.values(), self._rated_voltages)
+        rms /= sag(self._mains, len(time), demands.values())
         return BusLevel(bounds, bounds.searchsorted(even[:-1:parts]), rms), demands
 
 
 class MeterAppliance:
     def __init__(self, timeline: Timeline, mains: Mains, period: float) -> None:
-        self._name, self._period, self._stages = timeline.name, period, Stages(timeline)
-        self._rated_voltage = timeline.model.rated_voltage
+        self._name, self._period, self._usage = timeline.name, period, TrueUsage(timeline, period)
         circuits = timeline.model.circuits.items()
         self._yields = {name: _yield(circuit, mains) for name, circuit in circuits}
         self._inrushes = {name: _inrush(circuit, mains.frequency) for name, circuit in circuits}
 
     def draw(self, supplied: MeterSupplied) -> Draw:
         """Return each reading's mean watts, for the bus and as the truth."""
-        bus, demands = supplied[0], supplied[1][self._name]
+        bus, demands = supplied
         joules, seconds = np.zeros(len(bus.rms)), np.diff(bus.bounds)
-        for demand in demands:
+        for demand in demands[self._name]:
             run, part = demand.run, demand.part
             rms = bus.rms[part]
-            share = (rms / driving_volts(run.circuit, rms, self._rated_voltage)) ** 2
+            share = (rms / driving_volts(run, rms)) ** 2
             joules[part] += demand.watts * share * seconds[part] * self._yields[run.name]
             if bus.bounds[part.start] == run.start:
                 inrush = run.watts * self._inrushes[run.name]
-                joules[part.start] += inrush * (rms[0] / self._rated_voltage) ** 2
+                joules[part.start] += inrush * (rms[0] / run.rated_voltage) ** 2
         time, watts = bus.bounds[bus.readings], np.add.reduceat(joules, bus.readings) / self._period
-        stages = self._stages.at(time + self._period / 2)
-        return Draw(None, Usage(time, self._period, (self._name,), watts[:, None], stages[:, None]))
+        return Draw(None, self._usage.of(time, watts))
 
 
 def join_watts(period: float, supplied: MeterSupplied, draws: Sequence[Draw]) -> Readings:
     """Return the bus's true readings."""
-    time = supplied[0].bounds[supplied[0].readings]
+    bus, _ = supplied
+    time = bus.bounds[bus.readings]
     return Readings(time, period, sum((draw.usage.watts[:, 0] for draw in draws), np.zeros(len(time))))
 
 
 class SmartMeter:
-    """What measuring does to the true readings: noise and a finite resolution."""
+    """A smart meter, which adds noise and a finite resolution to the true readings."""
 
     def __init__(self, sensor: Sensor, seed: int) -> None:
         self._sensor, self._noise = sensor, generator(seed, "sensor", "power noise")
@@ -89,13 +87,13 @@ class SmartMeter:
 
 
 def _yield(circuit: Circuit, mains: Mains) -> float:
-    """Its watts from this distorted mains over those from a sine: a flat crest gives a rectifier less."""
+    """Return its watts from this mains over those from a sine: a flat crest gives a rectifier less."""
     voltage, current = mains_cycle(mains), unit_cycle(circuit)
     return float(np.mean(voltage * (voltage if current is None else current)))
 
 
 def _inrush(circuit: Circuit, frequency: float) -> float:
-    """The energy of its inrush, in seconds of its watts, as a mean over closing angles."""
+    """Return the energy of its inrush, in seconds of its watts, as a mean over closing angles."""
     step = 1e-4
     age = np.arange(step, circuit.inrush_seconds, step)
     closings = [Closing(angle, math.tau * frequency, step) for angle in (np.arange(16) + 0.5) * math.tau / 16]

@@ -28,7 +28,7 @@ class ShutdownStep(Settings):
 
 
 class Thermostat(Settings):
-    """While it is switched on, the appliance runs and rests in turn."""
+    """A thermostat, by which the appliance runs and rests in turn while it is switched on."""
 
     runs: float = Field(ge=10, le=86_400)
     """The usual seconds from a start to its stop."""
@@ -39,7 +39,7 @@ class Thermostat(Settings):
 
 
 class ProgrammeStep(Settings):
-    """A spell in one stage."""
+    """A time spent in one stage."""
 
     stage: int = Field(ge=0)
     """The stage's number, from 1. Stage 0 is a pause."""
@@ -58,11 +58,11 @@ class Variation(Settings):
     """Standard deviations from start to start, each as a share of the usual value."""
 
     watts: float = Field(default=0.01, ge=0, le=0.3)
-    """Of each circuit's steady power."""
+    """The spread of each circuit's steady power."""
     overshoot: float = Field(default=0.08, ge=0, le=0.3)
-    """Of the height of each circuit's overshoot."""
+    """The spread of the height of each circuit's overshoot."""
     timing: float = Field(default=0.08, ge=0, le=0.3)
-    """Of stage delays and settling times."""
+    """The spread of stage delays and settling times."""
 
 
 class ApplianceModel(Settings):
@@ -79,7 +79,7 @@ class ApplianceModel(Settings):
     shutdown: tuple[ShutdownStep, ...] = ()
     """The stages passed after switching off, highest first. Without any, it stops at once."""
     thermostat: Thermostat | None = None
-    """Makes it cycle for as long as it is switched on."""
+    """The thermostat that makes it cycle for as long as it is switched on."""
     programme: tuple[ProgrammePart, ...] = Field(default=(), max_length=32)
     """The stages that a start goes through, in any order, before the appliance stops by itself."""
     use: tuple[Habit, ...] = Field(default=(), max_length=32)

@@ -20,12 +20,12 @@ def generator(*key: int | str) -> np.random.Generator:
 
 
 def knots(time: Floats, step: float) -> range:
-    """The multiples of `step` that enclose these rising times."""
+    """Return the multiples of `step` that enclose these rising times."""
     return range(max(int(time[0] / step) - 1, 0), int(time[-1] / step) + 3)
 
 
 def join(time: Floats, knot_times: Floats, values: Floats) -> Floats:
-    """Straight lines from knot to knot: `np.interp`, but four times as fast, since the times rise."""
+    """Return straight lines from knot to knot: `np.interp`, but four times as fast, as the times rise."""
     bounds = time.searchsorted(knot_times)
     counts = bounds[1:] - bounds[:-1]
     slopes = (values[1:] - values[:-1]) / (knot_times[1:] - knot_times[:-1])
@@ -36,7 +36,7 @@ def join(time: Floats, knot_times: Floats, values: Floats) -> Floats:
 
 
 def wander(key: Key, step: float, time: Floats) -> Floats:
-    """A random curve of unit rms that takes a new direction every `step` seconds."""
+    """Return a random curve of unit rms that takes a new direction every `step` seconds."""
     span = knots(time, step)
     pages = [_page(key, number) for number in range(span.start // _PAGE, span[-1] // _PAGE + 1)]
     values = np.concatenate(pages)[span.start % _PAGE :][: len(span)]

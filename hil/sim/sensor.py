@@ -1,4 +1,4 @@
-"""What measuring does to the true signals: noise, offset, clipping and finite bits."""
+"""The simulated sensor, which adds noise, offset, clipping and finite bits to the true signals."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What a scenario says of the mains and of the sensor."""
+"""The schema of a scenario's `mains` and `sensor`."""
 
 from typing import Annotated
 
@@ -13,9 +13,9 @@ class Mains(Settings):
     """The supply, before any appliance loads it."""
 
     voltage: float = Field(default=230, ge=100, le=240)
-    """Volts rms."""
+    """Unloaded voltage, in volts rms."""
     frequency: float = Field(default=50, ge=45, le=65)
-    """Hertz."""
+    """Frequency in hertz."""
     impedance: float = Field(default=0.4, ge=0, le=10)
     """Ohms between the supply and the bus, across which loads sag the voltage."""
     harmonics: dict[HarmonicOrder, Annotated[float, Field(ge=0, le=0.2)]] = Field(
@@ -23,11 +23,11 @@ class Mains(Settings):
     )
     """Each harmonic's share of the fundamental, by order."""
     wander: float = Field(default=0.002, ge=0, le=0.05)
-    """How far the voltage strays over seconds: rms, as a share of itself."""
+    """How far the voltage deviates over seconds: rms, as a share of itself."""
     drift: float = Field(default=0.01, ge=0, le=0.05)
-    """How far the voltage strays over hours: rms, as a share of itself. It sets in after ten minutes."""
+    """How far the voltage deviates over hours: rms, as a share of itself. It sets in after ten minutes."""
     frequency_wander: float = Field(default=0.02, ge=0, le=0.5)
-    """How far the frequency strays over tens of seconds: hertz rms."""
+    """How far the frequency deviates over tens of seconds: hertz rms."""
 
 
 class Sensor(Settings):

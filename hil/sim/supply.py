@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _DRIFT_ONSET = 600.0  # so that a short run has the voltage that its scenario st
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Demand:
-    """A run covers this `part` of a block, and at each `time` there asks for `watts` at the rated voltage."""
+    """The `watts` at the rated voltage that a run asks for, at each `time` of its `part` of a block."""
 
     run: Run
     part: slice
@@ -40,7 +41,7 @@ class TimelineCursor:
         self._running: list[Run] = []
 
     def advance(self, time: Floats) -> list[Demand]:
-        """The demands among the next samples, which are taken at these times."""
+        """Return the demands among the next samples, which are taken at these times."""
         if not len(time):
             return []
         while self._waiting and self._waiting[0].start <= time[-1]:
@@ -60,7 +61,7 @@ class Supplied:
 
     bus: BusVoltage
     frequency: float
-    """The nominal one."""
+    """The nominal mains frequency."""
     demands: Mapping[str, Sequence[Demand]]
     measured: Block | Gap | None = None
     """On a rig, the samples of the real appliances."""
@@ -80,12 +81,11 @@ class Supply:
         self._faults = GridFaults(faults, rate)
         self._mains, self._rate, self._seed = mains, rate, seed
         self._cursors = {timeline.name: TimelineCursor(timeline) for timeline in timelines}
-        self._rated_voltages = [timeline.model.rated_voltage for timeline in timelines]
         self._wave = Wave(mains_cycle(mains), mains.frequency, rate)
-        chance = generator(seed, "mains", "phase")
-        self._first_phase = chance.random()
-        self._swing_speeds = 2 * np.pi / (np.array([15, 30, 60, 120]) * chance.uniform(0.8, 1.2, 4))
-        self._swing_angles = chance.uniform(0, 2 * np.pi, 4)
+        rng = generator(seed, "mains", "phase")
+        self._first_phase = rng.random()
+        self._swing_speeds = 2 * np.pi / (np.array([15, 30, 60, 120]) * rng.uniform(0.8, 1.2, 4))
+        self._swing_angles = rng.uniform(0, 2 * np.pi, 4)
 
     def energise(self, tick: Tick) -> Supplied:
         """Return the voltage during a tick, with the demands that sagged it."""
@@ -97,13 +97,12 @@ class Supply:
         phase = join(time, coarse, self._phase(coarse))
         rms = join(time, coarse, unloaded_rms(self._mains, self._seed, coarse))
         self._faults.disturb(tick.start, time, phase, rms)
-        rms /= sag(self._mains, len(time), demands.values(), self._rated_voltages)
-        return Supplied(
-            BusVoltage(tick.start, rms * self._wave.at(phase), phase, rms), self._mains.frequency, demands
-        )
+        rms /= sag(self._mains, len(time), demands.values())
+        bus = BusVoltage(tick.start, rms * self._wave.at(phase), phase, rms)
+        return Supplied(bus, self._mains.frequency, demands)
 
     def _phase(self, time: Floats) -> Floats:
-        """The integral of a frequency that swings as a few slow sines do."""
+        """Return the integral of a frequency that swings as a few slow sines do."""
         phase = self._first_phase + self._mains.frequency * time
         hertz = self._mains.frequency_wander * math.sqrt(2 / len(self._swing_speeds))
         for speed, angle in zip(self._swing_speeds, self._swing_angles, strict=True):
@@ -112,7 +111,7 @@ class Supply:
 
 
 def mains_cycle(mains: Mains) -> Floats:
-    """At `ANGLES`, for a fundamental of one volt rms."""
+    """Return one cycle of the voltage at `ANGLES`, for a fundamental of one volt rms."""
     cycle: Floats = np.sin(ANGLES)
     for order, share in mains.harmonics.items():
         cycle -= share * np.cos(order * (ANGLES - np.pi / 2))  # flattens the crest, as on real mains
@@ -120,24 +119,21 @@ def mains_cycle(mains: Mains) -> Floats:
 
 
 def unloaded_rms(mains: Mains, seed: int, time: Floats, fine: bool = True) -> Floats:
-    """Unless `fine`, without the quick wander that a meter's reading averages away."""
-    stray = np.zeros(len(time))
+    """Return the rms voltage without loads. Unless `fine`, it lacks wander that a reading averages out."""
+    deviation = np.zeros(len(time))
     for number, (step, weight) in enumerate(_WANDER if fine else _WANDER[:1]):
-        stray += weight * wander((seed, "mains", "wander", number), step, time)
-    level = 1 + mains.wander * stray
+        deviation += weight * wander((seed, "mains", "wander", number), step, time)
+    level = 1 + mains.wander * deviation
     if time[-1] > _DRIFT_ONSET:
         grown = np.clip((time - _DRIFT_ONSET) / _DRIFT_STEP, 0, 1)
         level += mains.drift * grown * wander((seed, "mains", "drift"), _DRIFT_STEP, time)
     return mains.voltage * level
 
 
-def sag(
-    mains: Mains, samples: int, demands: Iterable[Sequence[Demand]], rated_voltages: Sequence[float]
-) -> Floats:
-    """The ratio of the divider that the impedance forms with the loads."""
+def sag(mains: Mains, samples: int, demands: Iterable[Sequence[Demand]]) -> Floats:
+    """Return the ratio of the voltage divider that the impedance forms with the loads."""
     ratio = np.ones(samples)
-    for own, rated_voltage in zip(demands, rated_voltages, strict=True):
-        for demand in own:
-            volts = mains.voltage if demand.run.circuit.regulated else rated_voltage
-            ratio[demand.part] += demand.watts * (mains.impedance / volts**2)
+    for demand in chain.from_iterable(demands):
+        volts = mains.voltage if demand.run.circuit.regulated else demand.run.rated_voltage
+        ratio[demand.part] += demand.watts * (mains.impedance / volts**2)
     return ratio

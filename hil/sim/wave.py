@@ -21,7 +21,7 @@ class Wave:
         self._slopes = np.roll(self._values, -1) - self._values
 
     def at(self, phase: Floats) -> Floats:
-        """The values at these phases, which count cycles."""
+        """Return the values at these phases, which count cycles."""
         position = phase * _POINTS
         whole = np.floor(position)
         index = whole.astype(np.intp)

@@ -1,4 +1,4 @@
-"""What faults do to the mains, the contacts and the sensor's signals. Arrays are changed in place."""
+"""Applies faults to the mains, the contacts and the sensor's signals. Arrays are changed in place."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,7 +67,7 @@ def disturbed(timeline: Timeline, faults: Sequence[Fault]) -> Timeline:
 
 
 def _bouncing(run: Run, bounces: Sequence[ContactBounce]) -> Run:
-    """The current first flows at the true on-edge, and first stops at the true off-edge."""
+    """Return the run with its bounces. The current first flows and first stops at the true edges."""
     breaks: list[float] = []
     stop = run.stop
     for bounce in bounces:
@@ -81,6 +81,6 @@ def _bouncing(run: Run, bounces: Sequence[ContactBounce]) -> Run:
 
 
 def _chatter(run: Run, purpose: str, at: float, bounce: ContactBounce) -> list[float]:
-    """When the contact changes again after `at`: twice for each bounce."""
-    spells = np.cumsum(generator(*run.key, purpose).uniform(0.5, 1.5, 2 * bounce.bounces))
-    return [at + bounce.settles * float(share) for share in spells / spells[-1]]
+    """Return the times at which the contact changes again after `at`: two for each bounce."""
+    elapsed = np.cumsum(generator(*run.key, purpose).uniform(0.5, 1.5, 2 * bounce.bounces))
+    return [at + bounce.settles * float(share) for share in elapsed / elapsed[-1]]

@@ -1,4 +1,4 @@
-"""What a scenario may say under `faults`."""
+"""The schema of a scenario's `faults`."""
 
 import math
 from collections.abc import Iterable
@@ -29,17 +29,17 @@ class Timed(_Fault):
         return self.at + (self.lasts or _LONGEST)
 
     def span(self, rate: float) -> tuple[int, int]:
-        """Its first sample, and the one after its last. It has at least one."""
+        """Return the fault's first sample, and the one after its last. It has at least one."""
         first = round(self.at * rate)
         return first, max(round(self.until * rate), first + 1)
 
     def part(self, start: int, rate: float) -> slice:
-        """What it covers of a block that begins with the sample `start`."""
+        """Return the part that the fault covers of a block that begins with the sample `start`."""
         first, stop = self.span(rate)
         return slice(max(first - start, 0), max(stop - start, 0))
 
     def key(self, seed: int) -> Key:
-        """Not its place in the list, so that removing one fault leaves the others as they were."""
+        """Return its random key. That is not its place in the list, so removing a fault changes no other."""
         return seed, "fault", self.kind, float(self.at).hex()
 
 
@@ -47,7 +47,7 @@ class _Drift(Timed):
     lasts: float = Field(gt=0, le=_LONGEST, description="It grows evenly for this long, and then stays.")
 
     def grown(self, time: Floats) -> Floats:
-        """From 0 to 1."""
+        """Return how far the drift has grown at each time, from 0 to 1."""
         return np.clip(time - self.at, 0, self.lasts) / self.lasts
 
 
@@ -161,5 +161,5 @@ def among(faults: Iterable[Fault], kind: type[_FaultT]) -> list[_FaultT]:
 
 
 def clock_speed(faults: Iterable[Fault]) -> float:
-    """The seconds that the sample clock counts in a true second."""
+    """Return the seconds that the sample clock counts in a true second."""
     return math.prod(1 + fault.ppm / 1e6 for fault in among(faults, ClockError))

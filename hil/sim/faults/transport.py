@@ -1,4 +1,4 @@
-"""What faults do to samples on their way to the monitor."""
+"""Applies faults to samples on their way to the monitor."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -47,11 +47,11 @@ class Network:
         return min(round(number * PACKET_SECONDS * self._rate), self._length)
 
     def _delays(self, packet: Block) -> list[float]:
-        """For each copy that arrives, by how many packets it is late."""
+        """Return by how many packets each copy that arrives is late."""
         delay, copies, lost = 0.0, 1, False
-        for fault, chance in self._faults:
+        for fault, rng in self._faults:
             first, stop = fault.span(self._rate)
-            if packet.stop <= first or stop <= packet.start or chance.random() >= fault.share:
+            if packet.stop <= first or stop <= packet.start or rng.random() >= fault.share:
                 continue
             lost |= isinstance(fault, LostBlocks)
             copies += isinstance(fault, RepeatedBlocks)
