@@ -9,7 +9,7 @@ from annotated_types import Ge, Gt
 
 from hil.messages import Edge, Floats
 from hil.nilm.detect.printed import PowerDetector, window_sums
-from hil.nilm.detect.sdm import Seconds
+from hil.nilm.detect.sdm import WindowSeconds
 from hil.nilm.power.cycles import LOWEST_HERTZ
 
 
@@ -23,8 +23,8 @@ class Cusum(PowerDetector):
         self,
         rate: float,
         *,
-        window: Seconds = 0.4,
-        detection_window: Seconds = 0.05,
+        window: WindowSeconds = 0.4,
+        detection_window: WindowSeconds = 0.05,
         drift: Annotated[float, Ge(0)] = 2.0,
         threshold: Annotated[float, Gt(0)] = 0.35,
     ) -> None:

@@ -17,7 +17,7 @@ CONSECUTIVE = 10
 _ROUNDING_WATTS = 1e-3  # a noiseless signal's deviation is rounding error, which depends on the blocks
 
 Wavelet = Literal["haar", "db2", "db3", "db4", "db6", "db8", "sym4", "sym8", "coif1", "coif2"]
-_Seconds = Annotated[float, Gt(0), Le(10)]
+WindowSeconds = Annotated[float, Gt(0), Le(10)]
 _Count = Annotated[int, Ge(1), Le(100_000)]
 Multiple = Annotated[float, Gt(0)]
 
@@ -31,7 +31,7 @@ class Wdsdm(PowerDetector):
         *,
         wavelet: Wavelet = "db2",
         level: Annotated[int, Ge(0), Le(16)] | None = None,
-        window: _Seconds = 0.5,
+        window: WindowSeconds = 0.5,
         consecutive: _Count = CONSECUTIVE,
         threshold: Multiple = 3.0,
     ) -> None:
@@ -46,7 +46,7 @@ class Sdm(Wdsdm):
         self,
         rate: float,
         *,
-        window: _Seconds = 0.2,
+        window: WindowSeconds = 0.2,
         consecutive: _Count | None = None,
         threshold: Multiple = 3.0,
     ) -> None:
