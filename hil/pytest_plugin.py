@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import hil
+from hil import report
 from hil.text import plain
 
 
@@ -49,9 +50,7 @@ class ScenarioCollector(pytest.File):
 
 class ScenarioTest(pytest.Item):
     def setup(self) -> None:
-        """Plays here, since pytest calls what goes wrong in a set-up an error, and not a failure."""
-        from hil.report.terminal.run import shortfall, written
-
+        """Play the scenario. pytest reports a broken set-up as an error, and not as a failure."""
         given = [self.config.invocation_params.dir / file for file in self.config.getoption("hil_plugin")]
         try:
             [scenario] = hil.load(self.path, plugin=[*self.config.getini("hil_plugins"), *given])
@@ -60,8 +59,8 @@ class ScenarioTest(pytest.Item):
             message = "\n".join(map(plain, str(error).splitlines()))
             raise pytest.fail.Exception(message, pytrace=False) from None
         if result.error:
-            pytest.fail(shortfall(result), pytrace=False)
-        self._failure = f"{shortfall(result)}\n\n{written(result)}" if result.verdict == "fail" else None
+            pytest.fail(report.shortfall(result), pytrace=False)
+        self._failure = report.result_text(result) if result.verdict == "fail" else None
 
     def runtest(self) -> None:
         if self._failure:

@@ -15,15 +15,13 @@ def list_bundled(plugin: options.PluginOption = None) -> None:
 
     console, bundled = report.new_console(), hil.list_bundled(plugin)
     console.print(report.table(["Scenario", ""], bundled["scenarios"].items()))
-    console.print()
-    console.print(report.table(["Appliance model", ""], bundled["appliance_models"].items()))
+    report.show_table(console, ["Appliance model", ""], bundled["appliance_models"].items())
     algorithms = (
         ["" if rank else role, name if rank or role in ("filter", "sink") else f"{name} (default)", settings]
         for role in ("filter", "detector", "identifier", "disaggregator", "method", "sink")
         for rank, (name, settings) in enumerate(bundled[f"{role}s"].items())
     )
-    console.print()
-    console.print(report.table(["Role", "Algorithm", "Settings"], algorithms))
+    report.show_table(console, ["Role", "Algorithm", "Settings"], algorithms)
 
 
 def schema(

@@ -74,8 +74,12 @@ def monitor(
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             stop.set()
 
-    with nullcontext(report.print_json) if as_json else view(console) as tell:
+    with nullcontext(_print_json) if as_json else view(console) as tell:
         hil.monitor(**keywords, set=options.parsed(settings), tell=show_update, stop=stop)
+
+
+def _print_json(update: "hil.Update") -> None:
+    print(report.update_json(update), flush=True)
 
 
 @app.command()

@@ -35,7 +35,7 @@ def teach(
 ) -> None:
     """Add recorded appliances to a signature library."""
 
-    lessons = hil.teach(
+    results = hil.teach(
         library,
         list(map(_labelled, examples)) if truth else list(map(_split, examples)),
         truth=truth,
@@ -47,9 +47,9 @@ def teach(
         **layout,
     )
     if as_json:
-        print(*map(report.lesson_json, lessons), sep="\n")
+        print(*map(report.teach_json, results), sep="\n")
     else:
-        report.show_lessons(report.new_console(), library, lessons)
+        report.show_teaching(report.new_console(), library, results)
 
 
 def _labelled(example: str) -> Path:
@@ -135,8 +135,8 @@ def fit(
 ) -> None:
     """Turn a recorded switching into a simulated appliance."""
 
-    twin = hil.fit(recording, out=out, triggered=triggered, **layout)
+    fitted = hil.fit(recording, out=out, triggered=triggered, **layout)
     if as_json:
-        print(report.twin_json(twin, out))
+        print(report.fit_json(fitted, out))
     else:
-        report.show_twin(report.new_console(), twin, out)
+        report.show_fit(report.new_console(), fitted, out)

@@ -101,7 +101,7 @@ def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["hil.Resu
 
     played = False
     try:
-        with report.junit_report(junit) as add_to_junit:
+        with report.junit_report(junit, report.result_text) as add_to_junit:
             yield add_to_junit
             played = True
     except InputError as error:

@@ -9,7 +9,6 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from hil.errors import HilError, InputError
 from hil.formats.atomic import replacing, writing
 from hil.formats.outputs import OutputKind
-from hil.report.terminal.run import shortfall, written
 from hil.scoring.result import Result
 from hil.text import plain
 
@@ -19,8 +18,8 @@ _JUNIT = OutputKind(
 
 
 @contextmanager
-def junit_report(path: Path) -> Iterator[Callable[[Result], None]]:
-    """Yields what takes each result. A command that stops early leaves an error, never an older report."""
+def junit_report(path: Path, describe: Callable[[Result], str]) -> Iterator[Callable[[Result], None]]:
+    """Yield a function that adds a result. A command that stops early leaves an error, not an old report."""
     if path.suffix.lower() != ".xml":
         raise InputError(f"--junit {path}: the report's name should end in .xml")
     with writing(path):
@@ -31,7 +30,7 @@ def junit_report(path: Path) -> Iterator[Callable[[Result], None]]:
 
     def add(result: Result) -> None:
         nonlocal began
-        cases.append(_case(result, time.monotonic() - began))
+        cases.append(_case(result, describe(result), time.monotonic() - began))
         began = time.monotonic()
 
     ending = [_stopped("stopped before every scenario was played")]
@@ -46,14 +45,12 @@ def junit_report(path: Path) -> Iterator[Callable[[Result], None]]:
         _write(path, cases + ending)
 
 
-def _case(result: Result, seconds: float) -> Element:
+def _case(result: Result, text: str, seconds: float) -> Element:
     case = Element("testcase", classname="hil", name=plain(result.scenario), time=f"{seconds:.3f}")
     if result.verdict == "pass":
-        SubElement(case, "system-out").text = written(result)
-    elif result.error:
-        _add_problem(case, "error", result.error)
+        SubElement(case, "system-out").text = text
     else:
-        _add_problem(case, "failure", f"{shortfall(result)}\n\n{written(result)}")
+        _add_problem(case, "error" if result.error else "failure", result.error or text)
     return case
 
 

@@ -3,12 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hil.formats.labels import edge_time
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import Event, Gap, TrueEdge
+from hil.messages import Event, Gap, Outage, TrueEdge
+from hil.scoring.homes import Survey, TableResult
 from hil.scoring.result import Detection, Result, TeachResult
+
+if TYPE_CHECKING:
+    from hil.fitting.model_file import FittedModel
+    from hil.sinks.totals import Update
 
 FORMAT_VERSION = 1
 
@@ -56,7 +63,7 @@ def detection_json(detection: Detection) -> str:
             "duration": detection.duration,
             "rate": detection.rate,
             "gaps": [_gap(gap, detection.rate) for gap in detection.gaps],
-            **summary_record(detection.summary),
+            **_summary(detection.summary),
             "why_no_events": None if detection.events else detection.summary.why_quiet,
             **scored,
             "events": [event_record(event) for event in detection.events],
@@ -64,15 +71,34 @@ def detection_json(detection: Detection) -> str:
     )
 
 
-def lesson_json(lesson: TeachResult) -> str:
-    learned = {"edges": Counter(example.appliance for example in lesson.examples)}
-    unused = [{"line": label.line, "reason": reason} for label, reason in lesson.unused]
-    return json.dumps(
-        {"file": str(lesson.file), **summary_record(lesson.summary), **learned, "unused": unused}
-    )
+def teach_json(result: TeachResult) -> str:
+    learned = {"edges": Counter(example.appliance for example in result.examples)}
+    unused = [{"line": label.line, "reason": reason} for label, reason in result.unused]
+    return json.dumps({"file": str(result.file), **_summary(result.summary), **learned, "unused": unused})
 
 
-def summary_record(summary: Summary) -> dict[str, object]:
+def fit_json(fitted: "FittedModel", out: Path) -> str:
+    files = {"file": str(fitted.recording), "model": str(out)} | _summary(fitted.summary)
+    match = {"poor": fitted.poor, "stages": list(map(asdict, fitted.stages))}
+    return json.dumps(files | match | {"standing_watts": fitted.standing_watts, "notes": fitted.notes})
+
+
+def table_json(result: TableResult) -> str:
+    """Return every field as JSON but the rows, which `--out` and `--report` keep."""
+    rows = ("estimate", "traces", "clock")
+    shown = {field.name: getattr(result, field.name) for field in fields(result) if field.name not in rows}
+    if isinstance(result, Survey):
+        shown["events"] = list(map(event_record, result.events))
+    return json.dumps(shown, default=lambda value: str(value) if isinstance(value, Path) else asdict(value))
+
+
+def update_json(update: "Update") -> str:
+    record = event_record(update) if isinstance(update, Event) else asdict(update)
+    kind = "gap" if isinstance(update, Outage) else type(update).__name__.lower()
+    return json.dumps({"kind": kind, **record})
+
+
+def _summary(summary: Summary) -> dict[str, object]:
     levels = {"volts": round(summary.volts, 2), "watts": round(summary.watts, 2)}
     return {"understood": summary.understood, **levels, "warnings": summary.warnings}
 
@@ -86,14 +112,4 @@ def _gap(gap: Gap, rate: float) -> dict[str, object]:
 
 
 def event_record(event: Event) -> dict[str, object]:
-    keys = (
-        "time",
-        "direction",
-        "appliance",
-        "stage",
-        "confidence",
-        "delta_watts",
-        "detected_at",
-        "labelled_at",
-    )
-    return {key: getattr(event, key) for key in keys}
+    return {field.name: getattr(event, field.name) for field in fields(Event) if field.name != "candidates"}

@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 
 from hil.formats.bundled import bundled
 from hil.pipeline.settings import PipelineSettings
-from hil.report.terminal.layout import metric_text
+from hil.report.tables import metric_text
 from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
 from hil.text import plain
@@ -64,10 +64,10 @@ def what_broke(result: Result) -> Iterator[str]:
 def _culprits(result: Result, metric: str) -> Iterable[str]:
     matching = result.matching
     if metric in ("missed", "event_f1"):
-        for edge in (*matching.missed, *(pair.edge for pair in matching.near_misses)):
+        for edge in matching.all_missed:
             yield f"Missed: {edge.appliance} {edge.direction} at {edge.earliest:.3f} s."
     if metric in ("false_alarms", "event_f1"):
-        for event in (*matching.false_alarms, *(pair.event for pair in matching.near_misses)):
+        for event in matching.all_false_alarms:
             yield f"False alarm: {event.direction} at {event.time:.3f} s."
     for pair in matching.matches if metric == "label_accuracy" else ():
         if not pair.right_appliance:

@@ -54,6 +54,16 @@ class Matching(ShortRepr):
     missed: tuple[TrueEdge, ...]
     false_alarms: tuple[Event, ...]
 
+    @property
+    def all_missed(self) -> tuple[TrueEdge, ...]:
+        """The missed edges, including those of near misses."""
+        return *self.missed, *(pair.edge for pair in self.near_misses)
+
+    @property
+    def all_false_alarms(self) -> tuple[Event, ...]:
+        """The false alarms, including the events of near misses."""
+        return *self.false_alarms, *(pair.event for pair in self.near_misses)
+
 
 def match(
     truth: Sequence[TrueEdge], events: Sequence[Event], tolerance: float, *, exact: bool = True
@@ -97,9 +107,7 @@ def pair(
 
 def edge_metrics(matching: Matching, named: bool = True) -> Metrics:
     """Return the metrics of edges. Labels are judged only if the monitor `named` appliances."""
-    found = len(matching.matches)
-    missed = len(matching.missed) + len(matching.near_misses)
-    false_alarms = len(matching.false_alarms) + len(matching.near_misses)
+    found, missed, false_alarms = map(len, (matching.matches, matching.all_missed, matching.all_false_alarms))
     labelled = [pair for pair in matching.matches if named and pair.edge.appliance is not None]
     return {
         "missed": missed,

@@ -38,6 +38,11 @@ Metrics = dict[str, float | None]
 """None stands for a metric that could not be measured."""
 
 
+def is_share(metric: str) -> bool:
+    """Return whether a metric is a share, and so at most 1."""
+    return metric.endswith(("_accuracy", "_f1"))
+
+
 class Limit(Settings):
     """The range in which a metric must lie, ends included."""
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics
+from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, is_share
 from hil.scoring.result import Verdict
 from hil.text import ShortRepr
 
@@ -115,7 +115,7 @@ def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
         return MeanEstimate(known[0] if known else None, None, None, *counts)
     low, high = stats.t.interval(CONFIDENCE, len(known) - 1, fmean(known), stats.sem(known))
     low = max(low, 0) if min(known) >= 0 else low
-    high = min(high, 1) if metric.endswith(("_accuracy", "_f1")) else high
+    high = min(high, 1) if is_share(metric) else high
     return MeanEstimate(fmean(known), float(low), float(high), *counts)
 
 

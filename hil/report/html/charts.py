@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hil.messages import Phasors
 from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
-from hil.report.terminal.layout import appliance, watts
+from hil.report.tables import naming, watts
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.result import Loop
@@ -72,12 +72,12 @@ def confusion(matching: Matching, colours: Colours) -> Markup:
     pairs = [pair for pair in matching.matches if pair.edge.appliance]
     if not pairs:
         return Markup()
-    near, unknown, missed, false = matching.near_misses, ("unknown",), ("missed",), ("false alarm",)
+    unknown, missed, false = ("unknown",), ("missed",), ("false alarm",)
     counts: Counter[tuple[object, object]] = Counter(
         (pair.edge.appliance, pair.event.appliance or unknown) for pair in pairs
     )
-    counts.update((e.appliance, missed) for e in (*matching.missed, *(p.edge for p in near)) if e.appliance)
-    counts.update((false, e.appliance or unknown) for e in (*matching.false_alarms, *(p.event for p in near)))
+    counts.update((edge.appliance, missed) for edge in matching.all_missed if edge.appliance)
+    counts.update((false, event.appliance or unknown) for event in matching.all_false_alarms)
     names = [name for name in colours if any(name in cell for cell in counts)]
     rows = [*names, *({false} & {row for row, _ in counts})]
     columns = [*names, *(key for key in (unknown, missed) if any(key == column for _, column in counts))]
@@ -108,15 +108,14 @@ def confusion(matching: Matching, colours: Colours) -> Markup:
 
 
 def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
-    staged = {loop.event.appliance for loop in loops if (loop.event.stage or 0) > 1}
+    appliance = naming(loop.event for loop in loops)
     panels: dict[str, list[Loop]] = defaultdict(list)
     for loop in sorted(loops, key=lambda each: (each.event.appliance or "\uffff", each.event.stage or 0)):
         event = loop.event
-        title = appliance(event.appliance, event.stage, event.appliance in staged)
-        panels[title if event.appliance else f"{watts(event.delta_watts)} at {event.time:.1f} s"].append(loop)
-    return [_panel(title, own, colours[own[0].event.appliance]) for title, own in panels.items()][
-        :_MOST_PANELS
-    ]
+        title = appliance(event) if event.appliance else f"{watts(event.delta_watts)} at {event.time:.1f} s"
+        panels[title].append(loop)
+    shown = list(panels.items())[:_MOST_PANELS]
+    return [_panel(title, own, colours[own[0].event.appliance]) for title, own in shown]
 
 
 def energy(
@@ -139,7 +138,7 @@ def energy(
             "textfont": {"size": 11},
             **{"textposition": "outside", "constraintext": "none", "cliponaxis": False, "hoverinfo": "skip"},
         }
-        for side, amounts, opacity in ((truth, true, 0.3), ("estimated" * bool(true), estimated, 1))
+        for side, amounts, opacity in ((truth, true, 0.3), ("estimated" if true else "", estimated, 1))
         if amounts
     ]
     layout = {
@@ -158,9 +157,9 @@ def _round_tick(peak: float) -> float:
 
 
 def amount(value: float) -> str:
-    return (
-        f"{value:,.0f}" if value >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
-    )
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def categories(texts: Sequence[str]) -> PlotSpec:

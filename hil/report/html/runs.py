@@ -8,13 +8,10 @@ from markupsafe import Markup
 
 from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
+from hil.report import tables
 from hil.report.html import charts, timeline
 from hil.report.html.page import Colours, html, table, write_page
 from hil.report.html.timeline import TimeAxis
-from hil.report.terminal.homes import energy_table, loads_notes, loads_table, scores_table
-from hil.report.terminal.layout import EDGE_HEADERS, counted, edge_rows, losses
-from hil.report.terminal.recordings import detection_facts, events_table, score_rows
-from hil.report.terminal.run import metric_rows, names_appliances, run_facts, verdict_reason
 from hil.scoring.homes import Disaggregation, Survey
 from hil.scoring.metrics import Check
 from hil.scoring.result import Detection, Result, Score, Traces
@@ -23,23 +20,25 @@ _MOST_ROWS = 500
 
 
 def write_run(path: Path, result: Result) -> None:
-    write_page(path, result.scenario, run_facts(result), _run(result))
+    write_page(path, result.scenario, tables.run_facts(result), _run(result))
 
 
 def write_detection(path: Path, detection: Detection) -> None:
-    write_page(path, detection.file.name, detection_facts(detection), _detection(detection))
+    write_page(path, detection.file.name, tables.detection_facts(detection), _detection(detection))
 
 
 def _run(result: Result) -> Iterator[Markup]:
-    traces, named = result.traces or Traces(), names_appliances(result)
+    traces, named = result.traces or Traces(), tables.names_appliances(result)
     colours = _colours(traces, (*(() if result.period else result.truth), *result.events))
     axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
     gaps = _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
-    yield html.verdict(result.verdict, verdict_reason(result))
+    yield html.verdict(result.verdict, tables.verdict_reason(result))
     yield html.notes(result.error.splitlines() if result.error else ())
-    yield html.tiles([str(cell) for cell in row] for row in ([] if result.error else metric_rows(result)))
-    yield html.notes([*result.notes, *([losses(result.gaps, result.rate)] if gaps else [])])
+    yield html.tiles(
+        [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
+    )
+    yield html.notes([*result.notes, *tables.loss_notes(result)])
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
         return
@@ -56,10 +55,8 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = _colours(traces, (*(score.truth if score else ()), *events))
     axis, gaps = TimeAxis(0, detection.duration), _seconds(detection.gaps, detection.rate)
-    yield html.tiles([*row, "", ""] for row in (score_rows(score.metrics) if score else ()))
-    yield html.notes(
-        [*(score.notes if score else ()), *([losses(detection.gaps, detection.rate)] if gaps else [])]
-    )
+    yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
+    yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
     lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
     yield timeline.power(traces.power, axis, colours, lanes, gaps)
     yield timeline.appliances(traces, axis, colours)
@@ -68,7 +65,7 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     yield _trajectories(traces, colours)
     yield html.section("Energy", "As estimated.", charts.energy({}, traces.watt_hours, colours))
     if not score:
-        headers, rows = events_table(events[:_MOST_ROWS], detection.named)
+        headers, rows = tables.events_table(events[:_MOST_ROWS], detection.named)
         times = [event.time for event in events]
         yield html.section("Events", _listed(len(events), "event"), table(headers, rows, times))
 
@@ -76,8 +73,10 @@ def _detection(detection: Detection) -> Iterator[Markup]:
 def _scores(
     scored: Result | Score, events: Sequence[Event], named: bool, colours: Colours, checks: Sequence[Check]
 ) -> Iterator[Markup]:
-    faults = sorted((row for row in edge_rows(scored, events, named) if row.fault), key=lambda row: row.time)
-    listed = table(EDGE_HEADERS, (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults])
+    faults = [row for row in tables.edge_rows(scored, events, named) if row.fault]
+    listed = table(
+        tables.EDGE_HEADERS, (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults]
+    )
     yield html.section("Mistakes", _listed(len(faults), "mistake"), listed)
     latencies = charts.latencies(scored.matching, named, checks)
     yield html.beside(latencies, charts.confusion(scored.matching, colours)) if named else latencies
@@ -91,8 +90,8 @@ def _trajectories(traces: Traces, colours: Colours) -> Markup:
 
 
 def _listed(number: int, noun: str) -> str:
-    first = f"The first {_MOST_ROWS} of " * (number > _MOST_ROWS)
-    return f"{first}{counted(number, noun)}. Click a time to see it in the power."
+    first = f"The first {_MOST_ROWS} of " if number > _MOST_ROWS else ""
+    return f"{first}{tables.counted(number, noun)}. Click a time to see it in the power."
 
 
 def _colours(traces: Traces, edges: Iterable[TrueEdge | Event]) -> Colours:
@@ -118,20 +117,22 @@ def _disaggregation(result: Disaggregation) -> Iterator[Markup]:
     yield from _over_time(result, colours)
     metered = {name: 1000 * kwh for name, kwh in comparison.metered_kwh.items()} if comparison else {}
     bars = charts.energy(metered, {name: 1000 * kwh for name, kwh in result.kwh.items()}, colours, "submeter")
-    yield html.section("Energy", "", html.beside(bars, table(*energy_table(result))))
+    yield html.section("Energy", "", html.beside(bars, table(*tables.energy_table(result))))
     if comparison:
-        yield html.section("Against submeters", "", table(*scores_table("Appliance", comparison)))
+        yield html.section("Against submeters", "", table(*tables.scores_table("Appliance", comparison)))
 
 
 def _survey(survey: Survey) -> Iterator[Markup]:
     figures = {"mains": f"{survey.mains_kwh:,.1f} kWh", "base load": f"{survey.base_watts:,.0f} W"}
     yield html.tiles([*figure, "", ""] for figure in figures.items())
-    yield html.notes([*survey.notes, *loads_notes(survey)])
+    yield html.notes([*survey.notes, *tables.loads_notes(survey)])
     loads = {f"load {number}": 1000 * load.kwh for number, load in enumerate(survey.loads or (), 1)}
     colours = Colours(())
     yield from _over_time(survey, colours)
     bars = charts.energy({}, {"base load": 1000 * survey.base_kwh} | loads, colours)
-    yield html.section("Loads", "Found in the mains alone.", html.beside(bars, table(*loads_table(survey))))
+    yield html.section(
+        "Loads", "Found in the mains alone.", html.beside(bars, table(*tables.loads_table(survey)))
+    )
 
 
 def _over_time(result: Disaggregation | Survey, colours: Colours) -> Iterator[Markup]:

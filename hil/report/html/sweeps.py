@@ -10,7 +10,8 @@ from markupsafe import Markup
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
 from hil.report.html.charts import categories
 from hil.report.html.page import FAULT, INK, Colours, PlotSpec, figure, html, label, table, write_page
-from hil.report.terminal.sweep import breakages, columns, remarks, sweep_facts, sweep_tally
+from hil.report.sweep_tables import breakages, columns, remarks, sweep_facts, sweep_tally
+from hil.scoring.metrics import is_share
 
 _PASSED = "runs passed"
 _DODGE = 0.3  # of the space between two values, over which the lines' points spread
@@ -90,8 +91,7 @@ def _possible(metric: str) -> PlotSpec:
     """Plotly would centre a flat line, on an axis that reaches a share of 2 or a count of -1."""
     if metric == _PASSED:
         return {"range": [-5, 105]}
-    share = metric.endswith(("_accuracy", "_f1"))
-    return {"autorangeoptions": {"clipmax": 1.04} if share else {"include": 0, "clipmin": -0.04}}
+    return {"autorangeoptions": {"clipmax": 1.04} if is_share(metric) else {"include": 0, "clipmin": -0.04}}
 
 
 def _points(estimates: Sequence[MeanEstimate], scale: float, colour: str) -> PlotSpec:

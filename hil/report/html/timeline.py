@@ -1,5 +1,6 @@
 """The plots over time, which zoom together: power with its edges, and each appliance."""
 
+import math
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.report.html.charts import amount
 from hil.report.html.page import FAULT, INK, Colours, PlotSpec, faint, figure, html, label
-from hil.report.terminal.layout import counted
+from hil.report.tables import counted
 from hil.scoring.matching import Matching
 from hil.scoring.result import Trace, Traces
 
@@ -47,14 +48,13 @@ class TimeAxis:
 
 def edge_lanes(matching: Matching, named: bool) -> Lanes:
     """A near miss is both missed and false, as in the metrics."""
-    matches, near = matching.matches, matching.near_misses
-    missed = [*matching.missed, *(pair.edge for pair in near)]
+    matches, missed = matching.matches, matching.all_missed
     return {
         "True": [*(pair.edge for pair in matches), *missed],
         "Found": [pair.event for pair in matches],
         "Misnamed": [p.event for p in matches if named and p.edge.appliance and not p.right_appliance],
         "Missed": missed,
-        "False": [*matching.false_alarms, *(pair.event for pair in near)],
+        "False": matching.all_false_alarms,
     }
 
 
@@ -83,7 +83,8 @@ def power(
         "yaxis3": {"overlaying": "y", "range": [0, 1], "visible": False},
     }
     caption = "Drag to zoom, and double-click to return."
-    caption += " ▲ is an on-edge and ▼ an off-edge." * bool(lanes)
+    if lanes:
+        caption += " ▲ is an on-edge and ▼ an off-edge."
     if gaps:
         data.append(_shading(gaps[:MOST_MARKS]))
         caption += " Samples were lost where it is shaded."
@@ -159,6 +160,11 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
     def when(edge: TrueEdge | Event) -> float:
         return edge.time if isinstance(edge, Event) else edge_time(edge)
 
+    def mark(edge: TrueEdge | Event) -> list[float]:
+        watts = [round(edge.delta_watts, 1)] if isinstance(edge, Event) else []
+        place = round(when(edge), 3), int(edge.direction == "on"), kinds[edge.appliance]
+        return [*place, *filter(math.isfinite, watts)]
+
     shown = sorted(edges, key=when)[:MOST_MARKS]
     kinds = {name: n for n, name in enumerate(dict.fromkeys(edge.appliance for edge in shown))}
     faulty = lane in ("Misnamed", "Missed", "False")
@@ -166,15 +172,7 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
         "row": row,
         "names": [label(name or "", 60) for name in kinds],
         "colours": [FAULT if faulty else colours[name] for name in kinds],
-        "edges": [
-            [round(when(edge), 3), int(edge.direction == "on"), kinds[edge.appliance]]
-            + (
-                [round(edge.delta_watts, 1)]
-                if isinstance(edge, Event) and np.isfinite(edge.delta_watts)
-                else []
-            )
-            for edge in shown
-        ],
+        "edges": list(map(mark, shown)),
     }
     return {"marks": marks, "name": lane, "yaxis": "y2", "mode": "markers", "hoverinfo": "text"}
 

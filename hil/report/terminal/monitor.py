@@ -1,11 +1,9 @@
-"""A running monitor: as a live view, as plain lines, or as JSON."""
+"""A running monitor, as a live view or as plain lines."""
 
-import json
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hil.messages import Event, Notice, Outage
-from hil.report.records import event_record
-from hil.report.terminal.layout import appliance, counted, table, watts
+from hil.report.tables import counted, naming, watts
+from hil.report.terminal.layout import heading, table
 from hil.sinks.totals import Consumption, Status, Update
 from hil.text import plain
 
@@ -24,15 +22,9 @@ RECENT = 8
 _BAR = 20
 
 
-def print_json(update: Update) -> None:
-    fields = event_record(update) if isinstance(update, Event) else asdict(update)
-    kind = "gap" if isinstance(update, Outage) else type(update).__name__.lower()
-    print(json.dumps({"kind": kind, **fields}), flush=True)
-
-
 @contextmanager
 def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
-    """The totals follow at the end, however that comes."""
+    """Yield a function that prints updates as lines. The totals follow, however the monitor ends."""
     last, due = None, -math.inf
 
     def tell(update: Update) -> None:
@@ -55,7 +47,7 @@ def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
 
 @contextmanager
 def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
-    """Notices scroll away above it, so none is lost."""
+    """Yield a function that redraws the view. Notices scroll away above it, so none is lost."""
     status: Status | None = None
     recent: deque[Event | Outage] = deque(maxlen=RECENT)
     with Live(console=console, refresh_per_second=4) as live:
@@ -69,8 +61,8 @@ def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
             else:
                 recent.append(update)
             if status:
-                lines = (Text(_line(each), "yellow" * isinstance(each, Outage)) for each in recent)
-                live.update(Group(*_summary(status), *[""][: len(recent)], *lines))
+                lines = (Text(_line(each), "yellow" if isinstance(each, Outage) else "") for each in recent)
+                live.update(Group(*_summary(status), *([""] if recent else []), *lines))
 
         yield tell
 
@@ -80,7 +72,8 @@ def _summary(status: Status) -> tuple[Text, str, Table]:
         _clock(status.time)[:-2] if status.time else "waiting for readings",
         counted(status.events, "event"),
     ]
-    facts += [f"{status.lost_seconds:,.1f} s missing"] * bool(status.lost_seconds)
+    if status.lost_seconds:
+        facts.append(f"{status.lost_seconds:,.1f} s missing")
     facts += [counted(n, name.replace("_", " ")[:-1]) for name, n in status.counts.items() if n]
     whole = max(status.mains.watts or 0, 1)
     rows: Iterator[list[str | Text]] = (
@@ -93,8 +86,11 @@ def _summary(status: Status) -> tuple[Text, str, Table]:
         ]
         for name, share in _shares(status)
     )
-    heading = Text.assemble(("monitor", "bold"), "  ", (", ".join(facts), "dim"))
-    return heading, "", table(["Appliance", "State", ">Power", ">kWh", " " * _BAR], rows)
+    return (
+        heading("monitor", ", ".join(facts)),
+        "",
+        table(["Appliance", "State", ">Power", ">kWh", " " * _BAR], rows),
+    )
 
 
 def _shares(status: Status) -> Iterator[tuple[str, Consumption]]:
@@ -122,5 +118,5 @@ def _line(update: Event | Outage | Notice) -> str:
         return plain(update.text)
     if isinstance(update, Outage):
         return f"{_clock(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
-    name = appliance(update.appliance, update.stage, (update.stage or 0) > 1)
+    name = naming([update])(update)
     return f"{_clock(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}"

@@ -2,7 +2,8 @@
 
 from rich.console import Console
 
-from hil.report.terminal.layout import counted, table
+from hil.report.tables import counted
+from hil.report.terminal.layout import show_table
 from hil.rig.check import RigCheck
 from hil.text import plain
 
@@ -13,22 +14,20 @@ _REACHABLE = {True: "yes", False: "NO", None: "-"}
 def show_rig(console: Console, check: RigCheck) -> None:
     seen = check.measurement
     skew = f"{check.skew * 1e6:.3g} us of skew corrected" if check.skew else "no skew"
-    console.print(f"{plain(check.device)} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}\n")
+    console.print(f"{plain(check.device)} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}")
     rows = [
         ("Voltage", f"{seen.volts:.1f} V", f"{seen.noise_volts:.2f} V"),
         ("Frequency", f"{seen.hertz:.2f} Hz" if seen.hertz else "none", ""),
         ("Current", f"{seen.amperes:.3f} A", f"{seen.noise_amps:.3f} A"),
         ("Power", f"{seen.watts:z.1f} W", ""),
     ]
-    console.print(table(("Input", ">Reading", ">Noise"), rows))
-    if check.switches:
-        drew = "Drew" if any(each.watts is not None for each in check.switches) else ""
-        switches = [
-            (plain(each.appliance), each.kind, _REACHABLE[each.reachable], _drawn(each.watts))
-            for each in check.switches
-        ]
-        console.line()
-        console.print(table(("Appliance", "Switch", "Answers", drew and f">{drew}"), switches))
+    show_table(console, ("Input", ">Reading", ">Noise"), rows)
+    drew = ">Drew" if any(each.watts is not None for each in check.switches) else ""
+    switches = (
+        (plain(each.appliance), each.kind, _REACHABLE[each.reachable], _drawn(each.watts))
+        for each in check.switches
+    )
+    show_table(console, ("Appliance", "Switch", "Answers", drew), switches)
     console.line()
     for warning in check.warnings:
         console.print(f"warning: {plain(warning)}", style="yellow", soft_wrap=True)

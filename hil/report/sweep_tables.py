@@ -1,15 +1,13 @@
-"""A sweep in the terminal: a row for each combination, with its intervals below it."""
+"""The columns and lines of text that every report shows of a sweep."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
-from hil.report.terminal.layout import counted, show_notes, table
-from hil.report.terminal.run import verdict_text
+from hil.report.tables import counted
+from hil.scoring.metrics import is_share
 from hil.text import plain
 
 MOST_REMARKS = 10
@@ -27,24 +25,6 @@ def sweep_facts(sweep: Sweep) -> str:
     return ", ".join(facts)
 
 
-def show_sweep(console: Console, sweep: Sweep) -> None:
-    console.print(Text.assemble((plain(sweep.scenario), "bold"), "  ", (sweep_facts(sweep), "dim")))
-    for grid in _tables(console, sweep):
-        console.print()
-        console.print(grid)
-    console.print("\nMeans over seeds, above their 95% confidence intervals.", style="dim")
-    shown = (each.estimates[metric] for metric in sweep.shown_metrics for each in sweep.combinations)
-    if any(estimate.low is None and estimate.measured > 1 for estimate in shown):
-        console.print('"all alike": the seeds agree, so no interval can be estimated.', style="dim")
-    show_notes(console, remarks(sweep))
-    console.print()
-    console.print(Text.assemble(verdict_text(sweep.verdict), "  ", sweep_tally(sweep)))
-
-
-def remarks(sweep: Sweep) -> list[str]:
-    return _tallied(sweep, [note for run in sweep.runs for note in run.notes])
-
-
 def sweep_tally(sweep: Sweep) -> str:
     counts = Counter[str](run.verdict for run in sweep.runs)
     words = {"pass": "passed", "fail": "failed", "error": "broke"}
@@ -52,17 +32,12 @@ def sweep_tally(sweep: Sweep) -> str:
     return f"{counted(len(sweep.runs), 'run')}: {tally}"
 
 
-def columns(sweep: Sweep) -> dict[str, list[Text]]:
-    """Each figure's header, and its cell for each combination."""
-    figures = {">Passed": [_passes(each) for each in sweep.combinations]}
-    for metric in sweep.shown_metrics:
-        header = ">" + metric.replace("_", "\n", 1) + " (ms)" * ("latency" in metric)
-        figures[header] = [_figure(metric, each) for each in sweep.combinations]
-    return figures
+def remarks(sweep: Sweep) -> list[str]:
+    return _tallied(sweep, [note for run in sweep.runs for note in run.notes])
 
 
 def breakages(sweep: Sweep) -> list[str]:
-    """Each cause once, with the first run that it broke."""
+    """Return each distinct error once, with the first run that it broke."""
     firsts: dict[str, str] = {}
     for combination in sweep.combinations:
         for run in combination.runs:
@@ -75,32 +50,16 @@ def breakages(sweep: Sweep) -> list[str]:
 def _tallied(sweep: Sweep, remarks: Sequence[str]) -> list[str]:
     counts, runs = Counter(remarks), counted(len(sweep.runs), "run")
     lines = [f"{remark} ({count:,} of {runs})" for remark, count in counts.most_common(MOST_REMARKS)]
-    return lines + [f"and {len(counts) - MOST_REMARKS:,} more"] * (len(counts) > MOST_REMARKS)
+    return [*lines, f"and {len(counts) - MOST_REMARKS:,} more"] if len(counts) > MOST_REMARKS else lines
 
 
-def _tables(console: Console, sweep: Sweep) -> Iterator[Table]:
-    """As many as the terminal's width needs, each with the varied keys."""
-    combinations = sweep.combinations
-    keys = {
-        plain(key).replace(".", ".\n"): [Text(plain(value_text(each.values[key]))) for each in combinations]
-        for key in sweep.varied
-    }
-    figures = columns(sweep)
-
-    def grid(columns: dict[str, list[Text]]) -> Table:
-        return table([*keys, *columns], zip(*keys.values(), *columns.values(), strict=True))
-
-    unbounded = console.options.update_width(10_000)
-    shown: dict[str, list[Text]] = {}
-    for header, cells in figures.items():
-        if (
-            shown
-            and console.measure(grid(shown | {header: cells}), options=unbounded).maximum > console.width
-        ):
-            yield grid(shown)
-            shown = {}
-        shown[header] = cells
-    yield grid(shown)
+def columns(sweep: Sweep) -> dict[str, list[Text]]:
+    """Return each column's header, and its cell for each combination."""
+    figures = {">Passed": [_passes(each) for each in sweep.combinations]}
+    for metric in sweep.shown_metrics:
+        header = ">" + metric.replace("_", "\n", 1) + (" (ms)" if "latency" in metric else "")
+        figures[header] = [_figure(metric, each) for each in sweep.combinations]
+    return figures
 
 
 def _passes(combination: Combination) -> Text:
@@ -133,4 +92,4 @@ def _interval(metric: str, estimate: MeanEstimate) -> str:
 def _number(metric: str, value: float) -> str:
     if "latency" in metric:
         return f"{value * 1000:.0f}"
-    return f"{value:.3f}" if metric.endswith(("_accuracy", "_f1")) else f"{value:.2f}"
+    return f"{value:.3f}" if is_share(metric) else f"{value:.2f}"

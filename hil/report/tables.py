@@ -1,0 +1,283 @@
+"""The tables and lines of text that every report shows of a run, a recording or a meter table.
+
+A header that starts with `>` is that of a column of numbers.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from rich.text import Text
+
+from hil.formats.labels import edge_time
+from hil.messages import Event, TrueEdge
+from hil.nilm.homes.loads import COARSEST_PERIOD
+from hil.scoring.energy import UsageScore
+from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, TableResult
+from hil.scoring.matching import Match
+from hil.scoring.metrics import Check, Metrics
+from hil.scoring.result import Detection, Result, Score
+from hil.text import plain
+
+Cells = tuple[list[str], list[list[str]]]
+"""A table's headers and rows."""
+EDGE_HEADERS = [">Time", "Edge", "Truth", "Monitor", ">Change", ">Detected", ">Labelled", ""]
+_COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+_METRICS = ["missed", "false_alarms", "event_f1", "label_accuracy", "detect_latency_p95", "label_latency_p95"]
+_SCORES = [">Energy accuracy", ">FS-fscore", ">F1", ">MAE"]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def watts(change: float) -> str:
+    return f"{change:+.{0 if abs(change) >= 99.95 else 1}f} W"
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms"
+
+
+def metric_text(metric: str, value: float, decimals: int = 3) -> str:
+    text = str(value) if isinstance(value, int) else f"{value:.{decimals}f}"
+    return f"{text} s" if "latency" in metric else text
+
+
+def naming(edges: Iterable[TrueEdge | Event]) -> Callable[[TrueEdge | Event], str]:
+    """Return a function that names an edge's appliance, with its stage if these edges show several."""
+    staged = {edge.appliance for edge in edges if edge.appliance and (edge.stage or 0) > 1}
+
+    def name(edge: TrueEdge | Event) -> str:
+        shown = plain(edge.appliance or "unknown")
+        return f"{shown}/{edge.stage}" if edge.appliance in staged and edge.stage else shown
+
+    return name
+
+
+def loss_notes(result: Result | Detection) -> list[str]:
+    """Return a note on the samples that were lost, if any were."""
+    if not (gaps := result.gaps):
+        return []
+    seconds = sum(gap.stop - gap.start for gap in gaps) / result.rate
+    first = f"{gaps[0].start / result.rate:.3f} s: {plain(gaps[0].cause)}"
+    return [f"{seconds:.3f} s of samples are missing, first at {first}."]
+
+
+@dataclass(frozen=True)
+class EdgeRow:
+    time: float
+    cells: list[str | Text]
+    fault: str
+
+
+def edge_rows(scored: Result | Score, events: Sequence[Event], labelled: bool) -> list[EdgeRow]:
+    """Return the true edges beside the events, in order of time. `labelled` says if the monitor names any."""
+    appliance, matching = naming([*scored.truth, *events]), scored.matching
+
+    def name(edge: TrueEdge | Event) -> str:
+        known = labelled if isinstance(edge, Event) else edge.appliance is not None
+        return appliance(edge) if known else "-"
+
+    def row(time: float, direction: str, cells: list[str], fault: str) -> EdgeRow:
+        return EdgeRow(time, [f"{time:.3f}", direction, *cells, Text(fault, "red")], fault)
+
+    def paired(pair: Match, fault: str) -> EdgeRow:
+        event = pair.event
+        detected, named = (
+            _milliseconds(pair.since_edge(at)) for at in (event.detected_at, event.labelled_at)
+        )
+        latencies = [detected, named if labelled else "-"] if pair.timed else ["-", "-"]
+        cells = [name(pair.edge), name(event), watts(event.delta_watts), *latencies]
+        return row(edge_time(pair.edge), event.direction, cells, fault)
+
+    rows = [paired(pair, _label_fault(pair) if labelled else "") for pair in matching.matches]
+    for pair in matching.near_misses:
+        rows.append(paired(pair, f"near miss {pair.since_edge(pair.event.time) * 1000:+.0f} ms"))
+    for edge in matching.missed:
+        rows.append(row(edge_time(edge), edge.direction, [name(edge), "", "", "", ""], "missed"))
+    for event in matching.false_alarms:
+        cells = ["", name(event), watts(event.delta_watts), "", ""]
+        rows.append(row(event.time, event.direction, cells, "false alarm"))
+    return sorted(rows, key=lambda row: row.time)
+
+
+def _label_fault(pair: Match) -> str:
+    if pair.edge.appliance is None:
+        return ""
+    if not pair.right_appliance:
+        return "not named" if pair.event.appliance is None else "wrong label"
+    return "" if pair.right_stage else "wrong stage"
+
+
+def _stream(duration: float, rate: float) -> str:
+    return f"{round(duration, 2):,.10g} s at {round(rate, 2):.10g} Hz"
+
+
+def run_facts(result: Result) -> str:
+    facts = f"{_extent(result)}, seed {result.seed}"
+    if result.rig:
+        simulated = Counter(result.rig.switches.values())["simulated"]
+        real = len(result.rig.switches) - simulated
+        facts += f", on {plain(result.rig.device)}: {real} real, {simulated} simulated"
+    return facts
+
+
+def _extent(result: Result) -> str:
+    if not result.period:
+        return f"{_stream(result.duration, result.rate)}, {counted(len(result.truth), 'edge')}"
+    hours = result.duration / 3600
+    length = f"{hours / 24:.3g} days" if hours >= 48 else f"{hours:.3g} h"
+    method = f", {result.home.method}" if result.home else ""
+    return f"{length}, a reading every {result.period:g} s{method}"
+
+
+def names_appliances(result: Result) -> bool:
+    return bool(result.library.examples) or any(event.appliance for event in result.events)
+
+
+def verdict_text(verdict: str) -> Text:
+    return Text(verdict.upper(), f"bold {_COLOURS[verdict]}")
+
+
+def verdict_reason(result: Result) -> str:
+    if result.error:
+        return "the run broke, and measured nothing"
+    if failed := [check.metric for check in result.checks if not check.passed]:
+        return f"not met: {', '.join(failed)}"
+    if not result.checks:
+        return "the scenario sets no expectations"
+    return f"{len(result.checks)} of {counted(len(result.checks), 'expectation')} met"
+
+
+def shortfall(result: Result) -> str:
+    """Return why a run did not pass."""
+    if result.error:
+        return "\n".join(map(plain, result.error.splitlines()))
+    unmet = (check for check in result.checks if not check.passed)
+    return "; ".join(f"{check.metric} is {_value(check)}, expected {_limit(check)}" for check in unmet)
+
+
+def metric_rows(result: Result) -> Iterator[list[str | Text]]:
+    """Yield the expectations, then the headline metrics that have none."""
+    for check in result.checks:
+        yield [check.metric, _value(check), _limit(check), verdict_text("pass" if check.passed else "fail")]
+    headlines = ["missed", "false_alarms", "label_accuracy", "detect_latency_p95", "label_latency_p95"]
+    headlines += ["wall_detect_latency_p95", "wall_label_latency_p95", "energy_accuracy"]
+    headlines += ["state_accuracy"] if result.period else []
+    expected = {check.metric for check in result.checks}
+    for metric in headlines:
+        if metric not in expected and (value := result.metrics[metric]) is not None:
+            yield [metric, metric_text(metric, value), "", ""]
+
+
+def _limit(check: Check) -> str:
+    return f"{check.limit} s" if "latency" in check.metric else str(check.limit)
+
+
+def _value(check: Check) -> str:
+    """Return the value, with as many decimals as it takes not to contradict the verdict."""
+    if check.value is None:
+        return "not measured"
+    value = check.value
+    decimals = next((n for n in range(3, 16) if check.limit.admits(round(value, n)) == check.passed), 16)
+    return metric_text(check.metric, value, decimals)
+
+
+def detection_facts(detection: Detection) -> str:
+    events, score = detection.events, detection.score
+    facts = f"{_stream(detection.duration, detection.rate)}, {counted(len(events), 'event')}"
+    return facts + (f", {counted(len(score.truth), 'label')}" if score else "")
+
+
+def score_rows(metrics: Metrics) -> list[list[str]]:
+    shown = _METRICS.copy()
+    if metrics["stage_accuracy"] != metrics["label_accuracy"]:
+        shown.insert(shown.index("label_accuracy") + 1, "stage_accuracy")
+    if metrics["untimed_edges"]:
+        shown.append("untimed_edges")
+    return [[name, metric_text(name, value)] for name in shown if (value := metrics[name]) is not None]
+
+
+def events_table(events: Sequence[Event], labelled: bool) -> Cells:
+    appliance = naming(events)
+    headers = [">Time", "Edge", ">Change", ">Detected", "Appliance", ">Confidence", ">Labelled"]
+    rows = [
+        [
+            f"{event.time:.3f}",
+            event.direction,
+            watts(event.delta_watts),
+            _milliseconds(event.detected_at - event.time),
+            appliance(event),
+            f"{event.confidence:.2f}",
+            _milliseconds(event.labelled_at - event.time),
+        ]
+        for event in events
+    ]
+    columns = len(headers) if labelled else headers.index("Appliance")
+    return headers[:columns], [row[:columns] for row in rows]
+
+
+def energy_table(result: Disaggregation) -> Cells:
+    metered = result.comparison.metered_kwh if result.comparison else {}
+    rows = [
+        [plain(name), *_energy(kwh, result), f"{metered[name]:,.2f}" if name in metered else ""]
+        for name, kwh in sorted(result.kwh.items(), key=lambda item: (item[0] == OTHER, -item[1]))
+    ]
+    rows.append(["mains", *_energy(result.mains_kwh, result), ""])
+    return ["Appliance", ">kWh", ">Share", ">Submeter kWh" if metered else ""], rows
+
+
+def loads_table(survey: Survey) -> Cells:
+    loads = survey.loads or ()
+    rest = max(survey.mains_kwh - survey.base_kwh - sum(load.kwh for load in loads), 0)
+    rows = [["base load", f"{survey.base_watts:,.0f} W", "always", "", *_energy(survey.base_kwh, survey)]]
+    rows += [
+        [
+            f"load {number}",
+            f"{load.watts:,.0f} W",
+            _duration(load.duration),
+            _how_often(load.runs_per_day),
+            *_energy(load.kwh, survey),
+        ]
+        for number, load in enumerate(loads, 1)
+    ]
+    rows += [
+        [name, "", "", "", *_energy(kwh, survey)]
+        for name, kwh in ((OTHER, rest), ("mains", survey.mains_kwh))
+    ]
+    return ["Load", ">Power", ">Lasts", ">How often" if loads else "", ">kWh", ">Share"], rows
+
+
+def loads_notes(survey: Survey) -> list[str]:
+    if survey.loads is None:
+        coarse = f"Readings every {_duration(survey.period)} are too coarse to show single loads"
+        return [f"{coarse}, which takes one every {_duration(COARSEST_PERIOD)} or faster."]
+    return [] if survey.loads else ["No load recurs in these readings."]
+
+
+def scores_table(title: str, comparison: Comparison) -> Cells:
+    scores = comparison.scores
+    rows = [[plain(name), *_score(score)] for name, score in scores.appliances.items()]
+    return [title, *_SCORES], [*rows, ["overall", *_score(scores.overall)]]
+
+
+def _score(score: UsageScore) -> list[str]:
+    forms = zip(asdict(score).values(), ("{:.3f}", "{:.3f}", "{:.3f}", "{:,.1f} W"), strict=True)
+    return ["undefined" if value is None else form.format(value) for value, form in forms]
+
+
+def _energy(kwh: float, result: TableResult) -> list[str]:
+    return [f"{kwh:,.2f}", f"{kwh / result.mains_kwh:.0%}" if result.mains_kwh > 0 else "undefined"]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _how_often(per_day: float) -> str:
+    if per_day < 1:
+        return f"{7 * per_day:.1f} a week"
+    return f"{per_day:,.{int(per_day < 10)}f} a day"
