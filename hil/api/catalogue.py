@@ -44,7 +44,7 @@ def schema(kind: str = "scenario") -> dict[str, Any]:
 
 
 def _algorithms(role: Role) -> dict[str, str]:
-    """Each with its settings' defaults."""
+    """Return the algorithms of a role, each with its default settings."""
     ours = (name for name in registry.names(role) if name != registry.NONE)
     listed = {}
     for name in ours:

@@ -55,19 +55,14 @@ def train(
     **layout: Unpack[TableOptions],
 ) -> Training:
     """Learn a home from a meter table with submeters, and write its model to `out`."""
-    path, out, read_as, choice = (
-        Path(table),
-        Path(out),
-        table_layout(table, layout),
-        _method(method, set or {}),
-    )
+    path, out = Path(table), Path(out)
+    read_as, choice = table_layout(table, layout), _method(method, set or {})
     _check_out(out, HOME_MODEL, table=path)
     if period is not None and not 0 < period < np.inf:
         raise InputError(f"{option('period')} should be above 0 seconds, not {period:g}")
     read = read_table(path, read_as)
-    household, notes = at_period(
-        path, read.household, period or read.household.mains.period, option("period")
-    )
+    period = period or read.household.mains.period
+    household, notes = at_period(path, read.household, period, option("period"))
     names, mains = household.appliances, household.mains
     if not names:
         raise InputError(f"{path}: has no submeter columns to learn from; `hil detect` needs none")
@@ -158,9 +153,7 @@ def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[S
     """Return what the mains alone shows of a home, and write its `page`."""
     table, traces = read_table(path, layout), TraceCollector()
     mains = table.household.mains
-    run_graph(
-        Playback.of_readings(mains), Pipeline(PipelineSettings()), [*([traces] if page else []), *sinks]
-    )
+    run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks] if page else sinks)
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
     result = Survey(
         *(path, table.understood, (), mains.period, kwh(mains.watts, mains.period)),
@@ -203,7 +196,7 @@ def _check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
 
 
 def _as_model_names(household: Household, known: tuple[str, ...]) -> Household:
-    """`Washing Machine` is the model's `washing_machine`, where that leaves no doubt."""
+    """Rename `Washing Machine` to the model's `washing_machine`, and so on, where that leaves no doubt."""
     names = household.appliances
 
     def renamed(name: str) -> str:
@@ -214,7 +207,7 @@ def _as_model_names(household: Household, known: tuple[str, ...]) -> Household:
 
 
 def _check_fit(path: Path, seen: Fingerprint, home: Fingerprint, force: bool) -> tuple[str, ...]:
-    def habits(fingerprint: Fingerprint) -> str:
+    def described(fingerprint: Fingerprint) -> str:
         steps = ", ".join(f"{watts:,.0f} W" for watts in fingerprint.typical_steps())
         return f"a base load of {fingerprint.base_watts:,.0f} W and typical steps of {steps}"
 
@@ -225,7 +218,9 @@ def _check_fit(path: Path, seen: Fingerprint, home: Fingerprint, force: bool) ->
         )
         remedy = f"say so with {option('unit', 'kW')}"
     elif seen.is_foreign_to(home):
-        misfit = f"the model does not fit this home, which has {habits(seen)}; its own had {habits(home)}"
+        misfit = (
+            f"the model does not fit this home, which has {described(seen)}; its own had {described(home)}"
+        )
         remedy = "train a model on this home, or use `hil detect`, which needs none"
     elif seen.is_comparable_with(home):
         return ()

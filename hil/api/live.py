@@ -71,16 +71,13 @@ def monitor(
         chosen = choose_pipeline(None, None, set or {}, triggered=False, naming=library is not None)
         pipeline = chosen.model_copy(update={"disaggregator": DisaggregatorChoice()})
     wiring = None if rig is None else read_rig(Path(rig))
-    urls = source, publish, send_samples
-    secure = [url for url in urls if url and url.lower().startswith("mqtts:")]
+    secure = [url for url in (source, publish, send_samples) if url and url.lower().startswith("mqtts:")]
     only("with an mqtts:// address", bool(secure), ca_file=ca_file)
-    broker = wiring.mqtt if wiring else None
     listened = None if source is None else parse_address(source, ca_file if source in secure else None)
+    broker = listened.broker if listened else wiring.mqtt if wiring else None
     results, samples = (
-        None
-        if url is None
-        else parse_address(url, ca_file if url in secure else None, listened.broker if listened else broker)
-        for url in urls[1:]
+        None if url is None else parse_address(url, ca_file if url in secure else None, broker)
+        for url in (publish, send_samples)
     )
     for address in filter(None, (results, samples)):
         refuse_plug_topic(address.topic, wiring)

@@ -32,7 +32,7 @@ from hil.nilm.identify.library import Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.nilm.identify.stages import number_stages
 from hil.pipeline.chain import Pipeline
-from hil.pipeline.settings import PipelineSettings
+from hil.pipeline.settings import DisaggregatorChoice, PipelineSettings
 from hil.protocols import Sink
 from hil.report.html.page import checked_path
 from hil.report.html.runs import write_detection
@@ -86,7 +86,7 @@ def detect(
     known = as_library(library)
     taught = known.appliances if known and settings.names_appliances else None
     if page and known:  # only a report shows watts by appliance
-        settings = settings.model_copy(update={"disaggregator": PipelineSettings().disaggregator})
+        settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
     scorer, traces = Scorer(), TraceCollector()
@@ -232,10 +232,10 @@ def _teach_labelled(
 def _check_spelling(name: str, library: Library) -> None:
     """Refuse a new name that differs from a known one only in letter case."""
     known = library.appliances
-    if name not in known and (twins := [other for other in known if folded(other) == folded(name)]):
+    if name not in known and (similar := [other for other in known if folded(other) == folded(name)]):
         raise InputError(
-            f"the name {name!r} differs from {twins[0]!r} only in letter case; "
-            f"use {twins[0]!r} to add to it, or another name for another appliance"
+            f"the name {name!r} differs from {similar[0]!r} only in letter case; "
+            f"use {similar[0]!r} to add to it, or another name for another appliance"
         )
 
 

@@ -35,7 +35,6 @@ def stress(
 
     The finding is written to `out`, which must not exist yet.
     """
-
     check_range("examples", examples, 1, MOST_EXAMPLES)
     plugin = list(plugin) if isinstance(plugin, Iterator) else plugin  # it is read twice
     source, *others = find_scenarios(scenario)
@@ -72,7 +71,6 @@ def _check_free(out: Path) -> None:
 
 def _confirmed(found: Scenario, source: Path, plugin: Plugins, out: str | Path | None) -> Finding:
     """Play the file as `hil run` would, and keep it only if it fails."""
-
     file = None if out is None else free_name(Path(out))  # the name may have been taken meanwhile
     with TemporaryDirectory() as scratch, replacing(file or Path(scratch, "found.yaml")) as draft:
         text = scenario_text(found, source, draft.parent)

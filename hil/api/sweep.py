@@ -1,6 +1,6 @@
 """Sweeping a scenario's settings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +34,7 @@ def sweep(
 
     Runs are kept in `out` as they end, and those already there are not played again.
     """
+    plugin = list(plugin) if isinstance(plugin, Iterator) else plugin  # each combination reads it
 
     def load_one(overrides: Mapping[str, object]) -> Scenario:
         loaded, *others = load(scenario, set=overrides, plugin=plugin)
@@ -41,18 +42,17 @@ def sweep(
             raise InputError(f"{scenario} holds several scenarios, and a sweep takes one")
         return loaded
 
-    spread = _spread(workers, scheduler)
+    play_jobs = _job_player(workers, scheduler)
     folder = None if out is None else Path(out)
     if folder:
         check_free(folder)
-    result = run_sweep(plan_sweep(load_one, vary or {}, set or {}, seeds), spread, folder, progress)
+    result = run_sweep(plan_sweep(load_one, vary or {}, set or {}, seeds), play_jobs, folder, progress)
     if folder:
         keep_sweep(folder, result)
     return result
 
 
-def _spread(workers: int | None, scheduler: str | None) -> Callable[[Sequence[Job]], Finished]:
-
+def _job_player(workers: int | None, scheduler: str | None) -> Callable[[Sequence[Job]], Finished]:
     if scheduler is None:
         if workers is not None and workers < 1:
             raise InputError(f"{option('workers')} should be at least 1")

@@ -12,7 +12,6 @@ from hil.cli import options
 
 def list_bundled(plugin: options.PluginOption = None) -> None:
     """Show the bundled scenarios, appliance models and algorithms."""
-
     console, bundled = report.new_console(), hil.list_bundled(plugin)
     console.print(report.table(["Scenario", ""], bundled["scenarios"].items()))
     report.show_table(console, ["Appliance model", ""], bundled["appliance_models"].items())

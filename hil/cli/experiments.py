@@ -102,7 +102,6 @@ def stress(
         )
     words = ["hil", "run", str(outcome.finding and outcome.finding.file)]
     words += [word for path in plugin or [] for word in ("--plugin", str(path))]
-    report.show_stress(
-        report.new_console(), outcome, (subprocess.list2cmdline if os.name == "nt" else shlex.join)(words)
-    )
+    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    report.show_stress(report.new_console(), outcome, command)
     raise Exit(0 if outcome.passed else 1)

@@ -27,7 +27,6 @@ def train(
     **layout: Any,
 ) -> None:
     """Learn a home from its mains and submeters."""
-
     chosen = options.parsed(settings)
     with progress_bar(table.name) as progress:
         training = hil.train(
@@ -47,7 +46,6 @@ def disaggregate(
     **layout: Any,
 ) -> None:
     """Split a home's mains into appliances, scored by any submeters."""
-
     with progress_bar(table.name) as progress:
         result = hil.disaggregate(
             table, model, out=out, report=page, force=force, progress=progress, **layout

@@ -14,6 +14,7 @@ from typer import Argument, Option, Typer
 import hil
 from hil import report
 from hil.cli import options
+from hil.cli.output import show
 from hil.errors import RigError
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Look a real bench over.")
@@ -92,8 +93,7 @@ def check(
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure the mains and reach every switch. Switches nothing unless asked."""
-
     found = hil.check_rig(rig, switch=switch or ())
-    print(json.dumps(asdict(found)), flush=True) if as_json else report.show_rig(report.new_console(), found)
+    show(found, as_json, lambda found: json.dumps(asdict(found)), report.show_rig)
     if found.problems:
         raise RigError("\n".join(found.problems))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 CLOSED_PIPE = 141
 """The status that shells give a program whose reader, such as `head`, has had enough."""
-PATIENCE = 1.0
+PROGRESS_DELAY = 1.0
 """Seconds of work after which a progress bar appears."""
 
 
@@ -28,7 +28,7 @@ def complain(error: object) -> None:
 
 @contextmanager
 def guarding_output() -> Iterator[None]:
-    """A closed pipe ends a command quietly, and a full disk with a message. Neither looks like a verdict."""
+    """End quietly on a closed pipe, and with a message on a full disk. Neither status is a verdict's."""
     try:
         try:
             yield
@@ -59,7 +59,7 @@ def progress_bar(title: object) -> Iterator[Callable[[float], None] | None]:
     bar = Progress(
         *columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True, refresh_per_second=4
     )
-    task, due = bar.add_task(plain(title), total=1), time.monotonic() + PATIENCE
+    task, due = bar.add_task(plain(title), total=1), time.monotonic() + PROGRESS_DELAY
     with ExitStack() as shown:
 
         def advance(share: float) -> None:
@@ -74,4 +74,7 @@ def show(
     result: T, as_json: bool, to_json: Callable[[T], str], display: Callable[["Console", T], None]
 ) -> None:
     """Print a result as a line of JSON, or display it for a person."""
-    print(to_json(result), flush=True) if as_json else display(report.new_console(), result)
+    if as_json:
+        print(to_json(result), flush=True)
+    else:
+        display(report.new_console(), result)

@@ -34,7 +34,6 @@ def teach(
     **layout: Any,
 ) -> None:
     """Add recorded appliances to a signature library."""
-
     results = hil.teach(
         library,
         list(map(_labelled, examples)) if truth else list(map(_split, examples)),
@@ -134,9 +133,5 @@ def fit(
     **layout: Any,
 ) -> None:
     """Turn a recorded switching into a simulated appliance."""
-
     fitted = hil.fit(recording, out=out, triggered=triggered, **layout)
-    if as_json:
-        print(report.fit_json(fitted, out))
-    else:
-        report.show_fit(report.new_console(), fitted, out)
+    show(fitted, as_json, partial(report.fit_json, out=out), partial(report.show_fit, out=out))

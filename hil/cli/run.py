@@ -55,7 +55,6 @@ def run(
     ] = None,
 ) -> None:
     """Play scenarios and judge them."""
-
     play = partial(
         hil.run, library=library, realtime=realtime, rig=rig, replay=replay, mqtt=mqtt, ca_file=ca_file
     )
@@ -111,7 +110,7 @@ def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["hil.Resu
 
 
 def _subfolders(names: Sequence[str]) -> Iterator[str]:
-    """Safe on any system, and distinct even where it ignores letter case."""
+    """Yield a folder name for each, safe on any system and distinct even where it ignores letter case."""
     taken: set[str] = set()
     for name in names:
         safe = re.sub(r"[^\w-]", "_", name)[:100]

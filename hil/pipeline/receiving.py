@@ -9,7 +9,7 @@ HOLD_SECONDS = 0.25
 
 
 class Resequencer:
-    """Gives blocks and gaps that join up from index 0. A hole becomes a gap with the given `cause`."""
+    """Puts packets in order, to join up from index 0. A hole becomes a gap with the given `cause`."""
 
     def __init__(self, rate: float, cause: str) -> None:
         self.position = self.stale = 0
@@ -26,7 +26,7 @@ class Resequencer:
             yield from self._release(first)
 
     def skip_to(self, index: int = 0, cause: str | None = None) -> Iterator[Block | Gap]:
-        """Waits no longer for what is missing before the held packets, or before `index`."""
+        """Yield the held packets, with gaps for what is missing before them or before `index`."""
         for start in sorted(self._held):
             yield from self._release(start)
         yield from self._give_up(index, cause or self._cause)

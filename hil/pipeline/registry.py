@@ -8,6 +8,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
+from pydantic import ConfigDict, create_model
+
 from hil.protocols import Role
 from hil.text import unknown
 
@@ -33,9 +35,10 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "dsm-ddl": "hil.nilm.homes.dsm_ddl:train",
     },
 }
+METHODS = tuple(_BUILT_IN["method"])
 Fields = dict[str, Any]
 
-
+# The arguments that a constructor takes ahead of its settings.
 _GIVEN: dict[Role, tuple[str, ...]] = {
     "filter": ("rate",),
     "sink": (),
@@ -48,24 +51,19 @@ _GIVEN: dict[Role, tuple[str, ...]] = {
 
 def names(role: Role) -> list[str]:
     """Return the names of our own algorithms, the default first."""
-    return [
-        *_BUILT_IN.get(role, ()),
-        *([NONE] if role in ("detector", "identifier", "disaggregator") else []),
-    ]
+    ours = list(_BUILT_IN.get(role, ()))
+    return [*ours, NONE] if role in ("detector", "identifier", "disaggregator") else ours
 
 
 def find(role: Role, name: str, sibling: str | None = None) -> Callable[..., Any]:
-    """The algorithm, or the `sibling` in its module."""
+    """Return one of our algorithms, or the attribute `sibling` of its module."""
     module, _, attribute = _BUILT_IN[role][name].partition(":")
     algorithm: Callable[..., Any] = getattr(import_module(module), sibling or attribute)
     return algorithm
 
 
-METHODS = tuple(names("method"))
-
-
 def settings_of(algorithm: Any, role: Role) -> Fields | None:
-    """Each one's type and default; None if it takes any at all, as a program does."""
+    """Return each setting's type and default, or None if it takes any keyword, as a program does."""
     signature, given = inspect.signature(algorithm), _GIVEN[role]
     try:
         taken = signature.bind_partial(*given).arguments
@@ -77,30 +75,25 @@ def settings_of(algorithm: Any, role: Role) -> Fields | None:
     if any(keyword.kind is keyword.VAR_KEYWORD for keyword in own):
         return None
     return {
-        keyword.name: (
-            _type_of(keyword, algorithm),
-            ... if keyword.default is keyword.empty else keyword.default,
-        )
-        for keyword in own
-        if keyword.kind is not keyword.VAR_POSITIONAL
+        each.name: (_type_of(each, algorithm), ... if each.default is each.empty else each.default)
+        for each in own
+        if each.kind is not each.VAR_POSITIONAL
     }
 
 
 def checked(name: str, fields: Fields, settings: dict[str, Any]) -> dict[str, Any]:
-    """Raises ValueError."""
+    """Return the settings, converted to their types, or raise `ValueError`."""
     if strays := [key for key in settings if key not in fields]:
         raise ValueError("; ".join(unknown(f"{name} setting", key, fields) for key in strays))
     if not settings and all(default is not ... for _, default in fields.values()):
         return {}
-    from pydantic import ConfigDict, create_model
-
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     model = create_model(name, __config__=config, **fields)(**settings)
     return {key: getattr(model, key) for key in settings}
 
 
 def defaults(algorithm: Any, role: Role) -> str:
-    """As `--set` takes them."""
+    """Return an algorithm's default settings, written as `--set` takes them."""
     return " ".join(
         f"{key}={'?' if default is ... else json.dumps(default, default=str)}"
         for key, (_, default) in (settings_of(algorithm, role) or {}).items()

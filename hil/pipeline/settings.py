@@ -10,6 +10,7 @@ from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import Trained
 from hil.pipeline import registry
 from hil.pipeline.plugins.finding import installed, offered
+from hil.pipeline.plugins.hosts import ask
 from hil.pipeline.plugins.source import Plugin
 from hil.pipeline.registry import NONE, checked, settings_of
 from hil.protocols import Role
@@ -30,7 +31,7 @@ class Choice(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _check(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
-        """A plug-in that the user gave is its role's default."""
+        """Validate a name and its settings. A plug-in that the user gave is its role's default."""
         if not isinstance(given, dict):
             return validate(given)
         ours = [name for role in (cls.role, *cls.other_roles) for name in registry.names(role)]
@@ -42,9 +43,13 @@ class Choice(BaseModel):
         name = settings.pop("name", next(iter([*plugins, *ours]), ""))
         plugin = None if name in ours else cls._plugin_named(name, ours)
         if plugin:
-            _check_plugin(plugin, settings)
+            try:
+                ask(plugin.source, "check", plugin, settings)
+            except PluginError as error:
+                raise ValueError(str(error)) from error
         elif settings:
-            fields = None if name == NONE else settings_of(cls._find(name), cls._role_of(name))
+            role = cls._role_of(name)
+            fields = None if name == NONE else settings_of(registry.find(role, name), role)
             settings = checked(name, fields or {}, settings)
         choice = validate({"name": name, **settings})
         choice._plugin, choice._passed_over = plugin, () if plugin else tuple(plugins)
@@ -57,11 +62,7 @@ class Choice(BaseModel):
         if str(name) not in plugins:
             plugins = installed(*roles) | plugins
         if str(name) not in plugins:
-            hint = (
-                ""
-                if plugins or cls.role == "method"
-                else f" (one of your own needs {option('plugin', 'FILE')})"
-            )
+            hint = f" (one of your own needs {option('plugin', 'FILE')})" if roles and not plugins else ""
             raise ValueError(unknown(cls.role, name, [*ours, *plugins]) + hint)
         return plugins[str(name)]
 
@@ -69,17 +70,13 @@ class Choice(BaseModel):
     def _role_of(cls, name: str) -> Role:
         return next(role for role in (cls.role, *cls.other_roles) if name in registry.names(role))
 
-    @classmethod
-    def _find(cls, name: str) -> Any:
-        return registry.find(cls._role_of(name), name)
-
     @property
     def is_none(self) -> bool:
         return self.name == NONE
 
     @property
     def plugin(self) -> Plugin | None:
-        """None if the algorithm is ours."""
+        """The chosen plug-in, or None if the algorithm is ours."""
         return self._plugin
 
     @property
@@ -92,16 +89,7 @@ class Choice(BaseModel):
         return self._passed_over
 
     def build(self, *arguments: object) -> Any:
-        return self._find(self.name)(*arguments, **(self.model_extra or {}))
-
-
-def _check_plugin(plugin: Plugin, settings: dict[str, Any]) -> None:
-    from hil.pipeline.plugins.hosts import ask
-
-    try:
-        ask(plugin.source, "check", plugin, settings)
-    except PluginError as error:
-        raise ValueError(str(error)) from error
+        return registry.find(self._role_of(self.name), self.name)(*arguments, **(self.model_extra or {}))
 
 
 class DetectorChoice(Choice):
@@ -182,13 +170,8 @@ class PipelineSettings(BaseModel):
 
     @property
     def choices(self) -> tuple[Choice, ...]:
-        return (
-            *self.sinks.values(),
-            *self.filters.values(),
-            self.detector,
-            self.identifier,
-            self.disaggregator,
-        )
+        algorithms = self.detector, self.identifier, self.disaggregator
+        return *self.sinks.values(), *self.filters.values(), *algorithms
 
     @property
     def names_appliances(self) -> bool:
@@ -196,8 +179,8 @@ class PipelineSettings(BaseModel):
         return not (self.detector.is_none or self.identifier.is_none)
 
     def notes(self, others: Iterable["PipelineSettings"] = ()) -> list[str]:
-        """Whose algorithms a result speaks of. A plug-in that runs in one of `others` is not passed over."""
-        have_a_turn = {(choice.role, choice.name) for other in others for choice in other.choices}
+        """Return notes on which plug-ins ran. One that runs in any of `others` is not called unused."""
+        run_elsewhere = {(choice.role, choice.name) for other in others for choice in other.choices}
         notes, ended = [], False
         for choice in self.choices:
             if choice.plugin and ended:
@@ -207,7 +190,7 @@ class PipelineSettings(BaseModel):
             notes += [
                 f"The {choice.role} {name} did not run: the pipeline names {choice.name}."
                 for name in choice.passed_over
-                if (choice.role, name) not in have_a_turn
+                if (choice.role, name) not in run_elsewhere
             ]
             ended |= choice.is_none
         return notes

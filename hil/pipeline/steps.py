@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from hil.messages import Block, Frame, Gap
+from hil.messages import Block, Event, Frame, Gap
 from hil.protocols import Detector, Disaggregator, Identifier, Method
 
 FrameStep = Callable[[Frame], Frame]
@@ -27,10 +27,8 @@ class _Stamps:
 
     def advance(self, frame: Frame) -> None:
         if isinstance(frame.samples, Block):
-            self._earliest, self._latest = (
-                frame.samples.start / self._rate,
-                (frame.samples.stop - 1) / self._rate,
-            )
+            self._earliest = frame.samples.start / self._rate
+            self._latest = (frame.samples.stop - 1) / self._rate
         else:
             self._earliest = self._latest
 
@@ -38,7 +36,7 @@ class _Stamps:
         return end_of_slice(max(claimed, self._earliest))
 
     def sample_for(self, time: float) -> float:
-        """Whoever waits for a time between two samples has needed the second."""
+        """Return the time of the first sample at or after `time`, which a wait until then has needed."""
         return min(math.ceil(time * self._rate - 1e-6) / self._rate, self._latest)
 
 
@@ -56,15 +54,13 @@ def detecting(detector: Detector, rate: float) -> FrameStep:
 def identifying(identifier: Identifier, rate: float) -> FrameStep:
     stamps = _Stamps(rate)
 
+    def dated(event: Event) -> Event:
+        needed = max(stamps.sample_for(event.labelled_at), event.detected_at)
+        return replace(event, labelled_at=stamps.date(needed))
+
     def step(frame: Frame) -> Frame:
         stamps.advance(frame)
-        events = (
-            replace(
-                event, labelled_at=stamps.date(max(stamps.sample_for(event.labelled_at), event.detected_at))
-            )
-            for event in identifier.identify(frame)
-        )
-        return replace(frame, events=(*frame.events, *events))
+        return replace(frame, events=(*frame.events, *map(dated, identifier.identify(frame))))
 
     return step
 

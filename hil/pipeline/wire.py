@@ -27,7 +27,7 @@ _SAMPLE = np.dtype(("<f4", 2))
 
 
 class Malformed(ValueError):
-    """Whoever reads a topic counts these and carries on."""
+    """A message that cannot be decoded. A topic's reader counts these and carries on."""
 
 
 class PacketKind(IntEnum):
@@ -49,7 +49,7 @@ class Packet:
 
 
 class Encoder:
-    """Numbers one stream's messages. A call needs no rate."""
+    """Encodes and numbers one stream's packets. A call needs no rate."""
 
     def __init__(self, rate: float = 0.0) -> None:
         self.stream = secrets.randbits(31)
@@ -115,7 +115,7 @@ class _Answer(BaseModel):
 
 
 class Receipt(_Answer):
-    """The sender has had every sample from `start` up to `stop`, and has sent this many `events` in all."""
+    """The sender's report that it has had the samples from `start` up to `stop`, and sent `events` in all."""
 
     kind: Literal["receipt", "end"]
     start: _Count
@@ -154,7 +154,7 @@ def decode_answer(payload: bytes) -> Receipt | EventAnswer:
 
 
 def encode_event(stream: int, number: int, event: Event, sender: str = "hil") -> str:
-    """`number` counts the stream's events from 0."""
+    """Return an event as JSON. `number` counts the stream's events from 0."""
     told = {key: getattr(event, key) for key in EventAnswer.model_fields if hasattr(event, key)}
     return EventAnswer.model_construct(
         version=1, kind="event", stream=stream, sender=sender, number=number, **told

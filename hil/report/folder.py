@@ -107,7 +107,7 @@ def _recording(folder: Path, header: RunHeader | None) -> Iterator[Record]:
 
 @contextmanager
 def _drafting(folder: Path) -> Iterator[Path]:
-    """A run that is refused leaves no empty folder."""
+    """Yield a folder for the run's new files. A run that is refused leaves no empty folder."""
     with writing(folder):
         new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)

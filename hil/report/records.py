@@ -84,7 +84,7 @@ def fit_json(fitted: "FittedModel", out: Path) -> str:
 
 
 def table_json(result: TableResult) -> str:
-    """Return every field as JSON but the rows, which `--out` and `--report` keep."""
+    """Return a result as JSON without its rows, which `--out` and `--report` keep."""
     rows = ("estimate", "traces", "clock")
     shown = {field.name: getattr(result, field.name) for field in fields(result) if field.name not in rows}
     if isinstance(result, Survey):

@@ -25,7 +25,7 @@ def free_name(path: Path) -> Path:
 
 
 def scenario_text(scenario: Scenario, source: Path, folder: Path) -> str:
-    """For a file in `folder`. The scenario's model paths count from its `source` file."""
+    """Return a scenario as YAML for a file in `folder`. Its model paths count from its `source` file."""
     settings = scenario.settings
     given = settings.model_dump(exclude_unset=True, include={"mains", "sensor", "tolerance"})
     keys = {
@@ -48,20 +48,20 @@ def scenario_text(scenario: Scenario, source: Path, folder: Path) -> str:
 
 
 def heading(origin: str, result: Result) -> str:
-    lines = [f"Found by `hil stress` in {origin}.", *what_broke(result)]
+    lines = [f"Found by `hil stress` in {origin}.", *_what_broke(result)]
     return "".join(f"# {plain(line)}\n" for line in lines)
 
 
-def what_broke(result: Result) -> Iterator[str]:
+def _what_broke(result: Result) -> Iterator[str]:
     if result.error:
         yield result.error
     for check in result.checks:
         if check.value is not None and not check.passed:
             yield f"{check.metric} is {metric_text(check.metric, check.value)}, and should be {check.limit}."
-            yield from _culprits(result, check.metric)
+            yield from _wrong_edges(result, check.metric)
 
 
-def _culprits(result: Result, metric: str) -> Iterable[str]:
+def _wrong_edges(result: Result, metric: str) -> Iterable[str]:
     matching = result.matching
     if metric in ("missed", "event_f1"):
         for edge in matching.all_missed:
@@ -76,10 +76,8 @@ def _culprits(result: Result, metric: str) -> Iterable[str]:
 
 
 def _pipeline(pipeline: PipelineSettings) -> Iterator[tuple[str, object]]:
-    """A plug-in is always named, lest the file pass with one of ours when `--plugin` is forgotten."""
-    for choice in pipeline.choices:
-        if choice.role in ("filter", "sink"):
-            continue
+    """Yield the keys of `pipeline`. It names every plug-in step, so that a forgotten `--plugin` shows."""
+    for choice in (pipeline.detector, pipeline.identifier, pipeline.disaggregator):
         if choice.model_extra:
             yield choice.role, choice.model_dump()
         elif choice.plugin or choice.role in pipeline.model_fields_set:
@@ -100,7 +98,7 @@ def _model(model: str, source: Path, folder: Path) -> str:
 
 
 def _inline(value: object) -> object:
-    """A mapping on one line, and 2 for 2.0."""
+    """Return a value that YAML writes briefly: a mapping on one line, and 2 for 2.0."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if not isinstance(value, dict):

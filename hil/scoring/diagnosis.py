@@ -13,7 +13,7 @@ _ALIKE = 0.3  # the share by which two appliances' watts may differ and still be
 
 
 def why_not_learned(household: Household, column: int, estimated: Floats, score: UsageScore) -> str | None:
-    """None if it was learned. `estimated` and `score` are of the rows that the household holds out."""
+    """Return why an appliance was not learned, or None. `estimated` and `score` are of the held-out rows."""
     if min(score.f1 or 0, score.energy_accuracy or 0) >= _GOOD_ENOUGH:
         return None
     watts, (learned, held_out) = household.watts[:, column], household.split()
@@ -30,8 +30,8 @@ def why_not_learned(household: Household, column: int, estimated: Floats, score:
         return f"too few runs to learn from: {runs}"
     if not on[held_out].any():
         return "it did not run on the held-out days, so it is untested"
-    if twin := _twin(household, column, estimated, size):
-        return f"it looks like {twin}: both draw about {size:,.0f} W"
+    if similar := _confused_with(household, column, estimated, size):
+        return f"it looks like {similar}: both draw about {size:,.0f} W"
     unmetered = household.mains.watts - np.nansum(household.watts, axis=1)
     rivals = np.count_nonzero(np.diff(unmetered) > size / 2) / max(_starts(on), 1)
     if rivals >= 3:
@@ -43,7 +43,7 @@ def why_not_learned(household: Household, column: int, estimated: Floats, score:
 
 
 def _running(watts: Floats) -> tuple[float, NDArray[np.bool_]]:
-    """The watts above standby of its heavier work, and when it draws a fair part of them."""
+    """Return an appliance's working watts above standby, and the rows in which it draws a fair part."""
     known = watts[np.isfinite(watts)]
     standby = np.quantile(known, 0.05) if len(known) else 0
     above = np.sort(known[known > 1.1 * standby + FLICKER] - standby)
@@ -56,7 +56,7 @@ def _starts(on: NDArray[np.bool_]) -> int:
 
 
 def _unseen(household: Household, watts: Floats, size: float) -> str | None:
-    """Whether the mains fails to follow the submeter's steps, or follows them at another time."""
+    """Return a reason if the mains does not follow the submeter's steps, or follows at another time."""
     own, mains = np.nan_to_num(np.diff(watts)), np.diff(household.mains.watts)
     own = np.sign(own) * (np.abs(own) > size / 3) * np.minimum(np.abs(own), size)
     rows, length = np.flatnonzero(own), 2 * len(own)
@@ -65,7 +65,7 @@ def _unseen(household: Household, watts: Floats, size: float) -> str | None:
     mains = np.clip(mains, -size, size)
 
     def shown(lag: int) -> float:
-        """The share of a typical step that the mains repeats within a reading."""
+        """Return the share of a typical step that the mains repeats within a reading."""
         near = sum(np.take(mains, rows + lag + shift, mode="clip") for shift in (-1, 0, 1))
         return float(np.median(near / own[rows]))
 
@@ -81,8 +81,8 @@ def _unseen(household: Household, watts: Floats, size: float) -> str | None:
     return "its steps do not show in the mains; is it on another circuit?"
 
 
-def _twin(household: Household, column: int, estimated: Floats, size: float) -> str | None:
-    """An appliance of like size that takes the blame for a fair part of this one's errors."""
+def _confused_with(household: Household, column: int, estimated: Floats, size: float) -> str | None:
+    """Return an appliance of similar watts that is given a fair part of this one's errors, if any."""
     errors = np.nan_to_num(estimated - household.watts[household.split()[1]])
     own = errors[:, column]
     for other, name in enumerate(household.appliances):

@@ -23,7 +23,7 @@ class UsageScore:
     fs_fscore: float | None
     f1: float | None
     mae: float | None
-    """In watts."""
+    """The mean absolute error, in watts."""
 
 
 @dataclass(frozen=True)
@@ -113,11 +113,11 @@ class Energy:
 
 
 class EnergyScorer:
-    """Lines up the two sides, either of which may run ahead. A reading with no estimate counts as all off."""
+    """Scores estimates against truth, either of which may run ahead. A missing estimate counts as all off."""
 
     def __init__(self) -> None:
         self.energy: tuple[Energy, ...] = ()
-        """Set by `finish`, if anything was estimated."""
+        """Each appliance's energy, which `finish` sets if anything was estimated."""
         self._tally = UsageTally()
         self._truth: deque[Usage] = deque()
         self._estimates: deque[Usage] = deque()

@@ -1,4 +1,4 @@
-"""What comes of a meter table."""
+"""The results of training on a meter table, disaggregating one and surveying one."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,7 +51,7 @@ class Training(TableResult):
     method: str
     stage_watts: dict[str, tuple[float, ...]]
     comparison: Comparison
-    """Its scores are of the held-out days."""
+    """The estimate beside the submeters, scored on the held-out days."""
     obstacles: dict[str, str]
     """Why an appliance was not learned."""
 
@@ -64,7 +64,7 @@ class Disaggregation(TableResult):
     method: str
     estimate: Estimate
     kwh: dict[str, float]
-    """Per appliance, and `other`."""
+    """The estimated energy of each appliance, and of `other`."""
     comparison: Comparison | None
 
 
@@ -75,6 +75,6 @@ class Survey(TableResult):
     base_watts: float
     base_kwh: float
     loads: tuple[Load, ...] | None
-    """None where the readings are too coarse to show any."""
+    """The recurring loads, or None where the readings are too coarse to show any."""
     events: tuple[Event, ...]
     """The steps in the mains, unnamed, on the table's clock."""

@@ -15,7 +15,7 @@ from hil.scoring.result import Score
 
 
 def labels_files(recordings: Sequence[Path], given: Sequence[Path]) -> list[Path]:
-    """One for each recording."""
+    """Return the labels file of each recording."""
     if len(given) == len(recordings):
         return list(given)
     if len(given) == 1 and any(label.file for label in read_labels(given[0])):
@@ -27,7 +27,7 @@ def labels_files(recordings: Sequence[Path], given: Sequence[Path]) -> list[Path
 
 
 def labels_of(recording: Path, duration: float, path: Path, known: Collection[str]) -> list[Label]:
-    """Names that differ only in letter case are one, spelt as in `known` or else as first used."""
+    """Return a recording's labels. Names that differ only in case are spelt as `known`, or as first used."""
     labels = read_labels(path)
     if files := {label.file for label in labels if label.file}:
         own = {file for file in files if _place(path.parent / file) == _place(recording)}
@@ -78,7 +78,7 @@ def annotated(score: Score, tolerance: float, taught: Collection[str] | None) ->
 
 
 def pooled(scores: Sequence[Score], named: bool) -> Metrics:
-    """The metrics of several recordings' edges, taken together."""
+    """Return the metrics of several recordings' edges, taken together."""
     every = [score.matching for score in scores]
     matching = Matching(
         tuple(pair for each in every for pair in each.matches),

@@ -14,7 +14,7 @@ from hil.text import ShortRepr
 NEAR_MISS = 0.5
 """Seconds beyond the tolerance within which an event is still shown beside its true edge."""
 WIDEST_TIMED_WINDOW = 0.02
-"""A true edge that is known less exactly than this cannot judge a latency."""
+"""The seconds within which a true edge must be known for a latency to be measured from it."""
 _ROUNDING = 1e-9
 _TIE_BREAK = 1e-7
 Costs = dict[tuple[int, int], float]
@@ -46,7 +46,7 @@ class Match:
 
 @dataclass(frozen=True, repr=False)
 class Matching(ShortRepr):
-    """Every true edge and every event stands in exactly one of these."""
+    """A pairing of true edges and events. Each of them is in exactly one of the four fields."""
 
     matches: tuple[Match, ...]
     near_misses: tuple[Match, ...]

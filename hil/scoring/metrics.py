@@ -35,7 +35,7 @@ METRICS: tuple[str, ...] = get_args(Metric)
 
 HEADLINE_METRICS = ("event_f1", "label_accuracy", "detect_latency_p95", "energy_accuracy")
 Metrics = dict[str, float | None]
-"""None stands for a metric that could not be measured."""
+"""Each metric's value, or None if it could not be measured."""
 
 
 def is_share(metric: str) -> bool:

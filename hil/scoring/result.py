@@ -60,7 +60,7 @@ class Traces(ShortRepr):
     estimated: Mapping[str, Trace] = field(default_factory=dict)
     loops: tuple[Loop, ...] = ()
     watt_hours: Mapping[str, float] = field(default_factory=dict)
-    """As estimated."""
+    """Each appliance's estimated energy."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class RigFacts:
     clipped_samples: int
     commands: int
     unverified_commands: int
-    """Those that the current neither confirmed nor contradicted."""
+    """The commands that the current neither confirmed nor contradicted."""
     command_lateness_max: float
 
 
@@ -105,7 +105,7 @@ class Result:
     """What broke the run, which then measures nothing. Its causes hold a plug-in's traceback."""
     rig: RigFacts | None = None
     period: float | None = None
-    """Set for a smart meter's run, which has no events or library, but these two:"""
+    """The seconds of a smart meter's reading. Such a run has `home` and `household`, but no events."""
     home: StoredHome | None = None
     household: Household | None = None
     traces: Traces | None = None

@@ -1,4 +1,4 @@
-"""A case is a list of toggles. Any such list plays within the limits, so shrinking may drop any of them."""
+"""Stress cases, built from toggles. Any list of toggles is within the limits, so shrinking may drop any."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from hil.sim.behaviour import Switching, longest_transition, plan
 from hil.sim.faults.kinds import ClockError, Fault, Timed
 
 LEAD = 2.0
-"""Seconds before the first switching, in which a monitor finds its feet."""
+"""Seconds before the first switching, in which a monitor settles."""
 TAIL = 2.0
 CLEARANCE = 1.0
 """Seconds between an edge and a fault that blinds the monitor."""
@@ -24,7 +24,7 @@ _DROPOUT_SHARE = 0.5  # a gap resets a monitor, so some edges must pass whole
 
 @dataclass(frozen=True)
 class DrawnFault:
-    """A fault that starts `offset` seconds after its move's switching."""
+    """A fault that starts `offset` seconds after its toggle's switching."""
 
     kind: str
     strength: float
@@ -34,11 +34,11 @@ class DrawnFault:
 
 @dataclass(frozen=True)
 class Toggle:
-    """Toggle an appliance, `pause` seconds after the last edge."""
+    """A switching of an appliance, on or off, `pause` seconds after the last edge."""
 
     appliance: str
     pause: float
-    mishap: DrawnFault | None = None
+    fault: DrawnFault | None = None
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class Case:
     steps: tuple[Step, ...]
     faults: tuple[Fault, ...]
     duration: float
-    moves: tuple[Toggle, ...] = field(compare=False, repr=False)
+    toggles: tuple[Toggle, ...] = field(compare=False, repr=False)
     interrupted: bool = False
-    """It ends or loses samples at an edge, so it is held to no expectation."""
+    """Whether it ends or loses samples at an edge, so that it is held to no expectation."""
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         changes = {"steps": list(self.steps), "faults": list(self.faults), "duration": self.duration}
@@ -64,25 +64,25 @@ class Case:
         )
 
 
-def arrange(moves: Sequence[Toggle], scenario: Scenario, limits: Limits) -> Case:
-    """A move that would have too many appliances on turns off the one that has run longest."""
+def arrange(toggles: Sequence[Toggle], scenario: Scenario, limits: Limits) -> Case:
+    """Return the toggles' case. One that would have too many appliances on turns off the longest-running."""
     steps: list[Step] = []
     faults: list[Fault] = []
     made: list[Toggle] = []
     running: list[str] = []
     free = end = 0.0
-    for move in moves:
-        crowded = move.appliance not in running and len(running) >= limits.at_once
-        name = running[0] if crowded else move.appliance
+    for toggle in toggles:
+        crowded = toggle.appliance not in running and len(running) >= limits.at_once
+        name = running[0] if crowded else toggle.appliance
         on = name not in running
         (running.append if on else running.remove)(name)
-        at = round(free + move.pause, 3) if steps else LEAD
+        at = round(free + toggle.pause, 3) if steps else LEAD
         steps.append(Step(at=at, turn_on=name) if on else Step(at=at, turn_off=name))
-        made.append(replace(move, appliance=name))
+        made.append(replace(toggle, appliance=name))
         settled = at + longest_transition(scenario.models[name], on)
         last_edge = _last_edge(scenario, steps, name, settled)
         free = _round_up(last_edge) if last_edge > at else at
-        if move.mishap and (fault := _placed(move.mishap, at, free, faults)):
+        if toggle.fault and (fault := _placed(toggle.fault, at, free, faults)):
             faults.append(fault)
             end = max(end, end_of(fault))
             if blinds(fault):
@@ -92,7 +92,7 @@ def arrange(moves: Sequence[Toggle], scenario: Scenario, limits: Limits) -> Case
 
 
 def keeping(scenario: Scenario, appliances: Sequence[str]) -> Scenario:
-    """The scenario with only these appliances."""
+    """Return the scenario with only these appliances."""
     sources: Mapping[str, str] = scenario.settings.appliances
     return replace(
         scenario,
@@ -113,11 +113,11 @@ def _last_edge(scenario: Scenario, steps: Sequence[Step], name: str, settled: fl
     return max((edge.latest for edge in timeline.edges), default=0)
 
 
-def _placed(mishap: DrawnFault, at: float, last_edge: float, earlier: Sequence[Fault]) -> Fault | None:
-    """At most one of each kind, since two could add up to more than the limit."""
-    if any(fault.kind == mishap.kind for fault in earlier):
+def _placed(drawn: DrawnFault, at: float, last_edge: float, earlier: Sequence[Fault]) -> Fault | None:
+    """Return the fault at its time, or None for a second of its kind, as two could exceed the limit."""
+    if any(fault.kind == drawn.kind for fault in earlier):
         return None
-    fault = make_fault(mishap.kind, mishap.strength, round(at + mishap.offset, 3), mishap.lasts)
+    fault = make_fault(drawn.kind, drawn.strength, round(at + drawn.offset, 3), drawn.lasts)
     if blinds(fault) and not isinstance(fault, ClockError):
         return fault.model_copy(update={"at": _round_up(last_edge + CLEARANCE)})
     return fault
@@ -128,7 +128,7 @@ def _round_up(time: float) -> float:
 
 
 def interrupted(case: Case, truth: Sequence[TrueEdge], limits: Limits, chance: Random) -> Case:
-    """The case, ended just after its last edge, with dropouts at other edges if the limits allow them."""
+    """Return the case ended just after its last edge, with dropouts at other edges if the limits allow."""
     *earlier, last = sorted({edge.earliest for edge in truth} | {step.at for step in case.steps})
     end = round(last + chance.uniform(0.001, _AFTER), 4)
     faults = list(case.faults)
@@ -141,7 +141,7 @@ def interrupted(case: Case, truth: Sequence[TrueEdge], limits: Limits, chance: R
 
 
 def shorter(case: Case) -> Iterator[Case]:
-    """Smaller interrupted cases. No time moves, since such a crash depends on the very cycle."""
+    """Yield smaller interrupted cases. No time moves, since such a crash depends on the very cycle."""
     for end in sorted(fault.at for fault in case.faults if fault.kind == "dropout"):
         if end > case.steps[0].at:
             yield _ended(case, end)

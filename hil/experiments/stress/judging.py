@@ -18,7 +18,7 @@ _CLOCK_SLACK = 0.9
 
 
 def with_fair_expectations(scenario: Scenario) -> tuple[Scenario, list[str]]:
-    """Only those that any case could meet, and notes on the rest."""
+    """Return the scenario with only the expectations that any case could meet, and notes on the rest."""
     given = scenario.settings.expect
     if not given:
         fair = dict.fromkeys(_COUNTS, Limit(max=0))
@@ -33,7 +33,7 @@ def with_fair_expectations(scenario: Scenario) -> tuple[Scenario, list[str]]:
 
 
 def _worst_end(metric: str, limit: Limit) -> Limit | None:
-    """Doing better than the scenario's own steps allow is no failure."""
+    """Return the end of a limit that bounds bad results, since doing better than expected is no failure."""
     if metric in _OF_THE_BENCH or metric.startswith("wall_"):
         return None
     if metric in _COUNTS or "latency" in metric:
@@ -42,7 +42,7 @@ def _worst_end(metric: str, limit: Limit) -> Limit | None:
 
 
 def fair_checks(result: Result, limits: Limits) -> Iterator[Check]:
-    """Those that were measured, in a run that a perfect monitor would pass."""
+    """Yield the checks that were measured, if a perfect monitor would pass the run."""
     if _crowded(result, limits) or _hidden(result):
         return
     for check in result.checks:
@@ -51,7 +51,7 @@ def fair_checks(result: Result, limits: Limits) -> Iterator[Check]:
 
 
 def _crowded(result: Result, limits: Limits) -> bool:
-    """Thermostats and programmes make edges of their own, wherever they like."""
+    """Return whether two appliances' edges are too close, as a thermostat's or a programme's may be."""
     return any(
         first.appliance != second.appliance and second.earliest - first.latest < _CLOCK_SLACK * limits.closest
         for first, second in pairwise(result.truth)

@@ -44,7 +44,7 @@ def make_fault(kind: str, strength: float, at: float = 0, lasts: float = 1) -> F
 
 
 def strengths(kind: str, strongest: float) -> list[float]:
-    """Mildest first. Clipping is milder at more amperes."""
+    """Return the strengths to draw from, mildest first. Clipping is milder at more amperes."""
     shares = (4, 2, 1.5, 1) if kind == "clipping" else (0.1, 0.2, 0.5, 1)
     signs = (1, -1) if KINDS[kind].signed else (1,)
     return [float(f"{sign * share * strongest:.6g}") for share in shares for sign in signs]
@@ -57,7 +57,7 @@ def end_of(fault: Fault) -> float:
 
 
 def blinds(fault: Fault) -> bool:
-    """Whether no monitor could be asked to see an edge during it."""
+    """Return whether no monitor could be asked to see an edge during the fault."""
     power_cut = isinstance(fault, Sag) and fault.depth > _POWER_CUT
     return power_cut or isinstance(fault, Dropout | LostBlocks | LateBlocks)
 
@@ -69,7 +69,7 @@ class Limits:
     closest: float = 0.5
     """The fewest seconds from one switching's last edge to the next switching."""
     switchings: int = 8
-    """The most in a case."""
+    """The most switchings in a case."""
     at_once: int = 3
     """The most appliances that are on together."""
     faults: Mapping[str, float | None] = field(default_factory=lambda: dict.fromkeys(KINDS))
@@ -87,7 +87,7 @@ class Limits:
 
     @property
     def strongest(self) -> dict[str, float]:
-        """In a fixed order, so that the user's does not change the search."""
+        """Each kind's greatest strength, in a fixed order so that the user's does not change the search."""
         given = {kind: self.faults[kind] for kind in KINDS if kind in self.faults}
         return {kind: KINDS[kind].strongest if value is None else value for kind, value in given.items()}
 

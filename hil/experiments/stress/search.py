@@ -25,9 +25,9 @@ from hil.scoring.result import Result
 from hil.text import ShortRepr
 
 SHRINKING_RUNS = 60
-"""The most for Hypothesis, and again for the tidying after it. Runs, not seconds, so that it repeats."""
+"""The most runs for Hypothesis's shrinking, and again for ours. Runs, not seconds, so that it repeats."""
 SHRINKING_RUNS_OF_AN_ERROR = 15
-"""Each may have to wait for a plug-in that hangs."""
+"""The same for a case that breaks the run, where each may have to wait for a plug-in that hangs."""
 ERROR = "error"
 _DRAWS_PER_CASE = 3  # different draws often make the same case
 
@@ -39,7 +39,7 @@ class Finding:
     scenario: Scenario
     """The shrunk case, with the one expectation that it breaks."""
     result: Result
-    """Of playing its file alone."""
+    """The result of playing its file alone."""
     text: str
     file: Path | None
 
@@ -65,6 +65,8 @@ class Stress(ShortRepr):
 
 
 class StressSearch:
+    """A search that plays drawn cases until one fails, and then shrinks it."""
+
     def __init__(
         self, scenario: Scenario, limits: Limits, examples: int, progress: Callable[[float], None] | None
     ) -> None:
@@ -82,7 +84,7 @@ class StressSearch:
         self.examples = self.shrinking_runs = 0
 
     def run(self) -> Scenario | None:
-        """The smallest failing scenario that it finds."""
+        """Return the smallest failing scenario that it finds, if any."""
         for name in self._scenario.models if self._scenario.settings.pipeline.names_appliances else ():
             alone = keeping(self._scenario, [name])
             try:
@@ -98,14 +100,14 @@ class StressSearch:
             phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
             verbosity=hypothesis.Verbosity.quiet,
         )
-        with _no_litter(), suppress(NoSuchExample):
+        with _temporary_hypothesis_home(), suppress(NoSuchExample):
             chance = Random(self._scenario.settings.seed)
             case = hypothesis.find(self._strategy, self._drawn_fails, settings=settings, random=chance)
-            return self._without_bystanders(self._tidied(case))
-        return self._without_bystanders(self._tidied(self._crashed)) if self._crashed else None
+            return self._without_unused_appliances(self._tidied(case))
+        return self._without_unused_appliances(self._tidied(self._crashed)) if self._crashed else None
 
     def _drawn_fails(self, case: Case) -> bool:
-        """Hypothesis did not draw an interruption and cannot shrink it, so its search then runs out."""
+        """Return whether a case fails. After an interruption, which Hypothesis cannot shrink, none does."""
         return not self._crashed and self._fails(case)
 
     def _fails(self, case: Case, appliances: Sequence[str] = ()) -> bool:
@@ -124,7 +126,8 @@ class StressSearch:
         self._allowance = self.shrinking_runs + more
 
     def _play(self, case: Case, appliances: Sequence[str]) -> list[str]:
-        """Appliances are rehearsed alone, so part of the library is what a smaller scenario would learn."""
+        """Play a case, and return the metrics that it broke, or ERROR."""
+        # Appliances are rehearsed alone, so part of the library is what a smaller scenario would learn.
         taught = Library(tuple(each for each in self._library.examples if each.appliance in appliances))
         scenario = keeping(self._scenario, appliances)
         result = play(case.applied_to(scenario), taught)
@@ -145,38 +148,40 @@ class StressSearch:
         return broken
 
     def _tidied(self, case: Case) -> Case:
-        """Hypothesis does not know that a switch-on and a distant switch-off must go together."""
+        """Shrink a case further: Hypothesis does not know that a switch-on and its switch-off go together."""
         self._allow_more()
         while True:
-            arranged = (arrange(moves, self._scenario, self._limits) for moves in self._simpler(case.moves))
+            arranged = (
+                arrange(toggles, self._scenario, self._limits) for toggles in self._simpler(case.toggles)
+            )
             candidates = shorter(case) if case.interrupted else arranged
             if (simpler := next(filter(self._fails, candidates), None)) is None:
                 return case
             case = simpler
 
-    def _simpler(self, moves: Sequence[Toggle]) -> Iterator[list[Toggle]]:
-        places = range(len(moves))
-        pairs = [(a, b) for a, b in combinations(places, 2) if moves[a].appliance == moves[b].appliance]
+    def _simpler(self, toggles: Sequence[Toggle]) -> Iterator[list[Toggle]]:
+        places = range(len(toggles))
+        pairs = [(a, b) for a, b in combinations(places, 2) if toggles[a].appliance == toggles[b].appliance]
         for dropped in [*pairs, *((place,) for place in reversed(places))]:
-            if len(dropped) < len(moves):
-                yield [moves[place] for place in places if place not in dropped]
-        for place, move in enumerate(moves):
-            for milder in self._milder(move):
-                yield [*moves[:place], milder, *moves[place + 1 :]]
+            if len(dropped) < len(toggles):
+                yield [toggles[place] for place in places if place not in dropped]
+        for place, toggle in enumerate(toggles):
+            for milder in self._milder(toggle):
+                yield [*toggles[:place], milder, *toggles[place + 1 :]]
 
-    def _milder(self, move: Toggle) -> Iterator[Toggle]:
-        if mishap := move.mishap:
-            yield replace(move, mishap=None)
-            ladder = strengths(mishap.kind, self._limits.strongest[mishap.kind])
-            for strength in ladder[: ladder.index(mishap.strength)]:
-                yield replace(move, mishap=replace(mishap, strength=strength))
+    def _milder(self, toggle: Toggle) -> Iterator[Toggle]:
+        if fault := toggle.fault:
+            yield replace(toggle, fault=None)
+            levels = strengths(fault.kind, self._limits.strongest[fault.kind])
+            for strength in levels[: levels.index(fault.strength)]:
+                yield replace(toggle, fault=replace(fault, strength=strength))
         for pause in pauses(self._limits):
-            if pause == move.pause:
+            if pause == toggle.pause:
                 break
-            yield replace(move, pause=pause)
+            yield replace(toggle, pause=pause)
 
-    def _without_bystanders(self, case: Case) -> Scenario:
-        """An appliance that is never switched stays only if the monitor must know it to go wrong."""
+    def _without_unused_appliances(self, case: Case) -> Scenario:
+        """Return the case's scenario, with an unswitched appliance only if the failure needs it."""
         needed = list(self._scenario.models)
         switched = {step.appliance for step in case.steps}
         self._allowance = self.shrinking_runs + len(needed)
@@ -189,8 +194,8 @@ class StressSearch:
 
 
 @contextmanager
-def _no_litter() -> Iterator[None]:
-    """Even without a database, Hypothesis keeps caches in the working folder."""
+def _temporary_hypothesis_home() -> Iterator[None]:
+    """Keep Hypothesis's caches, which it writes even without a database, out of the working folder."""
     usual = storage_directory(intent_to_write=False).path
     with TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)

@@ -21,24 +21,24 @@ _LENGTHS = (1, 0.5, 2, 0.2, 0.1)
 
 
 def cases(scenario: Scenario, limits: Limits | None = None) -> st.SearchStrategy[Case]:
-    """Switchings of the scenario's appliances, with faults. `case.applied_to(scenario)` is ready to run."""
+    """Return a strategy of switchings and faults for a scenario. `case.applied_to(scenario)` can be run."""
     if scenario.settings.sensor.period:
         raise InputError(f"{scenario.name} has a smart meter, and stress takes waveforms; try `hil sweep`")
     if not scenario.models:
         raise InputError(f"{scenario.name} has no appliances to switch")
     limits = limits or Limits()
     nudged = st.builds(lambda *parts: sum(parts), st.sampled_from(pauses(limits)), st.sampled_from(_NUDGES))
-    move = st.builds(Toggle, st.sampled_from(list(scenario.models)), nudged, _mishaps(limits))
-    moves = st.lists(move, min_size=1, max_size=limits.switchings)
-    return moves.map(partial(arrange, scenario=scenario, limits=limits))
+    toggle = st.builds(Toggle, st.sampled_from(list(scenario.models)), nudged, _faults(limits))
+    toggles = st.lists(toggle, min_size=1, max_size=limits.switchings)
+    return toggles.map(partial(arrange, scenario=scenario, limits=limits))
 
 
 def pauses(limits: Limits) -> list[float]:
-    """Comfortable ones first, so that edges in a shrunk case are close only if that matters."""
+    """Return the pauses to draw from, long ones first, so that shrunk edges are close only if it matters."""
     return [*(pause for pause in _PAUSES if pause > limits.closest), limits.closest]
 
 
-def _mishaps(limits: Limits) -> st.SearchStrategy[DrawnFault | None]:
+def _faults(limits: Limits) -> st.SearchStrategy[DrawnFault | None]:
     def of_kind(kind: str) -> st.SearchStrategy[DrawnFault]:
         strength = st.sampled_from(strengths(kind, limits.strongest[kind]))
         lasts = st.just(1) if KINDS[kind].key == "lasts" else st.sampled_from(_LENGTHS)

@@ -34,7 +34,7 @@ class Store:
             TemporaryFile(dir=self._folder).close()  # refused now, not after the first run
 
     def find(self, fingerprint: str, seed: int) -> SweepRun | None:
-        """A damaged file counts as none, so its run is played again."""
+        """Return a stored run, or None. A damaged file counts as none, so its run is played again."""
         if not (path := self._path(fingerprint, seed)).exists():
             return None
         fault = f"{path}: the sweep's run is damaged"
@@ -51,7 +51,7 @@ class Store:
         return None
 
     def keep(self, fingerprint: str, run: SweepRun) -> None:
-        """A broken run is not kept: its cause may be gone next time."""
+        """Store a run, unless it broke: the cause may be gone next time."""
         if not run.error:
             _FORMAT.write(self._path(fingerprint, run.seed), asdict(run))
 
@@ -61,26 +61,26 @@ class Store:
 
 def run_sweep(
     plan: SweepPlan,
-    spread: Callable[[Sequence[Job]], Finished],
+    play_jobs: Callable[[Sequence[Job]], Finished],
     out: Path | None,
     progress: Callable[[float], None] | None,
 ) -> Sweep:
-    """Return the sweep of a plan. `spread` takes the jobs to the processes that play them."""
+    """Return the sweep of a plan. `play_jobs` plays its runs in a pool or on a cluster."""
     scenarios = [scenario for _, scenario in plan.combinations]
     places = [(number, seed) for seed in plan.seeds for number in range(len(scenarios))]
     store = Store(out) if out else None
     code = code_fingerprint() if store else ""
-    prints = [fingerprint(scenario, code) for scenario in scenarios if store]
-    runs = {(n, seed): run for n, seed in places if store and (run := store.find(prints[n], seed))}
+    fingerprints = [fingerprint(scenario, code) for scenario in scenarios if store]
+    runs = {(n, seed): run for n, seed in places if store and (run := store.find(fingerprints[n], seed))}
     resumed = len(runs)
 
     if missing := [place for place in places if place not in runs]:
         packed = [pack(scenario) for scenario in scenarios]
-        with closing(spread([Job(seed, packed[number]) for number, seed in missing])) as finished:
+        with closing(play_jobs([Job(seed, packed[number]) for number, seed in missing])) as finished:
             for index, run in finished:
                 runs[missing[index]] = run
                 if store:
-                    store.keep(prints[missing[index][0]], run)
+                    store.keep(fingerprints[missing[index][0]], run)
                 if progress:
                     progress(len(runs) / len(places))
 

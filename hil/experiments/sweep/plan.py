@@ -50,7 +50,7 @@ def plan_sweep(
     fixed: Mapping[str, object],
     seeds: int,
 ) -> SweepPlan:
-    """`load` reads the scenario with some keys replaced."""
+    """Return the checked plan of a sweep. `load` reads the scenario with some keys replaced."""
     varied = {key: _values(key, values) for key, values in vary.items()}
     fixed = {key: _plain(option("set", key), value) for key, value in fixed.items()}
     if both := [key for key in varied if key in fixed]:
@@ -74,10 +74,8 @@ def plan_sweep(
 
 def _values(key: str, given: Iterable[object]) -> tuple[object, ...]:
     if key == "seed":
-        raise InputError(
-            f"{option('vary', 'seed')}: use {option('seeds', 'N')}, and {option('set', 'seed=N')} for the "
-            "first"
-        )
+        remedy = f"use {option('seeds', 'N')}, and {option('set', 'seed=N')} for the first"
+        raise InputError(f"{option('vary', 'seed')}: {remedy}")
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{option('vary', key)}: needs a list of values")
     values = tuple(_plain(option("vary", key), value) for value in given)
@@ -91,7 +89,7 @@ def _values(key: str, given: Iterable[object]) -> tuple[object, ...]:
 
 
 def _plain(where: str, value: object) -> object:
-    """As JSON would hold it, so that the values of `numpy.linspace` can be stored too."""
+    """Return a value as JSON would hold it, so that the values of `numpy.linspace` can be stored too."""
 
     def convert(inner: object) -> object:
         if isinstance(inner, np.generic | np.ndarray):
@@ -116,7 +114,7 @@ def _check_size(combinations: int, seeds: int) -> None:
 
 
 def _blame_varied(error: InputError, values: Mapping[str, object]) -> InputError:
-    """The loader takes every replaced key for a `--set`."""
+    """Return the error with `--vary` named for varied keys, which the loader takes for `--set`."""
     lines = str(error).split("\n")
     for key, value in values.items():
         blamed = option("vary", f"{key}={value_text(value)}")

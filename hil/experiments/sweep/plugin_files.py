@@ -129,11 +129,8 @@ def _plugin_parts(choice: Choice) -> Iterator[bytes]:
     named = (folder / str(setting) for setting in (choice.model_extra or {}).values() for folder in folders)
     for path in [*files, *filter(os.path.isfile, named)]:  # `Path.is_file` raises on a long text
         status = path.stat()
-        yield (
-            path.read_bytes()
-            if status.st_size <= LARGEST_FILE
-            else f"{status.st_size} {status.st_mtime_ns}".encode()
-        )
+        small = status.st_size <= LARGEST_FILE
+        yield path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode()
 
 
 def _package_files(module: str) -> list[Path]:

@@ -34,10 +34,10 @@ class MeanEstimate:
     """A mean over seeds, with its 95% confidence interval."""
 
     mean: float | None
-    """None if no run measured it."""
+    """The mean, or None if no run measured the metric."""
     low: float | None
     high: float | None
-    """Both are None for a single value, or values that are all alike: there is no spread to go by."""
+    """The interval's ends. Both are None for one value or equal values, which have no spread to go by."""
     measured: int
     unmeasured: int
     """The runs that are not in the mean, because they broke or had nothing to measure."""
@@ -51,9 +51,9 @@ class Combination(ShortRepr):
     """Each varied key's value, as plain data."""
     runs: tuple[SweepRun, ...]
     estimates: Mapping[str, MeanEstimate]
-    """For every metric."""
+    """The mean of every metric."""
     pass_rate: MeanEstimate
-    """Of all runs, the broken ones too."""
+    """The share of all runs that passed. Broken ones count as not passed."""
     expect: Mapping[str, Limit]
 
     def count(self, verdict: Verdict) -> int:
@@ -71,7 +71,7 @@ class Sweep(ShortRepr):
     """What `--set` replaced in every run."""
     seeds: tuple[int, ...]
     combinations: tuple[Combination, ...]
-    """The last key varies fastest."""
+    """Every combination, with the last key varying fastest."""
     resumed: int = 0
     """How many runs were read from an earlier sweep's folder."""
 
@@ -86,7 +86,7 @@ class Sweep(ShortRepr):
 
     @property
     def shown_metrics(self) -> tuple[str, ...]:
-        """Those with an expectation, and the headline ones that some run measured."""
+        """The metrics with an expectation, and the headline ones that some run measured."""
         shown = {metric for each in self.combinations for metric in each.expect}
         shown |= {
             name for name in HEADLINE_METRICS for each in self.combinations if each.estimates[name].measured
@@ -95,7 +95,7 @@ class Sweep(ShortRepr):
 
 
 def value_text(value: object) -> str:
-    """A varied value, much as it is typed."""
+    """Return a varied value as text, much as it is typed."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {value_text(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):

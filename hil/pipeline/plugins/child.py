@@ -25,7 +25,7 @@ _GRACE = 5.0
 
 
 def end_with_descendants(pid: int) -> None:
-    """Of a child that leads its own process group."""
+    """Kill a child that leads its own process group, and all that it started."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
     else:
@@ -39,7 +39,7 @@ def send(pipe: IO[bytes], message: object) -> None:
 
 
 def listen(pipe: IO[bytes], ended: Callable[[], None], inbox: "SimpleQueue[Any]") -> None:
-    """In a thread, since no portable wait on a pipe has a deadline."""
+    """Read a pipe's messages into `inbox`, in a thread, since no portable wait on a pipe has a deadline."""
 
     def read() -> None:
         try:
@@ -59,31 +59,29 @@ def serve() -> None:
     inbox: SimpleQueue[Any] = SimpleQueue()
     listen(calls, lambda: end_with_descendants(os.getpid()), inbox)  # however the parent ends
     del sys.argv[1:]
-    told = deadline = 0.0
+    restarted = deadline = 0.0
 
-    def wind_up() -> None:
-        """A hang that holds the interpreter's lock would outlive a killed parent, but for this timer."""
-        nonlocal told
-        told = time.monotonic()
+    def restart_timer() -> None:
+        """Restart the timer without which a hang that holds the GIL would outlive a killed parent."""
+        nonlocal restarted
+        restarted = time.monotonic()
         faulthandler.dump_traceback_later(deadline + _GRACE, exit=True)
 
     def alive() -> None:
-        if time.monotonic() - told > _HEARTBEAT:
-            wind_up()
+        if time.monotonic() - restarted > _HEARTBEAT:
+            restart_timer()
             send(answers, ("alive", None))
 
     runner = PluginRunner(alive)
     while True:
         faulthandler.cancel_dump_traceback_later()
         method, arguments, deadline = inbox.get()
-        wind_up()
+        restart_timer()
         if method in ("start", "learn"):  # so that a run does not depend on those before it
             random.seed(0)
             np.random.seed(0)  # noqa: NPY002
         try:
             send(answers, ("done", getattr(runner, method)(*arguments)))
         except PluginError as error:
-            send(
-                answers,
-                ("failed", (str(error), "".join(traceback.format_exception(error.__cause__ or error)))),
-            )
+            trace = "".join(traceback.format_exception(error.__cause__ or error))
+            send(answers, ("failed", (str(error), trace)))

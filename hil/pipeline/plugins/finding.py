@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hil.errors import InputError, PluginError
 from hil.pipeline import registry
+from hil.pipeline.plugins.hosts import ask
 from hil.pipeline.plugins.source import EntryPoint, GivenClass, Plugin, PluginSource, Program, PythonFile
 from hil.protocols import METHOD_OF, Role
 
@@ -18,7 +19,7 @@ _offered: ContextVar[tuple[Plugin, ...]] = ContextVar("plug-ins", default=())
 
 @contextmanager
 def offering(given: Iterable[str | Path | type]) -> Iterator[tuple[Plugin, ...]]:
-    """Settings that are validated inside may name these, and keep those that they name."""
+    """Load plug-ins, so that settings that are validated inside may name them and keep those they name."""
     plugins = tuple(dict.fromkeys([*_offered.get(), *(each for one in given for each in _plugins_in(one))]))
     taken = {(role, name): "hil" for role in METHOD_OF for name in registry.names(role)}
     for plugin in plugins:
@@ -37,20 +38,18 @@ def offered(*roles: Role) -> dict[str, Plugin]:
 
 
 def installed(*roles: Role) -> dict[str, Plugin]:
-    """Those of the entry-point group `hil.ROLEs`. None is imported."""
+    """Return the plug-ins of the entry-point groups `hil.ROLEs`, without importing them."""
     from importlib.metadata import entry_points
 
     return {
         point.name: Plugin(role, point.name, EntryPoint(point.name, point.module, point.attr))
         for role in roles
-        for point in (entry_points(group=f"hil.{role}s"))
+        for point in entry_points(group=f"hil.{role}s")
         if point.name not in registry.names(role)
     }
 
 
 def _plugins_in(given: str | Path | type) -> list[Plugin]:
-    from hil.pipeline.plugins.hosts import ask
-
     source = _source(given)
     label = given.__name__ if isinstance(given, type) else given
     try:

@@ -1,4 +1,4 @@
-"""Keeps plug-ins in child processes, with a deadline. A child that is sound serves the next run too."""
+"""Keeps plug-ins in child processes, with a deadline. A child that has not failed serves the next run too."""
 
 import atexit
 import os
@@ -30,6 +30,8 @@ class ChildTraceback(Exception):
 
 
 class InProcessHost:
+    """The host of a class that the caller gave, which runs in this process with no deadline."""
+
     def __init__(self) -> None:
         self._runner = PluginRunner()
 
@@ -44,6 +46,8 @@ class InProcessHost:
 
 
 class ChildHost:
+    """A child process that runs one source's plug-ins."""
+
     def __init__(self, source: PluginSource) -> None:
         self.source = source
         self._owner = os.getpid()
@@ -65,7 +69,7 @@ class ChildHost:
         return self._owner == os.getpid() and self._process.poll() is None
 
     def call(self, method: str, *arguments: object) -> Any:
-        """A child that fails in any way is ended."""
+        """Call a method of the child's `PluginRunner`. A child that fails in any way is ended."""
         deadline = {"feed": DEADLINE, "learn": LEARNING}.get(method, STARTING)
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
@@ -98,8 +102,10 @@ class ChildHost:
             try:
                 kind, value = self._answers.get(timeout=deadline)
             except Empty:
-                hint = "; does it flush its output after each `ok`?" * isinstance(self.source, Program)
-                raise PluginError(f"it gave no answer within {deadline:g} s{hint}") from None
+                message = f"it gave no answer within {deadline:g} s"
+                if isinstance(self.source, Program):
+                    message += "; does it flush its output after each `ok`?"
+                raise PluginError(message) from None
             if kind == "done":
                 return value
             if kind == "failed":
@@ -116,7 +122,7 @@ _idle: list[ChildHost] = []
 
 
 def host_for(source: PluginSource) -> InProcessHost | ChildHost:
-    """The caller's alone, until it calls `release` or `end`."""
+    """Return a host that only the caller uses, until it calls `release` or `end`."""
     if isinstance(source, GivenClass):
         return InProcessHost()
     with _lock:

@@ -11,7 +11,7 @@ from hil.messages import Block, Edge, Frame, Gap
 from hil.pipeline.plugins.validation import MOST_DECISIONS
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
-_LEAVING = 1.0
+_EXIT_TIMEOUT = 1.0
 
 
 def detector_running(path: Path, digest: str) -> type:
@@ -25,7 +25,7 @@ def detector_running(path: Path, digest: str) -> type:
 
 
 class _Lockstep:
-    """It runs inside a child, whose deadline and end are also the program's."""
+    """A detector that relays to a program. It runs in a child, whose deadline and end the program shares."""
 
     def __init__(self, command: list[str], rate: float) -> None:
         self._encoder = Encoder(rate)
@@ -46,7 +46,7 @@ class _Lockstep:
         edges = self._ask(self._encoder.end())
         with suppress(OSError):
             self._packets.close()
-        if status := self._leave():
+        if status := self._exit_status():
             raise PluginError(f"the program ended with status {status}")
         if rest := self._lines.readline(LONGEST_ANSWER).strip():
             raise PluginError(f"it wrote {_shown(rest)} after its last `ok`; write one `ok` for each packet")
@@ -60,16 +60,16 @@ class _Lockstep:
         edges: list[Edge] = []
         while len(edges) <= MOST_DECISIONS:
             if not (line := self._lines.readline(LONGEST_ANSWER)):
-                raise PluginError(f"the program ended early, with status {self._leave()}")
+                raise PluginError(f"the program ended early, with status {self._exit_status()}")
             if line.strip() == b"ok":
                 break
             edges.append(_edge(line))
         return edges
 
-    def _leave(self) -> int:
-        """Its exit status. Firmware may loop for ever, which is no fault once it has answered the end."""
+    def _exit_status(self) -> int:
+        """Return its exit status. Firmware that has answered the end may loop for ever, without fault."""
         try:
-            return self._process.wait(_LEAVING)
+            return self._process.wait(_EXIT_TIMEOUT)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

@@ -17,7 +17,7 @@ from hil.protocols import METHOD_OF
 
 
 class PluginRunner:
-    """Serves one stream at a time. `alive` is called after each slice."""
+    """The caller of a plug-in's code, for one stream at a time. It calls `alive` after each slice."""
 
     def __init__(self, alive: Callable[[], None] = lambda: None) -> None:
         self._alive = alive

@@ -11,7 +11,7 @@ from hil.pipeline.steps import DECISION_PERIOD, end_of_slice
 
 
 class ReadingSlicer:
-    """A smart meter's slice is one reading."""
+    """Cuts a smart meter's frames into slices of one reading."""
 
     given = now = 0.0
 
@@ -21,11 +21,13 @@ class ReadingSlicer:
             return
         for row, time in enumerate(readings.time.tolist()):
             self.given = self.now = time
-            yield Frame(readings[np.array([row])], NO_CYCLES)  # unlike a slice, this copies
+            yield Frame(
+                readings[np.array([row])], NO_CYCLES, phase=frame.phase
+            )  # unlike a slice, this copies
 
 
 class Slicer:
-    """A slice holds copies, so that it shows nothing later and changing it harms nobody."""
+    """Cuts waveform frames into copied slices, so that a plug-in sees nothing later and changes nothing."""
 
     def __init__(self, rate: float) -> None:
         self.given = 0.0
@@ -39,17 +41,17 @@ class Slicer:
         self._events: list[Event] = []
 
     def cut(self, frame: Frame) -> Iterator[Frame]:
-        """An unfinished slice waits for the next block, unless a gap or the end comes first."""
+        """Yield whole slices. The rest waits for the next block, unless a gap or the end comes first."""
         block = frame.samples
         self._edges += frame.edges
         self._events += frame.events
         if not isinstance(block, Block) or block.start != self._held.stop:
             if len(self._held.voltage):
-                yield self._slice(self._held.stop)
+                yield self._slice(self._held.stop, frame.phase)
             start = block.start if isinstance(block, Block) else self._held.stop
             self._held = Block(start, np.empty(0), np.empty(0))
         if not isinstance(block, Block):
-            yield Frame(block, self._take_cycles(0), *self._take_decisions(math.inf))
+            yield Frame(block, self._take_cycles(0), *self._take_decisions(math.inf), phase=frame.phase)
             return
         held = self._held
         self._held = Block(
@@ -58,19 +60,19 @@ class Slicer:
         if len(frame.cycles):
             self._cycles = Cycles.joined([self._cycles, frame.cycles])
         while (stop := self._stop_of_slice(self._held.start)) <= self._held.stop:
-            yield self._slice(stop)
+            yield self._slice(stop, frame.phase)
 
     def _stop_of_slice(self, start: int) -> int:
         end = max(end_of_slice(start / self._rate), DECISION_PERIOD)
         return max(math.floor((end + 1e-6 * DECISION_PERIOD) * self._rate), start) + 1
 
-    def _slice(self, stop: int) -> Frame:
+    def _slice(self, stop: int, phase: str) -> Frame:
         held, count = self._held, stop - self._held.start
         block = Block(held.start, held.voltage[:count].copy(), held.current[:count].copy())
         self._held = Block(stop, held.voltage[count:], held.current[count:])
         self.given, self.now = stop / self._rate, end_of_slice((stop - 1) / self._rate)
         known = int(self._cycles.known_at.searchsorted((stop - 0.5) / self._rate))
-        return Frame(block, self._take_cycles(known), *self._take_decisions(self.now))
+        return Frame(block, self._take_cycles(known), *self._take_decisions(self.now), phase=phase)
 
     def _take_cycles(self, count: int) -> Cycles:
         taken = Cycles(*(getattr(self._cycles, key)[:count].copy() for key in Cycles.__slots__))

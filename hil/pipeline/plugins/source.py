@@ -18,7 +18,7 @@ from hil.errors import PluginError
 from hil.pipeline.plugins.program import detector_running
 from hil.protocols import METHOD_OF, Role, Sink
 
-_OURS = str(Path(__file__).parents[2])
+_OURS = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,9 @@ class PythonFile:
         return self.path.name
 
     def classes(self) -> dict[str, Any]:
-        """Runs the file afresh, so that no run inherits another's module-level state."""
-        file, module = (
-            str(self.path),
-            ModuleType(f"hil_plugin_{re.sub(r'[^A-Za-z0-9]', '_', self.path.stem)}"),
-        )
+        """Return the classes of a fresh execution, so that no run inherits another's module-level state."""
+        file = str(self.path)
+        module = ModuleType(f"hil_plugin_{re.sub(r'[^A-Za-z0-9]', '_', self.path.stem)}")
         module.__file__, sys.modules[module.__name__] = file, module
         if str(self.path.parent) not in sys.path:
             sys.path.append(str(self.path.parent))
@@ -49,7 +47,7 @@ class PythonFile:
 
 @dataclass(frozen=True)
 class EntryPoint:
-    """An entry point."""
+    """A class that an installed package offers as an entry point."""
 
     name: str
     module: str
@@ -64,6 +62,8 @@ class EntryPoint:
 
 @dataclass(frozen=True)
 class Program:
+    """An executable file, with the digest that it had when it was loaded."""
+
     path: Path
     digest: str
 
@@ -111,7 +111,7 @@ def roles_of(algorithm: object) -> list[Role]:
 
 @contextmanager
 def plugin_errors() -> Iterator[None]:
-    """Word what a plug-in raises, with the last place in its own code."""
+    """Turn what a plug-in raises into a `PluginError` that names the last place in its own code."""
     try:
         yield
     except PluginError:
@@ -126,7 +126,7 @@ def plugin_errors() -> Iterator[None]:
 
 
 def _is_theirs(file: str) -> bool:
-    return Path(_OURS) not in Path(file).parents and "importlib" not in file
+    return _OURS not in Path(file).parents and "importlib" not in file
 
 
 def _named(classes: Any) -> dict[str, Any]:

@@ -14,16 +14,16 @@ from hil.messages import READING_PERIOD, Block, Candidate, Direction, Edge, Esti
 MOST_WATTS = 1e9
 MOST_STAGES = 1000
 MOST_DECISIONS = 1000
-"""In one answer."""
+"""The most edges or events in one answer."""
 
 _Answer = TypeVar("_Answer", Edge, Event, Candidate)
 
 
 class OutputValidator:
-    """Follows one stream. `now` dates a decision, and `given` is where the samples end so far."""
+    """Checks one stream's answers. `now` dates a decision, and `given` is where the samples end so far."""
 
     def __init__(self, period: float = READING_PERIOD, max_lag: float = math.inf) -> None:
-        """An estimate has a row for each `period`, at most `max_lag` rows late."""
+        """Expect estimates with a row for each `period`, at most `max_lag` rows late."""
         self._period, self._max_lag = period, max_lag
         self.now = self.given = 0.0
         self._detected: dict[tuple[float, str], float] = {}

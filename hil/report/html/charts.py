@@ -68,7 +68,7 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Marku
 
 
 def confusion(matching: Matching, colours: Colours) -> Markup:
-    """Missed edges and false alarms have a column and a row, so that every edge is counted."""
+    """Return the confusion matrix, with a column of misses and a row of false alarms to count every edge."""
     pairs = [pair for pair in matching.matches if pair.edge.appliance]
     if not pairs:
         return Markup()
@@ -121,7 +121,7 @@ def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
 def energy(
     true: Mapping[str, float], estimated: Mapping[str, float], colours: Colours, truth: str = "true"
 ) -> Markup:
-    """Of watt-hours by name."""
+    """Return a bar chart of the true and estimated watt-hours of each name."""
     names = sorted(estimated, key=lambda name: -max(estimated[name], true.get(name, 0)))
     most = max([*true.values(), *estimated.values()], default=0)
     if not most > 0:
@@ -151,7 +151,7 @@ def energy(
 
 
 def _round_tick(peak: float) -> float:
-    """The largest number of one digit that `peak` reaches."""
+    """Return the largest number of one significant digit that `peak` reaches."""
     unit = 10.0 ** math.floor(math.log10(peak))
     return unit * math.floor(peak / unit)
 
@@ -163,7 +163,7 @@ def amount(value: float) -> str:
 
 
 def categories(texts: Sequence[str]) -> PlotSpec:
-    """By position, since Plotly would take some names for numbers or dates, and merge shortened ones."""
+    """Return an axis of positions, as Plotly reads some names as numbers or dates, and merges equal ones."""
     return {"tickvals": list(range(len(texts))), "ticktext": texts, "showgrid": False}
 
 
@@ -191,7 +191,7 @@ def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
 
 
 def _wave(phasors: Phasors, decimals: int) -> list[float]:
-    """One cycle, without the sensor's offset."""
+    """Return one cycle of a waveform, without the sensor's offset."""
     turning = np.exp(1j * np.outer(_TURN, np.arange(1, len(phasors))))
     values: list[float] = np.nan_to_num(np.sqrt(2) * (turning @ phasors[1:]).real).round(decimals).tolist()
     return values

@@ -71,14 +71,14 @@ def figure(name: str, data: Sequence[PlotSpec], layout: PlotSpec, **extras: obje
 
 
 def label(text: object, longest: int = 24) -> str:
-    """Plotly reads tags, entities and `%{...}` in its labels."""
+    """Return users' text, shortened and escaped for Plotly, which reads tags, entities and `%{...}`."""
     shown = plain(text)
     shown = shown if len(shown) <= longest else f"{shown[: longest - 1]}…"
     return escape(shown, quote=False).replace("%", "&#37;")
 
 
 def _plotly() -> Path:
-    """Found without importing the package, of which only this script is used."""
+    """Return the path of Plotly's script, without importing the package."""
     spec = find_spec("plotly")
     if not (spec and spec.origin):
         raise ModuleNotFoundError("No module named 'plotly'")
@@ -86,7 +86,7 @@ def _plotly() -> Path:
 
 
 class Colours(dict[str | None, str]):
-    """Whatever has no name, or none of these, is grey."""
+    """A colour for each name. Any other name, and None, is grey."""
 
     def __init__(self, names: Iterable[str | None]) -> None:
         super().__init__(zip(dict.fromkeys(filter(None, names)), cycle(_PALETTE)))

@@ -58,7 +58,7 @@ def _metrics(sweep: Sweep) -> Markup:
 def _plot(
     sweep: Sweep, metric: str, across: str, lines: dict[str, list[Combination]], colours: Colours
 ) -> Markup:
-    """Values stand evenly spaced, in the order given. Only numbers are joined by a line."""
+    """Return a metric's plot, with values evenly spaced in the given order. Only numbers get a line."""
     values = sweep.varied[across]
     scale, unit = (1000, " (ms)") if "latency" in metric else (100, " (%)") if metric == _PASSED else (1, "")
     data = []
@@ -88,7 +88,7 @@ def _plot(
 
 
 def _possible(metric: str) -> PlotSpec:
-    """Plotly would centre a flat line, on an axis that reaches a share of 2 or a count of -1."""
+    """Return an axis of possible values. Plotly would centre a flat line, and reach a share of 2 or -1."""
     if metric == _PASSED:
         return {"range": [-5, 105]}
     return {"autorangeoptions": {"clipmax": 1.04} if is_share(metric) else {"include": 0, "clipmin": -0.04}}
@@ -113,6 +113,6 @@ def _points(estimates: Sequence[MeanEstimate], scale: float, colour: str) -> Plo
 
 
 def _numeric(values: Sequence[object]) -> bool:
-    """Whether they are numbers that only rise or only fall."""
+    """Return whether they are numbers that only rise or only fall."""
     numbers = [value for value in values if isinstance(value, int | float) and math.isfinite(value)]
     return len(numbers) == len(values) and sorted(numbers) in (numbers, numbers[::-1])

@@ -18,7 +18,7 @@ from hil.scoring.matching import Matching
 from hil.scoring.result import Trace, Traces
 
 MOST_MARKS = 8_000
-"""In one row of edges."""
+"""The most edges that one row shows."""
 _USAGE_BINS = 200_000  # of all appliances together: about 2 MB
 _MARGIN = {"l": 76, "r": 12, "t": 14, "b": 44, "autoexpand": False}
 _LANE, _POWER, _HEADING, _STRIP = 22, 260, 24, 26  # pixels
@@ -32,7 +32,7 @@ class TimeAxis:
     stop: float
     title: str = "Time (s)"
     unit: float | None = 1
-    """In seconds; None for dates."""
+    """The seconds in one unit of the axis, or None for dates."""
 
     @classmethod
     def of_readings(cls, start: float, stop: float) -> "TimeAxis":
@@ -47,7 +47,7 @@ class TimeAxis:
 
 
 def edge_lanes(matching: Matching, named: bool) -> Lanes:
-    """A near miss is both missed and false, as in the metrics."""
+    """Return the rows of edges above the power. A near miss is both missed and false, as in the metrics."""
     matches, missed = matching.matches, matching.all_missed
     return {
         "True": [*(pair.edge for pair in matches), *missed],
@@ -101,7 +101,7 @@ def power(
 
 
 def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true") -> Markup:
-    """A strip for the truth above one for the estimate, since in a long run either would cover the other."""
+    """Return each appliance's plot, truth above estimate, since in a long run one would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
     peaks: dict[str, float] = defaultdict(float)
     for name, trace in (*traces.true.items(), *traces.estimated.items()):
@@ -139,7 +139,7 @@ def _within(trace: Trace, bins: int) -> Trace:
 
 
 def _band(trace: Trace, yaxis: str, colour: str, name: str) -> PlotSpec:
-    """page.js turns `bins` into an outline, at the detail that the zoom calls for."""
+    """Return a trace as `bins`, which page.js turns into an outline at the detail that the zoom needs."""
     low, high = (b64encode(side.astype("<f4").tobytes()).decode() for side in (trace.low, trace.high))
     return {
         "bins": {"start": trace.start, "step": trace.step, "low": low, "high": high},
@@ -155,7 +155,7 @@ def _band(trace: Trace, yaxis: str, colour: str, name: str) -> PlotSpec:
 
 
 def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colours) -> PlotSpec:
-    """page.js turns `marks` into triangles, as many as can be told apart."""
+    """Return a row of edges as `marks`, which page.js turns into as many triangles as can be told apart."""
 
     def when(edge: TrueEdge | Event) -> float:
         return edge.time if isinstance(edge, Event) else edge_time(edge)
