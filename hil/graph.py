@@ -27,9 +27,9 @@ class Stream:
 
     info: StreamInfo
     samples: Sequence[Channel[Samples]]
-    """One for each of `info.phases`."""
+    """A channel for each of `info.phases`."""
     truth: Sequence[Channel[Truth]] = ()
-    """These and the notices go to sinks only."""
+    """The true edges and watts. These and the notices go to sinks only."""
     notices: Sequence[Channel[Notice | Outage]] = ()
 
 

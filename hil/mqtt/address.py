@@ -17,9 +17,9 @@ _FORM = "write it as mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS; USER and 
 class Broker(Settings):
     host: str = Field(default="localhost", min_length=1)
     port: int | None = Field(default=None, ge=1, le=65535)
-    """By default 1883, or 8883 with TLS."""
+    """The port: by default 1883, or 8883 with TLS."""
     username: str | None = None
-    """Its password is taken from the environment variable HIL_MQTT_PASSWORD."""
+    """The user name. Its password is taken from the environment variable HIL_MQTT_PASSWORD."""
     tls: bool = False
     ca_file: Path | None = None
     """The certificate that signed the broker's, where the system does not trust it."""
@@ -32,7 +32,7 @@ class Address:
 
 
 def parse_address(url: str, ca_file: str | Path | None = None, broker: Broker | None = None) -> Address:
-    """A bare topic is on `broker`, a rig file's. No message repeats the URL, which may hold a password."""
+    """Return a URL's address, or a bare topic's on `broker`. Errors omit it: it may hold a password."""
     if ":" in url.split("://", 1)[-1].rpartition("@")[0]:
         raise InputError(f"a password does not belong in an MQTT address: put it in {PASSWORD_VARIABLE}")
     if broker and "://" not in url:

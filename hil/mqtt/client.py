@@ -1,4 +1,4 @@
-"""One connection to a broker."""
+"""Makes the MQTT client for one connection to a broker."""
 
 import os
 import secrets
@@ -24,7 +24,7 @@ def new_client(
 ) -> aiomqtt.Client:
     """Return a client for one connection; a reused client would deliver what it failed to publish before.
 
-    Pass the same `identifier` for each reconnection of a link. The broker then ends the old connection at
+    Pass the same `identifier` for each reconnection. The broker then ends the old connection at
     once, so that its will cannot arrive after the new connection's messages.
     """
     return aiomqtt.Client(

@@ -20,7 +20,7 @@ CAPACITY = 1000
 RECONNECT_TIMEOUT = 30.0
 """Seconds for which a lost broker may stay away."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
-_HASTE = 0.25
+_SHORT_WAIT = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +28,13 @@ class MqttMessage:
     topic: str
     payload: bytes
     retained: bool = False
-    """It is, or is to be, stored by the broker, so it may be of any age."""
+    """Whether the broker stores it, so that it may be of any age."""
 
 
 class MqttConnection:
-    """Entering connects, or raises `RigError` at once. So do `publish` and iteration once timeout runs out.
+    """A connection to a broker that reconnects for up to `timeout` seconds.
 
+    Entering connects, or raises `RigError` at once. `publish` and iteration raise it after the timeout.
     What is in flight when a connection breaks is lost, so whatever matters is numbered. `status_topic` holds
     `online` or `offline`, even if this process is killed. On Windows it needs a selector event loop.
     """
@@ -54,15 +55,15 @@ class MqttConnection:
         self._timeout = timeout
         self._inbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
         self._outbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
-        self._news, self._work = asyncio.Event(), asyncio.Event()
+        self._changed, self._work = asyncio.Event(), asyncio.Event()
         self._closing = False
         self._lost_at: float | None = None
 
     async def __aenter__(self) -> Self:
-        self._keeper = asyncio.create_task(self._keep(), name="MQTT link")
-        self._keeper.add_done_callback(lambda _: self._news.set())
+        self._keeper = asyncio.create_task(self._keep(), name="MQTT connection")
+        self._keeper.add_done_callback(lambda _: self._changed.set())
         try:
-            await self._news.wait()
+            await self._changed.wait()
             self._check()
         except BaseException:
             await _cancel(self._keeper)
@@ -75,7 +76,7 @@ class MqttConnection:
         self._work.set()
         try:
             if self.connected:
-                await asyncio.wait([self._keeper], timeout=_HASTE if failure else DEADLINE)
+                await asyncio.wait([self._keeper], timeout=_SHORT_WAIT if failure else DEADLINE)
         finally:
             await _cancel(self._keeper)
             self.dropped_outgoing += len(self._outbox)
@@ -83,22 +84,21 @@ class MqttConnection:
     def publish(self, topic: str, payload: bytes | str, retain: bool = False) -> None:
         self._check()
         self.dropped_outgoing += len(self._outbox) == CAPACITY
-        self._outbox.append(
-            MqttMessage(topic, payload.encode() if isinstance(payload, str) else payload, retain)
-        )
+        data = payload.encode() if isinstance(payload, str) else payload
+        self._outbox.append(MqttMessage(topic, data, retain))
         self._work.set()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> MqttMessage:
-        """Cancelling it, as a timeout does, loses no message."""
+        """Return the next message. Cancelling it, as a timeout does, loses none."""
         while not self._inbox:
             self._check()
             if self._keeper.done():
                 raise StopAsyncIteration
-            self._news.clear()
-            await self._news.wait()
+            self._changed.clear()
+            await self._changed.wait()
         return self._inbox.popleft()
 
     def _check(self) -> None:
@@ -115,11 +115,11 @@ class MqttConnection:
                     self._lost_at, pause = time.monotonic(), _FIRST_PAUSE
                 self.connected = False
                 if self._lost_at is None or time.monotonic() - self._lost_at > self._timeout:
-                    raise RigError(self._complaint(error)) from None
+                    raise RigError(self._describe(error)) from None
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _complaint(self, error: aiomqtt.MqttError) -> str:
+    def _describe(self, error: aiomqtt.MqttError) -> str:
         broker = f"the MQTT broker at {self._broker.host}" + (f":{p}" if (p := self._broker.port) else "")
         if self._lost_at is not None:
             return f"{broker} was lost, and did not come back within {self._timeout:g} s: {error}"
@@ -147,7 +147,7 @@ class MqttConnection:
             if any(map(message.topic.matches, self._subscriptions)):
                 self.dropped_incoming += len(self._inbox) == CAPACITY
                 self._inbox.append(MqttMessage(message.topic.value, message.payload, bool(message.retain)))
-                self._news.set()
+                self._changed.set()
 
     async def _write(self, client: aiomqtt.Client) -> None:
         for topic in self._subscriptions:
@@ -156,7 +156,7 @@ class MqttConnection:
         await self._announce(client, "online")
         self.reconnections += self._lost_at is not None
         self.connected = True
-        self._news.set()
+        self._changed.set()
         while self._outbox or not self._closing:
             if not self._outbox:
                 self._work.clear()
@@ -168,7 +168,7 @@ class MqttConnection:
             except BaseException:
                 self.dropped_outgoing += 1
                 raise
-        await self._announce(client, "offline")  # an orderly goodbye cancels the will
+        await self._announce(client, "offline")  # an orderly disconnect cancels the will
 
     async def _announce(self, client: aiomqtt.Client, status: str) -> None:
         if self._status_topic:
@@ -178,7 +178,7 @@ class MqttConnection:
 async def _cancel(*tasks: asyncio.Task[None]) -> None:
     # Before Python 3.12, the `wait_for` inside aiomqtt may swallow a cancellation.
     while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=_HASTE)
+        await asyncio.wait(running, timeout=_SHORT_WAIT)
     for task in tasks:
         with suppress(asyncio.CancelledError):
             task.exception()

@@ -22,10 +22,10 @@ from hil.runtime import Channel, Graph, Inbox, run_blocking
 
 NAME = "outside detector"
 WAIT = 30.0
-"""Seconds that it has to answer the call, and again to answer the end."""
+"""Seconds that the detector has to answer the call, and again to answer the end."""
 SILENCE = 10.0
-"""Seconds after which it, or the broker, counts as lost."""
-STRAGGLERS = 2.0
+"""Seconds of silence after which the detector, or the broker, counts as lost."""
+LATE_EVENTS = 2.0
 """Seconds for which events may still follow its last answer."""
 _REPEAT = 0.1
 
@@ -35,15 +35,14 @@ class MqttDetector:
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._samples_topic, self._events_topic = (
-            f"{address.topic}/{end}" for end in (wire.SAMPLES, wire.EVENTS)
-        )
-        self._encoder = wire.Encoder()
+        self._samples_topic = f"{address.topic}/{wire.SAMPLES}"
+        self._events_topic = f"{address.topic}/{wire.EVENTS}"
+        self._encoder = Encoder()
         self._answers = Answers(self._encoder)
         self._ended = False
 
     def call(self) -> None:
-        """Return once it has answered, or raise `ActorError`."""
+        """Call the detector until it answers, or raise `ActorError`."""
         if sys.stderr.isatty():
             print(f"Calling a detector on {self._samples_topic}...", file=sys.stderr)
         with attributed_to(NAME):
@@ -58,7 +57,7 @@ class MqttDetector:
         return graph.actor(NAME, partial(self._detect, inbox), inbox)
 
     def notes(self) -> Iterator[str]:
-        """Yield what a reader of the result must know of it."""
+        """Yield the result's notes on the detector and its connection."""
         yield f"The detector was {self._answers.sender}, on the MQTT topic {self._address.topic}."
         if self._broker.reconnections:
             yield f"Breaks in the connection to the broker: {self._broker.reconnections}."
@@ -99,8 +98,8 @@ class MqttDetector:
             if self._ended:
                 continue
             if not isinstance(message, Frame):
-                if message is not None and (finding := answers.take(message)):
-                    yield self._frame_of(finding)
+                if message is not None and (found := answers.take(message)):
+                    yield self._frame_of(found)
             elif isinstance(message.samples, Block | Gap):
                 if isinstance(message.samples, Gap):
                     gaps.append(message.samples)
@@ -128,22 +127,21 @@ class MqttDetector:
                 self._broker.publish(self._samples_topic, self._encoder.end())
                 due = now + _REPEAT
             yield False
-        deadline = time.monotonic() + STRAGGLERS
+        deadline = time.monotonic() + LATE_EVENTS
         while lost := self._answers.lost_events:
             if time.monotonic() > deadline:
                 raise self._failure(f"{lost} of its events never arrived, so it cannot be judged")
             yield False
 
-    def _frame_of(self, found: wire.EventAnswer) -> Frame:
+    def _frame_of(self, found: EventAnswer) -> Frame:
         """Return an answer as a frame without samples, so that it need not wait for the next block."""
         now = end_of_slice(self._encoder.position / self._encoder.rate)
         frame = Frame(Block(self._encoder.position, np.empty(0), np.empty(0)), NO_CYCLES)
         if "appliance" not in found.model_fields_set:
             return replace(frame, edges=(Edge(found.time, found.direction, found.delta_watts, now),))
         label = (found.appliance, found.stage, found.confidence if found.appliance else 0.0)
-        return replace(
-            frame, events=(Event(found.time, found.direction, *label, found.delta_watts, now, now),)
-        )
+        event = Event(found.time, found.direction, *label, found.delta_watts, now, now)
+        return replace(frame, events=(event,))
 
 
 async def _next_payload(broker: MqttConnection) -> bytes | None:
@@ -162,12 +160,12 @@ class Answers:
         self.heard = self.malformed = 0
         self._sent = sent
         self._first_fault = ""
-        self._findings: dict[int, EventAnswer] = {}
+        self._events: dict[int, EventAnswer] = {}
         self._events_sent = 0
         self._received: list[tuple[int, int]] = []
 
     def take(self, payload: bytes) -> EventAnswer | None:
-        """Gives each event once, however often it comes."""
+        """Take a message, and return its event unless it has none or is a repeat."""
         try:
             answer = decode_answer(payload)
             if answer.stream != self._sent.stream:
@@ -182,14 +180,14 @@ class Answers:
         if isinstance(answer, Receipt):
             self._note(answer)
             return None
-        if self._findings.setdefault(answer.number, answer) != answer:
+        if self._events.setdefault(answer.number, answer) != answer:
             raise RigError(f"it sent two different events as number {answer.number}")
         self._events_sent = max(self._events_sent, answer.number + 1)
-        return answer if self._findings[answer.number] is answer else None
+        return answer if self._events[answer.number] is answer else None
 
     @property
     def lost_events(self) -> int:
-        return self._events_sent - len(self._findings)
+        return self._events_sent - len(self._events)
 
     @property
     def faults(self) -> str:
@@ -199,7 +197,7 @@ class Answers:
         return f"Malformed messages dropped: {self.malformed}. The first: {self._first_fault}."
 
     def unreceived(self, known: Iterable[Gap]) -> Iterator[Gap]:
-        """What no receipt covers, apart from gaps that are already known."""
+        """Yield a gap for the samples that no receipt covers, apart from the `known` gaps."""
         reached, end = 0, self._sent.position
         for start, stop in sorted([*self._received, *((gap.start, gap.stop) for gap in known), (end, end)]):
             if start > reached:

@@ -1,4 +1,4 @@
-"""Makes even readings of the messages on a meter's power topic."""
+"""Makes evenly spaced readings from the messages on a meter's power topic."""
 
 import json
 import math
@@ -21,7 +21,7 @@ MOST_WATTS = 1e7
 
 
 def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float:
-    """A plain number, or JSON with the dotted `field` or a usual one. A list of phases is added up."""
+    """Return the watts in a plain number, or in JSON's dotted `field` or a usual one. Phases are added up."""
     if len(payload) > LONGEST_MESSAGE:
         raise Malformed(f"it is longer than {LONGEST_MESSAGE:,} bytes")
     try:
@@ -53,7 +53,7 @@ def _follow(document: object, path: str) -> object:
 
 
 class Averager:
-    """Means over each `period`, in which a value stands until the next arrives.
+    """Averages values over each `period`. A value stands until the next arrives.
 
     If that takes more than `silence` seconds, the value stands only as long as its predecessor did, or one
     period, and the rest is a gap. A period that is half lost, or more, has no reading.
@@ -67,7 +67,7 @@ class Averager:
         self._joules = self._covered = 0.0
 
     def add(self, time: float, watts: float) -> tuple[Readings, float | None]:
-        """The readings that this value completes and, if it ends a gap, when that began."""
+        """Return the readings that this value completes and, if it ends a gap, when that began."""
         rows, gap = list[tuple[float, float]](), None
         if self._last:
             since, held = self._last
@@ -82,7 +82,7 @@ class Averager:
         return self._readings(rows), gap
 
     def finish(self, time: float) -> tuple[Readings, float | None]:
-        """As `add`, for the end of the stream."""
+        """Return what `add` does, for the end of the stream."""
         readings, gap = self.add(time, 0.0)
         rows = list(zip(readings.time.tolist(), readings.watts.tolist(), strict=True))
         self._close(rows)

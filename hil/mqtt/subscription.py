@@ -14,10 +14,10 @@ from hil.pipeline.wire import Malformed, Packet, PacketKind, decode
 
 
 async def subscribed(
-    connection: MqttConnection, topic: str, silence: float = RECONNECT_TIMEOUT
+    connection: MqttConnection, topic: str, silence_timeout: float = RECONNECT_TIMEOUT
 ) -> "Subscription":
     """Wait for a stream on `topic`, to which the connection subscribes. It has no other reader."""
-    subscription = Subscription(connection, topic, silence)
+    subscription = Subscription(connection, topic, silence_timeout)
     await subscription.open()
     return subscription
 

@@ -20,17 +20,17 @@ from hil.sim.settings import Sensor
 from hil.text import unknown
 
 LEAST_WATTS = 2.0
-"""Less than this may be an offset or crosstalk, and tells nothing of a load."""
+"""The least power that counts as a load. Less may be an offset or crosstalk."""
 
 _MOST_AMPERES = 250
-_LOOK = 1.0  # seconds that a measurement takes
+_MEASURING = 1.0  # seconds that a measurement takes
 _SETTLING = 1.5  # seconds from a contact's moving until its load is measured
 _MOST_GAPS = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """Volts and amperes are rms, less the probes' offsets. `hertz` is None where no mains is seen."""
+    """What a rig's inputs read: rms values less the probes' offsets. `hertz` is None if no mains is seen."""
 
     volts: float
     hertz: float | None
@@ -41,7 +41,7 @@ class Measurement:
 
 
 def measure(blocks: Sequence[Block], rate: float) -> Measurement:
-    """The blocks follow one another."""
+    """Return the measurement of consecutive blocks."""
     voltage = np.concatenate([block.voltage for block in blocks])
     current = np.concatenate([block.current for block in blocks])
     window = np.hanning(len(voltage))  # so that a part cycle at either end biases nothing
@@ -82,7 +82,7 @@ def reversed_clamp(daq: Daq) -> str:
 
 
 def _noise(signal: Floats, window: Floats) -> float:
-    """The rms of the floor between the harmonics. White noise's median power is ln 2 of its mean."""
+    """Return the rms of the floor between the harmonics. White noise's median power is ln 2 of its mean."""
     spectrum = np.abs(np.fft.rfft(signal * window)) ** 2
     return float(np.sqrt(np.median(spectrum) / np.log(2) / np.sum(window**2)))
 
@@ -94,7 +94,7 @@ class SwitchCheck:
     appliance: str
     kind: SwitchKind
     reachable: bool | None
-    """None where no device answers for it: a person, a simulated appliance or a plain plug."""
+    """Whether it answers; None for a person, a simulated appliance or a plain plug, which cannot be asked."""
     watts: float | None
     """What it drew, if it was switched."""
 
@@ -108,20 +108,20 @@ class RigCheck:
     skew: float
     """Seconds between the two channels' samples, which acquisition corrects."""
     watchdog: bool | None
-    """None unless the rig has digital lines, and all were reached."""
+    """Whether the DAQ has a watchdog; None unless the rig has digital lines and all were reached."""
     measurement: Measurement
     switches: tuple[SwitchCheck, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
-    """Each with its remedy. A rig is ready if there are none."""
+    """The problems, each with its remedy. A rig is ready if there are none."""
 
 
 def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
-    """Raises `RigError` if the DAQ cannot be read at all."""
+    """Check a rig, and try the appliances in `switch`. Raises `RigError` if the DAQ cannot be read at all."""
     for name in switch:
         _refuse_unless_switchable(rig, name)
     with holding(rig), open_daq(rig.daq, Sensor().rate) as acquisition:
-        seen = _look(acquisition)
+        seen = _measure_after(acquisition)
         unreached, watchdog, warnings = _reach(rig)
         left_on = Markers(rig, rig.appliances).marked()
     problems = [*_clipping(rig, acquisition), *probe_problems(rig.daq, seen)]
@@ -169,7 +169,7 @@ def _refuse_unless_switchable(rig: RigFile, name: str) -> None:
 
 
 def _reach(rig: RigFile) -> tuple[dict[str, str], bool | None, list[str]]:
-    """Why each switch that cannot be reached cannot, whether there is a watchdog, and the weak spots."""
+    """Return the error of each unreachable switch, whether there is a watchdog, and the warnings."""
     made = switches(rig)
     try:
         errors = in_parallel(lambda name: made[name].connect(), made)
@@ -184,25 +184,25 @@ def _reach(rig: RigFile) -> tuple[dict[str, str], bool | None, list[str]]:
 
 
 def _time_on(settling: float) -> float:
-    return settling + _LOOK + 0.5
+    return settling + _MEASURING + 0.5
 
 
 def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: float) -> float:
-    """The watts that the appliance adds."""
-    before = _look(acquisition, max(settling, interlock.rest_left(name)))
+    """Switch an appliance on and off, and return the watts that it added."""
+    before = _measure_after(acquisition, max(settling, interlock.rest_left(name)))
     time.sleep(interlock.rest_left(name))
     interlock.turn_on(name, _time_on(settling))
-    during = _look(acquisition, settling)
+    during = _measure_after(acquisition, settling)
     interlock.turn_off(name)
     return during.watts - before.watts
 
 
-def _look(acquisition: NiAcquisition, wait: float = 0) -> Measurement:
-    """At the first unbroken stretch of samples after `wait` seconds."""
+def _measure_after(acquisition: NiAcquisition, wait: float = 0) -> Measurement:
+    """Return the measurement of the first unbroken stretch of samples after `wait` seconds."""
     start = (acquisition.now() + wait) * acquisition.rate
     blocks: list[Block] = []
     gaps = 0
-    while not blocks or blocks[-1].stop - blocks[0].start < _LOOK * acquisition.rate:
+    while not blocks or blocks[-1].stop - blocks[0].start < _MEASURING * acquisition.rate:
         samples = acquisition.read_blocking()
         if not isinstance(samples, Block):
             blocks, gaps = [], gaps + 1

@@ -13,11 +13,9 @@ from hil.rig.markers import Markers
 from hil.rig.protocols import Switch
 from hil.rig.settings import RigFile
 
-__all__ = ["Interlock", "NotOffError", "guarded"]
-
 
 class NotOffError(RigError):
-    """Something may still be on. No further run should start."""
+    """An error that means that something may still be on, so no further run should start."""
 
     def __init__(self, unconfirmed: Mapping[str, Exception], cause: BaseException | None) -> None:
         lines = [describe(cause)] if cause else []
@@ -33,7 +31,10 @@ def _reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
 
 @contextmanager
 def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Interlock]:
-    """Enter it on the main thread, outside any event loop: only there can it catch signals."""
+    """Hold a rig, with everything off before and after.
+
+    Enter it on the main thread, outside any event loop: only there can it catch signals.
+    """
     interlock = Interlock(rig.appliances, switches)
     with holding(rig), Interrupts(interlock.halt) as interrupts:
         guard = _Guard(rig, switches, interlock, interrupts)
@@ -57,7 +58,7 @@ class _Guard:
         self._markers = Markers(rig, switches)
 
     def begin(self) -> None:
-        """An earlier run may have left something on, so not even a signal cuts this off short."""
+        """Connect and switch all off. No signal interrupts it, as an earlier run may have left one on."""
         self._interrupts.held = True
         unreached = in_parallel(lambda name: self._switches[name].connect(), self._switches)
         if refusals := [str(error) for error in unreached.values() if isinstance(error, InputError)]:
@@ -117,7 +118,7 @@ class _Guard:
         return [name for name in names if self._rig.appliances[name].manual]
 
     def _ask_person(self, names: Iterable[str]) -> dict[str, Exception]:
-        """A further signal gives up the wait."""
+        """Have the person confirm off, and return what stays unconfirmed. Another signal ends the wait."""
         asked, signals = self._by_hand(names), len(self._interrupts.caught)
         if not asked or says_off(asked, lambda: len(self._interrupts.caught) > signals):
             return {}

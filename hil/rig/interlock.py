@@ -17,11 +17,11 @@ MARGIN = 2.0
 DEADLINE = 15.0
 """Seconds after which a call to a switch is taken to hang."""
 OFF_DEADLINE = 50.0
-"""The same for an off: enough for a call under way to fail, and then for a plug's retries."""
+"""Seconds after which an off is taken to hang: enough for a call under way to fail, and a plug's retries."""
 ALARM_DELAY = 1.0
 """Seconds after which an unconfirmed off raises the alarm, while it is still being tried."""
 WATCH_PERIOD = 0.02
-"""Also the longest single wait: Python handles a signal that comes just before a wait only after it."""
+"""Seconds between checks, and the longest wait: Python handles a signal just before a wait only after it."""
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Outlet:
     busy: threading.Lock = field(default_factory=threading.Lock)
     """Held through each command, so that an off always follows an on that is under way."""
     on: bool = True
-    """It may be on: so it is at first, and from just before an on until an off has succeeded."""
+    """Whether it may be on: true at first, and from just before an on until an off has succeeded."""
     used: bool = False
     limit: float = math.inf
     expires: float = math.inf
@@ -39,7 +39,7 @@ class _Outlet:
 
 
 class Interlock:
-    """Its calls block, and may come from any thread. Make one with `hil.rig.guard.guarded`."""
+    """A rig's switches under time limits, made by `guarded`. Calls block, and may come from any thread."""
 
     def __init__(self, wirings: Mapping[str, Wiring], switches: Mapping[str, Switch]) -> None:
         self._outlets = {name: _Outlet(switch, wirings[name]) for name, switch in switches.items()}
@@ -50,15 +50,15 @@ class Interlock:
 
     @property
     def warnings(self) -> list[str]:
-        """What nothing would switch off if this process were killed, and what cannot confirm off."""
-        return [text for name, outlet in self._outlets.items() for text in _weaknesses(name, outlet)]
+        """A warning for each switch that would stay on if this process were killed, or cannot confirm off."""
+        return [text for name, outlet in self._outlets.items() for text in _warnings(name, outlet)]
 
     @property
     def used(self) -> list[str]:
         return [name for name, outlet in self._outlets.items() if outlet.used]
 
     def turn_on(self, name: str, seconds: float) -> None:
-        """`seconds` is the planned time on. Soon after it, or at `max_on`, the run ends with all off."""
+        """Switch on for `seconds`. If it is on soon after that, or at `max_on`, the run ends with all off."""
         outlet = self._outlets[name]
         with outlet.busy:
             self._refuse_if_closed()
@@ -71,16 +71,16 @@ class Interlock:
             outlet.limit = min(outlet.wiring.max_on, max(0, seconds) + outlet.switch.delay + MARGIN)
             outlet.on = outlet.used = True
             outlet.expires = time.monotonic() + outlet.limit
-            with self._blaming(name):
+            with self._failing_on_error(name):
                 outlet.switch.turn_on(outlet.limit)
 
     def turn_off(self, name: str) -> None:
         self._refuse_if_closed()
-        with self._blaming(name):
+        with self._failing_on_error(name):
             self._turn_off(name)
 
     def rest_left(self, name: str) -> float:
-        """Seconds until `min_off` lets it start."""
+        """Return the seconds until `min_off` lets the appliance start."""
         outlet = self._outlets[name]
         return outlet.wiring.min_off if outlet.on else max(0.0, outlet.rested - time.monotonic())
 
@@ -90,7 +90,7 @@ class Interlock:
             raise self._faults[0]
 
     def all_off(self, names: Iterable[str]) -> dict[str, Exception]:
-        """Return what could not be confirmed off, and why. A slow off raises the alarm meanwhile."""
+        """Switch off, and return what was not confirmed and why. A slow off raises the alarm meanwhile."""
         alarmed: list[str] = []
 
         def raise_alarm(pending: list[str]) -> None:
@@ -103,16 +103,16 @@ class Interlock:
         return unconfirmed
 
     def watch(self) -> None:
-        """Limits have a thread apart from the switches' checks, so that no device can hold them up."""
-        for look in (self._look_at_limits, self._look_at_switches):
-            threading.Thread(target=self._keep_looking, args=[look], name="guard", daemon=True).start()
+        """Start checking the limits and the switches, in a thread each so that no device delays a limit."""
+        for check in (self._check_limits, self._check_switches):
+            threading.Thread(target=self._keep_checking, args=[check], name="guard", daemon=True).start()
 
     def halt(self) -> None:
         """Have everything switched off in the background. Takes no lock, so a signal handler may call it."""
         self._closed = True
 
     def shut_down(self) -> dict[str, Exception]:
-        """The final off, which happens once, whoever asks. Returns what could not be confirmed off."""
+        """Switch everything off for good, once whoever asks, and return what was not confirmed off."""
         self.halt()
         while not self._closing.acquire(timeout=WATCH_PERIOD):
             pass
@@ -128,9 +128,8 @@ class Interlock:
         with outlet.busy:
             confirmed = outlet.switch.turn_off()
             if outlet.on and outlet.wiring.min_off:
-                outlet.rested = (
-                    time.monotonic() + outlet.wiring.min_off + outlet.switch.delay * (not confirmed)
-                )
+                delay = 0.0 if confirmed else outlet.switch.delay
+                outlet.rested = time.monotonic() + outlet.wiring.min_off + delay
             outlet.on, outlet.expires = False, math.inf
 
     def _refuse_if_closed(self) -> None:
@@ -144,24 +143,24 @@ class Interlock:
         return fault
 
     @contextmanager
-    def _blaming(self, name: str) -> Iterator[None]:
+    def _failing_on_error(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             raise self._fail(RigError(f"{name}: {describe(error)}")) from error
 
-    def _keep_looking(self, look: Callable[[], None]) -> None:
+    def _keep_checking(self, check: Callable[[], None]) -> None:
         while not self._closed:
-            look()
+            check()
             time.sleep(WATCH_PERIOD)
         self.shut_down()
 
-    def _look_at_limits(self) -> None:
+    def _check_limits(self) -> None:
         for name, outlet in self._outlets.items():
             if time.monotonic() > outlet.expires:
                 self._fail(RigError(f"{name} was still on at its time limit of {outlet.limit:g} s"))
 
-    def _look_at_switches(self) -> None:
+    def _check_switches(self) -> None:
         for name, outlet in self._outlets.items():
             try:
                 outlet.switch.check()
@@ -213,7 +212,7 @@ def in_parallel(
     return {name: error for name, error in outcomes.items() if error}
 
 
-def _weaknesses(name: str, outlet: _Outlet) -> Iterator[str]:
+def _warnings(name: str, outlet: _Outlet) -> Iterator[str]:
     wiring, stays_on = outlet.wiring, f"{name} stays on if this process is killed"
     if wiring.manual:
         yield f"{stays_on}: it is switched by hand"

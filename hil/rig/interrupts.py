@@ -12,14 +12,14 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
-"""Ctrl-Z is among them, because a suspended process enforces no limit."""
-INSISTENCE = 2.0
+"""The signals that are caught. Ctrl-Z is among them, because a suspended process enforces no limit."""
+REPEAT_AFTER = 2.0
 """Seconds after which another signal interrupts again, should the first have been swallowed."""
 _CONSOLE_ENDINGS = (2, 5, 6)  # CTRL_CLOSE_EVENT, CTRL_LOGOFF_EVENT, CTRL_SHUTDOWN_EVENT
 
 
 class Interrupts:
-    """Each signal calls `halt`, then raises in the main thread, unless `held` is set."""
+    """A context in which each signal calls `halt`, then raises in the main thread unless `held` is set."""
 
     def __init__(self, halt: Callable[[], None]) -> None:
         self.held = False
@@ -45,7 +45,7 @@ class Interrupts:
         self._halt()
         stop = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
         self.caught.append(stop)
-        if not self.held and time.monotonic() > self._raised_at + INSISTENCE:
+        if not self.held and time.monotonic() > self._raised_at + REPEAT_AFTER:
             self._raised_at = time.monotonic()
             with suppress(RuntimeError):  # or asyncio prints the traceback of the task that this lands in
                 asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)

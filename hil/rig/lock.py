@@ -18,7 +18,7 @@ FOLDER = Path(os.environ.get("PROGRAMDATA", "C:/ProgramData") if os.name == "nt"
 
 @contextmanager
 def holding(rig: RigFile) -> Iterator[None]:
-    """Devices are locked, not files: two rig files may name the same one."""
+    """Lock each of a rig's devices, and not its file, since two rig files may name the same device."""
     with ExitStack() as held:
         for identity, name in sorted(_devices(rig)):
             path = FOLDER / f"hil-{hashlib.sha256(identity.encode()).hexdigest()[:20]}.lock"
@@ -32,7 +32,7 @@ def holding(rig: RigFile) -> Iterator[None]:
 
 
 def _devices(rig: RigFile) -> Iterator[tuple[str, str]]:
-    """What identifies each device, and what people call it."""
+    """Yield each device's identity, and its name for messages."""
     host, _, port = (rig.daq.grpc or "").rpartition(":")
     yield f"daq {host and _address(host)} {port} {rig.daq.device.casefold()}", f"the DAQ {rig.daq.device}"
     plugs = {wiring.plug: name for name, wiring in rig.appliances.items() if wiring.plug}

@@ -1,4 +1,4 @@
-"""A person as a switch. Prompts go to standard error, and only the last word on "off" is waited for."""
+"""A person as a switch. Prompts go to standard error, and only the confirmation of off is waited for."""
 
 import os
 import sys
@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from hil.errors import InputError, RigError
 from hil.rig.settings import Wiring
+from hil.text import plain
 
 USUAL_DELAY = 3.0
-PATIENCE = 120.0
+CONFIRM_TIMEOUT = 120.0
 """Seconds that a person has to say that everything is off."""
 
 
@@ -39,14 +40,14 @@ class Person:
         return False
 
     def check(self) -> None:
-        """A person cannot be asked whether they are still there."""
+        """Do nothing, as a person cannot be polled."""
 
     def close(self) -> None:
-        """The terminal is not ours to close."""
+        """Do nothing, as the terminal is not ours to close."""
 
 
 def says_off(names: Sequence[str], given_up: Callable[[], bool]) -> bool:
-    """Ask for a word, because a stray Enter from earlier in the run must confirm nothing."""
+    """Return whether the person types "off". A stray Enter from earlier in the run must confirm nothing."""
     confirmed = threading.Event()
 
     def listen() -> None:
@@ -62,15 +63,14 @@ def says_off(names: Sequence[str], given_up: Callable[[], bool]) -> bool:
 
     listener = threading.Thread(target=listen, name="prompt", daemon=True)
     listener.start()
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + CONFIRM_TIMEOUT
     while listener.is_alive() and time.monotonic() < deadline and not given_up():
         listener.join(0.05)
     return confirmed.is_set()
 
 
 def _prompt(text: str) -> None:
-    shown = "".join(letter if letter.isprintable() else "?" for letter in text)
     try:
-        print(f"\a>>> {shown}", file=sys.stderr, flush=True)
+        print(f"\a>>> {plain(text)}", file=sys.stderr, flush=True)
     except OSError as error:
         raise RigError("the terminal is gone, so nobody can be prompted") from error

@@ -19,10 +19,10 @@ Answer = Callable[[str, str], bool]
 
 
 class PlugConnection:
-    """Retained messages are old news, and are never heard. `farewell` is the plug's last will."""
+    """A connection that ignores retained messages, which may be stale. `will` is the plug's last will."""
 
-    def __init__(self, broker: Broker, topics: Sequence[str], farewell: tuple[str, str] | None) -> None:
-        self._broker, self._topics, self._farewell = broker, topics, farewell
+    def __init__(self, broker: Broker, topics: Sequence[str], will: tuple[str, str] | None) -> None:
+        self._broker, self._topics, self._will = broker, topics, will
         self._name = f"the broker at {broker.host}" + (f":{broker.port}" if broker.port else "")
         self._identifier = new_identifier()
         self._thread = threading.Thread(target=self._run, name="plug", daemon=True)
@@ -107,7 +107,7 @@ class PlugConnection:
                 self._connected = None
 
     def _hear(self, topic: str, text: str) -> None:
-        if (topic, text) == self._farewell:
+        if (topic, text) == self._will:
             self.loss = self.loss or RigError("the plug went offline")
         for listener in tuple(self._listeners):
             listener.put((topic, text))

@@ -36,18 +36,16 @@ class Plug(ABC):
 
     @abstractmethod
     def _off(self) -> tuple[str, Answer | None]:
-        """The payload, and the answer that confirms it."""
+        """Return the payload that switches off, and the answer that confirms it."""
 
     def turn_off(self) -> bool:
         payload, answer = self._off()
         deadline = time.monotonic() + OFF_DEADLINE
         while True:
             try:
-                answered = (
-                    self._connection.send(self._command, payload, answer, OFF_REPEAT, qos=1) is not None
-                )
+                reply = self._connection.send(self._command, payload, answer, OFF_REPEAT, qos=1)
                 # After a restart, that the broker took it says nothing: the plug may not be back yet.
-                if answered and (answer or not self._connection.loss):
+                if reply is not None and (answer or not self._connection.loss):
                     return answer is not None
                 failure = RigError(f"the plug does not confirm off on {self._command}")
             except RigError as error:
@@ -83,7 +81,7 @@ class PolledPlug(Plug):
 
     @abstractmethod
     def _is_on(self) -> bool:
-        """Ask the plug. Raises `RigError` if it is silent."""
+        """Ask the plug whether it is on. Raises `RigError` if it is silent."""
 
     def turn_on(self, limit: float) -> None:
         self._stop_polling.set()
@@ -148,9 +146,7 @@ class Tasmota(PolledPlug):
     def _power(self, reply: dict[str, Any]) -> bool | None:
         """Return the first relay's state in a JSON reply, or None if the reply has none."""
         text = reply.get("POWER", reply.get("POWER1"))
-        return (
-            True if text == self._state_texts[True] else False if text == self._state_texts[False] else None
-        )
+        return next((on for on in (True, False) if text == self._state_texts[on]), None)
 
     def _setting(self, name: str) -> str:
         return str(self._send(name, "", lambda reply: name in reply)[name])
@@ -162,12 +158,12 @@ class Tasmota(PolledPlug):
 
 
 def pulse_time(limit: float) -> int:
-    """Tasmota counts tenths of a second up to 111, then seconds plus 100. Zero would mean for ever."""
+    """Return Tasmota's PulseTime: tenths of a second up to 111, then seconds plus 100. 0 means for ever."""
     return min(int(limit) + 100, 64900) if limit >= 12 else max(1, min(int(limit * 10), 111))
 
 
 class Shelly(PolledPlug):
-    """Generation 2 and later. Each answer bears its request's number, so a stale one confirms nothing."""
+    """A Shelly of generation 2 or later. Answers bear their request's number, so no stale one confirms."""
 
     def __init__(self, broker: Broker, name: str, command: str, delay: float | None) -> None:
         self._source, will = f"hil-{secrets.token_hex(6)}", f"{name}/online"

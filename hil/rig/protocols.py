@@ -12,16 +12,16 @@ from hil.messages import Block, Gap
 class Acquisition(Protocol):
     @property
     def rate(self) -> float:
-        """As the device really samples, which may differ from what was asked."""
+        """The device's real sample rate, which may differ from what was asked."""
 
     @property
     def clipped_samples(self) -> int: ...
 
     def now(self) -> float:
-        """The present on the sample clock, in seconds. Safe from any thread."""
+        """Return the present on the sample clock, in seconds. Safe from any thread."""
 
     async def read(self) -> Block | Gap:
-        """The next tenth of a second, in volts and amperes. Raises `RigError` once the device is lost."""
+        """Return the next 0.1 s, in volts and amperes. Raises `RigError` once the device is lost."""
 
 
 class Switch(Protocol):
@@ -33,10 +33,10 @@ class Switch(Protocol):
         """Reach the device, switching nothing."""
 
     def turn_on(self, limit: float) -> None:
-        """Where the device can, it switches itself off after `limit` seconds, or when this process dies."""
+        """Switch on. A device that can goes off by itself after `limit` seconds, or if this process dies."""
 
     def turn_off(self) -> bool:
-        """True if the device confirms that it is off; False if it has no way to say."""
+        """Switch off. Return True if the device confirms it, and False if it has no way to."""
 
     def check(self) -> None:
         """Raise if the device has been lost since the last call. Returns at once."""

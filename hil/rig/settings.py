@@ -29,7 +29,7 @@ class Input(Settings):
 
 class Daq(Settings):
     device: str = Field(min_length=1)
-    """As NI MAX names it, such as Dev1."""
+    """The device's name in NI MAX, such as Dev1."""
     grpc: str | None = None
     """HOST:PORT of NI's gRPC server, for a device on another machine."""
     voltage: Input
@@ -69,13 +69,13 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 class Topic(Settings, coerce_numbers_to_str=True):
-    """Any other MQTT plug."""
+    """The topics and payloads of an MQTT plug that is neither a Tasmota nor a Shelly."""
 
     command: TopicName
     on: str = "ON"
     off: str = "OFF"
     state: TopicName | None = None
-    """Where it answers each command with the same payload. Without it, off cannot be confirmed."""
+    """The topic on which it answers each command with the same payload. Without it, off is unconfirmed."""
     field: str | None = Field(default=None, min_length=1)
     """The field that holds the state, where the state topic carries a JSON object."""
 

@@ -15,7 +15,7 @@ from hil.rig.settings import RigFile, Wiring
 
 
 def read_rig(path: Path) -> RigFile:
-    """Raises an `InputError` that lists every mistake, each with its line."""
+    """Return a rig file's settings, or raise an `InputError` that lists every mistake with its line."""
     document = Document(path)
     broker = document.data.get("mqtt")
     if isinstance(broker, dict) and isinstance(broker.get("ca_file"), str):
@@ -31,7 +31,7 @@ def read_rig(path: Path) -> RigFile:
 
 
 def switches(rig: RigFile) -> dict[str, Switch]:
-    """A switch for each appliance that is not simulated. None is connected yet."""
+    """Return a switch for each appliance that is not simulated. None is connected yet."""
     made: dict[str, Switch] = {}
     if lines := {name: wiring for name, wiring in rig.appliances.items() if wiring.line}:
         from hil.rig.ni.lines import digital_lines
@@ -48,7 +48,7 @@ def switches(rig: RigFile) -> dict[str, Switch]:
 
 
 def _sound_wirings(document: Document) -> dict[str, Wiring]:
-    """Those that are right in themselves, even if the rest of the file is not."""
+    """Return the wirings that are valid in themselves, even if the rest of the file is not."""
     written, sound = document.data.get("appliances"), {}
     for name, wiring in written.items() if isinstance(written, dict) else ():
         with suppress(ValidationError):

@@ -1,4 +1,4 @@
-"""Learns from a recording of several appliances. Labels say whose an edge is; the detector says when."""
+"""Learns from a recording of several appliances. Labels give an edge's appliance, the detector its time."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def learn_labelled(
 
 
 class _Bus:
-    """The recording's edges, which go by their index, and whose they are."""
+    """The recording's edges, referred to by index, and the appliance that each belongs to."""
 
     def __init__(self, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float) -> None:
         self._cuts, self._labels = cuts, labels
@@ -71,7 +71,7 @@ class _Bus:
                 self.unused[label] = "too near another edge, a gap or an end"
 
     def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
-        """Each with the time at which its appliance starts again."""
+        """Yield each on-period's labels, with the time at which its appliance starts again."""
         running: dict[str, LabelledSwitching] = {}
         for label in self._labels:
             if (name := label.edge.appliance) is None:
@@ -83,7 +83,7 @@ class _Bus:
             yield switching, float("inf")
 
     def learn(self, switching: LabelledSwitching, until: float) -> list[Example]:
-        """The examples up to the first label that is of no use: later stages would build on it."""
+        """Return the examples up to the first unusable label, since later stages would build on it."""
         name, first = str(switching[0].edge.appliance), switching[0]
         if first.edge.direction == "off":
             return self._leave_out(switching, "its start is not labelled")
@@ -119,15 +119,15 @@ class _Bus:
         )
 
     def _may_still_run(self, switching: LabelledSwitching) -> bool:
-        """Whether the recording may end while the appliance is back in an earlier stage."""
+        """Return whether the recording may end while the appliance is back in an earlier stage."""
         name, starts = switching[0].edge.appliance, sum(label.edge.direction == "on" for label in switching)
         last = next(label for label in reversed(self._labels) if label.edge.appliance == name)
         return last is switching[-1] and starts > len(switching) - starts
 
     def _balance(self, own: list[int], open_until: float | None) -> tuple[list[int], float]:
-        """Adds the unlabelled edges without which the appliance would not take back what it added.
+        """Return the edges, with the unlabelled ones that make their steps cancel, and the imbalance left.
 
-        Those are stages near one of its edges or, where no stop is labelled, the stop. A stage that
+        The added ones are stages near one of its edges or, where no stop is labelled, the stop. A stage that
         comes and goes with the appliance is added too.
         """
         nearby = [
@@ -158,7 +158,7 @@ class _Bus:
         return best, left_on(best)
 
     def _nests(self, on: int, off: int, edges: list[int]) -> bool:
-        """Whether two edges are placed as a stage's: just inside both ends, or just outside both."""
+        """Return whether two edges lie as a stage's do: just inside both ends, or just outside both."""
         directions = [self._cuts[edge].edge.direction for edge in (on, off, edges[-1])]
         if directions != ["on", "off", "off"] or on in edges or off in edges:
             return False
@@ -166,7 +166,7 @@ class _Bus:
         return late * early > 0 and all(-_BEFORE_LABEL < lag < SETTLING for lag in (late, early))
 
     def _alone(self, edges: list[int]) -> list[EdgeWindow]:
-        """Their cuts, as if no other edge lay between them."""
+        """Return the edges' windows, as if no other edge lay between them."""
         cuts = [self._cuts[edges[0]]]
         for edge in edges[1:]:
             untouched = edge - edges[0] == len(cuts)

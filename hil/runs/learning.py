@@ -56,12 +56,9 @@ def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
     for name, rehearsal in rehearsals.items():
         start, done = done, done + (rehearsal.duration / seconds if testbed.rehearses_live else 0)
         teacher, reporter = Teacher(), ProgressReporter(part_of(progress, start, done) if done else None)
+        source, pipeline = testbed.rehearsal_source(rehearsal), Pipeline(rehearsal.settings.pipeline)
         try:
-            run_graph(
-                testbed.rehearsal_source(rehearsal),
-                Pipeline(rehearsal.settings.pipeline),
-                [teacher, reporter],
-            )
+            run_graph(source, pipeline, [teacher, reporter])
         except ActorError as error:
             first, *rest = error.cause.split("\n")  # an alarm has lines of its own
             cause = "\n".join([f"{first.removesuffix('.')}, in the rehearsal of {name}", *rest])

@@ -53,7 +53,7 @@ class MonitorSettings:
 def watch(
     settings: MonitorSettings, tell: Callable[[Update], None], stop: threading.Event, sinks: Sequence[Sink]
 ) -> Status:
-    """Return the last status. Raises `RigError` if the source broke, or gave nothing to measure."""
+    """Run a monitor and return its last status. Raises `HilError` if it broke, or measured nothing."""
     with _stopping_on_signals(stop), ExitStack() as held:
         daq = None
         if isinstance(settings.source, RigFile):
@@ -87,10 +87,7 @@ class _Monitor:
         self._listeners = [tell]
         self._brokers: list[MqttConnection] = []
         self._publisher: UpdatePublisher | None = None
-        self._source_counts: Callable[[], Mapping[str, int]] = lambda: {
-            "malformed_messages": 0,
-            "stale_messages": 0,
-        }
+        self._source_counts: Callable[[], Mapping[str, int]] = _message_counts
         self._why_nothing = "the samples hold no mains voltage; `hil rig check` names the cause"
         self._appliances: Sequence[str] = ()
         self._timeout = _WAVEFORM_TIMEOUT  # without an estimate, after which the source has surely stalled
@@ -99,13 +96,8 @@ class _Monitor:
             self._timeout = meter.silence + (LONGEST_DELAY + 2) * meter.home.model.period
         elif settings.library and settings.pipeline.names_appliances:
             self._appliances = settings.library.appliances
-        self._totals = EnergyTotals(
-            self._appliances,
-            meter.home.model.stage_watts if meter else None,
-            self._timeout,
-            self._counts,
-            self._tell,
-        )
+        stage_watts = meter.home.model.stage_watts if meter else None
+        self._totals = EnergyTotals(self._appliances, stage_watts, self._timeout, self._counts, self._tell)
 
     async def run(self) -> Status:
         settings = self._settings
@@ -118,14 +110,11 @@ class _Monitor:
             stopped = asyncio.create_task(self._check_until_stopped())
             self._opened.callback(stopped.cancel)
             source = await self._open_source(stopped)
-            pipeline = Pipeline(
-                settings.pipeline, settings.meter.home.model if settings.meter else settings.library
-            )
+            learned = settings.meter.home.model if settings.meter else settings.library
             try:
                 if source:
-                    for note in await run_graph_async(
-                        source, pipeline, [*sinks, *plugin_sinks(settings.pipeline)]
-                    ):
+                    sinks += plugin_sinks(settings.pipeline)
+                    for note in await run_graph_async(source, Pipeline(settings.pipeline, learned), sinks):
                         self._tell(Notice(note))
                 if stopped.done():
                     stopped.result()
@@ -156,7 +145,7 @@ class _Monitor:
         self._opened.callback(asyncio.create_task(answer_births()).cancel)
 
     async def _open_source(self, stopped: asyncio.Future[None]) -> Source | None:
-        """Return the source, or None if the monitor stops before a sender of samples has said its rate."""
+        """Return the source, or None if the monitor stops before the first samples give the rate."""
         address, meter = self._settings.source, self._settings.meter
         if daq := self._daq:
             self._source_counts = lambda: {"clipped_samples": daq.clipped_samples}
@@ -168,14 +157,14 @@ class _Monitor:
         self._totals.report()
         if meter:
             source = LiveMeter(meter, broker, stopped)
-            self._source_counts = lambda: source.counts
+            self._source_counts = lambda: _message_counts(source.malformed, source.stale)
             self._why_nothing = f"too few readings came on {topic}; a retained value is none"
             return source
-        if not (heard := await until(stopped, subscribed(broker, topic, math.inf))):
+        if not (samples := await until(stopped, subscribed(broker, topic, math.inf))):
             self._why_nothing = f"no samples came on {topic}; a meter's topic needs {option('model')}"
             return None
-        self._source_counts = lambda: {"malformed_messages": heard.malformed, "stale_messages": heard.stale}
-        return LiveWaveforms("subscriber", heard.rate, heard, stopped)
+        self._source_counts = lambda: _message_counts(samples.malformed, samples.stale)
+        return LiveWaveforms("subscriber", samples.rate, samples, stopped)
 
     async def _check_until_stopped(self) -> None:
         """Wait for a stop request or the end of the duration, checking for stalls and lost brokers."""
@@ -198,3 +187,7 @@ class _Monitor:
     def _counts(self) -> dict[str, int]:
         dropped = sum(broker.dropped_incoming + broker.dropped_outgoing for broker in self._brokers)
         return {**self._source_counts(), **({"dropped_messages": dropped} if self._brokers else {})}
+
+
+def _message_counts(malformed: int = 0, stale: int = 0) -> dict[str, int]:
+    return {"malformed_messages": malformed, "stale_messages": stale}

@@ -77,7 +77,7 @@ def play(
 
 
 def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None) -> Result:
-    """Return what the scorer has gathered, held to the scenario's expectations."""
+    """Return the result that the scorer has gathered, checked against the scenario's expectations."""
     settings, stream = scenario.settings, scorer.stream
     named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)
     score = scorer.score(settings.tolerance, named=named)

@@ -22,7 +22,7 @@ from hil.sources.playback import Playback
 
 
 class ReplayTestbed(Testbed):
-    """A recording, or the folder that keeps one. Making it refuses one that is not of this scenario."""
+    """A testbed that plays a run's recording or folder. It refuses a recording of another scenario."""
 
     def __init__(self, scenario: Scenario, source: Path) -> None:
         super().__init__(scenario)

@@ -23,7 +23,7 @@ _LATE = 0.25
 
 
 class RigTestbed(Testbed):
-    """A rig. If it cannot be set up, the run raises; if it breaks later, the verdict is `error`."""
+    """A testbed on a rig. If its set-up fails, the run raises; if it breaks later, the verdict is `error`."""
 
     rehearses_live = True
 
@@ -53,9 +53,8 @@ class RigTestbed(Testbed):
             yield
 
     def rehearsal(self, name: str) -> Scenario:
-        return rehearsal_of(
-            self.scenario, name, self._switches[name].delay if name in self._switches else None
-        )
+        switch = self._switches.get(name)
+        return rehearsal_of(self.scenario, name, switch.delay if switch else None)
 
     def rehearsal_source(self, rehearsal: Scenario) -> RigSource:
         self._rehearsals.append(RigSource(rehearsal, self._rig, None))
@@ -67,19 +66,19 @@ class RigTestbed(Testbed):
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         run, widths = self._run, [edge.latest - edge.earliest for edge in result.truth]
+        timed = [width for width in widths if width <= WIDEST_TIMED_WINDOW]
         daqs = [source.daq for source in (*self._rehearsals, run) if source and source.daq]
         facts = RigFacts(
             device=self._settings.daq.device,
             switches={name: self._settings.appliances[name].kind for name in self.scenario.models},
             reference_watts="estimated from the library" if taught else "estimated from the rehearsal",
             widest_window=max(widths, default=0.0),
-            latency_uncertainty=max((each for each in widths if each <= WIDEST_TIMED_WINDOW), default=0.0)
-            / 2,
+            latency_uncertainty=max(timed, default=0.0) / 2,
             buffering_max=max(scorer.buffering, default=None),
             clipped_samples=sum(daq.clipped_samples for daq in daqs),
             commands=run.commands if run else 0,
             unverified_commands=run.unverified_commands if run else 0,
-            command_lateness_max=run.most_late if run else 0.0,
+            command_lateness_max=run.max_lateness if run else 0.0,
         )
         gapped = (name for source in self._rehearsals if source.gaps for name in source.scenario.models)
         lost = (

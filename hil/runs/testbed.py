@@ -1,4 +1,4 @@
-"""Where a scenario is played. This one simulates it; the rig and a replay differ from it."""
+"""The simulated testbed, which is also the base class of the rig's and the replay's."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -13,11 +13,11 @@ from hil.sources.simulation import Simulation
 
 
 class Testbed:
-    """The simulator, as the place of one run and its rehearsals."""
+    """What gives the sources for one run and its rehearsals. This base class simulates them."""
 
     __test__ = False  # pytest would collect it by its name
     library: Library | None = None
-    """One that comes with the testbed, in place of a rehearsal."""
+    """A library that comes with the testbed, so that no rehearsal is needed."""
     rehearses_live = False
     """Whether rehearsals take their own time, and so count towards the progress."""
     interactive = False
@@ -50,5 +50,5 @@ class Testbed:
         return Simulation.of(self.scenario, self._paced, self._block_size)
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
-        """Return the result with what a reader must know of the testbed. If `taught`, none rehearsed."""
+        """Return the result with the testbed's facts and notes. `taught` means that nothing was rehearsed."""
         return result

@@ -17,7 +17,7 @@ Progress = Callable[[float], None]
 
 
 class ProgressReporter(Sink):
-    """Tells which share of the stream has passed the pipeline."""
+    """Reports the share of the stream that has passed the pipeline."""
 
     name, lossless = "progress", True
 

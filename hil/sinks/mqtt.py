@@ -20,7 +20,7 @@ from hil.sinks.totals import Status, Update
 
 DISCOVERY = "homeassistant"
 BIRTH = f"{DISCOVERY}/status"
-"""Where Home Assistant says that it has started."""
+"""The topic on which Home Assistant announces that it has started."""
 _SENSORS = {
     "watts": {"device_class": "power", "state_class": "measurement", "unit_of_measurement": "W"},
     "kwh": {"device_class": "energy", "state_class": "total_increasing", "unit_of_measurement": "kWh"},
@@ -28,7 +28,7 @@ _SENSORS = {
 
 
 def usage_topic(prefix: str, appliance: str) -> str:
-    """Percent-encoding keeps a name to one level, without wildcards, and apart from every other name."""
+    """Return an appliance's topic. Percent-encoding keeps the name unique, in one level and wildcard-free."""
     return f"{prefix}/appliances/{quote(appliance, safe='', errors='surrogatepass')}/usage"
 
 
@@ -52,7 +52,7 @@ class SamplePublisher(Sink):
 
 
 class UpdatePublisher:
-    """Publishes the events and totals that `EnergyTotals` tells, and announces them to Home Assistant."""
+    """Publishes the events and totals from `EnergyTotals`, and announces them to Home Assistant."""
 
     def __init__(
         self, connection: MqttConnection, prefix: str, appliances: Sequence[str], timeout: float
@@ -68,20 +68,18 @@ class UpdatePublisher:
             event = encode_event(self._stream, next(self._numbers), update)
             self._connection.publish(f"{self._prefix}/{EVENTS}", event)
         elif isinstance(update, Status) and self._connection.connected:  # old watts must not crowd out events
-            shares = [*update.appliances.values(), update.other, update.mains]
-            for topic, share in zip(self._topics, shares, strict=True):
-                self._connection.publish(
-                    topic, json.dumps({"version": VERSION, "time": update.time, **asdict(share)})
-                )
+            consumptions = [*update.appliances.values(), update.other, update.mains]
+            for topic, consumption in zip(self._topics, consumptions, strict=True):
+                usage = {"version": VERSION, "time": update.time, **asdict(consumption)}
+                self._connection.publish(topic, json.dumps(usage))
 
     def announce(self, again: bool = False) -> None:
         """Describe the sensors to Home Assistant: once for each connection, as a broker may forget them."""
         if again or self._announced != self._connection.reconnections:
             self._announced = self._connection.reconnections
             for identity, sensor in self._sensors():
-                self._connection.publish(
-                    f"{DISCOVERY}/sensor/{identity}/config", json.dumps(sensor), retain=True
-                )
+                topic = f"{DISCOVERY}/sensor/{identity}/config"
+                self._connection.publish(topic, json.dumps(sensor), retain=True)
 
     def _sensors(self) -> Iterator[tuple[str, dict[str, object]]]:
         device = {"identifiers": [_identity(self._prefix)], "name": f"hil {self._prefix}"}

@@ -6,17 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.messages import (
-    READING_PERIOD,
-    Estimate,
-    Event,
-    Floats,
-    Frame,
-    Integers,
-    Notice,
-    Outage,
-    Readings,
-)
+from hil.messages import READING_PERIOD, Estimate, Event, Floats, Frame, Integers, Notice, Outage, Readings
 from hil.nilm.disaggregate.readings import ReadingGrid
 from hil.protocols import Sink
 
@@ -46,7 +36,7 @@ class Status:
     events: int
     lost_seconds: float
     counts: Mapping[str, int]
-    """Such as `malformed_messages`, as far as they apply to the source."""
+    """Counters such as `malformed_messages`, as far as they apply to the source."""
 
 
 Update = Status | Event | Outage | Notice
@@ -54,9 +44,10 @@ Update = Status | Event | Outage | Notice
 
 
 class EnergyTotals(Sink):
-    """Sends every update to `tell`. After `timeout` seconds without an estimate, the last watts lapse.
+    """Adds up watts and energy, and sends every update to `tell`.
 
-    `stage_watts` is a smart meter's model's, whose changes of stage are its events.
+    After `timeout` seconds without an estimate, the watts become None. `stage_watts` is given for a smart
+    meter, whose events are its changes of stage.
     """
 
     name, lossless = "totals", True
@@ -107,7 +98,7 @@ class EnergyTotals(Sink):
             self._tell(Notice("An input clips, so watts are too low: raise its `range` in the rig file."))
 
     def report(self) -> Status:
-        """Tell the present status, and return it."""
+        """Send the present status to `tell`, and return it."""
         if self._recent_seconds:
             self._watts = (self._recent / self._recent_seconds).tolist()
             self._recent[:], self._recent_seconds = 0, 0.0
@@ -137,14 +128,12 @@ class EnergyTotals(Sink):
         while self._grid.stretches:
             stretch = self._grid.stretches.popleft()
             starts = np.arange(stretch.first, stretch.stop, dtype=float) * READING_PERIOD
-            nothing = np.empty((len(starts), 0))
-            yield Estimate(
-                starts, READING_PERIOD, (), nothing, nothing.astype(np.int64), np.array(stretch.watts)
-            )
+            empty = np.empty((len(starts), 0))
+            yield Estimate(starts, READING_PERIOD, (), empty, empty.astype(np.int64), np.array(stretch.watts))
 
 
 class StageChanges:
-    """Finds a meter's events, which are changes of stage. None is seen at the start or across a gap."""
+    """Finds a meter's events, which are changes of stage. It finds none at the start or across a gap."""
 
     def __init__(self, stage_watts: Sequence[Sequence[float]]) -> None:
         self._stage_watts = stage_watts

@@ -25,7 +25,7 @@ class Envelope:
         self._halvings = self._steps = 0
 
     def add(self, time: Floats, watts: Floats) -> None:
-        """Each value lasts for one of the first, finest steps."""
+        """Add values, each of which lasts for one step of the original resolution."""
         steps: Integers = np.rint((time - self._start) / self._step).astype(np.int64)
         self._steps = max(self._steps, int(steps.max(initial=-1)) + 1)
         while self._steps > len(self._low) << self._halvings:
@@ -117,7 +117,7 @@ class _Loops:
 
 
 def _held(cycles: Cycles) -> tuple[Floats, Floats]:
-    """Each cycle's watts at every step that it covers."""
+    """Return the time of every step that the cycles cover, and the watts at each."""
     first, stop = (np.rint(time / _CYCLE_STEP).astype(np.int64) for time in (cycles.start, cycles.end))
     counts = stop - first
     steps = np.arange(counts.sum()) + np.repeat(stop - counts.cumsum(), counts)

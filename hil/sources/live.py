@@ -2,24 +2,34 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable
-from contextlib import aclosing
-from dataclasses import dataclass, field
+from array import array
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from statistics import median
 from typing import Any, TypeVar
 
+import numpy as np
+
+from hil.errors import option
 from hil.formats.home_model import StoredHome
 from hil.graph import Stream
 from hil.messages import Block, Gap, Notice, Outage, Readings, StreamInfo
 from hil.mqtt.connection import MqttMessage
 from hil.mqtt.meter_messages import Averager, parse_watts
+from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.household import DAY
 from hil.pipeline.wire import Malformed
 from hil.rig.protocols import Acquisition
 from hil.runtime import Channel, Graph
-from hil.sources.model_check import ModelCheck
 
 T = TypeVar("T")
+_FIRST_CHECK = 20
+"""Readings after which the values are first checked. Each later check needs half as many more."""
+_LAST_CHECK = 5 * DAY
+_INTERVALS = 5
+_TOO_SLOW = 2
 
 
 async def until(stopped: asyncio.Future[None], work: Awaitable[T]) -> T | None:
@@ -33,9 +43,9 @@ async def until(stopped: asyncio.Future[None], work: Awaitable[T]) -> T | None:
         await asyncio.gather(working, return_exceptions=True)
 
 
-async def _each_until(stopped: asyncio.Future[None], items: AsyncIterator[T]) -> AsyncGenerator[T, None]:
-    while not stopped.done() and (item := await until(stopped, anext(items, None))) is not None:
-        yield item
+async def _next_until(stopped: asyncio.Future[None], items: AsyncIterator[T]) -> T | None:
+    """Return the next item, or None once the items or `stopped` have ended."""
+    return None if stopped.done() else await until(stopped, anext(items, None))
 
 
 async def acquired(acquisition: Acquisition) -> AsyncIterator[Block | Gap]:
@@ -46,7 +56,7 @@ async def acquired(acquisition: Acquisition) -> AsyncIterator[Block | Gap]:
 
 @dataclass(frozen=True)
 class LiveWaveforms:
-    """Blocks and gaps as they come. A stop ends the stream in order, so that nothing is lost."""
+    """A source of blocks and gaps as they arrive. A stop ends the stream in order, so that none is lost."""
 
     name: str
     rate: float
@@ -59,15 +69,13 @@ class LiveWaveforms:
         return Stream(StreamInfo(self.rate, live=True), [samples], notices=[notices])
 
     async def _receive(self, notices: Channel[Notice | Outage]) -> AsyncGenerator[Block | Gap, None]:
-        begun = False  # what went before we listened is no loss
-        async with aclosing(_each_until(self.stopped, aiter(self.samples))) as received:
-            async for samples in received:
-                if isinstance(samples, Gap) and begun:
-                    await notices.send(
-                        Outage(samples.start / self.rate, samples.stop / self.rate, samples.cause)
-                    )
-                begun |= isinstance(samples, Block)
-                yield samples
+        begun = False  # a gap before the first block is no outage
+        received = aiter(self.samples)
+        while samples := await _next_until(self.stopped, received):
+            if isinstance(samples, Gap) and begun:
+                await notices.send(Outage(samples.start / self.rate, samples.stop / self.rate, samples.cause))
+            begun |= isinstance(samples, Block)
+            yield samples
         if not self.stopped.done():
             await notices.send(Notice("The sender has ended its stream."))
 
@@ -82,14 +90,15 @@ class MeterSettings:
     silence: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class LiveMeter:
-    """Even readings from the messages on a meter's power topic. Time counts from the first value."""
+    """A source of evenly spaced readings from a meter's power topic. Time counts from the first value."""
 
     settings: MeterSettings
     messages: AsyncIterable[MqttMessage]
     stopped: asyncio.Future[None]
-    counts: Counter[str] = field(default_factory=lambda: Counter(malformed_messages=0, stale_messages=0))
+    malformed: int = 0
+    stale: int = 0
 
     async def open(self, graph: Graph) -> Stream:
         notices: Channel[Notice | Outage] = Channel()
@@ -102,7 +111,7 @@ class LiveMeter:
         averager = Averager(home.model.period, self.settings.silence)
         check, values = ModelCheck(home.fingerprint, home.model.period), self._values(notices)
         while True:
-            watts = None if self.stopped.done() else await until(self.stopped, anext(values, None))
+            watts = await _next_until(self.stopped, values)
             if watts is None and origin is None:
                 return
             origin = time.monotonic() if origin is None else origin
@@ -120,13 +129,57 @@ class LiveMeter:
     async def _values(self, notices: Channel[Notice | Outage]) -> AsyncIterator[float]:
         async for message in self.messages:
             if message.retained:
-                self.counts["stale_messages"] += 1
+                self.stale += 1
                 continue
             try:
                 yield parse_watts(message.payload, self.settings.field, self.settings.scale)
             except Malformed as fault:
-                self.counts["malformed_messages"] += 1
-                if self.counts["malformed_messages"] == 1:
-                    await notices.send(
-                        Notice(f"A message was dropped, as {fault}. Later ones are only counted.")
-                    )
+                self.malformed += 1
+                if self.malformed == 1:
+                    text = f"A message was dropped, as {fault}. Later ones are only counted."
+                    await notices.send(Notice(text))
+
+
+class ModelCheck:
+    """Gives a warning, once each, if a meter is too slow for a home's model or its values do not suit it."""
+
+    def __init__(self, home: Fingerprint, period: float) -> None:
+        self._home, self._period = home, period
+        self._arrivals: deque[float] | None = deque(maxlen=_INTERVALS + 1)
+        self._seen: tuple[array[float], array[float]] | None = array("d"), array("d")
+        self._due = _FIRST_CHECK
+
+    def of_pace(self, arrival: float) -> Iterator[str]:
+        if self._arrivals is None:
+            return
+        self._arrivals.append(arrival)
+        pace = median(np.diff(self._arrivals)) if len(self._arrivals) > _INTERVALS else 0
+        if pace > _TOO_SLOW * self._period:
+            self._arrivals = None
+            yield (
+                f"The model does not fit this meter, which reports every {pace:.3g} s: it needs a reading "
+                f"every {self._period:g} s. Make the meter faster, or use `hil train --period {pace:.3g}`; "
+                f"if it reports only changes, raise {option('silence')}."
+            )
+
+    def of_values(self, readings: Readings) -> Iterator[str]:
+        if self._seen is None:
+            return
+        times, watts = self._seen
+        times.extend(readings.time)
+        watts.extend(readings.watts)
+        if len(times) < self._due:
+            return
+        seen = Fingerprint.of(Readings(np.array(times), self._period, np.array(watts)))
+        self._due, misfit = len(times) * 3 // 2, None
+        if seen.is_thousandth_of(self._home):
+            misfit = (
+                f"the mains averages {seen.mean_watts:.3g} W, and the model's home "
+                f"{self._home.mean_watts:,.0f} W. If the meter sends kW, say so with {option('unit', 'kW')}."
+            )
+        elif seen.is_foreign_to(self._home):
+            misfit = "its base load and typical steps are another's. Train a model on this one."
+        if misfit or len(times) * self._period >= _LAST_CHECK:
+            self._seen = None
+        if misfit:
+            yield f"The model does not fit this home, so do not trust these figures: {misfit}"

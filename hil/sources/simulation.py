@@ -24,7 +24,7 @@ from hil.sim.supply import Supply
 
 T = TypeVar("T")
 UNPACED_SAMPLES = 125_000
-"""Enough that a block's fixed costs vanish, and few enough to keep memory small at any rate."""
+"""The most samples in a block: enough that fixed costs vanish, and few enough to keep memory small."""
 _UNPACED_SECONDS, _UNPACED_METER_SECONDS = 20, 43_200
 _PACED_SECONDS = 0.01
 
@@ -34,7 +34,7 @@ class Simulation:
     """A source of waveforms or, if the sensor has a period, of a smart meter's readings."""
 
     timelines: Sequence[Timeline]
-    """In order of name."""
+    """What each appliance does, in order of name."""
     mains: Mains
     sensor: Sensor
     duration: float
@@ -49,13 +49,8 @@ class Simulation:
     def of(cls, scenario: Scenario, paced: bool = False, block_size: int | None = None) -> "Simulation":
         settings = scenario.settings
         bus = settings.mains, settings.sensor, scenario.duration, settings.seed, settings.faults
-        return cls(
-            timelines(scenario, scenario.models),
-            *bus,
-            settings.unmetered,
-            paced,
-            [block_size] if block_size else (),
-        )
+        sizes = [block_size] if block_size else ()
+        return cls(timelines(scenario, scenario.models), *bus, settings.unmetered, paced, sizes)
 
     async def open(self, graph: Graph) -> Stream:
         # glibc keeps twice the largest allocation, of up to 32 MB, that it has seen freed. Without this one
@@ -71,13 +66,13 @@ class Simulation:
         samples, draws = (self._add_meter if period else self._add_digitiser)(graph, ticks, length)
         metered = [channel for name, channel in draws.items() if name not in self.unmetered]
         inboxes: list[Inbox[Any]] = [Inbox([channel]) for channel in (ticks, *metered)]
-        truth = graph.actor("submeters", partial(self._tell_truth, rate, *inboxes), *inboxes)
+        truth = graph.actor("submeters", partial(self._truth, rate, *inboxes), *inboxes)
         return Stream(info, [samples], [truth])
 
     async def _tick(
         self, clock: WallClock | VirtualClock, rate: float, length: int
     ) -> AsyncGenerator[Tick, None]:
-        """Order each block once the clock has reached its end."""
+        """Yield a tick for each block, once the clock has reached the block's end."""
         unpaced = _UNPACED_METER_SECONDS if self.sensor.period else _UNPACED_SECONDS
         usual = min(max(int((_PACED_SECONDS if self.paced else unpaced) * rate), 1), UNPACED_SAMPLES)
         start, sizes = 0, cycle(self.block_sizes or [usual])
@@ -95,15 +90,13 @@ class Simulation:
         # All times are on the sample clock, so by a fast clock the world is slow.
         mains = self.mains.model_copy(update={"frequency": self.mains.frequency / clock_speed(faults)})
         supply = graph.map("supply", Supply(mains, rate, played, self.seed, faults).energise, ticks)
-        draws = add_appliances(
-            graph, supply, {each.name: SimulatedAppliance(each, rate).draw for each in played}
-        )
+        renderers = {each.name: SimulatedAppliance(each, rate).draw for each in played}
+        draws = add_appliances(graph, supply, renderers)
         bus = graph.zip("bus", join_currents, supply, list(draws.values()))
         sensed = graph.map("sensor", Digitiser(self.sensor, mains.frequency, self.seed, faults).measure, bus)
         if any(isinstance(fault, Dropout | PacketFault) for fault in faults):
-            return graph.transform(
-                "network", partial(deliver, faults, rate, length, self.seed), sensed
-            ), draws
+            network = partial(deliver, faults, rate, length, self.seed)
+            return graph.transform("network", network, sensed), draws
         return sensed, draws
 
     def _add_meter(
@@ -116,7 +109,7 @@ class Simulation:
         bus = graph.zip("bus", partial(meter.join_watts, period), supply, list(draws.values()))
         return graph.map("sensor", meter.SmartMeter(self.sensor, self.seed).measure, bus), draws
 
-    async def _tell_truth(
+    async def _truth(
         self, rate: float, ticks: Inbox[Tick], *draws: Inbox[Draw]
     ) -> AsyncGenerator[Truth, None]:
         edges = deque(true_edges(self.timelines))

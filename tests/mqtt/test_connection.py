@@ -84,9 +84,9 @@ def tls_broker(tmp_path, monkeypatch):
 
 
 async def test_a_ca_made_as_mosquittos_manual_says_is_accepted(tls_broker):
-    async with MqttConnection(tls_broker, ["t"]) as link, asyncio.timeout(20):
-        link.publish("t", "hello")
-        assert (await anext(link)).payload == b"hello"
+    async with MqttConnection(tls_broker, ["t"]) as connection, asyncio.timeout(20):
+        connection.publish("t", "hello")
+        assert (await anext(connection)).payload == b"hello"
 
 
 @pytest.mark.filterwarnings("ignore:unclosed <ssl.SSLSocket")  # paho drops it after a failed handshake

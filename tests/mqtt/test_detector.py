@@ -115,7 +115,7 @@ def test_edges_that_come_late_and_out_of_order_are_still_scored(broker, brief):
 
 
 def test_a_lost_event_is_an_error_and_not_a_miss(broker, brief, monkeypatch):
-    monkeypatch.setattr(outside, "STRAGGLERS", 0)
+    monkeypatch.setattr(outside, "LATE_EVENTS", 0)
     with scripted(broker, claimed=1):
         result = hil.run(brief(duration=0.8), mqtt=url(broker))
     assert result.verdict == "error" and "1 of its events never arrived" in result.error

@@ -8,7 +8,7 @@ from hil.mqtt.meter_messages import Averager, parse_watts
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.pipeline.wire import Malformed
 from hil.sinks.mqtt import usage_topic
-from hil.sources.model_check import ModelCheck
+from hil.sources.live import ModelCheck
 
 pytestmark = pytest.mark.usefixtures("flags")
 
@@ -74,16 +74,16 @@ def home(*loads, scale=1.0):
     ],
 )
 def test_a_model_that_does_not_fit_says_so_once(readings, signs):
-    misfit = ModelCheck(Fingerprint.of(home(80, 120, 2000)), 30)
-    told = [sign for row in range(0, 8640, 10) for sign in misfit.of_values(readings[row : row + 10])]
+    check = ModelCheck(Fingerprint.of(home(80, 120, 2000)), 30)
+    told = [sign for row in range(0, 8640, 10) for sign in check.of_values(readings[row : row + 10])]
     assert len(told) == len(signs)
     assert all(sign in text for sign, text in zip(signs, told, strict=True))
 
 
 @pytest.mark.parametrize(("pace", "told"), [(10, 0), (300, 1)])
 def test_a_meter_too_slow_for_the_model_is_named_once(pace, told):
-    misfit = ModelCheck(Fingerprint.of(home(80, 120)), 6)
-    assert sum(len(list(misfit.of_pace(pace * number))) for number in range(20)) == told
+    check = ModelCheck(Fingerprint.of(home(80, 120)), 6)
+    assert sum(len(list(check.of_pace(pace * number))) for number in range(20)) == told
 
 
 def test_names_stay_one_distinct_level_of_a_topic():

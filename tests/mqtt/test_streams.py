@@ -118,34 +118,34 @@ async def test_a_broker_restart_loses_no_sample_unreported(broker):
 
 
 async def test_silence_is_an_error(broker):
-    async with MqttConnection(at(broker), ["t"]) as link:
+    async with MqttConnection(at(broker), ["t"]) as connection:
         with pytest.raises(RigError, match="no samples came on t"):
-            await subscribed(link, "t", silence=0.05)
+            await subscribed(connection, "t", silence_timeout=0.05)
 
 
 async def test_a_link_says_when_it_comes_and_goes_and_delivers_what_waits(broker):
     async with MqttConnection(at(broker), ["status", "t"]) as watcher, asyncio.timeout(20):
-        async with MqttConnection(at(broker), [], "status") as link:
-            link.publish("t", "last words")
+        async with MqttConnection(at(broker), [], "status") as connection:
+            connection.publish("t", "last words")
         heard = [(await anext(watcher)).payload for _ in range(3)]
     assert heard == [b"online", b"last words", b"offline"]
 
 
 async def test_a_reader_that_falls_behind_loses_the_oldest_messages_and_they_are_counted(broker, monkeypatch):
     monkeypatch.setattr("hil.mqtt.connection.CAPACITY", 3)
-    async with MqttConnection(at(broker), ["t"]) as link:
+    async with MqttConnection(at(broker), ["t"]) as connection:
         for number in range(5):
-            link.publish("t", str(number))
+            connection.publish("t", str(number))
             await asyncio.sleep(0.01)
-        await until(lambda: link.dropped_incoming + link.dropped_outgoing == 2)
-        assert [(await anext(link)).payload for _ in range(3)][-1] == b"4"
+        await until(lambda: connection.dropped_incoming + connection.dropped_outgoing == 2)
+        assert [(await anext(connection)).payload for _ in range(3)][-1] == b"4"
 
 
 async def test_a_broker_that_stays_away_is_an_error_and_leaves_no_task(broker):
     with pytest.raises(RigError, match="did not come back"):
-        async with MqttConnection(at(broker), ["t"], timeout=0.1) as link:
+        async with MqttConnection(at(broker), ["t"], timeout=0.1) as connection:
             broker.stop()
-            await anext(link)
+            await anext(connection)
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 

@@ -126,7 +126,7 @@ async def test_an_unplugged_device_is_lost_after_a_few_retries(monkeypatch):
 async def test_a_server_that_stops_answering_holds_nothing_up(monkeypatch):
     with sampling() as (device, acquisition):
         monkeypatch.setattr(daq_device, "DEADLINE", 0.05)
-        monkeypatch.setattr(daq, "PATIENCE", 0.3)
+        monkeypatch.setattr(daq, "SILENCE_TIMEOUT", 0.3)
         device.hang()
         with pytest.raises(RigError, match="lost"):
             await read_until(acquisition, 1000)

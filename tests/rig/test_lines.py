@@ -38,7 +38,7 @@ def goes_off(device, name):
 
 @pytest.fixture
 def quick_watchdog(monkeypatch):
-    monkeypatch.setattr("hil.rig.ni.watchdog.WATCHDOG_SECONDS", 1.2)
+    monkeypatch.setattr("hil.rig.ni.lines.WATCHDOG_SECONDS", 1.2)
 
 
 def test_connecting_writes_nothing():

@@ -32,14 +32,14 @@ def eventually(condition, meanwhile=lambda: None):
 
 @contextmanager
 def running(*source, **options):
-    news, stop = [], threading.Event()
+    updates, stop = [], threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(hil.monitor, *source, tell=news.append, stop=stop, **options)
+        future = pool.submit(hil.monitor, *source, tell=updates.append, stop=stop, **options)
 
         def told(kind):
             if future.done():
                 future.result()
-            return [each for each in news if isinstance(each, kind)]
+            return [each for each in updates if isinstance(each, kind)]
 
         try:
             eventually(lambda: told(Status))

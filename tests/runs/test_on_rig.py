@@ -37,7 +37,7 @@ def stand_in(*names, stepped=True, **options):
     return StandIn({name: PAPER[name] for name in names}, lines, stepped=stepped, **options)
 
 
-def spell(name, on, off):
+def on_period(name, on, off):
     return [{"at": on, "turn_on": name}, {"at": off, "turn_off": name}]
 
 
@@ -73,7 +73,7 @@ def bulb(scenario_file):
 
     def write(name="bulb.yaml", **changes):
         expect = {"missed": {"max": 0}, "false_alarms": {"max": 0}}
-        keys = {"appliances": {"IB": PAPER["IB"]}, "steps": spell("IB", 2, 5), "duration": 7}
+        keys = {"appliances": {"IB": PAPER["IB"]}, "steps": on_period("IB", 2, 5), "duration": 7}
         return scenario_file(name, **keys | {"pipeline": DETECTING, "expect": expect} | changes)
 
     return write
@@ -168,7 +168,7 @@ def test_a_person_is_prompted_for_each_step(bulb, rig_file):
 
     with StandIn({"IB": PAPER["IB"]}, stepped=True) as device:
         device.before_read = obey
-        scenario = bulb(steps=spell("IB", 1, 6), duration=10)
+        scenario = bulb(steps=on_period("IB", 1, 6), duration=10)
         run = [*STEPPED_HIL, "run", scenario, "--rig", rig_file(device, IB="manual"), "--json"]
         with subprocess.Popen(run, stdin=terminal, stderr=terminal, stdout=subprocess.PIPE) as process:
             try:
@@ -194,7 +194,9 @@ def test_a_blown_bulb_is_an_error_and_no_later_scenario_plays(bulb, rig_file):
     assert "not played on a broken rig: later" in done.stderr
 
 
-@pytest.mark.parametrize("steps", [spell("IB", 1, 4), spell("IB", 1, 4)[:1]], ids=["switched off", "left on"])
+@pytest.mark.parametrize(
+    "steps", [on_period("IB", 1, 4), on_period("IB", 1, 4)[:1]], ids=["switched off", "left on"]
+)
 def test_a_relay_that_sticks_on_is_said_loudly(steps, bulb, rig_file):
     with stand_in("IB") as device:
         device.before_read = lambda: weld(device)
@@ -311,8 +313,8 @@ def test_a_closed_pipe_does_not_hide_what_may_be_on(bulb, rig_file):
             assert "IB MAY BE STUCK ON" in process.stderr.read()
 
 
-def test_a_lamp_lost_in_a_restless_load_is_no_error_and_clipping_is_reported(bulb, rig_file):
-    steps = [{"at": 0.5, "turn_on": "MC"}, *spell("LED", 5, 7), *spell("LED", 9, 11)]
+def test_a_lamp_lost_in_a_variable_load_is_no_error_and_clipping_is_reported(bulb, rig_file):
+    steps = [{"at": 0.5, "turn_on": "MC"}, *on_period("LED", 5, 7), *on_period("LED", 9, 11)]
     scenario = bulb(appliances={name: PAPER[name] for name in ("MC", "LED")}, steps=steps, duration=13)
     with stand_in("MC", "LED", current_scale=0.5) as device:
         rig = rig_file(device)
@@ -325,7 +327,7 @@ def test_a_lamp_lost_in_a_restless_load_is_no_error_and_clipping_is_reported(bul
 
 
 def test_clipped_samples_can_be_expected_on_a_rig_and_are_the_same_in_its_replay(bulb, rig_file, tmp_path):
-    keys = {"appliances": {"HD": PAPER["HD"]}, "steps": spell("HD", 2, 5)}
+    keys = {"appliances": {"HD": PAPER["HD"]}, "steps": on_period("HD", 2, 5)}
     scenario = bulb(**keys, expect={"clipped_samples": {"max": 0}})
     with stand_in("HD") as device:
         clean = hil.run(scenario, rig=rig_file(device), out=tmp_path / "clean")
@@ -339,8 +341,8 @@ def test_clipped_samples_can_be_expected_on_a_rig_and_are_the_same_in_its_replay
         assert hil.run(scenario, replay=tmp_path / name).checks == result.checks
 
 
-def test_a_spell_of_exactly_max_on_and_a_rest_of_exactly_min_off_are_kept(bulb, rig_file):
-    scenario = bulb(steps=[*spell("IB", 0.5, 2.5), *spell("IB", 3, 3.2)], duration=3.3)
+def test_an_on_period_of_exactly_max_on_and_a_rest_of_exactly_min_off_are_kept(bulb, rig_file):
+    scenario = bulb(steps=[*on_period("IB", 0.5, 2.5), *on_period("IB", 3, 3.2)], duration=3.3)
     # These limits are kept on the wall clock. The switch's delay is the room that a busy machine has.
     with stand_in("IB", stepped=False) as device:
         result = hil.run(scenario, rig=rig_file(device, IB={"max_on": 2, "min_off": 0.5, "delay": 0.9}))
@@ -352,14 +354,19 @@ def test_a_spell_of_exactly_max_on_and_a_rest_of_exactly_min_off_are_kept(bulb, 
 
 def test_every_reason_is_refused_at_once_before_any_scenario_switches(bulb, rig_file, tmp_path):
     appliances = {"IB": PAPER["IB"], "HD": PAPER["HD"], "FAN": "fan", "NEW": "kettle", "COLD": "fridge"}
-    steps = [*spell("IB", 1, 2), *spell("IB", 3, 4), {"at": 1, "turn_on": "HD"}, {"at": 1, "turn_on": "COLD"}]
+    steps = [
+        *on_period("IB", 1, 2),
+        *on_period("IB", 3, 4),
+        {"at": 1, "turn_on": "HD"},
+        {"at": 1, "turn_on": "COLD"},
+    ]
     scenarios = [
         bulb(),
         bulb("hard.yaml", appliances=appliances, steps=steps, duration=5000),
         bulb(
             "slow.yaml",
             appliances={"FAN": "fan"},
-            steps=spell("FAN", 1, 2),
+            steps=on_period("FAN", 1, 2),
             expect={"label_latency_max": {"max": 1}},
         ),
         "television_and_fridge",

@@ -75,7 +75,7 @@ def test_a_failing_actor_ends_the_run_with_its_name_and_no_task_left(scenario_fi
     library = None if victim == "teacher" else rehearse(scenario)
     monkeypatch.setattr(Graph, "run", watched)
     result = play(scenario, library, record=lambda block: None, testbed=Testbed(scenario, block_size=250))
-    where = ", in the rehearsal of IB" * (victim == "teacher")
+    where = ", in the rehearsal of IB" if victim == "teacher" else ""
     assert (result.verdict, result.error) == ("error", f"{victim} failed: RuntimeError: sabotage{where}")
     assert not left
     assert seen <= {*ACTORS, "progress"}
@@ -91,15 +91,15 @@ def test_a_rehearsal_has_one_appliance_the_same_sensor_and_a_seed_of_its_own():
 
 
 @pytest.mark.parametrize(
-    ("link", "missed", "unmeasured"),
+    ("step", "missed", "unmeasured"),
     [
         ("detector", 3, "detect_latency_max"),
         ("identifier", 0, "label_latency_max"),
         ("disaggregator", 0, "energy_accuracy"),
     ],
 )
-def test_an_expectation_beyond_the_end_of_the_chain_fails(scenario_file, link, missed, unmeasured):
-    result = hil.run(scenario_file(pipeline={link: "none"}, expect={unmeasured: {"max": 100}}))
+def test_an_expectation_beyond_the_end_of_the_chain_fails(scenario_file, step, missed, unmeasured):
+    result = hil.run(scenario_file(pipeline={step: "none"}, expect={unmeasured: {"max": 100}}))
     assert (result.verdict, result.metrics["missed"], result.metrics[unmeasured]) == ("fail", missed, None)
 
 

@@ -1,4 +1,4 @@
-"""The witness alone, on simulated currents whose true edges are known."""
+"""The switch verifier alone, on simulated currents whose true edges are known."""
 
 import pytest
 
@@ -21,15 +21,15 @@ def hear(measured, commanded):
     play(measured, record=recorded.append, testbed=Testbed(measured, block_size=round(rate / 10)))
     meter, traces = CycleMeter(rate), CurrentHistory(rate)
     watts = {name: reference_watts(name, model, None) for name, model in commanded.models.items()}
-    witness = SwitchVerifier(traces, watts, set(watts))
+    verifier = SwitchVerifier(traces, watts, set(watts))
     due = sorted(
         (scheduled for name in watts for scheduled in schedule(commanded, name)),
         key=lambda scheduled: scheduled.at,
     )
-    witness.waiting += [Command(scheduled, scheduled.at - 0.02, scheduled.at + 0.01) for scheduled in due]
+    verifier.waiting += [Command(scheduled, scheduled.at - 0.02, scheduled.at + 0.01) for scheduled in due]
     for block in (each for each in recorded if isinstance(each, Block)):
         traces.add(block, meter.measure(block))
-        yield from witness.verify(block.stop / rate)
+        yield from verifier.verify(block.stop / rate)
 
 
 @pytest.fixture
@@ -57,14 +57,14 @@ def test_random_switching_raises_no_false_error_and_every_window_holds_its_conta
     assert all(each.edges[0].earliest <= each.command.scheduled.at <= each.edges[0].latest for each in heard)
 
 
-def test_a_dead_lamp_beside_a_restless_oven_is_left_unconfirmed(scenario):
+def test_a_dead_lamp_beside_a_variable_oven_is_left_unconfirmed(scenario):
     appliances, oven = {"LED": "led_lamp", "MC": "microwave"}, [{"at": 1, "turn_on": "MC"}]
     lamp = [{"at": 6, "turn_on": "LED"}, {"at": 9, "turn_off": "LED"}]
     heard = hear(scenario(appliances, oven, 12), scenario(appliances, oven + lamp, 12))
     assert [each.seen for each in heard] == [True, False, False]
 
 
-def test_a_restless_load_that_stays_on_is_found_stuck(scenario):
+def test_a_variable_load_that_stays_on_is_found_stuck(scenario):
     appliances, on = {"TV": "television"}, [{"at": 1, "turn_on": "TV"}]
     commanded = scenario(appliances, [*on, {"at": 30, "turn_off": "TV"}], 33)
     with pytest.raises(RigError, match="TV MAY BE STUCK ON"):

@@ -1,4 +1,4 @@
-"""Has `hil` step a stand-in's clock, so that a run goes flat out and a busy machine cannot make it late.
+"""Has `hil` step a stand-in's clock, so that a run is unpaced and a busy machine cannot make it late.
 
 The clock moves only when a block is read, and no block is read while a command is due or the analysis is
 behind. Run as a program, this file is the `hil` command in lockstep.
@@ -47,12 +47,12 @@ def lockstep():
     with (
         patch.multiple(Sequencer, running=running, _wait=waiting),
         patch.multiple(NiAcquisition, _pop=popping, _take=taking),
-        patch.object(_SampleClock, "samples", lambda clock: clock._sightings[-1][1]),
+        patch.object(_SampleClock, "samples", lambda clock: clock._counts[-1][1]),
         # These count on the wall, which a busy machine lets outrun the stepped clock.
         patch("hil.rig.interlock.MARGIN", 60),
-        patch("hil.rig.ni.watchdog.WATCHDOG_SECONDS", 30),
+        patch("hil.rig.ni.lines.WATCHDOG_SECONDS", 30),
         patch("hil.rig.ni.device.DEADLINE", 60),
-        patch("hil.rig.ni.acquisition.PATIENCE", 60),
+        patch("hil.rig.ni.acquisition.SILENCE_TIMEOUT", 60),
     ):
         yield
 

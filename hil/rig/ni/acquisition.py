@@ -19,7 +19,7 @@ from hil.rig.settings import Daq
 
 QUEUED_BLOCKS = 600
 RETRIES = 3
-PATIENCE = 5.0
+SILENCE_TIMEOUT = 5.0
 """Seconds without a sample after which the device is lost, whatever the driver is doing."""
 
 _PAUSE = 0.2  # seconds more before each further retry
@@ -44,22 +44,22 @@ class _SampleClock:
 
     def __init__(self, rate: float) -> None:
         self._pace = rate
-        self._sightings: deque[tuple[float, int]] = deque([(time.monotonic(), 0)], maxlen=10)
+        self._counts: deque[tuple[float, int]] = deque([(time.monotonic(), 0)], maxlen=10)
         self._latest = 0.0
         self._lock = threading.Lock()
 
-    def sight(self, first: int, acquired: int, started_after: float) -> None:
+    def update(self, first: int, acquired: int, started_after: float) -> None:
         with self._lock:
             wall = time.monotonic()
             # A simulated device may outrun the wall. A tick of slack, as that clock can be coarse.
             elapsed = wall - started_after + time.get_clock_info("monotonic").resolution
             self._pace = max(self._pace, acquired / elapsed)
-            self._sightings.append((wall, first + acquired))
+            self._counts.append((wall, first + acquired))
 
     def samples(self) -> float:
         with self._lock:
             wall = time.monotonic()
-            ahead = max(count + (wall - seen) * self._pace for seen, count in self._sightings)
+            ahead = max(count + (wall - seen) * self._pace for seen, count in self._counts)
             self._latest = max(self._latest, ahead)
             return self._latest
 
@@ -91,18 +91,18 @@ class NiAcquisition:
             if samples := self._pop(partial(loop.call_soon_threadsafe, arrived.set)):
                 return samples
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(SILENCE_TIMEOUT):
                     await arrived.wait()
             except TimeoutError:
                 self._lose_if_silent()
 
     def read_blocking(self) -> Block | Gap:
-        """As `read`, for callers without an event loop."""
+        """Return the next samples as `read` does, for callers without an event loop."""
         while True:
             arrived = threading.Event()
             if samples := self._pop(arrived.set):
                 return samples
-            if not arrived.wait(PATIENCE):
+            if not arrived.wait(SILENCE_TIMEOUT):
                 self._lose_if_silent()
 
     def close(self) -> None:
@@ -110,7 +110,7 @@ class NiAcquisition:
         self._thread.join(0.1 if self._lost else 2 * DEADLINE)
 
     def _pop(self, wake: Callable[[], object]) -> Block | Gap | None:
-        """If there is nothing yet, `wake` is called when there is."""
+        """Return the next samples. If there are none yet, return None, and call `wake` when there are."""
         with self._lock:
             if self._queue:
                 return self._queue.popleft()
@@ -121,7 +121,9 @@ class NiAcquisition:
 
     def _lose_if_silent(self) -> None:
         if not self._queue:
-            self._lose(f"{self._settings.device} sent nothing for {PATIENCE:g} s: check its connection")
+            self._lose(
+                f"{self._settings.device} sent nothing for {SILENCE_TIMEOUT:g} s: check its connection"
+            )
 
     def _run(self, sampling: Sampling | None) -> None:
         cause = ""
@@ -155,7 +157,7 @@ class NiAcquisition:
         self.clipped_current += int(clipped[0].sum())
         self.clipped_voltage += int(clipped[1].sum())
         try:
-            self._clock.sight(self._first, sampling.acquired(), sampling.started_after)
+            self._clock.update(self._first, sampling.acquired(), sampling.started_after)
         finally:
             if len(self._queue) < QUEUED_BLOCKS:
                 self._put(Block(self._next, voltage, current, self._next + np.flatnonzero(clipped[0])))
@@ -188,13 +190,13 @@ class NiAcquisition:
                 self._queue[-1] = replace(last, stop=samples.stop)
             elif not self._lost:
                 self._queue.append(samples)
-        self._tell()
+        self._wake_reader()
 
     def _lose(self, cause: str) -> None:
         self._lost = self._lost or RigError(f"the DAQ was lost: {cause}")
         self._closing.set()
-        self._tell()
+        self._wake_reader()
 
-    def _tell(self) -> None:
+    def _wake_reader(self) -> None:
         with self._lock, suppress(RuntimeError):  # the reader's loop has closed
             self._wake()

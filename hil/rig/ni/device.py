@@ -1,4 +1,4 @@
-"""The way to an NI device, through the local driver or NI's gRPC server, and its errors in plain words."""
+"""Access to an NI device, through the local driver or NI's gRPC server, and its errors in plain words."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +17,7 @@ _NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
 
 
 class DeviceError(RigError):
-    """`code` is the driver's, and None where the driver did not answer."""
+    """An error from the device. `code` is the driver's, or None if the driver did not answer."""
 
     def __init__(self, message: str, code: int | None = None, samples_read: int | None = None) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ class Device:
             raise RigError(missing_extra("a rig", "ni")) from None
 
     def task(self, purpose: str) -> Any:
-        """The gRPC server keeps a dead process's tasks. Under the same purpose, it hands them back."""
+        """Return a task. The gRPC server keeps a dead process's tasks, and returns this purpose's."""
         import nidaqmx
 
         return nidaqmx.Task(self._task_name(purpose), grpc_options=self._options)
@@ -64,7 +64,7 @@ class Device:
 
     @contextmanager
     def explained(self, subject: str = "") -> Iterator[None]:
-        """`subject` is the channel or value that the calls are about."""
+        """Turn the driver's errors into `DeviceError`s. `subject` is the channel or value concerned."""
         from nidaqmx import errors
 
         try:
@@ -90,7 +90,7 @@ class Device:
             raise DeviceError(f"{self.name}: {error}") from None
 
     def clear(self, task: Any) -> None:
-        """A device that is gone cannot be tidied."""
+        """Close a task, ignoring errors, since the device may be gone."""
         with suppress(RigError), self.explained():
             task.close()
         abandon(task)
@@ -120,12 +120,12 @@ def abandon(task: Any) -> None:
 
 
 def is_inherited(task: Any) -> bool:
-    """Whether the gRPC server already had this task, of which nidaqmx has no public sign."""
+    """Return whether the gRPC server already had this task, of which nidaqmx has no public sign."""
     return not task._close_on_exit
 
 
 def _channel_with_deadline(address: str) -> Any:
-    """nidaqmx sets no deadline, so a silent server would hold a call for ever."""
+    """Return a gRPC channel with a deadline. nidaqmx sets none, so a silent server would block for ever."""
     import grpc
 
     class Deadline(grpc.UnaryUnaryClientInterceptor):  # type: ignore[misc]

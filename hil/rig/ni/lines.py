@@ -12,15 +12,17 @@ from typing import Any
 
 from hil.errors import RigError
 from hil.rig.ni.device import DEADLINE, Device, DeviceError, abandon, is_inherited
-from hil.rig.ni.watchdog import FEEDING_PERIOD, arm, feed
 from hil.rig.protocols import Switch
 from hil.rig.settings import Daq, Wiring
 
 RELAY_DELAY = 0.03
+WATCHDOG_SECONDS = 2.0
+FEEDING_PERIOD = 0.1
+_NOT_SUPPORTED = -200662
 
 
 def digital_lines(settings: Daq, wirings: Mapping[str, Wiring]) -> dict[str, Switch]:
-    """A switch for each of these appliances that is on a line. Nothing is reached until one connects."""
+    """Return a switch for each of these appliances that is on a line. None is connected yet."""
     port = _Port(settings)
     port.lines = [Line(port, name, wiring) for name, wiring in wirings.items() if wiring.line]
     return {line.name: line for line in port.lines}
@@ -105,7 +107,7 @@ class Line:
         self._written = True
 
     def _level(self, task: Any) -> bool | None:
-        """None on a device whose outputs cannot be read."""
+        """Return the line's level, or None on a device whose outputs cannot be read."""
         from nidaqmx.stream_readers import DigitalSingleChannelReader
 
         try:
@@ -133,7 +135,7 @@ class Line:
 
     @contextmanager
     def _reached(self) -> Iterator[Any]:
-        """The line's task. After a failure, the next call connects afresh."""
+        """Give the line's task, under its lock. After a failure, the next call connects afresh."""
         with self._held():
             try:
                 with self._explained() as device:
@@ -192,7 +194,7 @@ class _Port:
     def _start(self) -> None:
         device, stopping = Device(self.settings), threading.Event()
         try:
-            watchdog = arm(device, {line.channel: line.off_level for line in self.lines})
+            watchdog = _arm_watchdog(device, {line.channel: line.off_level for line in self.lines})
         except RigError:
             device.close()
             raise
@@ -216,9 +218,62 @@ class _Port:
                         line.turn_off_if_due()
             if watchdog is not None and not self.fault:
                 with suppress(RigError), self.watched():
-                    feed(device, watchdog)
+                    _feed_watchdog(device, watchdog)
         if watchdog is not None:
             # A server may yet carry out an on that it did not answer.
             unsure = (self.fault and self.settings.grpc) or any(line.due is not None for line in self.lines)
             abandon(watchdog) if unsure else device.clear(watchdog)
         device.close()
+
+
+def _arm_watchdog(device: Device, off_levels: Mapping[str, bool]) -> Any:
+    """Return the running watchdog task, or None if the device has no watchdog. Any other failure raises."""
+    from nidaqmx.constants import Level
+    from nidaqmx.types import DOExpirationState
+
+    states = [
+        DOExpirationState(device.path(channel), Level.HIGH if high else Level.LOW)
+        for channel, high in off_levels.items()
+    ]
+    watchdog = None
+    try:
+        with device.explained():
+            watchdog = _own_watchdog(device)
+            watchdog.cfg_watchdog_do_expir_states(states)
+            watchdog.start()  # `expired` can be read only from a running task
+            if watchdog.expired:
+                watchdog.clear_expiration()  # this also disarms it
+                watchdog.stop()
+                watchdog.start()
+    except DeviceError as error:
+        if watchdog is not None:
+            device.clear(watchdog)
+        if error.code == _NOT_SUPPORTED:
+            return None
+        raise DeviceError(f"the watchdog cannot be armed: {error}", error.code) from None
+    return watchdog
+
+
+def _own_watchdog(device: Device) -> Any:
+    watchdog = device.watchdog(WATCHDOG_SECONDS)
+    if not is_inherited(watchdog):
+        return watchdog
+    with suppress(DeviceError), device.explained():
+        watchdog.start()  # in case its maker died before it did
+    expires_by = time.monotonic() + WATCHDOG_SECONDS + 2 * FEEDING_PERIOD
+    while not watchdog.expired:
+        if time.monotonic() > expires_by:  # a living run feeds it
+            raise device.reserved()
+        time.sleep(FEEDING_PERIOD)
+    watchdog.close()
+    return device.watchdog(WATCHDOG_SECONDS)
+
+
+def _feed_watchdog(device: Device, watchdog: Any) -> None:
+    with device.explained():
+        if watchdog.expired:
+            raise RigError(
+                f"the watchdog of {device.name} switched its lines off, "
+                f"as this program stood still for {WATCHDOG_SECONDS:g} s"
+            )
+        watchdog.reset_timer()

@@ -1,4 +1,4 @@
-"""One spell of continuous sampling: both channels in one task, from its start until something breaks."""
+"""One period of continuous sampling: both channels in one task, from its start until something breaks."""
 
 import time
 from contextlib import ExitStack
@@ -24,7 +24,7 @@ class ShortReadError(DeviceError):
 
 
 class Sampling:
-    """The current is scanned first, so that undoing the skew touches only the smooth voltage."""
+    """A running input task. It scans the current first, so that undoing the skew touches only the voltage."""
 
     def __init__(self, settings: Daq, rate: float, *, resuming: bool = False) -> None:
         self._inputs = (settings.current, settings.voltage)
@@ -44,7 +44,7 @@ class Sampling:
             self.close = undo.pop_all().close
 
     def read(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-        """Volts, amperes, and for the current and the voltage which samples clipped."""
+        """Return volts, amperes, and for the current and the voltage which samples clipped."""
         raw = np.empty((2, self._count))
         try:
             with self._device.explained():
@@ -60,7 +60,7 @@ class Sampling:
         return self._without_skew(voltage), current, np.abs(raw) >= self._limits
 
     def acquired(self) -> int:
-        """How many samples the device has taken, read or not."""
+        """Return how many samples the device has taken, read or not."""
         with self._device.explained():
             return int(self._task.in_stream.total_samp_per_chan_acquired)
 
@@ -111,7 +111,7 @@ class Sampling:
         self._reader.verify_array_shape = False  # which would cost a call to the device for each read
 
     def _without_skew(self, voltage: Floats) -> Floats:
-        """The voltage as it was when the current was sampled."""
+        """Return the voltage as it was when the current was sampled."""
         before = 2 * voltage[0] - voltage[1] if self._last_voltage is None else self._last_voltage
         self._last_voltage = voltage[-1]
         return voltage - self.skew * self.rate * np.diff(voltage, prepend=before)

@@ -9,7 +9,7 @@ from hil.sim.behaviour import Change
 
 
 class ReferenceWatts:
-    """Holds readings back until the commands that bear on them are known. `watts` is by stage, from 0."""
+    """The true watts, held back until the commands affecting them are known. `watts` is by stage, from 0."""
 
     def __init__(self, appliances: Sequence[str], watts: Mapping[str, Sequence[float]]) -> None:
         self._appliances, self._watts = tuple(appliances), watts
@@ -22,12 +22,12 @@ class ReferenceWatts:
         self._metered[name] = np.vstack([self._metered[name], np.hstack([usage.watts, usage.stages])])
 
     def change(self, name: str, changes: Sequence[Change]) -> None:
-        """They cancel what was left of the command before."""
+        """Add a command's stage changes, which cancel what was left of the previous command's."""
         if changes:
             self._changes[name] = [old for old in self._changes[name] if old.at < changes[0].at] + [*changes]
 
     def take(self, until: float) -> Usage | None:
-        """The readings not yet taken that end by this time."""
+        """Return the readings not yet taken that end by this time, if any."""
         count = min([int(until / READING_PERIOD + 1e-6) - self._reading, *map(len, self._metered.values())])
         if count <= 0 or not self._appliances:
             return None

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from hil.sim.behaviour import Switching, plan, shortest_unattended
 from hil.sim.model import ApplianceModel
 
 QUICK = 0.1
-"""A switch with a longer delay leaves too much time for something else to have changed the current."""
+"""The longest delay of a quick switch. Within a longer one, something else may have changed the current."""
 _ROUNDING = 1e-6
 
 
@@ -31,7 +32,7 @@ class StageChange:
     after: int
 
     def edge(self, appliance: str, earliest: float, latest: float) -> TrueEdge:
-        """Given the contact's window. A later stage may take from a quarter to twice its usual time."""
+        """Return the true edge for a contact's window. A stage takes a quarter to twice its usual time."""
         window = earliest + self.delay / 4, latest + self.delay * 2
         if self.after > self.before:
             return TrueEdge(*window, "on", appliance, self.after)
@@ -50,7 +51,7 @@ class ScheduledCommand:
 
 
 def schedule(scenario: Scenario, name: str) -> list[ScheduledCommand]:
-    """On and off in turn. What the scenario leaves on goes off at its end."""
+    """Return an appliance's commands, on and off in turn. What the scenario leaves on goes off at its end."""
     turns = [Switching(next(same).at, on) for on, same in groupby(scenario.switchings[name], lambda s: s.on)]
     if turns and turns[-1].on:
         turns.append(Switching(scenario.duration, False))
@@ -72,7 +73,7 @@ def is_quick(wiring: Wiring) -> bool:
 
 
 def reference_watts(name: str, model: ApplianceModel, library: Library | None) -> list[float]:
-    """For each stage from 0, as taught. Where the stages taught are not the model's, it gives their shape."""
+    """Return the taught watts of each stage from 0, or the model's scaled to them if the stages differ."""
     rated = [sum(model.circuits[circuit].watts for circuit in stage.circuits) for stage in model.stages]
     taught = [float(np.mean(seen)) for seen in (library or Library()).stage_watts().get(name, ()) if seen]
     if len(taught) == len(rated):
@@ -82,7 +83,7 @@ def reference_watts(name: str, model: ApplianceModel, library: Library | None) -
 
 
 def refuse_unplayable(scenarios: Iterable[Scenario], rig: RigFile) -> None:
-    """Raises an `InputError` with every reason."""
+    """Raise an `InputError` with every reason why the rig cannot play these scenarios, if there is any."""
     if reasons := [f"{each.name}: {reason}" for each in scenarios for reason in _reasons(each, rig)]:
         raise InputError("\n".join(dict.fromkeys(reasons)))
 
@@ -111,24 +112,18 @@ def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
 
 def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring) -> Iterator[str]:
     own, unattended = schedule(scenario, name), shortest_unattended(scenario.models[name])
-    if spell := max(
-        (scheduled for scheduled in own if scheduled.on), key=lambda scheduled: scheduled.lasts, default=None
-    ):
-        stays = f"{name} stays on for {spell.lasts:g} s from {spell.at:g} s"
-        if spell.at + spell.lasts >= scenario.duration - _ROUNDING:
+    if longest := max((each for each in own if each.on), key=attrgetter("lasts"), default=None):
+        stays = f"{name} stays on for {longest.lasts:g} s from {longest.at:g} s"
+        if longest.at + longest.lasts >= scenario.duration - _ROUNDING:
             stays += " to the end"
-        if spell.lasts > wiring.max_on + _ROUNDING:
+        if longest.lasts > wiring.max_on + _ROUNDING:
             yield f"{stays}, longer than its max_on of {wiring.max_on:g} s"
-        if spell.lasts > unattended:
+        if longest.lasts > unattended:
             yield (
                 f"{stays}, but may switch by itself after {unattended:.0f} s, and a rig cannot know when: "
-                "keep its spells shorter, or simulate it"
+                "keep its on-periods shorter, or simulate it"
             )
-    rest = min(
-        (scheduled for scheduled in own if not scheduled.on),
-        key=lambda scheduled: scheduled.lasts,
-        default=None,
-    )
+    rest = min((each for each in own if not each.on), key=attrgetter("lasts"), default=None)
     if rest and rest.lasts < wiring.min_off - _ROUNDING:
         yield f"{name} rests {rest.lasts:g} s from {rest.at:g} s, under its min_off of {wiring.min_off:g} s"
     if wiring.manual:

@@ -26,7 +26,7 @@ class HeldRig:
 
 @dataclass
 class Command:
-    """The contact moved between `earliest` and `latest`, which is infinite until the switch has answered."""
+    """A sent command, with the window of its contact's move. `latest` is infinite until it is answered."""
 
     scheduled: ScheduledCommand
     earliest: float
@@ -34,24 +34,24 @@ class Command:
 
 
 class Sequencer:
-    """A thread for each appliance, so that a slow switch holds up neither another nor the stream."""
+    """Sends the commands, with a thread for each appliance so that a slow switch holds up nothing else."""
 
     def __init__(
         self, rig: HeldRig, commands: Mapping[str, Sequence[ScheduledCommand]], now: Callable[[], float]
     ) -> None:
         self.given: deque[Command] = deque()
-        """Each is here from just before it is sent, for the reader to take."""
+        """The commands for the verifier to take. Each is added just before it is sent."""
         self._rig, self._now = rig, now
         self._stopped = threading.Event()
         self._failures: list[Exception] = []
         self._threads = [
-            threading.Thread(target=self._run, args=[own], name=f"conductor of {name}", daemon=True)
+            threading.Thread(target=self._run, args=[own], name=f"sequencer of {name}", daemon=True)
             for name, own in commands.items()
         ]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Never waits for its threads: the guard's off must not be held up, and refuses any later on."""
+        """Run the threads, and never join them: the guard's off must not wait, and refuses any later on."""
         try:
             for thread in self._threads:
                 thread.start()
@@ -60,7 +60,7 @@ class Sequencer:
             self._stopped.set()
 
     def finished(self) -> bool:
-        """Raises what went wrong with any switch."""
+        """Return whether every command has been sent. Raises the first fault of any switch."""
         finished = not any(thread.is_alive() for thread in self._threads)
         self._rig.interlock.check()
         if self._failures:
@@ -81,15 +81,15 @@ class Sequencer:
             self._failures.append(error)
 
     def _wait(self, scheduled: ScheduledCommand, until: float) -> bool:
-        """The sample clock is the device's, so it is asked often. False if the run has ended."""
-        while (
-            left := max(
-                until - self._now(), scheduled.on * self._rig.interlock.rest_left(scheduled.appliance)
-            )
-        ) > 0:
+        """Wait until a command is due, polling the device's sample clock. Return False if the run ended."""
+        while (left := self._seconds_left(scheduled, until)) > 0:
             if self._stopped.wait(min(max(left / 50, 0.001), 0.1)):
                 break
         return not self._stopped.is_set()
+
+    def _seconds_left(self, scheduled: ScheduledCommand, until: float) -> float:
+        rest = self._rig.interlock.rest_left(scheduled.appliance) if scheduled.on else 0.0
+        return max(until - self._now(), rest)
 
     def _give(self, scheduled: ScheduledCommand, delay: float) -> None:
         command = Command(scheduled, self._now())

@@ -1,17 +1,19 @@
-"""One acquisition with its switching: a rehearsal, or the run itself."""
+"""The source for one acquisition on a rig, with its switching: a rehearsal, or the run itself."""
 
 import asyncio
 import math
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from hil.errors import RigError
 from hil.graph import Stream
-from hil.messages import Block, Calibration, Draw, Frame, Gap, StreamInfo, Truth
+from hil.messages import Block, BusVoltage, Calibration, Cycles, Draw, Frame, Gap, StreamInfo, Truth
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import CycleMeter
 from hil.rig.ni.acquisition import open_daq
@@ -19,8 +21,8 @@ from hil.rig.protocols import Acquisition
 from hil.runtime import Graph, Inbox
 from hil.scenario.loading import Scenario
 from hil.sim.appliance import SimulatedAppliance, join_currents
-from hil.sim.supply import Supplied
-from hil.sources.rig.measured_supply import MeasuredSupply
+from hil.sim.behaviour import Timeline
+from hil.sim.supply import Supplied, TimelineCursor
 from hil.sources.rig.reference import ReferenceWatts
 from hil.sources.rig.schedule import is_quick, reference_watts, schedule
 from hil.sources.rig.sequencer import HeldRig, Sequencer
@@ -29,6 +31,7 @@ from hil.sources.simulation import add_appliances, timelines, true_edges
 from hil.text import plain
 
 _DEAD_SECONDS = 1.0
+_OUTAGE = 0.1  # seconds of samples without a cycle, after which the mains counts as dead
 _NOTICEABLE_WAIT = 2.0
 _REMEMBERED_BLOCKS = 1200
 _BACKLOG = 50
@@ -45,7 +48,7 @@ class RigSource:
         self.scenario, self._rig = scenario, rig
         self.daq: Acquisition | None = None
         self.commands = self.unverified_commands = self.gaps = 0
-        self.most_late = 0.0
+        self.max_lateness = 0.0
         self._real = [name for name in scenario.models if name in rig.switches]
         self._watts = {name: reference_watts(name, scenario.models[name], library) for name in self._real}
         self._simulated = timelines(scenario, set(scenario.models) - set(self._real))
@@ -74,15 +77,11 @@ class RigSource:
     async def _rest(self) -> None:
         """Wait until every appliance will have rested by its first step."""
         interlock, switchings = self._rig.interlock, self.scenario.switchings
-        waits = {
-            name: interlock.rest_left(name) - switchings[name][0].at
-            for name in self._real
-            if switchings[name]
-        }
-        for name in filter(lambda name: waits[name] > _NOTICEABLE_WAIT, waits):
-            print(
-                f"Waiting {waits[name]:.0f} s for the min_off of {plain(name)}.", file=sys.stderr, flush=True
-            )
+        firsts = {name: switchings[name][0].at for name in self._real if switchings[name]}
+        waits = {name: interlock.rest_left(name) - at for name, at in firsts.items()}
+        for name, wait in waits.items():
+            if wait > _NOTICEABLE_WAIT:
+                print(f"Waiting {wait:.0f} s for the min_off of {plain(name)}.", file=sys.stderr, flush=True)
         rested = time.monotonic() + max(waits.values(), default=0)
         while time.monotonic() < rested:
             interlock.check()
@@ -122,10 +121,8 @@ class RigSource:
 
     async def _verify(self, inbox: Inbox[Frame | Draw]) -> AsyncGenerator[Truth, None]:
         duration, planned = self.scenario.duration, deque(true_edges(self._simulated))
-        history, reference = (
-            CurrentHistory(self._rate),
-            ReferenceWatts(sorted(self.scenario.models), self._watts),
-        )
+        history = CurrentHistory(self._rate)
+        reference = ReferenceWatts(sorted(self.scenario.models), self._watts)
         quick = {name for name in self._real if is_quick(self._rig.settings.appliances[name])}
         verifier = SwitchVerifier(history, self._watts, quick)
         async for message in inbox:
@@ -144,7 +141,7 @@ class RigSource:
                 command = verified.command
                 self.commands += 1
                 self.unverified_commands += not verified.seen
-                self.most_late = max(self.most_late, command.earliest - command.scheduled.at)
+                self.max_lateness = max(self.max_lateness, command.earliest - command.scheduled.at)
                 reference.change(command.scheduled.appliance, verified.changes)
                 for edge, change in zip(verified.edges, verified.changes, strict=True):
                     if max(command.earliest, change.at) < duration:
@@ -159,6 +156,35 @@ class RigSource:
         """Return how long the sample of this time waited in the DAQ before it reached us."""
         arrived = min((arrived for stop, arrived in self._arrivals if stop >= time - 1e-9), default=time)
         return max(arrived - time, 0.0)
+
+
+class MeasuredSupply:
+    """The measured mains as the simulated appliances' supply, extrapolated from the last whole cycle."""
+
+    def __init__(self, timelines: Sequence[Timeline], rate: float) -> None:
+        self._rate = rate
+        self._cursors = {timeline.name: TimelineCursor(timeline) for timeline in timelines}
+        self._last = np.array([[0.0], [1 / 50], [0.0]])  # a cycle's end, length and rms
+        self._alive_at = 0.0
+
+    def follow(self, samples: Block | Gap, cycles: Cycles) -> Supplied:
+        """Return the supply during these samples. Through a gap, the voltage is taken to go on as before."""
+        time = np.arange(samples.start, samples.stop) / self._rate
+        fresh = np.stack([cycles.end, cycles.end - cycles.start, np.abs(cycles.voltage[:, 1])])
+        if len(cycles) or isinstance(samples, Gap):
+            self._alive_at = samples.stop / self._rate
+        elif samples.stop / self._rate - self._alive_at > _OUTAGE:
+            self._last[2] = 0
+        known = fresh if len(cycles) and not self._last[2, 0] else np.hstack([self._last, fresh])
+        self._last = known[:, -1:]
+        end, length, rms = known[:, np.maximum(known[0].searchsorted(time) - 1, 0)]
+        phase = (time - end) / length
+        voltage = (
+            samples.voltage if isinstance(samples, Block) else math.sqrt(2) * rms * np.sin(math.tau * phase)
+        )
+        demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
+        frequency = 50 if known[1, -1] > 1 / 55 else 60
+        return Supplied(BusVoltage(samples.start, voltage, phase, rms), frequency, demands, samples)
 
 
 def _add_simulated_currents(supplied: Supplied, draws: list[Draw]) -> Block | Gap:

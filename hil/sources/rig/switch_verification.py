@@ -16,13 +16,13 @@ from hil.sim.behaviour import Change
 from hil.sources.rig.sequencer import Command
 
 BEFORE, AFTER = 0.5, 1.0
-"""Seconds of current that are weighed on each side of a command's window."""
+"""Seconds of current that are compared on each side of a command's window."""
 SLACK = 0.1
 """How far the present on the sample clock may be misjudged, as samples reach us late."""
 _MEMORY = 60.0  # seconds for which a command may still disturb a later one, beyond its last stage
 _SMOOTHED_CYCLES = 5
 _ABOVE_NOISE = 1.4  # times the largest difference between cycles before the command
-_PLAIN = 1.5  # times that threshold: a change that noise could not have hidden or made
+_CLEAR = 1.5  # times that threshold: a change that noise could not have hidden or made
 _RISE = 0.001  # seconds that a coil's current takes to show
 
 
@@ -35,24 +35,26 @@ class Levels:
     throughout: Floats
 
     @property
-    def standing(self) -> float:
+    def baseline(self) -> float:
         return float(np.median(self.before))
 
     @property
     def step(self) -> float:
-        return float(np.median(self.after)) - self.standing
+        return float(np.median(self.after)) - self.baseline
 
     @property
     def stepped(self) -> bool:
         return bool(self.after.min() > self.before.max() or self.after.max() < self.before.min())
 
     def flat(self, expected: float) -> bool:
-        """Nothing happened, and a step of the expected watts could not have been overlooked."""
-        usual = max(1.0, 4 * np.ptp(self.before), 0.02 * abs(self.standing))
+        """Return whether the power stayed so flat that a step of the expected watts cannot be hidden."""
+        usual = max(1.0, 4 * np.ptp(self.before), 0.02 * abs(self.baseline))
         return bool(np.ptp(self.throughout) < min(usual, abs(expected) / 4))
 
 
 class CurrentHistory:
+    """The last few seconds of measured current and cycles."""
+
     def __init__(self, rate: float) -> None:
         self._rate = rate
         self._kept: deque[tuple[Block, Cycles]] = deque()
@@ -65,7 +67,7 @@ class CurrentHistory:
             self._kept.popleft()
 
     def levels(self, start: float, earliest: float, latest: float, stop: float) -> Levels | None:
-        """None if too little was measured on either side."""
+        """Return the watts around a command's window, or None if too little was measured on either side."""
         begins, ends, watts = self._cycles(start, stop)
         parts = watts[ends <= earliest], watts[begins >= latest], watts
         if min(map(len, parts)) < 2 * _SMOOTHED_CYCLES or not np.array_equal(begins[1:], ends[:-1]):
@@ -74,9 +76,9 @@ class CurrentHistory:
         return Levels(*(np.convolve(part, mean, "valid") for part in parts))
 
     def onset(self, start: float, earliest: float, latest: float) -> tuple[float, float] | None:
-        """The window in which the current changed, having been steady from `start` to `earliest`.
+        """Return the window in which the current changed, having been steady from `start` to `earliest`.
 
-        It closes at the first sample that plainly differs from the cycle before. It opens at the last
+        It closes at the first sample that clearly differs from the cycle before. It opens at the last
         unchanged one that would have differed too, since a rectifier draws nothing for most of a cycle.
         """
         begins, ends, _ = self._cycles(start, latest)
@@ -94,12 +96,12 @@ class CurrentHistory:
         steady = time[(time >= time[0] + period) & (time < earliest)]
         threshold = _ABOVE_NOISE * change(steady, 0).max(initial=1e-3)
         searched = time[(time >= earliest) & (time <= latest)]
-        if not len(changed := searched[change(searched, 0) > _PLAIN * threshold]):
+        if not len(changed := searched[change(searched, 0) > _CLEAR * threshold]):
             return None
         last_cycle = time[(time > changed[0] - period) & (time <= changed[0])]
         unchanged = last_cycle[: np.argmax(change(last_cycle, 0) > threshold)]
-        telling = unchanged[np.minimum(change(unchanged, 1), change(unchanged, 2)) > _PLAIN * threshold]
-        return (float(telling[-1]) - _RISE, float(changed[0])) if len(telling) else None
+        informative = unchanged[np.minimum(change(unchanged, 1), change(unchanged, 2)) > _CLEAR * threshold]
+        return (float(informative[-1]) - _RISE, float(changed[0])) if len(informative) else None
 
     def _cycles(self, start: float, stop: float) -> tuple[Floats, Floats, Floats]:
         kept = [np.stack([cycles.start, cycles.end, cycles.watts]) for _, cycles in self._kept]
@@ -121,11 +123,14 @@ class VerifiedCommand:
     edges: tuple[TrueEdge, ...]
     changes: tuple[Change, ...]
     seen: bool
-    """Whether the current plainly followed."""
+    """Whether the current clearly followed."""
 
 
 class SwitchVerifier:
-    """`watts` has each appliance's stages from 0. Only windows of `quick` appliances are narrowed."""
+    """Checks commands against the current, and narrows the windows of `quick` appliances.
+
+    `watts` has each appliance's stages from 0.
+    """
 
     def __init__(
         self, history: CurrentHistory, watts: Mapping[str, Sequence[float]], quick: set[str]
@@ -136,27 +141,27 @@ class SwitchVerifier:
         self._on: set[str] = set()
         self._idle_watts: float | None = None
 
-    def known_until(self, heard: float) -> float:
-        """No command that is yet to be judged can have acted before this time."""
-        return min([heard - AFTER, *(command.earliest for command in self.waiting)]) - SLACK
+    def known_until(self, now: float) -> float:
+        """Return the time before which no command that is yet to be verified can have acted."""
+        return min([now - AFTER, *(command.earliest for command in self.waiting)]) - SLACK
 
-    def verify(self, heard: float) -> Iterator[VerifiedCommand]:
-        """On each command, in order, whose aftermath lies within the samples up to `heard`."""
-        while self.waiting and self.waiting[0].latest + SLACK + AFTER <= heard:
+    def verify(self, now: float) -> Iterator[VerifiedCommand]:
+        """Yield the outcome of each command, in order, for which the samples up to `now` are enough."""
+        while self.waiting and self.waiting[0].latest + SLACK + AFTER <= now:
             command = self.waiting.pop(0)
             yield self._judge(command)
-            self._past = [old for old in self._past if _busy_until(old) > heard - _MEMORY] + [command]
-        self._history.forget(self.known_until(heard) - BEFORE)
+            self._past = [old for old in self._past if _busy_until(old) > now - _MEMORY] + [command]
+        self._history.forget(self.known_until(now) - BEFORE)
 
     def _judge(self, command: Command) -> VerifiedCommand:
         scheduled, earliest, latest = command.scheduled, command.earliest - SLACK, command.latest + SLACK
-        calm_from = max(map(_busy_until, self._past), default=-math.inf)
-        calm_until = min((other.earliest - SLACK for other in self.waiting), default=math.inf)
-        start, stop = max(earliest - BEFORE, calm_from), min(latest + AFTER, calm_until)
+        quiet_from = max(map(_busy_until, self._past), default=-math.inf)
+        quiet_until = min((other.earliest - SLACK for other in self.waiting), default=math.inf)
+        start, stop = max(earliest - BEFORE, quiet_from), min(latest + AFTER, quiet_until)
         levels = self._history.levels(start, earliest, latest, stop)
         self._check(command, levels)
         # Within another command's window, a change may be that one's.
-        onset = self._history.onset(start, earliest, latest) if latest < calm_until else None
+        onset = self._history.onset(start, earliest, latest) if latest < quiet_until else None
         window = onset if onset and scheduled.appliance in self._quick else (command.earliest, command.latest)
         contact = sum(onset or window) / 2
         return VerifiedCommand(
@@ -171,7 +176,7 @@ class SwitchVerifier:
         alone = self._on <= {name}
         (self._on.add if scheduled.on else self._on.discard)(name)
         if alone and scheduled.on:
-            self._idle_watts = levels.standing if levels else None
+            self._idle_watts = levels.baseline if levels else None
         if not (levels and scheduled.moves) or scheduled.moves[0].delay:
             return
         watts, move = self._watts[name], scheduled.moves[0]
@@ -182,19 +187,19 @@ class SwitchVerifier:
             if levels.flat(expected) or (alone and not move.after and self._still_draws(levels, expected)):
                 raise RigError(f"{given}, but the current did not change.\n{stuck}")
         elif levels.flat(expected):
-            was_on = f"\n{levels.standing:.0f} W flowed already. {stuck}"
+            was_on = f"\n{levels.baseline:.0f} W flowed already. {stuck}"
             raise RigError(
                 f"{given}, but the current did not change: check the appliance, its relay and its `delay`."
-                + was_on * (alone and levels.standing > expected / 2)
+                + (was_on if alone and levels.baseline > expected / 2 else "")
             )
-        elif alone and max(levels.step, levels.standing + levels.step) < -expected / 2:
+        elif alone and max(levels.step, levels.baseline + levels.step) < -expected / 2:
             raise RigError(
                 f"{given}, but the power fell by {-levels.step:.0f} W: a probe is reversed. "
                 "Turn the current clamp round, or negate its scale."
             )
 
     def _still_draws(self, levels: Levels, expected: float) -> bool:
-        """For a load too restless to look flat: all is off now, yet the power is nowhere near idle."""
+        """Return whether the power is far from idle with all off, for a variable load that is never flat."""
         idle = self._idle_watts
         if idle is None or abs(idle) > expected / 2 or levels.stepped:
             return False
