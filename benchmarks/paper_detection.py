@@ -8,7 +8,7 @@ import hil
 from benchmarks.scores import Tally
 from benchmarks.streams import DEFAULT, Method, simulated
 from benchmarks.tables import Table
-from hil.nilm.detect.sdm import CONSECUTIVE
+from hil.nilm.baselines.sdm import CONSECUTIVE
 from hil.scoring.matching import match
 
 DETECTORS: dict[str, Method] = {

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from hil.api.arguments import TableOptions, as_sinks, table_layout
 from hil.errors import InputError, option
+from hil.formats.headings import words
 from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model, write_home_model
-from hil.formats.meters.headings import words
 from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import read_table
 from hil.formats.meters.resampling import at_period

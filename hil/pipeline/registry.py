@@ -19,20 +19,20 @@ NONE = "none"
 _BUILT_IN: dict[Role, dict[str, str]] = {
     "detector": {
         "adaptive-wdsdm": "hil.nilm.detect.adaptive:AdaptiveWdsdm",
-        "cusum": "hil.nilm.detect.cusum:Cusum",
-        "sdm": "hil.nilm.detect.sdm:Sdm",
-        "wdsdm": "hil.nilm.detect.sdm:Wdsdm",
+        "cusum": "hil.nilm.baselines.cusum:Cusum",
+        "sdm": "hil.nilm.baselines.sdm:Sdm",
+        "wdsdm": "hil.nilm.baselines.sdm:Wdsdm",
     },
     "identifier": {
         "adaptive-knn": "hil.nilm.identify.knn:WeightedKnn",
-        "weighted-knn": "hil.nilm.identify.printed:PrintedKnn",
+        "weighted-knn": "hil.nilm.baselines.weighted_knn:PrintedKnn",
     },
     "disaggregator": {
         "super-state": "hil.nilm.disaggregate.waveform:SuperStateDisaggregator",
     },
     "method": {
         "boosted": "hil.nilm.homes.boosted:train",
-        "dsm-ddl": "hil.nilm.homes.dsm_ddl:train",
+        "dsm-ddl": "hil.nilm.baselines.dsm_ddl:train",
     },
 }
 METHODS = tuple(_BUILT_IN["method"])

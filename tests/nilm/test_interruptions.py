@@ -11,7 +11,7 @@ from hil.messages import Block, Gap
 from hil.nilm.homes.protocols import read_whole
 from hil.pipeline import registry
 from hil.pipeline.settings import PipelineSettings
-from tests.nilm.homes.test_dsm_ddl import home
+from tests.nilm.baselines.test_dsm_ddl import home
 from tests.nilm.identify import loads
 from tests.signals import Bus, frames
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hil.errors import InputError, option
-from hil.formats.headings import find_column, words as words
+from hil.formats.headings import find_column, words
 from hil.formats.meters.layout import MeterFile, TableLayout
 from hil.text import unknown
 

@@ -7,11 +7,11 @@ from scipy.optimize import minimize
 
 from hil.errors import InputError
 from hil.messages import Readings
-from hil.nilm.homes.dsm_ddl import dictionaries, restore, train
-from hil.nilm.homes.dsm_ddl.binning import nearest_stage, peak_levels
-from hil.nilm.homes.dsm_ddl.features import kle_matrices
-from hil.nilm.homes.dsm_ddl.overlap import overlap_set, separations
-from hil.nilm.homes.dsm_ddl.screening import Screen
+from hil.nilm.baselines.dsm_ddl import dictionaries, restore, train
+from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
+from hil.nilm.baselines.dsm_ddl.features import kle_matrices
+from hil.nilm.baselines.dsm_ddl.overlap import overlap_set, separations
+from hil.nilm.baselines.dsm_ddl.screening import Screen
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import LONGEST_DELAY, read_whole
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from hil.errors import InputError
 from hil.messages import Estimate, Floats, Integers, Readings
+from hil.nilm.baselines.dsm_ddl.dictionaries import lift, reconstruction_errors
+from hil.nilm.baselines.dsm_ddl.features import WINDOW, EdgeDetector, Feature, describe, signal, windows
+from hil.nilm.baselines.dsm_ddl.screening import Count, Screen, observed_level
 from hil.nilm.disaggregate.tracker import Decision, Proposal, SuperState, Tracker
-from hil.nilm.homes.dsm_ddl.dictionaries import lift, reconstruction_errors
-from hil.nilm.homes.dsm_ddl.features import WINDOW, EdgeDetector, Feature, describe, signal, windows
-from hil.nilm.homes.dsm_ddl.screening import Count, Screen, observed_level
 
 ATOMS = 5
 

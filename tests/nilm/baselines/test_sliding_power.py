@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hil.nilm.baselines.power_detector import SlidingPower
 from hil.nilm.power.cycles import CycleMeter
-from hil.nilm.power.sliding import SlidingPower
 from tests.signals import Bus
 
 

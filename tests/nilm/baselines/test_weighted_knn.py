@@ -5,9 +5,17 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from hil.messages import Block
-from hil.nilm.identify.features import GRID, Features, extract, trajectory, with_noise
+from hil.nilm.baselines.weighted_knn import (
+    GRID,
+    Features,
+    Voters,
+    extract,
+    similarity,
+    trajectory,
+    weights,
+    with_noise,
+)
 from hil.nilm.identify.library import Library
-from hil.nilm.identify.printed import Voters, similarity, weights
 from hil.nilm.power.cycles import CycleMeter
 from hil.pipeline.settings import PipelineSettings
 from tests.nilm.identify.loads import bulb, examples, kettle, lamp, motor, screen, taught

@@ -1,6 +1,6 @@
 """The published method: super-states, KLE features and deep dictionaries with a separability measure."""
 
-from hil.nilm.homes.dsm_ddl.model import restore
-from hil.nilm.homes.dsm_ddl.training import train
+from hil.nilm.baselines.dsm_ddl.model import restore
+from hil.nilm.baselines.dsm_ddl.training import train
 
 __all__ = ["restore", "train"]

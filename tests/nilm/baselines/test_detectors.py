@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from hil.messages import Block, Gap
-from hil.nilm.detect.cusum import _Sums
-from hil.nilm.detect.sdm import _Deviations
+from hil.nilm.baselines.cusum import _Sums
+from hil.nilm.baselines.sdm import _Deviations
 from hil.pipeline.settings import PipelineSettings
 from tests.signals import Bus, assert_edges
 

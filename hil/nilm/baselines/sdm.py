@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from hil.messages import Edge, Floats
-from hil.nilm.detect.printed import PowerDetector, window_sums
+from hil.nilm.baselines.power_detector import PowerDetector, window_sums
 from hil.nilm.detect.wavelet import Approximation
 
 POINT_RATE = 6250 / 2**5

@@ -6,12 +6,12 @@ import numpy as np
 
 from hil.errors import InputError
 from hil.messages import Floats, Integers
-from hil.nilm.homes.dsm_ddl.binning import nearest_stage, peak_levels
-from hil.nilm.homes.dsm_ddl.dictionaries import learn, lift
-from hil.nilm.homes.dsm_ddl.features import EdgeDetector, Feature, describe, signal, windows
-from hil.nilm.homes.dsm_ddl.model import ATOMS, DictionaryModel, DsmDdlSettings
-from hil.nilm.homes.dsm_ddl.overlap import separations
-from hil.nilm.homes.dsm_ddl.screening import count, observed_level
+from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
+from hil.nilm.baselines.dsm_ddl.dictionaries import learn, lift
+from hil.nilm.baselines.dsm_ddl.features import EdgeDetector, Feature, describe, signal, windows
+from hil.nilm.baselines.dsm_ddl.model import ATOMS, DictionaryModel, DsmDdlSettings
+from hil.nilm.baselines.dsm_ddl.overlap import separations
+from hil.nilm.baselines.dsm_ddl.screening import count, observed_level
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import Trained, read_whole
 

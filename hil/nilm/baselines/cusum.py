@@ -8,8 +8,8 @@ import numpy as np
 from annotated_types import Ge, Gt
 
 from hil.messages import Edge, Floats
-from hil.nilm.detect.printed import PowerDetector, window_sums
-from hil.nilm.detect.sdm import WindowSeconds
+from hil.nilm.baselines.power_detector import PowerDetector, window_sums
+from hil.nilm.baselines.sdm import WindowSeconds
 from hil.nilm.power.cycles import LOWEST_HERTZ
 
 
