@@ -9,10 +9,11 @@ import numpy as np
 from benchmarks.homes_data import CONDITIONS, Train, Trial, trial, under
 from benchmarks.tables import Table, percent
 from hil.messages import Floats
+from hil.nilm.baselines import dsm_ddl
 from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
 from hil.nilm.baselines.dsm_ddl.features import Feature, kle_matrices, windows
 from hil.nilm.baselines.dsm_ddl.model import DictionaryDisaggregator, DictionaryModel
-from hil.nilm.homes import boosted, dsm_ddl
+from hil.nilm.homes import boosted
 from hil.nilm.homes.household import Household
 from hil.scoring.energy import UsageScores, score_usage
 

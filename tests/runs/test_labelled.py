@@ -103,4 +103,4 @@ def test_the_manuals_example_learns_one_run_and_names_another(tmp_path, monkeypa
     page = (Path(__file__).parents[2] / "docs/recordings.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    assert (names["lesson"].unused, names["found"].score.metrics["stage_accuracy"]) == ((), 1)
+    assert (names["taught"].unused, names["found"].score.metrics["stage_accuracy"]) == ((), 1)
