@@ -4,9 +4,10 @@ from .api.arguments import (
     TableOptions as TableOptions,
 )
 from .api.catalogue import list_bundled as list_bundled, schema as schema
+from .api.fitting import fit as fit
 from .api.homes import disaggregate as disaggregate, train as train
 from .api.live import check_rig as check_rig, monitor as monitor
-from .api.recordings import detect as detect, fit as fit, teach as teach
+from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
 from .api.stress import stress as stress
 from .api.sweep import sweep as sweep

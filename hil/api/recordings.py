@@ -1,7 +1,6 @@
-"""Finding the events in recordings, teaching from them, and fitting a model to one."""
+"""Finding the events in recordings, and teaching from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -18,11 +17,8 @@ from hil.api.arguments import (
     several,
     table_layout,
 )
-from hil.api.homes import survey
 from hil.errors import ErrorCollector, InputError, in_file, option
-from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
-from hil.fitting.switching import find_switching
-from hil.formats.atomic import remove_abandoned_drafts, replacing, updating
+from hil.formats.atomic import remove_abandoned_drafts, updating
 from hil.formats.labels import Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import is_table
@@ -32,16 +28,14 @@ from hil.nilm.identify.library import Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.nilm.identify.stages import number_stages
 from hil.pipeline.chain import Pipeline
-from hil.pipeline.settings import DisaggregatorChoice, PipelineSettings
+from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
-from hil.report.html.page import checked_path
-from hil.report.html.runs import write_detection
 from hil.runs.labelled import TOLERANCE, learn_labelled
 from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
 from hil.scoring.result import Detection, TeachResult
-from hil.sinks.collectors import FrameCollector, Progress, ProgressReporter, Teacher
+from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
@@ -72,8 +66,15 @@ def detect(
     path, own_sinks = Path(recording), as_sinks(sinks)
     if not path.exists():
         raise InputError(f"{recording}: cannot be read: no such file")
-    page = None if report is None else checked_path(report)
+    page = None
+    if report is not None:  # this and a table's modules would slow every other start
+        from hil.report.html.page import checked_path
+        from hil.report.html.runs import write_detection
+
+        page = checked_path(report)
     if is_table(path):
+        from hil.api.homes import survey
+
         unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
         unused |= {"detector": detector, "identifier": identifier}
         given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
@@ -94,7 +95,7 @@ def detect(
         summary = opened.inspect()
         labels = labels_of(path, opened.duration, Path(truth), taught or ()) if truth else []
         ours = [scorer, ProgressReporter(progress), *([traces] if page else [])]
-        _play(path, opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
+        play_recording(path, opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
     score = scorer.score(tolerance, named=taught is not None, exact=False) if truth else None
     detection = Detection(
         file=path,
@@ -159,33 +160,7 @@ def teach(
     return results
 
 
-def fit(
-    recording: str | Path,
-    *,
-    out: str | Path | None = None,
-    triggered: bool = False,
-    **layout: Unpack[RecordingOptions],
-) -> FittedModel:
-    """Return an appliance model that is fitted to one recorded switching, and write it to `out`."""
-    path, collector = Path(recording), FrameCollector(lambda frame: replace(frame, samples=None))
-    with open_recording(path, recording_layout(path, layout)) as opened:
-        if out is not None:
-            check_target(path, Path(out))
-        if opened.duration > LONGEST_RECORDING:
-            raise InputError(
-                f"{path}: is longer than {LONGEST_RECORDING // 60} minutes; cut out one switching"
-            )
-        summary = opened.inspect()
-        _play(path, opened, [], Pipeline(PipelineSettings()), [collector])
-    with in_file(path):
-        fitted = fit_model(path, summary, find_switching(collector.frames, triggered))
-    if out is not None:
-        with replacing(Path(out)) as temporary:
-            temporary.write_text(fitted.text, encoding="utf-8", newline="\n")
-    return fitted
-
-
-def _play(
+def play_recording(
     path: Path, recording: Recording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
 ) -> None:
     source = Playback.of_recording(recording, [label.edge for label in labels])
@@ -201,7 +176,7 @@ def _teach_alone(
             raise InputError(f"the name {name!r} {NAME_RULE}")
         _check_spelling(name, known)
         summary, teacher = recording.inspect(), Teacher()
-        _play(path, recording, [], pipeline, [teacher])
+        play_recording(path, recording, [], pipeline, [teacher])
         if not (examples := number_stages(name, teacher.windows)):
             raise InputError(
                 f"nothing switches on in the recording of {name}; start recording before you switch it on, "
@@ -222,7 +197,7 @@ def _teach_labelled(
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     refuse_lines(labels_file, faulty)
     summary, teacher = recording.inspect(), Teacher()
-    _play(path, recording, labels, pipeline, [teacher])
+    play_recording(path, recording, labels, pipeline, [teacher])
     result = learn_labelled(path, summary, teacher.windows, labels, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from hil.api.arguments import Plugins, as_library, as_sinks, offering
 from hil.errors import InputError, option
@@ -11,13 +11,15 @@ from hil.formats.home_model import StoredHome, read_home_model
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import RemoteDetector
 from hil.protocols import Sink
-from hil.rig.settings import RigFile
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
 from hil.runtime import run_in_thread
 from hil.scenario.loading import Scenario, load_scenarios
 from hil.scoring.result import Result
 from hil.sinks.collectors import Progress
+
+if TYPE_CHECKING:
+    from hil.rig.settings import RigFile
 
 P = ParamSpec("P")
 
@@ -111,7 +113,7 @@ run_async = _awaitable(run)
 
 
 # The rig, MQTT and replays are imported only where they are used, which a plain run's start would notice.
-def _rig_for(scenarios: Iterable[Scenario], path: str | Path) -> RigFile:
+def _rig_for(scenarios: Iterable[Scenario], path: str | Path) -> "RigFile":
     """Return the rig's file, having refused the scenarios that it cannot play."""
     from hil.rig.wiring import read_rig
     from hil.sources.rig.schedule import refuse_unplayable
@@ -121,7 +123,7 @@ def _rig_for(scenarios: Iterable[Scenario], path: str | Path) -> RigFile:
     return rig
 
 
-def _testbed(scenario: Scenario, rig: RigFile | None, replay: str | Path | None, paced: bool) -> Testbed:
+def _testbed(scenario: Scenario, rig: "RigFile | None", replay: str | Path | None, paced: bool) -> Testbed:
     if replay is not None:
         from hil.runs.replay import ReplayTestbed
 
@@ -134,7 +136,7 @@ def _testbed(scenario: Scenario, rig: RigFile | None, replay: str | Path | None,
 
 
 def _mqtt_detector(
-    scenario: Scenario, url: str, ca_file: str | Path | None, rig: RigFile | None
+    scenario: Scenario, url: str, ca_file: str | Path | None, rig: "RigFile | None"
 ) -> RemoteDetector:
     from hil.mqtt.address import parse_address
     from hil.mqtt.detector import MqttDetector

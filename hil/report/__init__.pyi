@@ -13,6 +13,7 @@ from .sweep_files import combination_record as combination_record
 from .sweep_tables import breakages as breakages
 from .tables import shortfall as shortfall
 from .terminal.experiments import show_stress as show_stress, show_sweep as show_sweep
+from .terminal.fit import show_fit as show_fit
 from .terminal.homes import (
     show_disaggregation as show_disaggregation,
     show_survey as show_survey,
@@ -22,7 +23,6 @@ from .terminal.layout import new_console as new_console, show_table as show_tabl
 from .terminal.monitor import live_view as live_view, plain_lines as plain_lines
 from .terminal.recordings import (
     show_detection as show_detection,
-    show_fit as show_fit,
     show_teaching as show_teaching,
     show_total as show_total,
 )

@@ -12,16 +12,8 @@ from hil.formats.labels import write_labels
 from hil.formats.library import write_library
 from hil.formats.meters.writing import write_table
 from hil.formats.outputs import OutputFolder, OutputKind, digest
-from hil.formats.waveforms.runs import (
-    RECORDING,
-    SIMULATED,
-    Ending,
-    Record,
-    Recorded,
-    RunHeader,
-    protect,
-    write_recording,
-)
+from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
+from hil.formats.waveforms.runs import RECORDING, SIMULATED, protect, write_recording
 from hil.report.html.runs import write_run
 from hil.report.records import result_json
 from hil.scoring.result import Result

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hil.errors import ActorError, HilError, InputError, RigError
 from hil.formats.home_model import StoredHome
-from hil.formats.waveforms.runs import Record
+from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household

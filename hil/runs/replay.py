@@ -10,7 +10,8 @@ import numpy as np
 from hil.errors import InputError, RigError, option
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import open_recording, reading
-from hil.formats.waveforms.runs import RECORDING, RecordedRun, RunHeader, read_run
+from hil.formats.waveforms.run_messages import RunHeader
+from hil.formats.waveforms.runs import RECORDING, RecordedRun, read_run
 from hil.messages import READING_PERIOD, Block, Gap, Usage
 from hil.nilm.identify.library import Library
 from hil.runs.testbed import Testbed

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from hil.formats.waveforms.runs import RunHeader
+from hil.formats.waveforms.run_messages import RunHeader
 from hil.graph import Source
 from hil.nilm.identify.library import Library
 from hil.scenario.derived import rehearsal_of

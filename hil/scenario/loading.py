@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from hil.errors import ErrorCollector, InputError
 from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
 from hil.formats.document import Document, read_document
-from hil.formats.waveforms.runs import RunHeader
+from hil.formats.waveforms.run_messages import RunHeader
 from hil.scenario import steps
 from hil.scenario.schema import MOST_APPLIANCES, ScenarioFile, Step
 from hil.scenario.validation import check_consistency

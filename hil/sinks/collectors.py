@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hil.formats.waveforms.runs import Record
+from hil.formats.waveforms.run_messages import Record
 from hil.messages import Floats, Frame, Readings, Samples, StreamInfo, Truth, Usage
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter

@@ -4,7 +4,7 @@ import io
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from hil.errors import InputError, option
 from hil.formats.atomic import replacing, sync, sync_folder, writing
 from hil.formats.outputs import OutputKind
+from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
 from hil.formats.waveforms.tdms import FORMAT_VERSION, VERSION_PROPERTY, open_file, opens_with
 from hil.messages import (
     READING_PERIOD,
@@ -44,32 +45,6 @@ _LISTS_CLIPPED = "hil_lists_clipped"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
 _SIDES = ("before", "after")
-
-
-@dataclass(frozen=True)
-class RunHeader:
-    """The facts of a run. `steps` and `conditions` are digests of the switchings and the simulated bus."""
-
-    scenario: str
-    seed: int
-    rate: float
-    duration: float
-    appliances: list[str]
-    steps: str
-    conditions: str
-
-
-@dataclass(frozen=True)
-class Ending:
-    """The last thing that a run records."""
-
-    error: str | None
-    notes: Sequence[str]
-
-
-Recorded = Calibration | StreamInfo | RunHeader | Library | Block | Gap | TrueEdge | Usage | Ending
-Record = Callable[[Recorded], None]
-"""A function that appends to a recording."""
 
 
 @dataclass(frozen=True)

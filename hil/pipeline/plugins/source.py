@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import Any
 
 from hil.errors import PluginError
-from hil.pipeline.plugins.program import detector_running
 from hil.protocols import METHOD_OF, Role, Sink
 
 _OURS = Path(__file__).parents[2]
@@ -71,6 +70,8 @@ class Program:
         return self.path.name
 
     def classes(self) -> dict[str, Any]:
+        from hil.pipeline.plugins.program import detector_running  # its packet schemas are slow to build
+
         return {self.path.stem: detector_running(self.path, self.digest)}
 
 

@@ -1,4 +1,4 @@
-"""Recordings in the terminal: their events, what they taught, and the model that was fitted to one."""
+"""Recordings in the terminal: the events found in them, and what they taught."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,11 +6,9 @@ from statistics import median
 
 from rich.console import Console
 
-from hil.fitting.goodness_of_fit import Figures
-from hil.fitting.model_file import FittedModel
 from hil.formats.labels import edge_time
 from hil.formats.waveforms.inspection import Summary
-from hil.nilm.identify.library import IDLE_WATTS, Library
+from hil.nilm.identify.library import Library
 from hil.report import tables
 from hil.report.tables import counted, watts
 from hil.report.terminal.layout import MOST_ROWS, heading, show_edges, show_notes, show_table, table
@@ -18,13 +16,11 @@ from hil.scoring.metrics import Metrics
 from hil.scoring.result import Detection, TeachResult
 from hil.text import plain
 
-_HEADERS = (">Stage", "", ">Watts", ">PF", ">3rd", ">5th", ">7th", ">Overshoot", ">Waveform", ">Envelope")
-
 
 def show_detection(console: Console, detection: Detection) -> None:
     events, score = detection.events, detection.score
     console.print(heading(detection.file, tables.detection_facts(detection)), soft_wrap=True)
-    _show_summary(console, detection.summary)
+    show_summary(console, detection.summary)
     if not events:
         console.print(f"No events: {detection.summary.why_quiet}.", soft_wrap=True)
     for note in tables.loss_notes(detection):
@@ -37,7 +33,7 @@ def show_detection(console: Console, detection: Detection) -> None:
     show_table(console, ["Metric", ">Value"], tables.score_rows(score.metrics))
 
 
-def _show_summary(console: Console, summary: Summary, file: Path | None = None) -> None:
+def show_summary(console: Console, summary: Summary, file: Path | None = None) -> None:
     subject = f"{plain(file)}: read" if file else "Read"
     console.print(f"{subject} as {plain(summary.understood)}", style="dim", soft_wrap=True)
     for warning in summary.warnings:
@@ -54,7 +50,7 @@ def show_teaching(console: Console, library: Path, results: Sequence[TeachResult
     console.print(table(["Appliance", "Recording", ">Starts", ">Edges", "Stages"], rows))
     console.print()
     for result in results:
-        _show_summary(console, result.summary, result.file)
+        show_summary(console, result.summary, result.file)
     for result in results:
         _show_leftovers(console, result)
     taught = {example.appliance for result in results for example in result.examples}
@@ -95,35 +91,3 @@ def _show_leftovers(console: Console, result: TeachResult) -> None:
             console.print(table(headers, rows[:MOST_ROWS]))
         if len(rows) > MOST_ROWS:
             console.print(f"and {len(rows) - MOST_ROWS:,} more", style="dim")
-
-
-def show_fit(console: Console, fitted: FittedModel, out: Path) -> None:
-    model = fitted.model
-    shutdown = f" and {counted(len(model.shutdown), 'shutdown step')}" if model.shutdown else ""
-    stages = counted(len(model.stages), "stage")
-    console.print(
-        f"{plain(fitted.recording)}: {stages}{shutdown} at {model.rated_voltage:g} V", soft_wrap=True
-    )
-    _show_summary(console, fitted.summary)
-    rows = []
-    for number, stage in enumerate(fitted.stages, 1):
-        errors = f"{stage.waveform_error:.1%}", f"{stage.envelope_error:.1%}"
-        rows.append([str(number), "recorded", *_cells(stage.recorded), "", ""])
-        rows.append(["", "twin", *_cells(stage.twin), *errors])
-    show_table(console, _HEADERS, rows)
-    console.print("\nWaveform and envelope are the twin's errors on the recording's mains.")
-    if abs(fitted.standing_watts) >= IDLE_WATTS:
-        console.print(f"A standing load of {fitted.standing_watts:.0f} W is left out.")
-    for note in fitted.notes:
-        console.print(note)
-    if poor := [str(number) for number, stage in enumerate(fitted.stages, 1) if stage.poor]:
-        advice = "Record the appliance alone and for longer, or edit the model."
-        console.print(f"The match is poor in stage {', '.join(poor)}. {advice}", style="yellow")
-    else:
-        console.print("The twin matches the recording.", style="green")
-    console.print(f"Wrote {plain(out)}", soft_wrap=True)
-
-
-def _cells(figures: Figures) -> list[str]:
-    shares = figures.power_factor, *figures.harmonics.values(), figures.overshoot
-    return [f"{figures.watts:.1f}", *(f"{share:.2f}" for share in shares)]

@@ -1,0 +1,33 @@
+"""What a run gives its recording. These need no TDMS library, which a run without one need not load."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hil.messages import Block, Calibration, Gap, StreamInfo, TrueEdge, Usage
+from hil.nilm.identify.library import Library
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    """The facts of a run. `steps` and `conditions` are digests of the switchings and the simulated bus."""
+
+    scenario: str
+    seed: int
+    rate: float
+    duration: float
+    appliances: list[str]
+    steps: str
+    conditions: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The last thing that a run records."""
+
+    error: str | None
+    notes: Sequence[str]
+
+
+Recorded = Calibration | StreamInfo | RunHeader | Library | Block | Gap | TrueEdge | Usage | Ending
+Record = Callable[[Recorded], None]
+"""A function that appends to a recording."""
