@@ -80,7 +80,8 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
     document = Document(path)
     for key, value in overrides.items():
         document.override(key, value)
-    declared = document.data.get("appliances")
+    declared = document.data.get("appliances", False)
+    declared = {} if declared is None else declared  # YAML reads a key with nothing under it as null
     declared = {str(name): model for name, model in declared.items()} if isinstance(declared, dict) else None
     if len(declared or {}) > MOST_APPLIANCES:
         document.complain(("appliances",), f"a scenario holds at most {MOST_APPLIANCES} appliances")

@@ -130,3 +130,9 @@ def test_random_steps_follow_the_seed_keep_their_pause_and_end_with_everything_o
     times = sorted(switching.at for own in first.switchings.values() for switching in own)
     assert 2 <= times[0] < times[-1] < 118
     assert all(later - earlier > 0.999 for earlier, later in pairwise(times))
+
+
+def test_a_step_for_an_appliance_under_an_empty_section_is_refused_with_its_line(tmp_path):
+    (tmp_path / "empty.yaml").write_text("appliances:\nsteps:\n  - {at: 2, turn_on: K}\n")
+    with pytest.raises(hil.InputError, match=r"empty.yaml:3: .*unknown appliance 'K'"):
+        hil.load(tmp_path / "empty.yaml")
