@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from scipy.stats import binomtest
 
 from hil.experiments.sweep.result import estimate, pass_rate
 
@@ -45,3 +46,9 @@ def test_unmeasured_runs_are_counted_and_not_averaged():
 
 def test_five_passes_of_five_promise_about_a_half():
     assert (pass_rate(5, 5).low, pass_rate(5, 5).high) == pytest.approx((0.025 ** (1 / 5), 1))
+
+
+@pytest.mark.parametrize(("passed", "runs"), [(0, 1), (1, 1), (0, 5), (2, 5), (23, 24), (400, 1000)])
+def test_a_pass_rate_has_the_interval_of_the_exact_binomial_test(passed, runs):
+    found = pass_rate(passed, runs)
+    assert (found.low, found.high) == pytest.approx(tuple(binomtest(passed, runs).proportion_ci(0.95)))

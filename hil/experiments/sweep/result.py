@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, is_share
 from hil.scoring.result import Verdict
 from hil.text import ShortRepr
 
 CONFIDENCE = 0.95
+_TAIL = (1 - CONFIDENCE) / 2
 _ALIKE = 1e-9  # values that differ by less do so by rounding
 
 
@@ -107,13 +110,14 @@ def value_text(value: object) -> str:
 
 def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
     """Return the mean over seeds with Student's interval, cut to what the metric can be."""
-    from scipy import stats
+    from scipy.special import stdtrit  # scipy.stats would add half a second to every sweep
 
     known = [value for value in values if value is not None]
     counts = len(known), len(values) - len(known)
     if not known or max(known) - min(known) < _ALIKE:
         return MeanEstimate(known[0] if known else None, None, None, *counts)
-    low, high = stats.t.interval(CONFIDENCE, len(known) - 1, fmean(known), stats.sem(known))
+    margin = stdtrit(len(known) - 1, 1 - _TAIL) * np.std(known, ddof=1) / len(known) ** 0.5
+    low, high = fmean(known) - margin, fmean(known) + margin
     low = max(low, 0) if min(known) >= 0 else low
     high = min(high, 1) if is_share(metric) else high
     return MeanEstimate(fmean(known), float(low), float(high), *counts)
@@ -121,7 +125,8 @@ def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
 
 def pass_rate(passed: int, runs: int) -> MeanEstimate:
     """Return the share of runs that passed, with Clopper and Pearson's exact interval."""
-    from scipy import stats
+    from scipy.special import betaincinv
 
-    low, high = stats.binomtest(passed, runs).proportion_ci(CONFIDENCE)
+    low = betaincinv(passed, runs - passed + 1, _TAIL) if passed else 0
+    high = betaincinv(passed + 1, runs - passed, 1 - _TAIL) if passed < runs else 1
     return MeanEstimate(passed / runs, float(low), float(high), runs, 0)
