@@ -31,14 +31,18 @@ def holding(rig: RigFile) -> Iterator[None]:
         yield
 
 
+def unusual_port(port: int | None) -> int | None:
+    """Return a broker's port, or None for the usual plain and TLS ports, which lead to the same plugs."""
+    return None if port in (1883, 8883) else port
+
+
 def _devices(rig: RigFile) -> Iterator[tuple[str, str]]:
     """Yield each device's identity, and its name for messages."""
     host, _, port = (rig.daq.grpc or "").rpartition(":")
     yield f"daq {host and _address(host)} {port} {rig.daq.device.casefold()}", f"the DAQ {rig.daq.device}"
     plugs = {wiring.plug: name for name, wiring in rig.appliances.items() if wiring.plug}
     if rig.mqtt and plugs:
-        # A broker's usual plain and TLS ports lead to the same plugs.
-        broker = _address(rig.mqtt.host), None if rig.mqtt.port in (1883, 8883) else rig.mqtt.port
+        broker = _address(rig.mqtt.host), unusual_port(rig.mqtt.port)
         for topic, name in plugs.items():
             yield f"plug {broker} {topic}", f"the plug of {name}"
 

@@ -49,5 +49,5 @@ def _identity(rig: RigFile, name: str) -> str:
     """Return what identifies the switch. Hosts are not resolved, since that fails when the network does."""
     wiring = rig.appliances[name]
     if wiring.plug and rig.mqtt:
-        return f"plug {rig.mqtt.host.casefold()} {rig.mqtt.port} {wiring.plug}"
+        return f"plug {rig.mqtt.host.casefold()} {lock.unusual_port(rig.mqtt.port)} {wiring.plug}"
     return f"daq {rig.daq.grpc} {rig.daq.device} ".casefold() + (wiring.line or f"manual {name}")

@@ -11,6 +11,7 @@ from hil.errors import InputError, RigError
 from hil.rig import interlock as boards
 from hil.rig.guard import NotOffError, guarded
 from hil.rig.lock import holding
+from hil.rig.markers import Markers
 from hil.rig.wiring import switches
 from tests.plugs import wait_until
 from tests.rig.benches import rig_of
@@ -225,6 +226,16 @@ def test_a_failed_set_up_names_a_manual_switch_that_an_earlier_run_left_on(relay
         interlock.turn_on("IB", 60)
     relays["HD"].before["connect"] = broken
     assert "NOT CONFIRMED OFF: IB." in set_up_error(guarded(rig, relays))
+
+
+@pytest.mark.parametrize(("port", "marked"), [(1883, ["HD"]), (8883, ["HD"]), (1884, [])])
+def test_a_plug_keeps_its_marker_when_the_usual_port_is_spelt_out(port, marked):
+    def markers(port):
+        broker = SimpleNamespace(host="localhost", port=port)
+        return Markers(rig_of({"HD": {"tasmota": "dryer"}}, broker), ["HD"])
+
+    markers(None).mark(["HD"])
+    assert markers(port).marked() == marked
 
 
 def test_nothing_goes_on_if_the_markers_cannot_be_written(guard, relays, tmp_path, monkeypatch):
