@@ -246,6 +246,10 @@ class Estimate(Usage):
 
     other: Floats
 
+    def __getitem__(self, rows: slice) -> "Estimate":
+        time, watts, stages, other = self.time[rows], self.watts[rows], self.stages[rows], self.other[rows]
+        return replace(self, time=time, watts=watts, stages=stages, other=other)
+
     @staticmethod
     def joined(parts: Sequence["Estimate"]) -> "Estimate":
         """Return estimates that follow one another as one."""

@@ -241,6 +241,20 @@ def test_what_cannot_be_joined_is_refused(scenario_file, keys, options, fault):
         hil.run(scenario_file(**keys), **options)
 
 
+@pytest.mark.parametrize("filters", [3, ["Gain"]])
+def test_a_setting_below_what_is_no_mapping_is_refused(tmp_path, filters):
+    np.savez(tmp_path / "r.npz", voltage=np.zeros(9), current=np.zeros(9), rate=3000)
+    settings = {"pipeline.filters": filters, "pipeline.filters.Gain.factor": 2}
+    with pytest.raises(hil.InputError, match="no such place"):
+        hil.detect(tmp_path / "r.npz", plugin=Gain, set=settings)
+
+
+def test_the_rows_of_an_estimate_keep_their_other_watts():
+    rows = np.arange(3.0)
+    estimate = hil.Estimate(rows, 1.0, ("fan",), rows[:, None], np.ones((3, 1), int), other=10 * rows)
+    assert (estimate[1:].time.tolist(), estimate[1:].other.tolist()) == ([1, 2], [10, 20])
+
+
 def test_the_page_on_actors_shows_the_examples_and_its_commands_work(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     *examples, session = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)

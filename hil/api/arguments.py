@@ -124,7 +124,10 @@ def choose_pipeline(
     for key, value in overrides.items():
         match key.split("."):
             case ["pipeline", "filters" | "sinks", *_] as place:
-                chosen = with_value(chosen, tuple(place[1:]), value)
+                try:
+                    chosen = with_value(chosen, tuple(place[1:]), value)
+                except (LookupError, TypeError):
+                    raise InputError(f"{option('set', key)}: the pipeline has no such place") from None
                 continue
             case ["pipeline", role, setting] if role in names:
                 chosen[role][setting] = value

@@ -35,9 +35,10 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`, which takes its place only if the block succeeds."""
     target = path.resolve()  # writes through a link, and does not replace it
-    with writing(path), _draft(target.parent, target.name) as temporary:
+    with writing(path):  # before the draft, whose lock would be made beside the device
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise OSError("it is a device or a pipe; name a file")
+    with writing(path), _draft(target.parent, target.name) as temporary:
         temporary.touch()
         yield temporary
         sync(temporary)  # some disks say only now that they are full

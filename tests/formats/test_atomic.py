@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from hil.errors import InputError
@@ -23,3 +27,10 @@ def test_a_finished_write_replaces_the_file(tmp_path):
     with replacing(path) as temporary:
         temporary.write_text("new")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("kept.txt", "new")]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a pipe has no such path on Windows")
+def test_a_pipe_is_refused_as_one():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(InputError, match="a device or a pipe"):
+        replacing(Path(f"/dev/fd/{writing}")).__enter__()

@@ -10,7 +10,7 @@ from nptdms import TdmsFile
 from scipy.io import savemat
 
 import hil
-from hil.errors import InputError
+from hil.errors import InputError, on_command_line
 from hil.formats.waveforms import lvm, tdms
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import open_recording
@@ -143,6 +143,13 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(tmp_path, arrays, ca
     with pytest.raises(InputError, match=cause):
         read(saved(tmp_path, **arrays))
     assert_clean(tmp_path / "r.npz", **remedy)
+
+
+def test_a_python_caller_is_told_the_names_of_swapped_channels(tmp_path):
+    np.savez(tmp_path / "r.npz", L=AMPS, N=V, rate=RATE)
+    on_command_line.set(False)
+    with pytest.raises(InputError, match="give `voltage='N'` `current='L'`"):
+        read(tmp_path / "r.npz", voltage="L", current="N")
 
 
 def test_export_keeps_its_sign(tmp_path):

@@ -143,7 +143,8 @@ def _check_voltage(
 
 
 def _channel(kind: str, name: str) -> str:
-    return option(kind, repr(name) if on_command_line.get() else name)
+    """Return the option that picks this channel, whose name may look like a placeholder, as N does."""
+    return option(kind, repr(name)) if on_command_line.get() else f"`{kind}={name!r}`"
 
 
 def _check_direction(
