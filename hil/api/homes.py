@@ -28,8 +28,6 @@ from hil.pipeline.chain import Pipeline
 from hil.pipeline.registry import METHODS
 from hil.pipeline.settings import MethodChoice, PipelineSettings
 from hil.protocols import Sink
-from hil.report.html.page import checked_path
-from hil.report.html.runs import write_home
 from hil.scoring.diagnosis import why_not_learned
 from hil.scoring.energy import score_usage
 from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, Training
@@ -109,7 +107,11 @@ def disaggregate(
     HTML file to write.
     """
     path, kept, read_as = Path(table), None if out is None else Path(out), table_layout(table, layout)
-    page = None if report is None else checked_path(report)
+    page = None
+    if report is not None:  # the page's modules would slow every other start
+        from hil.report.html.page import checked_path
+
+        page = checked_path(report)
     if kept:
         _check_out(kept, _ESTIMATES, table=path, model=Path(model))
     home, read = read_home_model(Path(model)), read_table(path, read_as)
@@ -145,6 +147,8 @@ def disaggregate(
         clock=read.clock,
     )
     if page:
+        from hil.report.html.runs import write_home
+
         write_home(page, result)
     return result
 
@@ -165,6 +169,8 @@ def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[S
         clock=table.clock,
     )
     if page:
+        from hil.report.html.runs import write_home
+
         write_home(page, result)
     return result
 

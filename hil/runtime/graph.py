@@ -97,6 +97,9 @@ class Graph:
         An actor's `InputError` passes unchanged, and any other error becomes an `ActorError`.
         """
         self._check_connections()
+        # glibc keeps twice the largest allocation, of up to 32 MB, that it has seen freed. Without this one
+        # it gives each large message's pages back, only to fault them in again for the next.
+        bytes(30_000_000)
         try:
             async with asyncio.TaskGroup() as group:
                 for actor in self.actors:

@@ -53,9 +53,6 @@ class Simulation:
         return cls(timelines(scenario, scenario.models), *bus, settings.unmetered, paced, sizes)
 
     async def open(self, graph: Graph) -> Stream:
-        # glibc keeps twice the largest allocation, of up to 32 MB, that it has seen freed. Without this one
-        # it gives each block's pages back, only to fault them in again for the next.
-        bytes(30_000_000)
         period, rate = self.sensor.period, 1 / self.sensor.period if self.sensor.period else self.sensor.rate
         length = int(self.duration * rate + 1e-6) if period else max(round(self.duration * rate), 1)
         wall = WallClock() if self.paced else None
