@@ -63,8 +63,9 @@ def run(
         several = len(loaded) > 1
         results = []
         folders = [out / name if out and several else out for name in _subfolders([s.name for s in loaded])]
-        for scenario, kept in zip(loaded, filter(None, folders), strict=False):
-            report.check_free(kept, meter=bool(scenario.settings.sensor.period))  # before anything switches
+        for scenario, kept in zip(loaded, folders, strict=True):  # before anything switches
+            if kept:
+                report.check_free(kept, meter=bool(scenario.settings.sensor.period))
         for scenario, folder in zip(loaded, folders, strict=True):
             try:
                 with progress_bar(scenario.name) as progress:

@@ -81,7 +81,7 @@ class Choice(BaseModel):
 
     @property
     def reads_a_meter(self) -> bool:
-        return self._plugin.role == "method" if self._plugin else self.name in registry.names("method")
+        return self._plugin.role == "method" if self._plugin else self.name in registry.METHODS
 
     @property
     def passed_over(self) -> tuple[str, ...]:

@@ -70,7 +70,7 @@ class _Guard:
             if self._interrupts.caught:  # the person gave up before anything was switched on
                 unconfirmed = {name: unconfirmed[name] for name in left_on if name in unconfirmed}
         else:
-            # What could not be switched off just now is on only if an earlier run left it so.
+            # An unreached or manual switch is on only if an earlier run left it so.
             for name in filter(left_on.__contains__, [*unreached, *self._by_hand(self._switches)]):
                 unconfirmed[name] = RigError("an earlier run did not confirm it off")
         self._markers.keep_only(unconfirmed)

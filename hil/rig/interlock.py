@@ -17,7 +17,7 @@ MARGIN = 2.0
 DEADLINE = 15.0
 """Seconds after which a call to a switch is taken to hang."""
 OFF_DEADLINE = 50.0
-"""Seconds after which an off is taken to hang: enough for a call under way to fail, and a plug's retries."""
+"""Seconds after which an off is taken to hang: enough for an on under way to fail, and a plug's retries."""
 ALARM_DELAY = 1.0
 """Seconds after which an unconfirmed off raises the alarm, while it is still being tried."""
 WATCH_PERIOD = 0.02

@@ -14,8 +14,8 @@ from hil.mqtt.client import DEADLINE, new_client, new_identifier
 
 RECONNECT_PAUSE = 0.1
 
-Answer = Callable[[str, str], bool]
-"""Whether a message, given as its topic and text, is the one that is waited for."""
+Answer = Callable[[str], bool]
+"""Whether a message's text is the one that is waited for."""
 
 
 class PlugConnection:
@@ -27,7 +27,7 @@ class PlugConnection:
         self._identifier = new_identifier()
         self._thread = threading.Thread(target=self._run, name="plug", daemon=True)
         self._connected: tuple[aiomqtt.Client, asyncio.AbstractEventLoop] | None = None
-        self._listeners: list[queue.SimpleQueue[tuple[str, str]]] = []
+        self._listeners: list[queue.SimpleQueue[str]] = []
         self._tried, self._closed = threading.Event(), threading.Event()
         self.loss: HilError | None = None
         """The first thing that went wrong. It stands even after reconnecting, which serves only off."""
@@ -47,14 +47,14 @@ class PlugConnection:
             raise RigError(f"{self._name} cannot be reached")
         client, loop = connected
         deadline = time.monotonic() + seconds
-        heard: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
+        heard: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._listeners.append(heard)
         sending = asyncio.run_coroutine_threadsafe(client.publish(topic, payload, qos, retain=False), loop)
         try:
             sending.result(seconds)
             while answer:
-                source, text = heard.get(timeout=max(0, deadline - time.monotonic()))
-                if answer(source, text):
+                text = heard.get(timeout=max(0, deadline - time.monotonic()))
+                if answer(text):
                     return text
         except queue.Empty:
             return None
@@ -110,4 +110,4 @@ class PlugConnection:
         if (topic, text) == self._will:
             self.loss = self.loss or RigError("the plug went offline")
         for listener in tuple(self._listeners):
-            listener.put((topic, text))
+            listener.put(text)

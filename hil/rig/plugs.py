@@ -141,7 +141,7 @@ class Tasmota(PolledPlug):
         self._send("POWER", "ON", lambda reply: self._power(reply) is True)
 
     def _off(self) -> tuple[str, Answer]:
-        return "OFF", lambda _, text: self._power(json_object(text)) is False
+        return "OFF", lambda text: self._power(json_object(text)) is False
 
     def _power(self, reply: dict[str, Any]) -> bool | None:
         """Return the first relay's state in a JSON reply, or None if the reply has none."""
@@ -153,7 +153,7 @@ class Tasmota(PolledPlug):
 
     def _send(self, command: str, value: str, agrees: Callable[[dict[str, Any]], bool]) -> dict[str, Any]:
         return json_object(
-            self._ask(f"cmnd/{self._name}/{command}", value, lambda _, text: agrees(json_object(text)))
+            self._ask(f"cmnd/{self._name}/{command}", value, lambda text: agrees(json_object(text)))
         )
 
 
@@ -189,7 +189,7 @@ class Shelly(PolledPlug):
     def _request(self, method: str, **parameters: object) -> tuple[str, Answer]:
         number = next(self._requests)
 
-        def answers(_: str, text: str) -> bool:
+        def answers(text: str) -> bool:
             reply = json_object(text)
             if reply.get("id") == number and "error" in reply:
                 raise RigError(f"the plug refuses {method}: {_object(reply['error']).get('message')}")
@@ -215,8 +215,8 @@ class PlainPlug(Plug):
     def _reports(self, payload: str) -> Answer | None:
         topic = self._topic
         if topic.field:
-            return lambda _, text: topic.field_of(text) == topic.state_after(payload)
-        return (lambda _, text: text == payload) if topic.state else None
+            return lambda text: topic.field_of(text) == topic.state_after(payload)
+        return (lambda text: text == payload) if topic.state else None
 
 
 def plug(broker: Broker, wiring: Wiring) -> Plug:

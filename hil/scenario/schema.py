@@ -168,7 +168,7 @@ class ScenarioFile(_Section):
         if isinstance(given, dict) and "sensor" in info.data and info.data["sensor"].period:
             chosen = given.get("disaggregator", {})
             if isinstance(chosen, dict) and not offered("method"):
-                return given | {"disaggregator": {"name": registry.names("method")[0]} | chosen}
+                return given | {"disaggregator": {"name": registry.METHODS[0]} | chosen}
         return given
 
     @model_validator(mode="before")

@@ -116,13 +116,18 @@ class EnergyScorer:
     """Scores estimates against truth, either of which may run ahead. A missing estimate counts as all off."""
 
     def __init__(self) -> None:
-        self.energy: tuple[Energy, ...] = ()
-        """Each appliance's energy, which `finish` sets if anything was estimated."""
         self._tally = UsageTally()
         self._truth: deque[Usage] = deque()
         self._estimates: deque[Usage] = deque()
         self._period = 0.0
         self._settled = self._estimated_until = self._right_readings = 0
+
+    @property
+    def energy(self) -> tuple[Energy, ...]:
+        """Each appliance's energy in the readings scored so far, if anything was estimated."""
+        hours = self._period / 3600
+        sums = self._tally.watt_sums().items() if self._estimated_until else ()
+        return tuple(Energy(name, true * hours, estimated * hours) for name, (true, estimated) in sums)
 
     def add_truth(self, usage: Usage) -> None:
         """Take the next readings of every appliance."""
@@ -146,9 +151,6 @@ class EnergyScorer:
         self._settle(np.iinfo(np.int64).max)
         if not (self._estimated_until and self._settled):
             return {}
-        hours = self._period / 3600
-        sums = self._tally.watt_sums().items()
-        self.energy = tuple(Energy(name, true * hours, estimated * hours) for name, (true, estimated) in sums)
         accuracy = self._tally.scores().overall.energy_accuracy
         return {"state_accuracy": self._right_readings / self._settled, "energy_accuracy": accuracy}
 

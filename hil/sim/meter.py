@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import BusLevel, Draw, Readings, Tick
+from hil.messages import BusLevel, Draw, Floats, Readings, Tick
 from hil.sim.appliance import TrueUsage, driving_volts, unit_cycle
 from hil.sim.behaviour import Timeline
 from hil.sim.circuits import Circuit, Closing
@@ -83,7 +83,12 @@ class SmartMeter:
         sensor = self._sensor
         noise = np.hypot(sensor.noise_watts, sensor.noise_share * true.watts)
         watts = np.maximum(true.watts + noise * self._noise.standard_normal(len(true)), 0)
-        return replace(true, watts=np.rint(watts / sensor.resolution) * sensor.resolution)
+        return replace(true, watts=rounded(watts, sensor.resolution))
+
+
+def rounded(watts: Floats, resolution: float) -> Floats:
+    """Return the watts as a meter of this resolution shows them."""
+    return np.rint(watts / resolution) * resolution
 
 
 def _yield(circuit: Circuit, mains: Mains) -> float:

@@ -11,6 +11,7 @@ from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.stages import SETTLING
 from hil.protocols import Sink
+from hil.sim.meter import rounded
 
 Progress = Callable[[float], None]
 """A function that is told which share of the work is done, from 0 to 1."""
@@ -82,7 +83,7 @@ class HouseholdCollector(Sink):
         time, watts = (
             np.concatenate([getattr(each, key) for each in self._mains]) for key in ("time", "watts")
         )
-        submeters = np.rint(np.vstack(self._watts) / self._resolution) * self._resolution
+        submeters = rounded(np.vstack(self._watts), self._resolution)
         return Household(Readings(time, self._mains[0].period, watts), self._appliances, submeters)
 
 

@@ -81,7 +81,6 @@ def write_recording(path: Path, rate: float, outdates: Iterable[Path] = ()) -> I
     segment = _Segment(rate)
     with suppress(_NothingMeasuredError), _Syncer(path) as syncer, ExitStack() as hidden:
         target = hidden.enter_context(replacing(path))
-        target.touch()
 
         def reveal() -> None:
             nonlocal target

@@ -28,7 +28,7 @@ html: "_Macros" = _JINJA.get_template("page.html").module  # type: ignore[assign
 """The macros, such as `html.section(title, caption, *parts)`. Each returns `Markup`."""
 REPORT = OutputKind("a report of hil", rb"<!doctype html>.* \xc2\xb7 hil</title>")
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
-INK, GREY, PALE, FAULT = "#26303b", "#8a94a0", "#c9d0d8", "#c62f2f"
+INK, GREY, FAULT = "#26303b", "#8a94a0", "#c62f2f"
 _PALETTE = (
     *("#2a6fb5", "#e08a1e", "#1f9a78", "#8659b5", "#c9619c", "#3aa9cf"),
     *("#8a6240", "#8a9a22", "#27408b", "#c7a500", "#146060", "#a58fe0"),

@@ -11,7 +11,7 @@ from hil.rig.settings import Daq
 DEADLINE = 2.0
 """Seconds that the gRPC server has to answer any call."""
 
-RESERVED = (-50103, -200022, -200089)
+_RESERVED = (-50103, -200022, -200089)
 _REMOVED = (-200045, -201003, -88705, -88708, -88709, -50405)
 _NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
 
@@ -59,7 +59,7 @@ class Device:
     def reserved(self) -> DeviceError:
         return DeviceError(
             f"{self.name} is reserved: end the other run, NI MAX test panel or program that uses it",
-            RESERVED[0],
+            _RESERVED[0],
         )
 
     @contextmanager
@@ -70,7 +70,7 @@ class Device:
         try:
             yield
         except errors.DaqError as error:
-            if error.error_code in RESERVED:
+            if error.error_code in _RESERVED:
                 raise self.reserved() from None
             message = self._plainly(error.error_code, subject, str(error).partition("\n")[0])
             read = getattr(error, "samps_per_chan_read", None)
