@@ -10,7 +10,6 @@ from hil.graph import run_graph
 from hil.messages import Block, Event, Frame, Gap, StreamInfo, TrueEdge
 from hil.nilm.detect.triggered import Triggered
 from hil.nilm.identify.library import Example, Library
-from hil.nilm.identify.stages import number_stages
 from hil.pipeline import steps
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import DetectorChoice, IdentifierChoice, PipelineSettings
@@ -59,7 +58,7 @@ class Stream:
             Pipeline(PipelineSettings(), None, self.triggered),
             [teacher],
         )
-        return number_stages(name, teacher.windows)
+        return teacher.examples(name)
 
 
 def recorded(path: Path, triggered: bool = False) -> Stream:

@@ -27,7 +27,7 @@ class Stream:
 
     info: StreamInfo
     samples: Sequence[Channel[Samples]]
-    """A channel for each of `info.phases`."""
+    """A channel for each of `info.phases`. All carry the same blocks and gaps, by their indices."""
     truth: Sequence[Channel[Truth]] = ()
     """The true edges and watts. These and the notices go to sinks only."""
     notices: Sequence[Channel[Notice | Outage]] = ()
@@ -51,7 +51,7 @@ async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequ
     async with graph.resources:
         stream = await source.open(graph)
         samples = dict(zip(stream.info.phases, stream.samples, strict=True))
-        frames = [await pipeline.connect(graph, stream.info, *each) for each in samples.items() if pipeline]
+        frames = [await pipeline.connect(graph, stream.info, stream.samples)] if pipeline else []
         graph.optional(*stream.truth, *stream.notices, *frames)
         inboxes = [_add_sink(graph, sink, stream, samples, frames) for sink in sinks]
         await graph.run()

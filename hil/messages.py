@@ -12,6 +12,9 @@ Integers = NDArray[np.int64]
 Phasors = NDArray[np.complex128]
 Direction = Literal["on", "off"]
 
+LINES = ("L1", "L2", "L3")
+"""The names of a supply's phases. One phase is L1, and a split-phase supply has the first two."""
+
 READING_PERIOD = 0.1
 """Waveform runs account for power on a grid of this many seconds."""
 
@@ -42,20 +45,21 @@ class BusVoltage:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class BusLevel:
-    """What drives simulated appliances at meter rate: the rms voltage between each two `bounds` in time."""
+    """What drives simulated appliances at meter rate: the voltage between each two `bounds` in time."""
 
     bounds: Floats
     readings: Integers
     """The bound at which each reading starts."""
-    rms: Floats
+    phasors: Mapping[str, Phasors]
+    """Each line's rms fundamental."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Draw:
     """What one simulated appliance takes from the supply during a block."""
 
-    current: Floats | None
-    """None while it is off, and at a smart meter's rate."""
+    currents: Mapping[str, Floats]
+    """The amperes on each of its lines. Empty while it is off, and at a smart meter's rate."""
     usage: "Usage"
     """The true readings that end in the block."""
 
@@ -186,6 +190,8 @@ class Event:
     labelled_at: float
     candidates: tuple[Candidate, ...] = ()
     """The likeliest explanations, best first, for the disaggregator to weigh."""
+    phases: tuple[str, ...] = LINES[:1]
+    """The lines on which it showed; `delta_watts` is their sum. A plug-in leaves this to the bench."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,6 +203,10 @@ class TrueEdge:
     direction: Direction
     appliance: str | None
     stage: int | None
+    phases: tuple[str, ...] = ()
+    """The lines that the appliance is on. Empty if that is not known, as in labels that name none."""
+    scored: bool = True
+    """If not, as when a variable load is set to another level, an event here is neither due nor false."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -271,6 +281,8 @@ class Frame:
     """What passes down a pipeline; each step adds what these samples let it decide.
 
     `samples` is None in the last frame, which tells each step to report what it still holds.
+    A sink gets the frames of every phase. Their `events` and `estimate` are then of the whole supply, and
+    each comes in only one of them.
     """
 
     samples: Samples | None

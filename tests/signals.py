@@ -21,7 +21,7 @@ def frames(settings, rate, blocks, triggered=False, library=None):
 def cut_edges(blocks, rate, settings, triggered=False):
     teacher = Teacher()
     run_graph(Playback(StreamInfo(rate), blocks), Pipeline(settings, None, triggered), [teacher])
-    return teacher.windows
+    return teacher.windows["L1"]
 
 
 def learn(name, blocks, rate, settings, triggered=False):

@@ -26,7 +26,6 @@ from hil.formats.waveforms.reading import Recording, open_recording
 from hil.graph import run_graph
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
-from hil.nilm.identify.stages import number_stages
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
@@ -177,12 +176,12 @@ def _teach_alone(
         _check_spelling(name, known)
         summary, teacher = recording.inspect(), Teacher()
         play_recording(path, recording, [], pipeline, [teacher])
-        if not (examples := number_stages(name, teacher.windows)):
+        if not (examples := teacher.examples(name)):
             raise InputError(
                 f"nothing switches on in the recording of {name}; start recording before you switch it on, "
                 f"or give {option('triggered')} if the recording starts at the switch-on"
             )
-        if reason := several_appliances(examples, teacher.windows):
+        if reason := several_appliances(examples, teacher.windows["L1"]):
             remedy = f"one setting a file, or label the edges and give {option('truth')}"
             raise InputError(f"{SEVERAL.format(reason)}, {remedy}")
     return TeachResult(path, summary, tuple(examples))
@@ -198,7 +197,7 @@ def _teach_labelled(
     refuse_lines(labels_file, faulty)
     summary, teacher = recording.inspect(), Teacher()
     play_recording(path, recording, labels, pipeline, [teacher])
-    result = learn_labelled(path, summary, teacher.windows, labels, tolerance)
+    result = learn_labelled(path, summary, teacher.windows["L1"], labels, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
     return result

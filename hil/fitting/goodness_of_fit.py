@@ -93,7 +93,9 @@ def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
         time = np.arange(start, min(start + _BLOCK, stop)) / _RATE
         phase, rms = np.interp(time, starts, turns), np.interp(time, (mains.start + mains.end) / 2, volts)
         bus = BusVoltage(start, rms * wave.at(phase), phase, rms)
-        current = appliance.current(Supplied(bus, 1 / period, {timeline.name: cursor.advance(time)}))
+        current = appliance.currents(
+            Supplied({"L1": bus}, 1 / period, {timeline.name: cursor.advance(time)})
+        ).get("L1")
         parts.append(meter.measure(Block(start, bus.voltage, 0 * time if current is None else current)))
     return Cycles.joined(parts)
 

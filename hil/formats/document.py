@@ -111,15 +111,18 @@ def parse_setting(setting: str) -> tuple[str, object]:
         ) from error
 
 
-def with_value(parent: Any, place: Place, value: object) -> Any:
-    """Return a copy with one value changed; YAML aliases of what was copied keep the old value."""
+def with_value(parent: Any, place: Place, value: object, short_for: str = "name") -> Any:
+    """Return a copy with one value changed; YAML aliases of what was copied keep the old value.
+
+    A bare text on the way is short for a mapping with the key `short_for`.
+    """
     if not place:
         return value
     if isinstance(parent, str):
-        parent = {"name": parent}  # a bare name is short for this
+        parent = {short_for: parent}
     parent = {} if parent is None else copy.copy(parent)
     child = parent.get(place[0]) if isinstance(parent, dict) else parent[place[0]]
-    parent[place[0]] = with_value(child, place[1:], value)
+    parent[place[0]] = with_value(child, place[1:], value, "model" if place[0] == "appliances" else short_for)
     return parent
 
 

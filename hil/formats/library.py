@@ -13,7 +13,7 @@ from hil.nilm.identify.evidence import Evidence
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.power.cycles import HARMONICS
 
-_FORMAT = StoredFormat("hil-library", 1, "signature library", "hil teach", "teach the appliances again")
+_FORMAT = StoredFormat("hil-library", 2, "signature library", "hil teach", "teach the appliances again")
 _UNITS = {"voltage": 1e-3, "current": 1e-5}  # phasors are whole numbers of these volts and amperes
 _WIDTH = 2 * (HARMONICS + 1)
 
@@ -49,6 +49,7 @@ class _StoredExample(_Stored):
     rate: Annotated[float, Field(gt=0)]
     before: _StoredCycles
     after: _StoredCycles
+    phase: Literal["L1", "L2", "L3"] | None = None  # version 1 has none
 
 
 class _StoredLibrary(_Stored):
@@ -93,6 +94,7 @@ def _store(example: Example) -> dict[str, object]:
         "direction": example.direction,
         "stages": [example.before, example.after],
         "watts": round(example.watts, 3),
+        "phase": example.phase,
         "rate": float(evidence.rate),
         "before": columns(evidence.before),
         "after": columns(evidence.after),
@@ -109,4 +111,4 @@ def _restore(stored: _StoredExample) -> Example:
         return Cycles(start, end, end, watts, phasors("voltage"), phasors("current"))
 
     evidence = Evidence(0.0, stored.rate, cycles(stored.before), cycles(stored.after))
-    return Example(stored.appliance, stored.direction, *stored.stages, stored.watts, evidence)
+    return Example(stored.appliance, stored.direction, *stored.stages, stored.watts, evidence, stored.phase)

@@ -117,9 +117,9 @@ class StoredFormat:
             raise InputError(f"{path}: not a {self.noun}, or cut short: it is not valid JSON") from error
         if not isinstance(document, dict) or document.get("format") != self.name:
             raise InputError(f"{path}: not a {self.noun}; `{self.command}` makes one")
-        if (version := document.get("version")) != self.version:
+        if (version := document.get("version")) not in range(1, self.version + 1):
             raise InputError(
-                f"{path}: the {self.noun} has format version {version!r}, and this hil reads version "
+                f"{path}: the {self.noun} has format version {version!r}, and this hil reads up to version "
                 f"{self.version}; upgrade hil or {self.remedy}"
             )
         return document

@@ -1,8 +1,8 @@
 """The pipeline's actors: filters, power meter, detector, identifier and disaggregator."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -13,8 +13,9 @@ from hil.nilm.homes.protocols import HomeModel
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import NO_CYCLES, CycleMeter
 from hil.pipeline import steps
+from hil.pipeline.phases import PhaseJoiner
 from hil.pipeline.plugins.instance import PluginStep
-from hil.pipeline.settings import Choice, PipelineSettings
+from hil.pipeline.settings import Choice, DisaggregatorChoice, IdentifierChoice, PipelineSettings
 from hil.runtime import Channel, Graph, Inbox
 
 
@@ -43,6 +44,19 @@ class Pipeline:
     detector: RemoteDetector | None = None
 
     async def connect(
+        self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
+    ) -> Channel[Frame]:
+        """Add the actors for each phase's samples, and return the frames of all."""
+        first, *others = [
+            await self._connect(graph, stream, *each) for each in zip(stream.phases, samples, strict=True)
+        ]
+        if not others:
+            return first
+        joiner = PhaseJoiner(stream.phases, self.learned if isinstance(self.learned, Library) else Library())
+        inboxes = [Inbox([frames]) for frames in (first, *others)]
+        return graph.actor("phase joiner", partial(_join, joiner, inboxes), *inboxes)
+
+    async def _connect(
         self, graph: Graph, stream: StreamInfo, phase: str, samples: Channel[Samples]
     ) -> Channel[Frame]:
         """Add one phase's actors. Return their frames: one for each block or gap, and a last one."""
@@ -55,11 +69,23 @@ class Pipeline:
         frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
         if self.detector:
             frames = await self.detector.connect(graph, rate, frames)
-        for name, step in self._meter_steps(rate) if stream.period else self._waveform_steps(rate):
+        own = self._on_phase(phase) if len(stream.phases) > 1 else self
+        for name, step in self._meter_steps(rate) if stream.period else own._waveform_steps(rate):
             if isinstance(step, PluginStep):
                 graph.resources.callback(step.close)
             frames = graph.transform(name + suffix, partial(_relay, step), frames)
         return frames
+
+    def _on_phase(self, phase: str) -> "Pipeline":
+        """Return the pipeline of one line. Where nothing was taught, a plug-in is spared an empty library."""
+        if not isinstance(self.learned, Library):
+            return self
+        library, settings = self.learned.on_phase(phase), self.settings
+        if not library.examples:
+            ours = {"identifier": IdentifierChoice(), "disaggregator": DisaggregatorChoice()}
+            plugins = {role: each for role, each in ours.items() if getattr(settings, role).plugin}
+            settings = settings.model_copy(update=plugins)
+        return replace(self, settings=settings, learned=library)
 
     def _waveform_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
         settings, library = self.settings, self.learned
@@ -118,3 +144,9 @@ async def _relay(step: steps.FrameStep, inbox: Inbox[Frame]) -> AsyncGenerator[F
     threaded = isinstance(step, PluginStep) and step.isolated
     async for frame in inbox:
         yield await asyncio.to_thread(step, frame) if threaded else step(frame)
+
+
+async def _join(joiner: PhaseJoiner, inboxes: Sequence[Inbox[Frame]]) -> AsyncGenerator[Frame, None]:
+    async for first in inboxes[0]:
+        for frame in joiner.join([first, *[await anext(inbox) for inbox in inboxes[1:]]]):
+            yield frame

@@ -104,7 +104,7 @@ def _summary(summary: Summary) -> dict[str, object]:
 
 
 def _true_edge(edge: TrueEdge) -> dict[str, object]:
-    return {"time": edge_time(edge), **asdict(edge)}
+    return {"time": edge_time(edge)} | {key: value for key, value in asdict(edge).items() if key != "scored"}
 
 
 def _gap(gap: Gap, rate: float) -> dict[str, object]:

@@ -33,7 +33,9 @@ def scenario_text(scenario: Scenario, source: Path, folder: Path) -> str:
         "duration": scenario.duration,
         **{key: _inline(value) for key, value in given.items()},
         "pipeline": _inline(dict(_pipeline(settings.pipeline))),
-        "appliances": {name: _model(model, source, folder) for name, model in settings.appliances.items()},
+        "appliances": {
+            name: _model(each.model, source, folder) for name, each in settings.appliances.items()
+        },
         "steps": [_inline(step.model_dump(exclude_unset=True)) for step in settings.steps],
         "faults": [_inline(fault.model_dump(exclude_unset=True)) for fault in settings.faults],
         "expect": {

@@ -6,7 +6,6 @@ from hil.graph import run_graph
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
-from hil.nilm.identify.stages import number_stages
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import MethodChoice
 from hil.runs.testbed import Testbed
@@ -19,7 +18,7 @@ _TRAINING_SHARE = 0.8  # of the time that a smart meter's run takes
 
 
 def rehearse(scenario: Scenario) -> Library:
-    """Return what the monitor learns from each appliance, switched on and off once, alone.
+    """Return what the monitor learns from each metered appliance, switched on and off once, alone.
 
     An appliance that the detector does not notice stays out of the library.
     """
@@ -49,8 +48,11 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
 
 
 def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
-    rehearsals = {name: testbed.rehearsal(name) for name in testbed.scenario.models}
-    seconds = testbed.scenario.duration + sum(each.duration for each in rehearsals.values())
+    scenario = testbed.scenario
+    rehearsals = {
+        name: testbed.rehearsal(name) for name in scenario.models if name in scenario.settings.metered
+    }
+    seconds = scenario.duration + sum(each.duration for each in rehearsals.values())
     examples: list[Example] = []
     done = 0.0
     for name, rehearsal in rehearsals.items():
@@ -63,5 +65,5 @@ def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
             first, *rest = error.cause.split("\n")  # an alarm has lines of its own
             cause = "\n".join([f"{first.removesuffix('.')}, in the rehearsal of {name}", *rest])
             raise ActorError(error.actor, cause) from error.__cause__
-        examples += number_stages(name, teacher.windows)
+        examples += teacher.examples(name)
     return Library(tuple(examples)), done

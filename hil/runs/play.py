@@ -23,6 +23,8 @@ from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
 
+_MISRATED = 1.25  # beyond what a test of a supply's tolerance asks for
+
 
 def play(
     scenario: Scenario,
@@ -129,8 +131,19 @@ def _notes(
 ) -> Iterator[str]:
     if isinstance(learned, Library) and scenario.settings.pipeline.names_appliances:
         reason = "is not in the library" if taught else "went unnoticed in its rehearsal"
-        untaught = (name for name in scenario.models if name not in learned.appliances)
+        untaught = (
+            name
+            for name in scenario.models
+            if name not in (*learned.appliances, *scenario.settings.unmetered)
+        )
         yield from (f"{name} {reason}, so the monitor cannot name it." for name in untaught)
+    for name, model in scenario.models.items():
+        volts = scenario.settings.mains.voltage_of(scenario.settings.appliances[name].phase)
+        if not 1 / _MISRATED < volts / model.rated_voltage < _MISRATED:
+            yield (
+                f"{name} is rated for {model.rated_voltage:g} V, but gets {volts:.0f} V; "
+                f"`rated_voltage: {volts:.0f}` makes it one that was built for that."
+            )
     if scorer.clipped:
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
     if (home := result.home) and (household := result.household):

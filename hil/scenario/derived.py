@@ -47,27 +47,31 @@ def _straight_through(model: ApplianceModel) -> ApplianceModel:
 def training_days(scenario: Scenario) -> Scenario:
     """Return the scenario of a smart meter's training days.
 
-    An appliance keeps its daily use. Any other runs about as long and as often as scripted, at random.
+    An appliance keeps its daily use, or runs throughout. Any other runs about as long and as often as
+    scripted, at random.
     """
     settings, period = scenario.settings, scenario.settings.sensor.interval
     duration = DAY * (settings.training_days or min(math.ceil(USUAL_READINGS * period / DAY), 28))
     seed = settings.seed + 1 + int(generator(settings.seed, "training").integers(2**62))
-    actions = steps.unfold(enumerate(settings.steps))
-    scripts = steps.switchings(actions, scenario.models, seed)
+    actions, settings = steps.unfold(enumerate(settings.steps)), settings.model_copy(update={"seed": seed})
+    scripts = steps.switchings(actions, scenario.models, settings)
     dailies = [action.step.daily for action in actions if action.step.daily]
 
     def switchings(name: str, model: ApplianceModel) -> Iterator[Switching]:
         for daily in dailies:
-            if name in (daily.appliances or scenario.models):
-                return steps.daily_use(name, model, daily, 0, duration, seed)
-        lengths = _on_period_lengths(scripts[name], model, scenario.duration)
+            if name in steps.drawn_appliances(daily, scenario.models, settings.running):
+                return steps.daily_use(name, model, daily, 0, duration, settings)
+        script = [each for each in scripts[name] if each.watts is None]
+        if name in settings.running and len(script) == 1 and not model.programme:
+            return iter(script)
+        lengths = _on_period_lengths(script, model, scenario.duration)
         pause = max((scenario.duration - sum(lengths)) / len(lengths), 10 * period)
         return _at_random([max(each, period) for each in lengths], pause, duration, (seed, name, "spells"))
 
     return replace(
         scenario,
         duration=duration,
-        settings=settings.model_copy(update={"seed": seed}),
+        settings=settings,
         switchings={name: tuple(switchings(name, model)) for name, model in scenario.models.items()},
     )
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
 from hil.formats.document import Document, read_document
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.scenario import steps
-from hil.scenario.schema import MOST_APPLIANCES, ScenarioFile, Step
+from hil.scenario.schema import MOST_APPLIANCES, Appliance, ScenarioFile, Step
 from hil.scenario.validation import check_consistency
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
 from hil.sim.model import ApplianceModel
@@ -24,6 +24,8 @@ TAIL = 3.0
 """Seconds that a run without a `duration` lasts beyond its last edge."""
 TAIL_READINGS = 3
 """Readings that a smart meter's run without a `duration` lasts beyond its last edge."""
+# A recording of version 1 has a digest without these keys, so at their defaults they stay out of it.
+_LATER_KEYS = {"phases": 1, "unbalance": 0, "gain_error": 0, "phase_error": 0, "phase": None}
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,15 @@ class Scenario:
 
     def header(self) -> RunHeader:
         """Return what a recording says of this scenario, by which a replay knows it."""
-        steps = {name: [(round(s.at, 6), s.on) for s in own] for name, own in sorted(self.switchings.items())}
+        steps = {
+            name: [(round(s.at, 6), s.on, *([] if s.watts is None else [s.watts])) for s in own]
+            for name, own in sorted(self.switchings.items())
+        }
         conditions = self.settings.model_dump(mode="json", include={"mains", "sensor", "faults"})
+        for section in (conditions["mains"], conditions["sensor"], *conditions["faults"]):
+            for key, default in _LATER_KEYS.items():
+                if section.get(key, ...) == default:
+                    del section[key]
         digests = (hashlib.sha256(repr(facts).encode()).hexdigest()[:16] for facts in (steps, conditions))
         seed, rate = self.settings.seed, self.settings.sensor.rate
         return RunHeader(self.name, seed, rate, self.duration, sorted(self.models), *digests)
@@ -87,8 +96,10 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
         document.complain(("appliances",), f"a scenario holds at most {MOST_APPLIANCES} appliances")
         raise document.report()
     settings = document.validate(ScenarioFile, context=declared)
-    models = _read_models(document, declared or {})
-    actions = _check_steps(document, settings, declared, models)
+    installed = settings.appliances if settings else _valid_appliances(declared or {})
+    models = _read_models(document, installed)
+    running = [name for name, appliance in installed.items() if appliance.running]
+    actions = _check_steps(document, settings, declared, models, running)
     if settings is None or document.faulty:
         raise document.report()
 
@@ -107,7 +118,7 @@ def reseeded(scenario: Scenario, seed: int) -> Scenario:
 
 
 def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:
-    switchings = steps.switchings(actions, models, settings.seed)
+    switchings = steps.switchings(actions, models, settings)
     ends = [action.until for action in actions] + [
         _end(models[appliance], own[-1]) for appliance, own in switchings.items() if own
     ]
@@ -117,6 +128,10 @@ def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: lis
 
 
 def _end(model: ApplianceModel, last: Switching) -> float:
+    if last.watts is not None:
+        return last.at + max(circuit.ramp or 0 for circuit in model.circuits.values())
+    if last.at < 0:
+        return 0.0
     return last.at + max(longest_transition(model, last.on), longest_programme(model) if last.on else 0)
 
 
@@ -124,13 +139,19 @@ def _names_a_file(source: str) -> bool:
     return Path(source).suffix.lower() in YAML_SUFFIXES or Path(source).name != source
 
 
-def _read_models(document: Document, declared: Mapping[str, object]) -> dict[str, ApplianceModel]:
+def _valid_appliances(declared: Mapping[str, object]) -> dict[str, Appliance]:
+    """Return the appliances of a faulty file that are valid in themselves, to check their steps."""
+    valid = {}
+    for name, given in declared.items():
+        with suppress(ValidationError):
+            valid[name] = Appliance.model_validate(given if isinstance(given, dict) else {"model": given})
+    return valid
+
+
+def _read_models(document: Document, installed: Mapping[str, Appliance]) -> dict[str, ApplianceModel]:
     models, names = {}, bundled("appliance_models")
-    for name, source in declared.items():
-        place = ("appliances", name)
-        if not isinstance(source, str):
-            continue  # the schema has complained
-        source = source.replace("\\", "/")  # as written on Windows
+    for name, appliance in installed.items():
+        place, source = ("appliances", name, "model"), appliance.model.replace("\\", "/")  # as on Windows
         path = document.path.parent / source if _names_a_file(source) else names.get(source)
         if path is None:
             document.complain(place, unknown("model", source, names))
@@ -141,7 +162,21 @@ def _read_models(document: Document, declared: Mapping[str, object]) -> dict[str
                 models[name] = read_document(path, ApplianceModel)
             except InputError as error:
                 document.include(place, error)
-    return models
+    return {name: _as_installed(document, name, installed[name], model) for name, model in models.items()}
+
+
+def _as_installed(
+    document: Document, name: str, appliance: Appliance, model: ApplianceModel
+) -> ApplianceModel:
+    if appliance.rated_voltage:
+        model = model.model_copy(update={"rated_voltage": appliance.rated_voltage})
+    if appliance.watts is None:
+        return model
+    if appliance.watts * model.watts <= 0:
+        wanted = "above 0" if model.watts > 0 else "below 0, since its model generates"
+        document.complain(("appliances", name, "watts"), f"should be {wanted}, not {appliance.watts:g}")
+        return model
+    return model.resized(appliance.watts)
 
 
 def _check_steps(
@@ -149,6 +184,7 @@ def _check_steps(
     settings: ScenarioFile | None,
     declared: Mapping[str, object] | None,
     models: steps.Models,
+    running: Collection[str],
 ) -> list[steps.Action]:
     """Unfold and check the steps that are valid in themselves, even if the rest of the file is not."""
     written = document.data.get("steps")
@@ -163,9 +199,9 @@ def _check_steps(
         actions = steps.unfold(valid.items())
         duration = settings.duration if settings else document.data.get("duration")
         valid_duration = isinstance(duration, int | float) and duration > 0
-        mistakes += steps.check_each(actions, models, duration if valid_duration else None)
+        mistakes += steps.check_each(actions, models, running, duration if valid_duration else None)
         if declared is not None and len(valid) == len(written):  # or a typo would upset every later step
-            mistakes += steps.check_order(actions, declared, models)
+            mistakes += steps.check_order(actions, declared, models, running)
     for place, message in dict.fromkeys(mistakes):
         document.complain(place, message)
     return actions

@@ -4,15 +4,27 @@ import unicodedata
 from collections.abc import Collection
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from hil.messages import LINES
 from hil.pipeline import registry
 from hil.pipeline.plugins.finding import offered
 from hil.pipeline.settings import PipelineSettings
 from hil.scoring.metrics import Limit, Metric
 from hil.settings import Settings
+from hil.sim.connection import ON_L1, Connection
 from hil.sim.faults.kinds import Fault
-from hil.sim.habits import Habit
+from hil.sim.habits import Habit, TimeOfDay, seconds_of
 from hil.sim.settings import Mains, Sensor
 from hil.text import unknown
 
@@ -51,6 +63,46 @@ class _Section(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True, use_attribute_docstrings=False)
 
 
+def _connection(given: object) -> Connection:
+    if isinstance(given, Connection):
+        return given
+    across = isinstance(given, str) and "-" in given
+    parts = given if isinstance(given, list) else str(given).split("-")
+    lines = [str(part).strip().upper() for part in parts]
+    if not lines or not set(lines) <= set(LINES) or (across and len(lines) > 2):
+        raise ValueError(f"should be a line such as L2, two such as L1-L2, or [L1, L2, L3], not {given!r}")
+    if len(set(lines)) < len(lines):
+        raise ValueError(f"names a line twice: {given!r}")
+    return Connection(tuple(sorted(lines)), across)
+
+
+_Connection = Annotated[
+    Connection,
+    PlainValidator(_connection, json_schema_input_type=str | list[str]),
+    PlainSerializer(lambda own: list(own.lines) if len(own.branches) > 1 else str(own)),
+]
+
+
+class Appliance(_Section):
+    """An appliance model, and how it is installed in this house."""
+
+    model: str = Field(description="A bundled model, or a model file's path relative to the scenario.")
+    watts: float | None = Field(None, ge=-200_000, le=200_000, description="Resizes its largest stage.")
+    rated_voltage: float | None = Field(None, ge=100, le=480, description="Replaces the model's.")
+    phase: _Connection = Field(ON_L1, description="One line, across two as in L1-L2, or a list of lines.")
+    group: Name | None = Field(None, description="Any appliance of a group is a right answer for another.")
+    running: bool = Field(False, description="Whether it has settled before the first sample.")
+
+
+_ApplianceOrModel = Annotated[
+    Appliance,
+    BeforeValidator(
+        lambda given: given if isinstance(given, dict | Appliance) else {"model": given},
+        json_schema_input_type=str | Appliance,
+    ),
+]
+
+
 class Pause(_Section):
     """Seconds from the end of one switching to the next, drawn evenly."""
 
@@ -68,7 +120,9 @@ class Random(_Section):
     """Switch appliances at random, as the seed decides. They start off, and are off again at `until`."""
 
     until: Seconds
-    appliances: list[Declared] | None = Field(default=None, min_length=1, description="By default, all.")
+    appliances: list[Declared] | None = Field(
+        default=None, min_length=1, description="By default, all but the running."
+    )
     pause: Pause = Pause()
 
 
@@ -76,7 +130,9 @@ class Daily(_Section):
     """Use appliances as people do, as the seed decides. They start off, and are off again at `until`."""
 
     until: Seconds
-    appliances: list[Declared] | None = Field(default=None, min_length=1, description="By default, all.")
+    appliances: list[Declared] | None = Field(
+        default=None, min_length=1, description="By default, all but the running."
+    )
     use: dict[Declared, Annotated[tuple[Habit, ...], Field(min_length=1, max_length=32)]] = Field(
         default={}, description="Habits that replace those of an appliance's model."
     )
@@ -102,6 +158,8 @@ class Step(_Section):
     at: Seconds
     turn_on: Declared | None = None
     turn_off: Declared | None = None
+    set: Declared | None = None
+    watts: float | None = Field(default=None, description="The level to which `set` moves a variable load.")
     stages: tuple[Seconds, ...] | None = Field(
         default=None, description="The times of the later edges, which the model otherwise draws."
     )
@@ -116,21 +174,27 @@ class Step(_Section):
 
     @property
     def appliance(self) -> str | None:
-        return self.turn_off if self.turn_on is None else self.turn_on
+        return self.turn_on or self.turn_off or self.set
 
     @model_validator(mode="after")
     def _has_one_action(self) -> Self:
-        actions = (self.turn_on, self.turn_off, self.repeat, self.random, self.daily)
+        actions = (self.turn_on, self.turn_off, self.set, self.repeat, self.random, self.daily)
         if sum(action is not None for action in actions) != 1:
-            raise ValueError("a step needs exactly one of turn_on, turn_off, repeat, random and daily")
-        if self.stages is not None and self.appliance is None:
+            raise ValueError("a step needs exactly one of turn_on, turn_off, set, repeat, random and daily")
+        if (self.set is None) != (self.watts is None):
+            raise ValueError("`set` and `watts` go together")
+        if self.stages is not None and not (self.turn_on or self.turn_off):
             raise ValueError("`stages` goes with turn_on or turn_off")
         times = [self.at, *(self.stages or ())]
-        if times != sorted(set(times)):
+        if times != sorted({*times}):
             raise ValueError(f"`stages` are times, not delays: they should rise, and come after {self.at:g}")
         if self.drawn and self.drawn.until <= self.at:
             raise ValueError(f"`until` should come after {self.at:g}")
         return self
+
+
+def _has_daily(steps: Collection[Step]) -> bool:
+    return any(step.daily or (step.repeat and _has_daily(step.repeat.steps)) for step in steps)
 
 
 class ScenarioFile(_Section):
@@ -142,13 +206,16 @@ class ScenarioFile(_Section):
     description: str = ""
     duration: Span | None = Field(None, description="By default, until shortly after the last edge.")
     seed: int = Field(1, ge=0)
+    time_of_day: TimeOfDay | None = Field(
+        None, description="At the start. By default midnight for a smart meter or `daily` use, or else noon."
+    )
     mains: Mains = Field(default_factory=Mains)
     sensor: Sensor = Field(default_factory=Sensor)
-    appliances: dict[Name, str] = Field(
-        description="For each name, a bundled model or the path of a model file, relative to the scenario.",
+    appliances: dict[Name, _ApplianceOrModel] = Field(
+        description="For each name, a model, or a mapping of `model` and how it is installed.",
         json_schema_extra={"maxProperties": MOST_APPLIANCES},
     )
-    unmetered: list[Declared] = Field([], description="Appliances that a smart meter's monitor never learns.")
+    unmetered: list[Declared] = Field([], description="Appliances that are neither taught nor scored.")
     steps: list[Step]
     faults: list[Fault] = Field([], max_length=MOST_FAULTS)
     training_days: int | None = Field(
@@ -161,6 +228,16 @@ class ScenarioFile(_Section):
     @property
     def metered(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.appliances) - set(self.unmetered)))
+
+    @property
+    def running(self) -> tuple[str, ...]:
+        return tuple(name for name, appliance in self.appliances.items() if appliance.running)
+
+    @property
+    def start_of_day(self) -> float:
+        """The seconds from midnight to the first sample."""
+        days = self.sensor.period or _has_daily(self.steps)
+        return seconds_of(self.time_of_day or ("00:00" if days else "12:00"))
 
     @field_validator("pipeline", mode="before")
     @classmethod

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hil.formats.validation_messages import Place
-from hil.scenario.schema import LONGEST_DURATION, MOST_SWITCHINGS, Daily, Random, Step
+from hil.scenario.schema import LONGEST_DURATION, MOST_SWITCHINGS, Daily, Random, ScenarioFile, Step
 from hil.sim.behaviour import Switching, later_edges, longest_programme, longest_transition
 from hil.sim.habits import on_periods
 from hil.sim.model import ApplianceModel
@@ -12,6 +12,8 @@ from hil.sim.rng import generator
 
 Models = Mapping[str, ApplianceModel]
 Mistakes = Iterator[tuple[Place, str]]
+
+_SETTLED = 5.0  # seconds more, in which the last percent of a start fades
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,17 @@ def check_size(steps: Collection[Step]) -> Mistakes:
         yield ("steps",), f"a scenario lasts at most {LONGEST_DURATION // 86_400} days"
 
 
-def check_each(actions: Sequence[Action], models: Models, duration: float | None) -> Mistakes:
+def check_each(
+    actions: Sequence[Action], models: Models, running: Collection[str], duration: float | None
+) -> Mistakes:
     for action in actions:
         step = action.step
         if duration is not None and (action.at >= duration or action.until > duration):
             yield action.place, f"comes too late: the run's duration is {duration:g} s"
         if step.daily:
-            yield from _check_habits(action.place, step.daily, models)
+            yield from _check_habits(action.place, step.daily, models, running)
+        if step.watts is not None and (model := models.get(str(step.set))):
+            yield from _check_level(action.place, str(step.set), model, step.watts)
         if step.stages is not None and (model := models.get(str(step.appliance))):
             wanted = later_edges(model, step.turn_on is not None)
             if len(step.stages) != wanted:
@@ -92,64 +98,89 @@ def check_each(actions: Sequence[Action], models: Models, duration: float | None
                 yield (*action.place, "stages"), message
 
 
-def _check_habits(place: Place, daily: Daily, models: Models) -> Mistakes:
+def _check_level(place: Place, name: str, model: ApplianceModel, watts: float) -> Mistakes:
+    least, most = sorted([model.stage_watts[-1] - model.variable_watts, model.stage_watts[-1]])
+    if not model.variable_watts:
+        yield (*place, "set"), f"{name} is a fixed load: no circuit of its model's last stage has a `ramp`"
+    elif not least - 0.5 <= watts <= most + 0.5:
+        yield (*place, "watts"), f"{name} can be set from {least:.0f} to {most:.0f} W, not to {watts:g}"
+
+
+def drawn_appliances(drawn: Random | Daily, every: Iterable[str], running: Collection[str]) -> list[str]:
+    """Return the appliances of a `random` or `daily` step, in order of name."""
+    return sorted(set(drawn.appliances or (name for name in every if name not in running)))
+
+
+def _check_habits(place: Place, daily: Daily, models: Models, running: Collection[str]) -> Mistakes:
     for name, model in models.items():
         habits = daily.use.get(name, model.use)
-        if name in (daily.appliances or models) and not (habits or model.always_on):
+        if name in drawn_appliances(daily, models, running) and not (habits or model.always_on):
             yield (*place, "daily"), f"the model of {name} has no `use`, so this step must give it one"
         elif not model.programme and any(habit.lasts is None for habit in habits):
             yield (*place, "daily", "use", name), "needs `lasts`, since there is no programme to end it"
 
 
-def check_order(actions: Sequence[Action], appliances: Iterable[str], models: Models) -> Mistakes:
+def check_order(
+    actions: Sequence[Action], appliances: Iterable[str], models: Models, at_start: Collection[str]
+) -> Mistakes:
     """Yield a mistake unless each appliance goes on and off in turn. Actions come in order of time."""
     busy_until = dict.fromkeys(appliances, -1.0)
-    running: set[str] = set()
-    ends_by: dict[str, float] = {}
+    running = set(at_start)
+    ends_by = {name: end for name in running & set(models) if (end := longest_programme(models[name]))}
     blamed: set[Place] = set()
     for action in actions:
         step = action.step
-        for name in (step.drawn.appliances or busy_until) if step.drawn else [str(step.appliance)]:
+        for name in (
+            drawn_appliances(step.drawn, busy_until, at_start) if step.drawn else [str(step.appliance)]
+        ):
             fault = None
             if action.at <= busy_until[name]:
                 fault = f"another step has {name} until {busy_until[name]:g} s"
             elif name in running and name in ends_by and step.turn_off is None:
                 if action.at < ends_by[name]:
                     fault = f"the programme of {name} may run until {ends_by[name]:.0f} s"
-            elif (name in running) != (step.turn_off is not None):
-                fault = f"{name} is already {'on' if name in running else 'off'} at {action.at:g} s"
+            elif (name in running) != bool(step.turn_off or step.set):
+                state = "on" if name in running else "off"
+                fault = f"{name} is {'' if step.set else 'already '}{state} at {action.at:g} s"
             if fault and action.place not in blamed:
                 blamed.add(action.place)
                 yield action.place, fault
             busy_until[name] = max(busy_until[name], action.until)
-            (running.add if step.turn_on else running.discard)(name)
+            if not step.set:
+                (running.add if step.turn_on else running.discard)(name)
             if step.turn_on and name in models and models[name].programme:
                 ends_by[name] = action.at + longest_programme(models[name])
 
 
-def switchings(actions: Sequence[Action], models: Models, seed: int) -> dict[str, tuple[Switching, ...]]:
-    """Return each appliance's switchings, in order of time."""
+def switchings(
+    actions: Sequence[Action], models: Models, settings: ScenarioFile
+) -> dict[str, tuple[Switching, ...]]:
+    """Return each appliance's switchings, in order of time. One that is running was started before 0."""
     found: dict[str, list[Switching]] = {name: [] for name in models}
+    for name in settings.running:
+        found[name].append(Switching(-longest_transition(models[name], True) - _SETTLED, True))
     for action in actions:
         step = action.step
+        names = drawn_appliances(step.drawn, models, settings.running) if step.drawn else []
         if step.random:
-            for name, switching in _draw(action, step.random, models, seed):
+            for name, switching in _draw(action, step.random, names, models, settings.seed):
                 found[name].append(switching)
         elif step.daily:
-            for name in set(step.daily.appliances or models):
-                found[name] += daily_use(name, models[name], step.daily, action.at, action.until, seed)
+            for name in names:
+                found[name] += daily_use(name, models[name], step.daily, action.at, action.until, settings)
         else:
             stages = None if step.stages is None else tuple(action.offset + time for time in step.stages)
-            found[str(step.appliance)].append(Switching(action.at, step.turn_on is not None, stages))
+            found[str(step.appliance)].append(Switching(action.at, not step.turn_off, stages, step.watts))
     return {name: tuple(own) for name, own in found.items()}
 
 
 def daily_use(
-    name: str, model: ApplianceModel, daily: Daily, start: float, until: float, seed: int
+    name: str, model: ApplianceModel, daily: Daily, start: float, until: float, settings: ScenarioFile
 ) -> Iterator[Switching]:
-    key = (seed, name, "daily use")
+    key, clock = (settings.seed, name, "daily use"), settings.start_of_day
     if habits := daily.use.get(name, model.use):
-        used = list(on_periods(habits, longest_programme(model), start, until, key))
+        periods = on_periods(habits, longest_programme(model), start + clock, until + clock, key)
+        used = [(on - clock, off - clock) for on, off in periods]
     else:  # thermostats should not all start together
         rest = min(model.thermostat.rests, until - start) if model.thermostat else 0
         used = [(start + rest * generator(*key).random(), until)]
@@ -158,9 +189,10 @@ def daily_use(
         yield Switching(off, False)
 
 
-def _draw(action: Action, wanted: Random, models: Models, seed: int) -> Iterator[tuple[str, Switching]]:
+def _draw(
+    action: Action, wanted: Random, names: Sequence[str], models: Models, seed: int
+) -> Iterator[tuple[str, Switching]]:
     """Toggle one appliance after another, for as long as there is time left to turn them all off."""
-    names = sorted(set(wanted.appliances or models))
     rng = generator(seed, "steps", str(action.at), *names)
 
     def turning_off(name: str) -> float:
@@ -169,7 +201,7 @@ def _draw(action: Action, wanted: Random, models: Models, seed: int) -> Iterator
     at = action.at
     running: set[str] = set()
     while names:
-        name = names[rng.integers(len(names))]
+        name = names[int(rng.integers(len(names)))]
         on = name not in running
         pause = rng.uniform(wanted.pause.min, wanted.pause.max)
         following = at + longest_transition(models[name], on) + pause

@@ -1,13 +1,13 @@
 """Refuses keys and metrics that would have no effect: some suit only waveforms, or only a smart meter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from hil.formats.validation_messages import Place
 from hil.pipeline.registry import METHODS
 from hil.scenario.schema import ScenarioFile
 from hil.scenario.steps import Mistakes
-from hil.sim.faults.kinds import ClockError, ContactBounce, FrequencyDrift, Timed, among
+from hil.sim.faults.kinds import ClockError, ContactBounce, FrequencyDrift, Sag, Timed, among
 from hil.sim.settings import Sensor
 from hil.text import unknown
 
@@ -20,8 +20,22 @@ _COLUMNS = ("time", "mains", "other")
 def check_consistency(settings: ScenarioFile, duration: float) -> Mistakes:
     period = settings.sensor.period
     if period:
-        return _check_meter(settings, period, duration)
-    return chain(_check_waveform(settings), _check_faults(settings, duration))
+        return chain(_check_lines(settings), _check_meter(settings, period, duration))
+    return chain(_check_lines(settings), _check_waveform(settings), _check_faults(settings, duration))
+
+
+def _check_lines(settings: ScenarioFile) -> Mistakes:
+    lines = settings.mains.lines
+    used: dict[Place, Sequence[str]] = {
+        ("appliances", name, "phase"): each.phase.lines for name, each in settings.appliances.items()
+    }
+    for index, fault in enumerate(settings.faults):
+        if isinstance(fault, Sag) and fault.phase:
+            used["faults", index, "phase"] = [fault.phase]
+    for place, own in used.items():
+        if missing := [line for line in own if line not in lines]:
+            remedy = "`mains.phases: 3`" + (" or `split`" if missing == ["L2"] else "")
+            yield place, f"the supply has only {' and '.join(lines)}; {missing[-1]} needs {remedy}"
 
 
 def _check_faults(settings: ScenarioFile, duration: float) -> Mistakes:
@@ -38,7 +52,7 @@ def _check_faults(settings: ScenarioFile, duration: float) -> Mistakes:
 
 def _check_waveform(settings: ScenarioFile) -> Mistakes:
     needs = "goes with a smart meter, which `sensor.period` makes"
-    keys = [("sensor", key) for key in _METER_SENSOR[1:]] + [("unmetered",), ("training_days",)]
+    keys = [("sensor", key) for key in _METER_SENSOR[1:]] + [("training_days",)]
     for place in _given(settings, *keys):
         yield place, needs
     if (method := settings.pipeline.disaggregator).reads_a_meter:

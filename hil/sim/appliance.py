@@ -1,7 +1,7 @@
 """Renders one appliance's timeline as the current that it draws, and meters its true watts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,32 +31,37 @@ class SimulatedAppliance:
 
     def __init__(self, timeline: Timeline, rate: float) -> None:
         self._name, self._model, self._rate = timeline.name, timeline.model, rate
-        self._submeter = Submeter(timeline, rate)
+        self._branches, self._submeter = timeline.connection.branches, Submeter(timeline, rate)
         self._frequency = 0.0  # the nominal one: it only sets which harmonics fit, and the pace of an inrush
         self._waves: dict[str, Wave | None] = {}
-        self._closings: dict[Key, Closing] = {}
+        self._closings: dict[tuple[Key, str], Closing] = {}
 
     def draw(self, supplied: Supplied) -> Draw:
-        current = self.current(supplied)
-        return Draw(current, self._submeter.read(supplied.bus, current))
+        currents = self.currents(supplied)
+        return Draw(currents, self._submeter.read(supplied.lines, currents))
 
-    def current(self, supplied: Supplied) -> Floats | None:
-        """Return its amperes during one block, or None while it is off."""
+    def currents(self, supplied: Supplied) -> dict[str, Floats]:
+        """Return its amperes on each of its lines during one block, or nothing while it is off."""
         if supplied.frequency != self._frequency:
             self._frequency = supplied.frequency
             self._waves = {name: self._wave(circuit) for name, circuit in self._model.circuits.items()}
-        if not (demands := supplied.demands[self._name]):
-            return None
-        current = np.zeros(len(supplied.bus.voltage))
-        for demand in demands:
-            current[demand.part] += self._current(demand, supplied.bus)
-        return current
+        currents = {}
+        for branch in self._branches if (demands := supplied.demands[self._name]) else ():
+            bus = supplied.voltage_of(branch)
+            current = currents[branch[0]] = np.zeros(len(bus.voltage))
+            for demand in demands:
+                current[demand.part] += self._current(demand, bus, branch[0])
+            if len(self._branches) > 1:
+                current /= len(self._branches)
+            if len(branch) > 1:
+                currents[branch[1]] = -current
+        return currents
 
     def _wave(self, circuit: Circuit) -> Wave | None:
         cycle = unit_cycle(circuit)
         return None if cycle is None else Wave(cycle, self._frequency, self._rate)
 
-    def _current(self, demand: Demand, bus: BusVoltage) -> Floats:
+    def _current(self, demand: Demand, bus: BusVoltage, line: str) -> Floats:
         run, time = demand.run, demand.time
         voltage, phase, rms = bus.voltage[demand.part], bus.phase[demand.part], bus.rms[demand.part]
         wave = self._waves[run.name]
@@ -64,25 +69,26 @@ class SimulatedAppliance:
         current /= driving_volts(run, rms) ** 2
         if early := time.searchsorted(run.start + run.circuit.inrush_seconds):
             age = time[:early] - run.start
-            inrush = run.circuit.inrush(self._closing(run, age[0], phase[0]), age)
+            inrush = run.circuit.inrush(self._closing(run, line, age[0], phase[0]), age)
             current[:early] += run.watts / run.rated_voltage**2 * rms[:early] * inrush
         return run.interrupt(time, current)
 
-    def _closing(self, run: Run, age: float, phase: float) -> Closing:
+    def _closing(self, run: Run, line: str, age: float, phase: float) -> Closing:
         """Return how the run's contact closed, worked out at its first sample and kept for later blocks."""
-        if run.key not in self._closings:
+        if (run.key, line) not in self._closings:
             angle = math.tau * ((phase - age * self._frequency) % 1)
-            self._closings[run.key] = Closing(angle, math.tau * self._frequency, 1 / self._rate)
-        return self._closings[run.key]
+            self._closings[run.key, line] = Closing(angle, math.tau * self._frequency, 1 / self._rate)
+        return self._closings[run.key, line]
 
 
-def join_currents(supplied: Supplied, draws: Sequence[Draw]) -> Block:
-    """Return the bus's true voltage and total current, added in the order given."""
-    current = np.zeros(len(supplied.bus.voltage))
+def join_currents(line: str, supplied: Supplied, draws: Sequence[Draw]) -> Block:
+    """Return a line's true voltage and total current, added in the order given."""
+    bus = supplied.lines[line]
+    current = np.zeros(len(bus.voltage))
     for draw in draws:
-        if draw.current is not None:
-            current += draw.current
-    return Block(supplied.bus.start, supplied.bus.voltage, current)
+        if line in draw.currents:
+            current += draw.currents[line]
+    return Block(bus.start, bus.voltage, current)
 
 
 class TrueUsage:
@@ -106,25 +112,25 @@ class Submeter:
         self._reading = 0
         self._carried = 0.0  # the sum of v * i so far in the unfinished reading
 
-    def read(self, bus: BusVoltage, current: Floats | None) -> Usage:
+    def read(self, lines: Mapping[str, BusVoltage], currents: Mapping[str, Floats]) -> Usage:
         """Return the readings that end within this block."""
-        first = self._reading
+        first, bus = self._reading, next(iter(lines.values()))
         self._reading = int(bus.stop / self._samples_per_reading) + 1
         while round(self._reading * self._samples_per_reading) > bus.stop:
             self._reading -= 1
         numbers = np.arange(first, self._reading + 1, dtype=np.float64)
         time = numbers[:-1] * READING_PERIOD
-        idle = current is None and not self._carried
-        watts = np.zeros(len(time)) if idle else self._mean_watts(numbers, bus, current)
-        return self._usage.of(time, watts)
+        if not (currents or self._carried):
+            return self._usage.of(time, np.zeros(len(time)))
+        power = np.zeros(len(bus.voltage) + 1)  # one spare, as the unfinished reading may be empty
+        for line, current in currents.items():
+            power[:-1] += lines[line].voltage * current
+        return self._usage.of(time, self._mean_watts(numbers, bus.start, power))
 
-    def _mean_watts(self, numbers: Floats, bus: BusVoltage, current: Floats | None) -> Floats:
+    def _mean_watts(self, numbers: Floats, start: int, power: Floats) -> Floats:
         """Return the mean watts of each of these readings but the last, which is unfinished."""
         bounds = np.rint(numbers * self._samples_per_reading).astype(np.intp)
-        power = np.zeros(len(bus.voltage) + 1)  # one spare, as the unfinished reading may be empty
-        if current is not None:
-            np.multiply(bus.voltage, current, out=power[:-1])
-        sums = np.add.reduceat(power, np.maximum(bounds - bus.start, 0))
+        sums = np.add.reduceat(power, np.maximum(bounds - start, 0))
         sums[0] += self._carried
         self._carried = sums[-1]
         return sums[:-1] / np.diff(bounds)

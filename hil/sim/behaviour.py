@@ -1,6 +1,7 @@
 """What an appliance does and when: a seeded timeline that knows nothing of sample rates or the mains."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -9,6 +10,7 @@ import numpy as np
 
 from hil.messages import Floats, TrueEdge
 from hil.sim.circuits import Circuit
+from hil.sim.connection import ON_L1, Connection
 from hil.sim.model import ApplianceModel, Thermostat
 from hil.sim.rng import Key, generator, wander
 
@@ -22,6 +24,8 @@ class Switching:
     at: float
     on: bool
     stages: tuple[float, ...] | None = None
+    watts: float | None = None
+    """The level to which a running variable load is set, until it is switched off."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,10 @@ class Run:
     key: Key
     breaks: tuple[tuple[float, float], ...] = ()
     """The spans of time in which a bouncing contact is open."""
+    levels: tuple[tuple[float, float], ...] = ()
+    """For a variable load, its share of `watts` at these times, joined by straight lines."""
+    time_of_day: float = 0.0
+    """The seconds from midnight to the first sample."""
 
     def interrupt(self, time: Floats, signal: Floats) -> Floats:
         """Return the signal, zeroed in place during the breaks."""
@@ -64,6 +72,8 @@ class Run:
         watts = np.full(len(age), self.watts)
         if unsettled := age.searchsorted(self.slowness * self.circuit.settling_time(within=1e-5)):
             watts[:unsettled] *= self.circuit.envelope(age[:unsettled] / self.slowness, self.surge)
+        if self.levels:
+            watts *= np.interp(time, *np.transpose(self.levels))
         if fine and (flutter := self.circuit.flutter):
             # A cycle's mean smooths the curve, by this factor.
             watts *= 1 + flutter / 0.91 * wander((*self.key, "flutter"), 0.02, age)
@@ -85,16 +95,26 @@ class Timeline:
     changes: tuple[Change, ...]
     runs: tuple[Run, ...]
     edges: tuple[TrueEdge, ...]
+    connection: Connection = ON_L1
 
 
 def plan(
-    name: str, model: ApplianceModel, switchings: Iterable[Switching], seed: int, duration: float
+    name: str,
+    model: ApplianceModel,
+    switchings: Iterable[Switching],
+    seed: int,
+    duration: float,
+    connection: Connection = ON_L1,
+    time_of_day: float = 0.0,
 ) -> Timeline:
     """Return the commands' timeline. Each cancels the rest of the one before; a repeat does nothing.
 
-    A programme that has ended starts again without being switched off first.
+    A programme that has ended starts again without being switched off first. A command before time 0 leaves
+    no edge.
     """
     commands = sorted(switchings, key=lambda switching: switching.at)
+    levels = {name: _levels(model, name, commands) for name in model.circuits}
+    commands = [command for command in commands if command.watts is None]
     if model.thermostat:
         commands = list(_cycling(model.thermostat, commands, (seed, name, "thermostat"), duration))
     changes: list[Change] = []
@@ -111,9 +131,17 @@ def plan(
         play = _programme if model.programme and on else _transition
         changes += play(model, stage, switching, generator(seed, name, "delays", count))
     changes = [change for change in changes if change.at < duration]
-    edges = tuple(_edge(name, before.stage, after) for before, after in pairwise([Change(0, 0), *changes]))
-    runs = _in_step(run for circuit in model.circuits for run in _runs(model, circuit, changes, (seed, name)))
-    return Timeline(name, model, tuple(changes), tuple(sorted(runs, key=lambda run: run.start)), edges)
+    runs = _in_step(
+        replace(run, levels=_within(levels[circuit], run), time_of_day=time_of_day)
+        for circuit in model.circuits
+        for run in _runs(model, circuit, changes, (seed, name))
+    )
+    edges = [_edge(name, before.stage, after) for before, after in pairwise([Change(0, 0), *changes])]
+    edges += (move for run in runs for move in _moves(name, run, len(model.stages)))
+    edges = [replace(edge, phases=connection.lines) for edge in edges if 0 <= edge.earliest < duration]
+    edges.sort(key=lambda edge: edge.earliest)
+    runs.sort(key=lambda run: run.start)
+    return Timeline(name, model, tuple(changes), tuple(runs), tuple(edges), connection)
 
 
 def later_edges(model: ApplianceModel, on: bool) -> int:
@@ -156,7 +184,7 @@ def _cycling(
     ends = [*(turn.at for turn in turns[1:]), duration]
     for count, (command, end) in enumerate(zip(turns, ends, strict=False)):
         yield command
-        rng, at, on = generator(*key, count), command.at, command.on
+        rng, at, on = generator(*key, count), max(command.at, 0), command.on
         while command.on:
             at += (thermostat.runs if on else thermostat.rests) * _vary(rng, thermostat.spread)
             if at >= min(end, duration):
@@ -172,7 +200,7 @@ def _programme(
     for step in model.programme_steps:
         if step.stage != current:
             yield Change(at, step.stage)
-        at, current = at + step.lasts * _vary(rng, model.variation.timing), step.stage
+        at, current = max(at, 0) + step.lasts * _vary(rng, model.variation.timing), step.stage
     if current:
         yield Change(at, 0)
 
@@ -231,6 +259,36 @@ def _runs(model: ApplianceModel, name: str, changes: Sequence[Change], owner: Ke
         watts = circuit.watts * _vary(rng, variation.watts)
         surge, slowness = _vary(rng, variation.overshoot), _vary(rng, variation.timing)
         yield Run(name, circuit, model.rated_voltage, start, stop, watts, surge, slowness, key)
+
+
+def _levels(model: ApplianceModel, name: str, commands: Sequence[Switching]) -> list[tuple[float, float]]:
+    """Return a circuit's share of its watts at the times between which it moves evenly."""
+    ramp, levels = model.circuits[name].ramp, list[tuple[float, float]]()
+    for command in commands if ramp else ():
+        if command.on and (levels or command.watts is not None):
+            now = float(np.interp(command.at, *np.transpose(levels[-2:]))) if levels else 1.0
+            while levels and levels[-1][0] >= command.at:
+                levels.pop()
+            if command.watts is None:  # a new start is at full power
+                levels += [(np.nextafter(command.at, -math.inf), now), (command.at, 1.0)]
+            else:
+                share = 1 + (command.watts - model.stage_watts[-1]) / model.variable_watts
+                levels += [(command.at, now), (command.at + (ramp or 0) * abs(share - now), share)]
+    return levels
+
+
+def _within(levels: Sequence[tuple[float, float]], run: Run) -> tuple[tuple[float, float], ...]:
+    """Return the levels that shape a run."""
+    first, stop = (bisect_right(levels, time, key=lambda level: level[0]) for time in (run.start, run.stop))
+    return tuple(levels[max(first - 1, 0) : stop + 1])
+
+
+def _moves(name: str, run: Run, stage: int) -> Iterator[TrueEdge]:
+    """Yield a window for each move of a variable load, which a monitor may report or not."""
+    for (start, before), (stop, after) in pairwise(run.levels):
+        if before != after and run.start <= start < run.stop:
+            rises = (after - before) * run.watts > 0
+            yield TrueEdge(start, min(stop, run.stop), "on" if rises else "off", name, stage, scored=False)
 
 
 def _in_step(runs: Iterable[Run]) -> list[Run]:

@@ -8,7 +8,7 @@ serves any rated voltage.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -51,10 +51,16 @@ class BaseCircuit(Settings):
     """How much the power varies over tenths of a second to seconds: rms, as a share of itself."""
     sway: float = Field(default=0, ge=0, le=0.5)
     """How much the power varies over tens of seconds: rms, as a share of itself."""
+    ramp: float | None = Field(default=None, ge=0.02, le=3600)
+    """Makes it a variable load, which a `set` step moves by its whole `watts` in so many seconds."""
 
     @abstractmethod
     def cycle(self) -> Floats | None:
         """Return the steady current at `ANGLES`, on any scale; None if it is a copy of the voltage."""
+
+    def scaled(self, factor: float) -> Self:
+        """Return the same circuit with so many times the watts."""
+        return self.model_copy(update={"watts": self.watts * factor})
 
     def envelope(self, age: Floats, surge: float) -> Floats:
         """Return power over steady power, `age` seconds into a start with `surge` times the overshoot."""
@@ -244,6 +250,10 @@ class FittedCircuit(Distorted):
         if not (self.lag or self.harmonics or self.direct):
             return None
         return self._sines() + self.direct
+
+    def scaled(self, factor: float) -> Self:
+        course = {age: watts * factor for age, watts in self.course.items()}
+        return super().scaled(factor).model_copy(update={"course": course})
 
     def envelope(self, age: Floats, surge: float) -> Floats:
         usual = super().envelope(age, surge)

@@ -1,4 +1,4 @@
-"""How people use an appliance from day to day. The run starts at midnight."""
+"""How people use an appliance from day to day. Times count from a midnight."""
 
 import math
 import re
@@ -21,6 +21,11 @@ def _time_of_day(text: str) -> str:
 
 
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
+
+
+def seconds_of(time: TimeOfDay) -> float:
+    """Return the seconds from midnight to a time of day."""
+    return 3600 * int(time[:-3]) + 60 * int(time[-2:])
 
 
 class Habit(Settings):
@@ -50,7 +55,7 @@ def _intended_uses(
     habits: Sequence[Habit], programme: float, start: float, until: float, key: Key
 ) -> Iterator[tuple[float, float]]:
     for number, habit in enumerate(habits):
-        opens, closes = (3600 * int(text[:-3]) + 60 * int(text[-2:]) for text in habit.between)
+        opens, closes = map(seconds_of, habit.between)
         width = closes - opens + DAY * (closes < opens)
         for day in range(int(start / DAY) - 1, math.ceil(until / DAY)):
             rng = generator(*key, number, day)

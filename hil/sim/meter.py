@@ -7,6 +7,9 @@ start, so that a surge or an edge within a reading gets its true energy and sags
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import product
+from operator import sub
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from hil.messages import BusLevel, Draw, Floats, Readings, Tick
 from hil.sim.appliance import TrueUsage, driving_volts, unit_cycle
 from hil.sim.behaviour import Timeline
 from hil.sim.circuits import Circuit, Closing
+from hil.sim.connection import Connection
 from hil.sim.rng import generator
 from hil.sim.settings import Mains, Sensor
 from hil.sim.supply import Demand, TimelineCursor, mains_cycle, sag, unloaded_rms
@@ -27,6 +31,7 @@ class MeterSupply:
     def __init__(self, mains: Mains, period: float, timelines: Sequence[Timeline], seed: int) -> None:
         self._mains, self._period, self._seed = mains, period, seed
         self._cursors = {timeline.name: TimelineCursor(timeline, fine=False) for timeline in timelines}
+        self._connections = {timeline.name: timeline.connection for timeline in timelines}
         runs = [run for timeline in timelines for run in timeline.runs]
         starts = np.add.outer(np.unique([run.start for run in runs]), _AFTER_START)
         self._cuts = np.union1d(starts, [run.stop for run in runs])
@@ -39,35 +44,39 @@ class MeterSupply:
         time = (bounds[:-1] + bounds[1:]) / 2
         demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         rms = unloaded_rms(self._mains, self._seed, time, fine=False)
-        rms /= sag(self._mains, len(time), demands.values())
-        return BusLevel(bounds, bounds.searchsorted(even[:-1:parts]), rms), demands
+        sags = sag(self._mains, len(time), self._connections, demands)
+        phasors = {
+            line: (rms / sags[line] * each).astype(complex) for line, each in self._mains.phasors.items()
+        }
+        return BusLevel(bounds, bounds.searchsorted(even[:-1:parts]), phasors), demands
 
 
 class MeterAppliance:
     def __init__(self, timeline: Timeline, mains: Mains, period: float) -> None:
         self._name, self._period, self._usage = timeline.name, period, TrueUsage(timeline, period)
-        circuits = timeline.model.circuits.items()
-        self._yields = {name: _yield(circuit, mains) for name, circuit in circuits}
+        self._branches, circuits = timeline.connection.branches, timeline.model.circuits.items()
+        self._yields = {name: _yield(circuit, mains, timeline.connection) for name, circuit in circuits}
         self._inrushes = {name: _inrush(circuit, mains.frequency) for name, circuit in circuits}
 
     def draw(self, supplied: MeterSupplied) -> Draw:
         """Return each reading's mean watts, for the bus and as the truth."""
         bus, demands = supplied
-        joules, seconds = np.zeros(len(bus.rms)), np.diff(bus.bounds)
-        for demand in demands[self._name]:
+        seconds = np.diff(bus.bounds)
+        joules = np.zeros(len(seconds))
+        for demand, branch in product(demands[self._name], self._branches):
             run, part = demand.run, demand.part
-            rms = bus.rms[part]
+            rms = np.abs(reduce(sub, (bus.phasors[line][part] for line in branch)))
             share = (rms / driving_volts(run, rms)) ** 2
             joules[part] += demand.watts * share * seconds[part] * self._yields[run.name]
             if bus.bounds[part.start] == run.start:
                 inrush = run.watts * self._inrushes[run.name]
                 joules[part.start] += inrush * (rms[0] / run.rated_voltage) ** 2
-        time, watts = bus.bounds[bus.readings], np.add.reduceat(joules, bus.readings) / self._period
-        return Draw(None, self._usage.of(time, watts))
+        watts = np.add.reduceat(joules, bus.readings) / (self._period * len(self._branches))
+        return Draw({}, self._usage.of(bus.bounds[bus.readings], watts))
 
 
 def join_watts(period: float, supplied: MeterSupplied, draws: Sequence[Draw]) -> Readings:
-    """Return the bus's true readings."""
+    """Return the true readings of all lines together, as a billing meter sums them."""
     bus, _ = supplied
     time = bus.bounds[bus.readings]
     return Readings(time, period, sum((draw.usage.watts[:, 0] for draw in draws), np.zeros(len(time))))
@@ -82,7 +91,8 @@ class SmartMeter:
     def measure(self, true: Readings) -> Readings:
         sensor = self._sensor
         noise = np.hypot(sensor.noise_watts, sensor.noise_share * true.watts)
-        watts = np.maximum(true.watts + noise * self._noise.standard_normal(len(true)), 0)
+        watts = true.watts + noise * self._noise.standard_normal(len(true))
+        watts[(true.watts >= 0) & (watts < 0)] = 0  # noise alone shows no export
         return replace(true, watts=rounded(watts, sensor.resolution))
 
 
@@ -91,8 +101,13 @@ def rounded(watts: Floats, resolution: float) -> Floats:
     return np.rint(watts / resolution) * resolution
 
 
-def _yield(circuit: Circuit, mains: Mains) -> float:
+def _yield(circuit: Circuit, mains: Mains, connection: Connection) -> float:
     """Return its watts from this mains over those from a sine: a flat crest gives a rectifier less."""
+    if connection.across:  # what both lines have alike cancels: the triplens, or the even harmonics
+        kept = {order: share for order, share in mains.harmonics.items() if order % len(mains.lines)}
+        if mains.phases == 3:  # and the 5th and 7th sharpen the crest that they flatten on one line
+            kept = {order: -share if order % 12 in (5, 7) else share for order, share in kept.items()}
+        mains = mains.model_copy(update={"harmonics": kept})
     voltage, current = mains_cycle(mains), unit_cycle(circuit)
     return float(np.mean(voltage * (voltage if current is None else current)))
 

@@ -70,7 +70,7 @@ class ApplianceModel(Settings):
 
     description: str = Field(default="", max_length=500)
     """One line for `hil list`."""
-    rated_voltage: float = Field(ge=100, le=240)
+    rated_voltage: float = Field(ge=100, le=480)
     """The volts rms at which the circuits draw their watts."""
     circuits: dict[str, Circuit] = Field(min_length=1, max_length=32)
     """The appliance's parts, by name."""
@@ -92,6 +92,27 @@ class ApplianceModel(Settings):
     @property
     def programme_steps(self) -> list[ProgrammeStep]:
         return [step for part in self.programme for step in part.steps * part.times]
+
+    @property
+    def stage_watts(self) -> list[float]:
+        """The steady watts of each stage, from 1."""
+        return [sum(self.circuits[name].watts for name in stage.circuits) for stage in self.stages]
+
+    @property
+    def watts(self) -> float:
+        """The steady watts of its largest stage."""
+        return max(self.stage_watts, key=abs)
+
+    @property
+    def variable_watts(self) -> float:
+        """The part of the last stage's watts that a `set` step can change."""
+        circuits = (self.circuits[name] for name in self.stages[-1].circuits)
+        return 0.0 if self.programme else sum(circuit.watts for circuit in circuits if circuit.ramp)
+
+    def resized(self, watts: float) -> Self:
+        """Return the model with every circuit scaled alike, so that its largest stage has these watts."""
+        circuits = {name: circuit.scaled(watts / self.watts) for name, circuit in self.circuits.items()}
+        return self.model_copy(update={"circuits": circuits})
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:

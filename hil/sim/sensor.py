@@ -1,11 +1,12 @@
 """The simulated sensor, which adds noise, offset, clipping and finite bits to the true signals."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import Block, Floats, Integers
+from hil.messages import LINES, Block, Floats, Integers
 from hil.sim.faults.effects import SensorFaults
 from hil.sim.faults.kinds import Clipping, Fault, among
 from hil.sim.rng import generator
@@ -25,12 +26,41 @@ def clipped_samples(block: Block, sensor: Sensor, faults: Sequence[Fault]) -> In
     return block.start + np.flatnonzero(clipped)
 
 
+class CurrentTransformer:
+    """A first-order filter that has the sensor's gain and phase error at the mains frequency.
+
+    A lead is a high-pass, as a core's magnetising current makes it, so it shrinks with the harmonic's order.
+    """
+
+    def __init__(self, sensor: Sensor, frequency: float) -> None:
+        turn, error = math.tau * frequency / sensor.rate, math.radians(sensor.phase_error)
+        zeros, delay = np.array([1.0, -1.0 if error > 0 else 0.0]), np.exp(-1j * turn * np.arange(2))
+        slope = math.tan(np.angle(zeros @ delay) - error)
+        self._poles = np.array([1, -slope / (math.sin(turn) + slope * math.cos(turn))])
+        self._zeros = zeros * (1 + sensor.gain_error) * abs(self._poles @ delay / (zeros @ delay))
+        self._state = np.zeros(1)
+
+    def transform(self, current: Floats) -> Floats:
+        if not self._poles[1] or not len(current):
+            return current if self._zeros[0] == 1 else current * self._zeros[0]
+        from scipy.signal import lfilter  # slow to import
+
+        measured: Floats
+        measured, self._state = lfilter(self._zeros, self._poles, current, zi=self._state)
+        return measured
+
+
 class Digitiser:
-    def __init__(self, sensor: Sensor, frequency: float, seed: int, faults: Sequence[Fault] = ()) -> None:
-        self._sensor, self._faults = sensor, SensorFaults(faults, sensor.rate, seed)
-        self._clippings = among(faults, Clipping)
-        self._voltage_noise = generator(seed, "sensor", "voltage noise")
-        self._current_noise = generator(seed, "sensor", "current noise")
+    """One line's sensor."""
+
+    def __init__(
+        self, sensor: Sensor, frequency: float, seed: int, faults: Sequence[Fault] = (), line: str = LINES[0]
+    ) -> None:
+        own = () if line == LINES[0] else (line,)  # L1's noise is the same on every kind of supply
+        self._sensor, self._faults = sensor, SensorFaults(faults, sensor.rate, seed, own)
+        self._clippings, self._transformer = among(faults, Clipping), CurrentTransformer(sensor, frequency)
+        self._voltage_noise = generator(seed, "sensor", *own, "voltage noise")
+        self._current_noise = generator(seed, "sensor", *own, "current noise")
         self._recent_totals = np.zeros(round(sensor.rate / frequency))  # of current squared, for one cycle
 
     def measure(self, true: Block) -> Block:
@@ -40,7 +70,7 @@ class Digitiser:
         voltage += true.voltage
         current = self._current_noise.standard_normal(count)
         current *= self._noise_amps(true.current)
-        current += true.current
+        current += self._transformer.transform(true.current)
         current += sensor.offset
         block = Block(true.start, voltage, current)
         self._faults.disturb(block)

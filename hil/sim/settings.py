@@ -1,10 +1,14 @@
 """The schema of a scenario's `mains` and `sensor`."""
 
-from typing import Annotated
+import cmath
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
+from hil.messages import LINES
 from hil.settings import Settings
+from hil.sim.connection import Connection
 
 HarmonicOrder = Annotated[int, Field(ge=2, le=50)]
 
@@ -12,12 +16,16 @@ HarmonicOrder = Annotated[int, Field(ge=2, le=50)]
 class Mains(Settings):
     """The supply, before any appliance loads it."""
 
-    voltage: float = Field(default=230, ge=100, le=240)
-    """Unloaded voltage, in volts rms."""
+    voltage: float = Field(default=230, ge=100, le=277)
+    """Unloaded voltage from line to neutral, in volts rms."""
+    phases: Literal[1, 3, "split"] = 1
+    """One line, three that are 120 degrees apart, or two in opposite phase."""
+    unbalance: float = Field(default=0, ge=0, le=0.1)
+    """The share by which L1's voltage is high. Of three phases, it is the negative sequence's share."""
     frequency: float = Field(default=50, ge=45, le=65)
     """Frequency in hertz."""
     impedance: float = Field(default=0.4, ge=0, le=10)
-    """Ohms between the supply and the bus, across which loads sag the voltage."""
+    """Ohms of each line between the supply and the bus, across which loads sag the voltage."""
     harmonics: dict[HarmonicOrder, Annotated[float, Field(ge=0, le=0.2)]] = Field(
         default={3: 0.003, 5: 0.009, 7: 0.013}
     )
@@ -29,9 +37,38 @@ class Mains(Settings):
     frequency_wander: float = Field(default=0.02, ge=0, le=0.5)
     """How far the frequency deviates over tens of seconds: hertz rms."""
 
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return LINES[: 2 if self.phases == "split" else self.phases]
+
+    @property
+    def phasors(self) -> dict[str, complex]:
+        """Each line's unloaded fundamental, as a share of `voltage`."""
+        if self.phases == "split":
+            return {"L1": 1 + self.unbalance, "L2": self.unbalance - 1}
+        turns = (cmath.rect(1, math.tau * number / 3) for number in range(3))
+        return {line: 1 / turn + self.unbalance * turn for line, turn in zip(self.lines, turns, strict=False)}
+
+    def voltage_of(self, connection: Connection) -> float:
+        """Return the nominal volts that an appliance gets there."""
+        return self.voltage * (1 if not connection.across else 2 if self.phases == "split" else math.sqrt(3))
+
+    @field_validator("phases", mode="before")
+    @classmethod
+    def _is_a_kind_of_supply(cls, given: object) -> object:
+        if given not in (1, 3, "split") or isinstance(given, bool):
+            raise ValueError(f"should be 1, 3 or split, not {given!r}")
+        return given
+
+    @model_validator(mode="after")
+    def _unbalance_has_lines(self) -> Self:
+        if self.unbalance and self.phases == 1:
+            raise ValueError("`unbalance` needs `phases: 3` or `phases: split`")
+        return self
+
 
 class Sensor(Settings):
-    """The two-channel digitiser on the bus or, given a `period`, a smart meter."""
+    """The digitiser of each line's voltage and current or, given a `period`, a smart meter."""
 
     rate: float = Field(default=6250, ge=1000, le=50_000)
     """Samples a second."""
@@ -47,6 +84,10 @@ class Sensor(Settings):
     """Amperes at which the current clips, either way."""
     offset: float = Field(default=0.05, ge=-100, le=100)
     """Amperes read when no current flows."""
+    gain_error: float = Field(default=0, ge=-0.5, le=0.5)
+    """The share by which the current transformer reads high."""
+    phase_error: float = Field(default=0, ge=-20, le=20)
+    """Degrees by which it makes the current's fundamental lead."""
     period: float | None = Field(default=None, ge=1, le=3600)
     """Seconds over which a smart meter averages each reading."""
     noise_watts: float = Field(default=1, ge=0, le=1000)

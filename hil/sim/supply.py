@@ -1,15 +1,16 @@
 """The mains: wandering, distorted, and sagging under what the appliances ask for."""
 
+import cmath
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from hil.messages import Block, BusVoltage, Floats, Gap, Tick
 from hil.sim.behaviour import Run, Timeline
+from hil.sim.connection import Connection
 from hil.sim.faults.effects import GridFaults
 from hil.sim.faults.kinds import Fault
 from hil.sim.rng import generator, join, knots, wander
@@ -59,12 +60,22 @@ class TimelineCursor:
 class Supplied:
     """The supply's message to the appliances and the bus: one block's voltage, and what each one asks for."""
 
-    bus: BusVoltage
+    lines: Mapping[str, BusVoltage]
     frequency: float
     """The nominal mains frequency."""
     demands: Mapping[str, Sequence[Demand]]
-    measured: Block | Gap | None = None
-    """On a rig, the samples of the real appliances."""
+    measured: Mapping[str, Block | Gap] = field(default_factory=dict)
+    """On a rig, each line's samples of the real appliances."""
+
+    def voltage_of(self, branch: Sequence[str]) -> BusVoltage:
+        """Return the voltage of a line, or across two."""
+        first, *others = (self.lines[line] for line in branch)
+        if not others:
+            return first
+        [second] = others
+        phasor = first.rms - second.rms * np.exp(1j * math.tau * (second.phase - first.phase))
+        phase = first.phase + np.angle(phasor) / math.tau
+        return BusVoltage(first.start, first.voltage - second.voltage, phase, np.abs(phasor))
 
 
 class Supply:
@@ -81,6 +92,7 @@ class Supply:
         self._faults = GridFaults(faults, rate)
         self._mains, self._rate, self._seed = mains, rate, seed
         self._cursors = {timeline.name: TimelineCursor(timeline) for timeline in timelines}
+        self._connections = {timeline.name: timeline.connection for timeline in timelines}
         self._wave = Wave(mains_cycle(mains), mains.frequency, rate)
         rng = generator(seed, "mains", "phase")
         self._first_phase = rng.random()
@@ -92,14 +104,20 @@ class Supply:
         time = np.arange(tick.start, tick.stop, dtype=np.float64) / self._rate
         demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         if not len(time):
-            return Supplied(BusVoltage(tick.start, time, time, time), self._mains.frequency, demands)
+            nothing = dict.fromkeys(self._mains.lines, BusVoltage(tick.start, time, time, time))
+            return Supplied(nothing, self._mains.frequency, demands)
         coarse = np.array(knots(time, _STEP)) * _STEP
         phase = join(time, coarse, self._phase(coarse))
-        rms = join(time, coarse, unloaded_rms(self._mains, self._seed, coarse))
-        self._faults.disturb(tick.start, time, phase, rms)
-        rms /= sag(self._mains, len(time), demands.values())
-        bus = BusVoltage(tick.start, rms * self._wave.at(phase), phase, rms)
-        return Supplied(bus, self._mains.frequency, demands)
+        self._faults.drift(time, phase)
+        unloaded, lines = unloaded_rms(self._mains, self._seed, coarse), {}
+        sags = sag(self._mains, len(time), self._connections, demands)
+        for line, phasor in self._mains.phasors.items():
+            rms = join(time, coarse, unloaded * abs(phasor))
+            self._faults.sag(line, tick.start, rms)
+            rms /= sags[line]
+            own = phase + cmath.phase(phasor) / math.tau if cmath.phase(phasor) else phase
+            lines[line] = BusVoltage(tick.start, rms * self._wave.at(own), own, rms)
+        return Supplied(lines, self._mains.frequency, demands)
 
     def _phase(self, time: Floats) -> Floats:
         """Return the integral of a frequency that swings as a few slow sines do."""
@@ -130,10 +148,18 @@ def unloaded_rms(mains: Mains, seed: int, time: Floats, fine: bool = True) -> Fl
     return mains.voltage * level
 
 
-def sag(mains: Mains, samples: int, demands: Iterable[Sequence[Demand]]) -> Floats:
-    """Return the ratio of the voltage divider that the impedance forms with the loads."""
-    ratio = np.ones(samples)
-    for demand in chain.from_iterable(demands):
-        volts = mains.voltage if demand.run.circuit.regulated else demand.run.rated_voltage
-        ratio[demand.part] += demand.watts * (mains.impedance / volts**2)
-    return ratio
+def sag(
+    mains: Mains, samples: int, connections: Mapping[str, Connection], demands: Mapping[str, Sequence[Demand]]
+) -> dict[str, Floats]:
+    """Return the ratio of the voltage divider that each line's impedance forms with its loads."""
+    ratios = {line: np.ones(samples) for line in mains.lines}
+    for name, own in demands.items():
+        connection = connections[name]
+        nominal = mains.voltage_of(connection)
+        share = (nominal / mains.voltage) ** 2 / len(connection.lines)
+        for demand in own:
+            volts = nominal if demand.run.circuit.regulated else demand.run.rated_voltage
+            drop = demand.watts * (mains.impedance * share / volts**2)
+            for line in connection.lines:
+                ratios[line][demand.part] += drop
+    return ratios

@@ -1,6 +1,7 @@
 """The small sinks: those that keep or record what passes, and the one that reports progress."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from hil.formats.waveforms.run_messages import Record
 from hil.messages import Floats, Frame, Readings, Samples, StreamInfo, Truth, Usage
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
-from hil.nilm.identify.library import Library
-from hil.nilm.identify.stages import SETTLING
+from hil.nilm.identify.library import Example, Library
+from hil.nilm.identify.stages import SETTLING, number_stages
 from hil.protocols import Sink
 from hil.sim.meter import rounded
 
@@ -53,11 +54,19 @@ class Teacher(Sink):
     name, lossless = "teacher", True
 
     def on_start(self, stream: StreamInfo) -> None:
-        self.windows: list[EdgeWindow] = []
-        self._cutter = EvidenceCutter(stream.rate, SETTLING)
+        self.windows: dict[str, list[EdgeWindow]] = {phase: [] for phase in stream.phases}
+        self._cutters = {phase: EvidenceCutter(stream.rate, SETTLING) for phase in stream.phases}
 
     def on_frame(self, frame: Frame) -> None:
-        self.windows += self._cutter.cut(frame)
+        self.windows[frame.phase] += self._cutters[frame.phase].cut(frame)
+
+    def examples(self, appliance: str) -> list[Example]:
+        """Return the examples of an appliance that switched alone, line by line."""
+        return [
+            replace(example, phase=phase if len(self.windows) > 1 else None)
+            for phase, windows in self.windows.items()
+            for example in number_stages(appliance, windows)
+        ]
 
 
 class HouseholdCollector(Sink):

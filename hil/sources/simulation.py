@@ -8,7 +8,7 @@ from itertools import cycle, groupby
 from typing import Any, TypeVar
 
 from hil.graph import Stream
-from hil.messages import Block, Draw, Gap, Samples, StreamInfo, Tick, TrueEdge, Truth, Usage
+from hil.messages import LINES, Block, Draw, Gap, Samples, StreamInfo, Tick, TrueEdge, Truth, Usage
 from hil.pipeline.receiving import Resequencer
 from hil.runtime import Channel, Graph, Inbox, VirtualClock, WallClock
 from hil.scenario.loading import Scenario
@@ -56,15 +56,22 @@ class Simulation:
         period, rate = self.sensor.period, 1 / self.sensor.period if self.sensor.period else self.sensor.rate
         length = int(self.duration * rate + 1e-6) if period else max(round(self.duration * rate), 1)
         wall = WallClock() if self.paced else None
+        phases = LINES[:1] if period else self.mains.lines
         info = StreamInfo(
-            rate, length, period, live=self.paced, marks_clipping=not period, now=wall.now if wall else None
+            rate,
+            length,
+            period,
+            phases,
+            live=self.paced,
+            marks_clipping=not period,
+            now=wall.now if wall else None,
         )
         ticks = graph.actor("clock", partial(self._tick, wall or VirtualClock(), rate, length))
         samples, draws = (self._add_meter if period else self._add_digitiser)(graph, ticks, length)
         metered = [channel for name, channel in draws.items() if name not in self.unmetered]
         inboxes: list[Inbox[Any]] = [Inbox([channel]) for channel in (ticks, *metered)]
         truth = graph.actor("submeters", partial(self._truth, rate, *inboxes), *inboxes)
-        return Stream(info, [samples], [truth])
+        return Stream(info, samples, [truth])
 
     async def _tick(
         self, clock: WallClock | VirtualClock, rate: float, length: int
@@ -81,7 +88,7 @@ class Simulation:
 
     def _add_digitiser(
         self, graph: Graph, ticks: Channel[Tick], length: int
-    ) -> tuple[Channel[Samples], Mapping[str, Channel[Draw]]]:
+    ) -> tuple[Sequence[Channel[Samples]], Mapping[str, Channel[Draw]]]:
         rate, faults = self.sensor.rate, self.faults
         played = [disturbed(timeline, faults) for timeline in self.timelines]
         # All times are on the sample clock, so by a fast clock the world is slow.
@@ -89,22 +96,27 @@ class Simulation:
         supply = graph.map("supply", Supply(mains, rate, played, self.seed, faults).energise, ticks)
         renderers = {each.name: SimulatedAppliance(each, rate).draw for each in played}
         draws = add_appliances(graph, supply, renderers)
-        bus = graph.zip("bus", join_currents, supply, list(draws.values()))
-        sensed = graph.map("sensor", Digitiser(self.sensor, mains.frequency, self.seed, faults).measure, bus)
-        if any(isinstance(fault, Dropout | PacketFault) for fault in faults):
+        lines: list[Channel[Samples]] = []
+        for line in mains.lines:
+            suffix = f" {line}" if len(mains.lines) > 1 else ""
+            own = [draws[each.name] for each in played if line in each.connection.lines]
+            bus = graph.zip(f"bus{suffix}", partial(join_currents, line), supply, own)
+            digitiser = Digitiser(self.sensor, mains.frequency, self.seed, faults, line)
+            sensed = graph.map(f"sensor{suffix}", digitiser.measure, bus)
             network = partial(deliver, faults, rate, length, self.seed)
-            return graph.transform("network", network, sensed), draws
-        return sensed, draws
+            lossy = any(isinstance(fault, Dropout | PacketFault) for fault in faults)
+            lines.append(graph.transform(f"network{suffix}", network, sensed) if lossy else sensed)
+        return lines, draws
 
     def _add_meter(
         self, graph: Graph, ticks: Channel[Tick], length: int
-    ) -> tuple[Channel[Samples], Mapping[str, Channel[Draw]]]:
+    ) -> tuple[Sequence[Channel[Samples]], Mapping[str, Channel[Draw]]]:
         period, mains, played = self.sensor.interval, self.mains, self.timelines
         supply = graph.map("supply", meter.MeterSupply(mains, period, played, self.seed).energise, ticks)
         renderers = {each.name: meter.MeterAppliance(each, mains, period).draw for each in played}
         draws = add_appliances(graph, supply, renderers)
         bus = graph.zip("bus", partial(meter.join_watts, period), supply, list(draws.values()))
-        return graph.map("sensor", meter.SmartMeter(self.sensor, self.seed).measure, bus), draws
+        return [graph.map("sensor", meter.SmartMeter(self.sensor, self.seed).measure, bus)], draws
 
     async def _truth(
         self, rate: float, ticks: Inbox[Tick], *draws: Inbox[Draw]
@@ -128,9 +140,11 @@ def add_appliances(
 
 def timelines(scenario: Scenario, names: Iterable[str]) -> list[Timeline]:
     """Return what each of these appliances does in the scenario, in order of name."""
-    seed, duration = scenario.settings.seed, scenario.duration
+    settings, models, switchings = scenario.settings, scenario.models, scenario.switchings
+    seed, duration, clock = settings.seed, scenario.duration, settings.start_of_day
     return [
-        plan(name, scenario.models[name], scenario.switchings[name], seed, duration) for name in sorted(names)
+        plan(name, models[name], switchings[name], seed, duration, settings.appliances[name].phase, clock)
+        for name in sorted(names)
     ]
 
 

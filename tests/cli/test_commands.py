@@ -61,6 +61,7 @@ def test_a_kept_run_replays_to_the_same_events(hil, scenario_file, tmp_path):
     replayed = json.loads(
         hil("detect", "kept/recording.tdms", "--library", "kept/library.json", "--json").out
     )
+    assert all(event.pop("phases") == ["L1"] for event in replayed["events"] + played["events"])
     assert replayed["events"] == [pytest.approx(event, abs=0.01) for event in played["events"]]
 
 

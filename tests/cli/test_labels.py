@@ -19,6 +19,8 @@ def labels(*rows, header="time,direction,appliance"):
 
 def test_a_kept_run_scores_as_it_did_when_played(hil, played):
     scored = json.loads(hil("detect", RECORDING, "--library", LIBRARY, "--truth", LABELS, "--json").out)
+    for edge in scored["truth"] + played["truth"]:
+        del edge["phases"]
     assert scored["truth"] == [pytest.approx(edge) for edge in played["truth"]]
     assert scored["metrics"] == pytest.approx({key: played["metrics"][key] for key in scored["metrics"]})
 

@@ -40,7 +40,7 @@ def test_rewriting_a_library_loses_nothing_more(path):
         (lambda text: '{"events": []}', "not a signature library"),
         (lambda text: text.replace("screen", "Screen", 1), "examples.1: 'screen' leaves stage 1"),
         (lambda text: "[1]", "not a signature library"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*upgrade"),
+        (lambda text: text.replace('"version":2', '"version":3'), "version 3.*upgrade"),
         (lambda text: text.replace('"rate":6250.0', '"rate":NaN'), "damaged at examples.0.rate"),
         (lambda text: text.replace('"start":[', '"start":[0,', 1), "differ in length"),
         (

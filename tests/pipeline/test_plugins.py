@@ -129,7 +129,7 @@ def test_slicing_changes_nothing_for_our_algorithms():
     )
     assert len(sliced.notes) == 3 and len(ours.events) == 6
     for whole, cut in zip(ours.events, sliced.events, strict=True):
-        assert astuple(cut)[:-1] == pytest.approx(astuple(whole)[:-1], abs=1e-6)
+        assert astuple(cut)[:8] == pytest.approx(astuple(whole)[:8], abs=1e-6)
     assert sliced.metrics == pytest.approx(ours.metrics, abs=1e-6)
 
 

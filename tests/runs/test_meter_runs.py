@@ -118,7 +118,6 @@ def test_daily_use_keeps_to_its_hours_count_and_length(tmp_path):
         ("pipeline.detector", "cusum", "goes with waveforms"),
         ("pipeline.disaggregator", "super-state", "choose boosted or dsm-ddl"),
         ("pipeline.disaggregator.colour", 1, "boosted setting"),
-        ("sensor", {}, "unmetered: goes with a smart meter"),
         ("unmetered", ["stanby"], "standby"),
         ("unmetered", ["fridge", "kettle", "washer", "standby"], "not `unmetered`"),
         ("appliances.mains", "kettle", "another column"),

@@ -42,7 +42,7 @@ def test_block_size_never_changes_a_run(overlapping, size):
     pieces = play(scenario, whole.library, testbed=Testbed(scenario, block_size=size))
     assert len(whole.events) == len(pieces.events) == 7
     for ours, theirs in zip(whole.events, pieces.events, strict=True):
-        assert astuple(ours)[:-1] == pytest.approx(astuple(theirs)[:-1], abs=1e-6)
+        assert astuple(ours)[:8] == pytest.approx(astuple(theirs)[:8], abs=1e-6)
     assert pieces.metrics == pytest.approx(whole.metrics, abs=1e-6)
 
 

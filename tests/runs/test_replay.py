@@ -50,7 +50,9 @@ def test_a_replay_gives_the_runs_events_and_metrics(scenario, tmp_path, source):
     assert first.metrics["energy_accuracy"] > 0.9
     assert again.metrics == pytest.approx(first.metrics, abs=1e-9)
     for event, original in zip(again.events, first.events, strict=True):
-        assert event_record(event) == pytest.approx(event_record(original), abs=1e-9)
+        ours, theirs = event_record(event), event_record(original)
+        assert ours.pop("phases") == theirs.pop("phases")
+        assert ours == pytest.approx(theirs, abs=1e-9)
 
 
 def test_a_replay_takes_the_scenarios_pipeline_and_its_copy_replays_too(scenario_file, tmp_path):

@@ -129,14 +129,14 @@ def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():
 
 def test_frames_that_are_held_back_do_not_stall_the_sources():
     class HeldBack:
-        async def connect(self, graph, stream, phase, samples):
+        async def connect(self, graph, stream, samples):
             async def hold(inbox):
                 [gap] = [each async for each in inbox]
                 whole = usage(0, [100] * 20)
                 estimate = Estimate(whole.time, 0.1, ("A",), whole.watts, whole.stages, np.zeros(20))
                 yield Frame(gap, None, estimate=estimate)
 
-            return graph.transform("held back", hold, samples)
+            return graph.transform("held back", hold, *samples)
 
     scorer, truth = Scorer(), [usage(reading, [100]) for reading in range(20)]
     run_graph(Playback(StreamInfo(20), [Gap(10, 40, "overrun")], truth), HeldBack(), [scorer])

@@ -48,9 +48,9 @@ class Room:
         """Volts and amperes, with the voltage taken `voltage_later` seconds after the current."""
         self._supply = self._supply or Supply(self._mains, self._rate, [*self.timelines.values()], self._seed)
         supplied = self._supply.energise(Tick(start, stop))
-        draws = [Draw(source.current(supplied), None) for source in self._sources]
-        block = self._digitiser.measure(join_currents(supplied, draws))
-        bus = supplied.bus
+        draws = [Draw(source.currents(supplied), None) for source in self._sources]
+        block = self._digitiser.measure(join_currents("L1", supplied, draws))
+        bus = supplied.lines["L1"]
         later = bus.rms * self._wave.at(bus.phase + voltage_later * self._mains.frequency)
         return block.voltage + later - bus.voltage, block.current
 

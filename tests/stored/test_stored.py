@@ -44,6 +44,7 @@ def test_a_stored_recording_replays_to_the_stored_labels_and_to_a_result_with_th
     labelled = [(label.edge.direction, label.edge.earliest) for label in read_labels(stored("labels.csv"))]
     assert labelled == [(edge.direction, pytest.approx(edge.earliest, abs=1e-6)) for edge in result.truth]
     old, new = json.loads(stored("result.json").read_bytes()), json.loads(result_json(result))
+    assert all(edge.pop("phases") == ["L1"] for edge in new["truth"])
     assert (new["verdict"], new["version"], new["truth"]) == ("pass", old["version"], old["truth"])
     assert old.keys() <= new.keys() and old["metrics"].keys() <= new["metrics"].keys()
     assert old["events"][0].keys() <= new["events"][0].keys()

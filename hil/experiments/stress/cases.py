@@ -1,7 +1,7 @@
 """Stress cases, built from toggles. Any list of toggles is within the limits, so shrinking may drop any."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from random import Random
@@ -93,7 +93,7 @@ def arrange(toggles: Sequence[Toggle], scenario: Scenario, limits: Limits) -> Ca
 
 def keeping(scenario: Scenario, appliances: Sequence[str]) -> Scenario:
     """Return the scenario with only these appliances."""
-    sources: Mapping[str, str] = scenario.settings.appliances
+    sources = scenario.settings.appliances
     return replace(
         scenario,
         settings=scenario.settings.model_copy(update={"appliances": {n: sources[n] for n in appliances}}),

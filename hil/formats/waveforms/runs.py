@@ -20,6 +20,7 @@ from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
 from hil.formats.waveforms.tdms import FORMAT_VERSION, VERSION_PROPERTY, open_file, opens_with
 from hil.messages import (
+    LINES,
     READING_PERIOD,
     Block,
     Calibration,
@@ -248,7 +249,9 @@ def read_run(path: Path) -> RecordedRun | None:
         if not header:
             return None
         edges = _rows(file, "truth", "earliest", "latest", "direction", "appliance", "stage")
-        truth = (TrueEdge(a, b, way, name or None, stage or None) for a, b, way, name, stage in edges)
+        truth = (
+            TrueEdge(a, b, way, name or None, stage or None, LINES[:1]) for a, b, way, name, stage in edges
+        )
         usages = {}
         for group in file.groups():
             if (name := group.name.removeprefix(_USAGE)) != group.name:

@@ -21,6 +21,8 @@ class Example:
     watts: float
     """What the appliance drew once it had settled in stage `after`."""
     evidence: Evidence
+    phase: str | None = None
+    """The line of the supply on which it was taught. An example from a single phase counts on every line."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -32,6 +34,10 @@ class Library(ShortRepr):
     @property
     def appliances(self) -> tuple[str, ...]:
         return tuple(sorted({example.appliance for example in self.examples}))
+
+    def on_phase(self, phase: str) -> "Library":
+        """Return the examples that count on one line of a supply with several."""
+        return Library(tuple(example for example in self.examples if example.phase in (None, phase)))
 
     def stage_watts(self) -> dict[str, tuple[tuple[float, ...], ...]]:
         """Return the settled watts of the examples that enter each appliance's stages, from 1."""

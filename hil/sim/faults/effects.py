@@ -18,26 +18,33 @@ from hil.sim.faults.kinds import (
     among,
     clock_speed,
 )
-from hil.sim.rng import generator
+from hil.sim.rng import Key, generator
 
 
 class GridFaults:
     def __init__(self, faults: Sequence[Fault], rate: float) -> None:
         self._rate, self._sags, self._drifts = rate, among(faults, Sag), among(faults, FrequencyDrift)
 
-    def disturb(self, start: int, time: Floats, phase: Floats, rms: Floats) -> None:
+    def sag(self, line: str, start: int, rms: Floats) -> None:
         for sag in self._sags:
-            rms[sag.part(start, self._rate)] *= 1 - sag.depth
+            if sag.phase in (None, line):
+                rms[sag.part(start, self._rate)] *= 1 - sag.depth
+
+    def drift(self, time: Floats, phase: Floats) -> None:
         for drift in self._drifts:
             grown = drift.grown(time)
             phase += drift.hertz * grown * (time - drift.at - grown * drift.lasts / 2)  # the ramp's integral
 
 
 class SensorFaults:
-    def __init__(self, faults: Sequence[Fault], rate: float, seed: int) -> None:
+    def __init__(self, faults: Sequence[Fault], rate: float, seed: int, line: Key = ()) -> None:
         self._rate, self._drifts, self._clippings = rate, among(faults, OffsetDrift), among(faults, Clipping)
         self._bursts = [
-            (burst, generator(*burst.key(seed), "voltage"), generator(*burst.key(seed), "current"))
+            (
+                burst,
+                generator(*burst.key(seed), *line, "voltage"),
+                generator(*burst.key(seed), *line, "current"),
+            )
             for burst in among(faults, NoiseBurst)
         ]
 

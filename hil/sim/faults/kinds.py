@@ -91,6 +91,7 @@ class Sag(Timed):
 
     kind: Literal["sag"] = "sag"
     depth: float = Field(gt=0, le=1, description="The share of the voltage that is lost.")
+    phase: Literal["L1", "L2", "L3"] | None = Field(default=None, description="By default, every line.")
 
 
 class FrequencyDrift(_Drift):

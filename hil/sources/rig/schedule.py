@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.messages import TrueEdge
+from hil.messages import LINES, TrueEdge
 from hil.nilm.identify.library import Library
 from hil.rig.manual import Person
 from hil.rig.settings import RigFile, Wiring
@@ -35,8 +35,8 @@ class StageChange:
         """Return the true edge for a contact's window. A stage takes a quarter to twice its usual time."""
         window = earliest + self.delay / 4, latest + self.delay * 2
         if self.after > self.before:
-            return TrueEdge(*window, "on", appliance, self.after)
-        return TrueEdge(*window, "off", appliance, self.before)
+            return TrueEdge(*window, "on", appliance, self.after, LINES[:1])
+        return TrueEdge(*window, "off", appliance, self.before, LINES[:1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def is_quick(wiring: Wiring) -> bool:
 
 def reference_watts(name: str, model: ApplianceModel, library: Library | None) -> list[float]:
     """Return the taught watts of each stage from 0, or the model's scaled to them if the stages differ."""
-    rated = [sum(model.circuits[circuit].watts for circuit in stage.circuits) for stage in model.stages]
+    rated = model.stage_watts
     taught = [float(np.mean(seen)) for seen in (library or Library()).stage_watts().get(name, ()) if seen]
     if len(taught) == len(rated):
         return [0.0, *taught]

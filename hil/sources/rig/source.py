@@ -184,12 +184,14 @@ class MeasuredSupply:
         )
         demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
         frequency = 50 if known[1, -1] > 1 / 55 else 60
-        return Supplied(BusVoltage(samples.start, voltage, phase, rms), frequency, demands, samples)
+        return Supplied(
+            {"L1": BusVoltage(samples.start, voltage, phase, rms)}, frequency, demands, {"L1": samples}
+        )
 
 
 def _add_simulated_currents(supplied: Supplied, draws: list[Draw]) -> Block | Gap:
-    measured = supplied.measured
+    measured = supplied.measured["L1"]
     if isinstance(measured, Block):
-        return replace(measured, current=measured.current + join_currents(supplied, draws).current)
+        return replace(measured, current=measured.current + join_currents("L1", supplied, draws).current)
     assert measured
     return measured

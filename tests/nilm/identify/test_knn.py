@@ -80,7 +80,7 @@ def test_edges_get_their_appliance_stage_and_watts_within_half_a_second():
 def test_block_size_never_changes_an_event(size):
     bus, on, off = busy_bus()
     for sliced, whole in zip(label(bus, on, off, blocks=bus.blocks(size)), label(bus, on, off), strict=True):
-        assert astuple(sliced)[:-1] == pytest.approx(astuple(whole)[:-1], abs=1e-6)
+        assert astuple(sliced)[:8] == pytest.approx(astuple(whole)[:8], abs=1e-6)
         assert len(sliced.candidates) == len(whole.candidates)
 
 
@@ -88,7 +88,7 @@ def test_no_label_needs_a_sample_after_its_time():
     bus, on, off = busy_bus()
     for number, event in enumerate(label(bus, on, off)):
         needed = bus.blocks(int(np.ceil(event.labelled_at * bus.rate)) + 1)[:1]
-        assert astuple(label(bus, on, off, blocks=needed)[number])[:-1] == pytest.approx(astuple(event)[:-1])
+        assert astuple(label(bus, on, off, blocks=needed)[number])[:8] == pytest.approx(astuple(event)[:8])
 
 
 @pytest.mark.parametrize("ending", [[], [Gap(7500, 9000, "test")]])
