@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from hil.messages import Block, Frame, Gap, Samples, StreamInfo
+from hil.messages import Block, Event, Frame, Gap, Samples, StreamInfo
 from hil.nilm.detect.triggered import Triggered
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import HomeModel
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import NO_CYCLES, CycleMeter
 from hil.pipeline import steps
-from hil.pipeline.phases import PhaseJoiner
+from hil.pipeline.phases import EstimateJoiner, EventJoiner
 from hil.pipeline.plugins.instance import PluginStep
 from hil.pipeline.settings import Choice, DisaggregatorChoice, IdentifierChoice, PipelineSettings
 from hil.runtime import Channel, Graph, Inbox
@@ -47,20 +47,33 @@ class Pipeline:
         self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
     ) -> Channel[Frame]:
         """Add the actors for each phase's samples, and return the frames of all."""
-        first, *others = [
-            await self._connect(graph, stream, *each) for each in zip(stream.phases, samples, strict=True)
+        if len(stream.phases) == 1:
+            named = await self._add_naming(graph, stream, stream.phases[0], samples[0])
+            return self._add_disaggregator(graph, stream, stream.phases[0], named)
+        lines = {phase: self._on_phase(phase) for phase in stream.phases}
+        inboxes = [
+            Inbox([await line._add_naming(graph, stream, phase, own)])
+            for (phase, line), own in zip(lines.items(), samples, strict=True)
         ]
-        if not others:
-            return first
-        joiner = PhaseJoiner(stream.phases, self.learned if isinstance(self.learned, Library) else Library())
-        inboxes = [Inbox([frames]) for frames in (first, *others)]
-        return graph.actor("phase joiner", partial(_join, joiner, inboxes), *inboxes)
+        joiner = EventJoiner(stream.rate, self.learned if isinstance(self.learned, Library) else Library())
+        parts: list[Channel[Frame]] = [Channel() for _ in lines]
+        events = graph.actor(
+            "event joiner", partial(_join_events, joiner, inboxes, parts), *inboxes, also=parts
+        )
+        frames = [
+            Inbox([line._add_disaggregator(graph, stream, phase, own)])
+            for (phase, line), own in zip(lines.items(), parts, strict=True)
+        ]
+        joined, summer = Inbox([events]), EstimateJoiner(stream.phases)
+        return graph.actor(
+            "estimate joiner", partial(_join_estimates, summer, joined, frames), joined, *frames
+        )
 
-    async def _connect(
+    async def _add_naming(
         self, graph: Graph, stream: StreamInfo, phase: str, samples: Channel[Samples]
     ) -> Channel[Frame]:
-        """Add one phase's actors. Return their frames: one for each block or gap, and a last one."""
-        rate, suffix = stream.rate, f" {phase}" if len(stream.phases) > 1 else ""
+        """Add a phase's actors up to the identifier. They send a frame a block or gap, and a last one."""
+        rate, suffix = stream.rate, _suffix(stream, phase)
         for choice in self.settings.filters.values():
             plugin = PluginStep(choice, rate, rate)
             graph.resources.callback(plugin.close)
@@ -69,12 +82,29 @@ class Pipeline:
         frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
         if self.detector:
             frames = await self.detector.connect(graph, rate, frames)
-        own = self._on_phase(phase) if len(stream.phases) > 1 else self
-        for name, step in self._meter_steps(rate) if stream.period else own._waveform_steps(rate):
-            if isinstance(step, PluginStep):
-                graph.resources.callback(step.close)
-            frames = graph.transform(name + suffix, partial(_relay, step), frames)
+        for name, step in () if stream.period else self._naming_steps(rate):
+            frames = _add_step(graph, name + suffix, step, frames)
         return frames
+
+    def _add_disaggregator(
+        self, graph: Graph, stream: StreamInfo, phase: str, frames: Channel[Frame]
+    ) -> Channel[Frame]:
+        learned, chosen = self.learned, self.settings.disaggregator
+        step: steps.FrameStep
+        if isinstance(learned, Household):
+            step = PluginStep(chosen, stream.rate, learned)
+        elif learned and not isinstance(learned, Library):
+            step = steps.estimating(learned.start())
+        elif isinstance(learned, Library) and self._identifies and not (chosen.is_none or stream.period):
+            step = _step(chosen, stream.rate, learned.stage_watts())
+        else:
+            return frames
+        return _add_step(graph, f"disaggregator{_suffix(stream, phase)}", step, frames)
+
+    @property
+    def _identifies(self) -> bool:
+        detects = self.triggered or self.detector or not self.settings.detector.is_none
+        return bool(detects and isinstance(self.learned, Library) and not self.settings.identifier.is_none)
 
     def _on_phase(self, phase: str) -> "Pipeline":
         """Return the pipeline of one line. Where nothing was taught, a plug-in is spared an empty library."""
@@ -87,26 +117,28 @@ class Pipeline:
             settings = settings.model_copy(update=plugins)
         return replace(self, settings=settings, learned=library)
 
-    def _waveform_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
-        settings, library = self.settings, self.learned
+    def _naming_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
+        settings = self.settings
         if self.triggered:
             yield "detector", steps.detecting(Triggered(), rate)
         elif not self.detector:
             if settings.detector.is_none:
                 return
             yield "detector", _step(settings.detector, rate, rate)
-        if not isinstance(library, Library) or settings.identifier.is_none:
+        if self._identifies:
+            yield "identifier", _step(settings.identifier, rate, rate, self.learned)
+        else:
             yield "identifier", steps.leaving_unnamed
-            return
-        yield "identifier", _step(settings.identifier, rate, rate, library)
-        if not settings.disaggregator.is_none:
-            yield "disaggregator", _step(settings.disaggregator, rate, library.stage_watts())
 
-    def _meter_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
-        if isinstance(self.learned, Household):
-            yield "disaggregator", PluginStep(self.settings.disaggregator, rate, self.learned)
-        elif self.learned and not isinstance(self.learned, Library):
-            yield "disaggregator", steps.estimating(self.learned.start())
+
+def _suffix(stream: StreamInfo, phase: str) -> str:
+    return f" {phase}" if len(stream.phases) > 1 else ""
+
+
+def _add_step(graph: Graph, name: str, step: steps.FrameStep, frames: Channel[Frame]) -> Channel[Frame]:
+    if isinstance(step, PluginStep):
+        graph.resources.callback(step.close)
+    return graph.transform(name, partial(_relay, step), frames)
 
 
 def _step(choice: Choice, rate: float, *arguments: object) -> steps.FrameStep:
@@ -146,7 +178,21 @@ async def _relay(step: steps.FrameStep, inbox: Inbox[Frame]) -> AsyncGenerator[F
         yield await asyncio.to_thread(step, frame) if threaded else step(frame)
 
 
-async def _join(joiner: PhaseJoiner, inboxes: Sequence[Inbox[Frame]]) -> AsyncGenerator[Frame, None]:
+async def _join_events(
+    joiner: EventJoiner, inboxes: Sequence[Inbox[Frame]], parts: Sequence[Channel[Frame]]
+) -> AsyncGenerator[tuple[Event, ...], None]:
     async for first in inboxes[0]:
-        for frame in joiner.join([first, *[await anext(inbox) for inbox in inboxes[1:]]]):
-            yield frame
+        events, frames = joiner.join([first, *[await anext(inbox) for inbox in inboxes[1:]]])
+        yield events
+        for channel, frame in zip(parts, frames, strict=True):
+            await channel.send(frame)
+
+
+async def _join_estimates(
+    joiner: EstimateJoiner, joined: Inbox[tuple[Event, ...]], inboxes: Sequence[Inbox[Frame]]
+) -> AsyncGenerator[Frame, None]:
+    async for events in joined:
+        *others, last = frames = [await anext(inbox) for inbox in inboxes]
+        for frame in others:
+            yield replace(frame, events=(), estimate=None)
+        yield replace(last, events=events, estimate=joiner.join(frames))

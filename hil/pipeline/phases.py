@@ -1,94 +1,118 @@
 """Joins the pipelines of a supply's phases, so that a load on several lines is one event and one column."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import READING_PERIOD, Edge, Estimate, Event, Frame
+from hil.messages import READING_PERIOD, Block, Edge, Estimate, Event, Frame, Gap
 from hil.nilm.identify.library import Library
+from hil.pipeline.steps import end_of_slice
 
 COINCIDENT = 0.03
 """Seconds within which edges on different lines may be one load's. Their cycles start apart."""
 _BALANCED = 4.0  # the factor by which an unknown load's watts may differ between its lines
+_RIVAL = 0.02  # of the named appliance's probability, from which the lines may decide for a candidate
 _DEAD = 130.0  # seconds without a cycle, after which no disaggregator still holds a line's readings
 
 
-class PhaseJoiner:
-    """Takes a frame of each phase at a time, and returns them with the whole supply's events and estimate."""
-
-    def __init__(self, phases: Sequence[str], library: Library) -> None:
-        self._events, self._estimates = EventJoiner(library), EstimateJoiner(phases)
-
-    def join(self, frames: Sequence[Frame]) -> list[Frame]:
-        *others, last = (replace(frame, events=(), estimate=None) for frame in frames)
-        return [
-            *others,
-            replace(last, events=self._events.join(frames), estimate=self._estimates.join(frames)),
-        ]
-
-
 class EventJoiner:
-    """Joins coincident events. One waits only for the label of an edge that is known by then."""
+    """Joins coincident events. One waits only for the labels of edges that are found by its `_due` time."""
 
-    def __init__(self, library: Library) -> None:
-        self._taught = {(example.appliance, example.phase) for example in library.examples}
-        self._unlabelled: list[tuple[str, Edge]] = []
-        self._waiting: list[Event] = []
+    def __init__(self, rate: float, library: Library) -> None:
+        self._rate = rate
+        self._lines: dict[str | None, set[str]] = defaultdict(set)
+        for example in library.examples:
+            self._lines[example.appliance].update(filter(None, [example.phase]))
+        self._unlabelled: dict[tuple[str, float], Edge] = {}
+        self._waiting: list[list[Event]] = []
 
-    def join(self, frames: Sequence[Frame]) -> tuple[Event, ...]:
-        self._unlabelled += [(frame.phase, edge) for frame in frames for edge in frame.edges]
+    def join(self, frames: Sequence[Frame]) -> tuple[tuple[Event, ...], list[Frame]]:
+        """Return the whole supply's events, and each phase's frame with its own part of them."""
+        self._unlabelled |= {(frame.phase, edge.time): edge for frame in frames for edge in frame.edges}
         events = [replace(event, phases=(frame.phase,)) for frame in frames for event in frame.events]
-        joined: list[Event] = []
         for event in sorted(events, key=lambda event: event.labelled_at):
-            now = event.labelled_at
-            self._unlabelled = [
-                (phase, edge)
-                for phase, edge in self._unlabelled
-                if ((phase,), edge.time) != (event.phases, event.time)
-            ]
-            partner = next((each for each in self._waiting if self._are_one(each, event)), None)
-            self._waiting = [each for each in self._waiting if each is not partner]
-            self._waiting.append(_sum(partner, event) if partner else event)
-            due = [each for each in self._waiting if not self._awaits_label(each, now)]
-            self._waiting = [each for each in self._waiting if each not in due]
-            joined += (replace(each, labelled_at=now) for each in due)
-        if frames[0].samples is None:
-            joined, self._waiting = joined + self._waiting, []
-        return tuple(joined)
+            self._unlabelled.pop((event.phases[0], event.time), None)
+            if load := next((parts for parts in self._waiting if self._belongs(event, parts)), None):
+                load.append(event)
+            else:
+                self._waiting.append([event])
+        samples = frames[0].samples
+        now = (samples.stop - 1) / self._rate if isinstance(samples, Block | Gap) else math.inf
+        loads = [parts for parts in self._waiting if _due(parts) <= now and not self._awaits_label(parts)]
+        self._waiting = [parts for parts in self._waiting if parts not in loads]
+        dated = (
+            [replace(part, labelled_at=_due(parts)) for part in parts] for parts in sorted(loads, key=_due)
+        )
+        loads = list(map(self._named_alike, dated))
+        every = [part for parts in loads for part in parts]
+        own = [replace(f, events=tuple(part for part in every if part.phases == (f.phase,))) for f in frames]
+        return tuple(map(_sum, loads)), own
 
-    def _awaits_label(self, event: Event, now: float) -> bool:
+    def _awaits_label(self, parts: Sequence[Event]) -> bool:
         return any(
-            phase not in event.phases
-            and abs(edge.time - event.time) <= COINCIDENT
-            and edge.detected_at <= now
-            for phase, edge in self._unlabelled
+            phase not in _phases(parts) and abs(edge.time - parts[0].time) <= COINCIDENT
+            for (phase, _), edge in self._unlabelled.items()
+            if edge.detected_at <= _due(parts)
         )
 
-    def _are_one(self, first: Event, second: Event) -> bool:
-        if abs(first.time - second.time) > COINCIDENT or set(first.phases) & set(second.phases):
+    def _belongs(self, event: Event, parts: Sequence[Event]) -> bool:
+        first, lines = parts[0], _phases([*parts, event])
+        if abs(first.time - event.time) > COINCIDENT or len(lines) == len(parts):
             return False
-        for named, other in ((first, second), (second, first)):
-            if named.appliance and all((named.appliance, phase) in self._taught for phase in other.phases):
-                return True
-        if first.direction != second.direction or first.appliance != second.appliance:
+        if event.detected_at > _due(parts):
             return False
-        low, high = sorted(abs(event.delta_watts) / len(event.phases) for event in (first, second))
-        return high <= _BALANCED * low
+        if any(lines <= self._lines[name] for part in (*parts, event) for name in self._names(part)):
+            return True
+        low, high = sorted([abs(first.delta_watts), abs(event.delta_watts)])
+        alike = first.direction == event.direction and first.appliance == event.appliance
+        return alike and high <= _BALANCED * low
+
+    def _names(self, event: Event) -> dict[str, float]:
+        """Return the appliances that an event may well be, with their probabilities."""
+        if event.appliance is None:
+            return {}
+        rivals = (each for each in reversed(event.candidates) if each.probability > _RIVAL * event.confidence)
+        return {each.appliance: each.probability for each in rivals} | {event.appliance: event.confidence}
+
+    def _named_alike(self, parts: Sequence[Event]) -> list[Event]:
+        """Return a load's parts under one name: the likeliest of those that were taught on just its lines."""
+        votes = Counter[str]()
+        for part in parts:
+            votes.update(self._names(part))
+        if not votes:
+            return list(parts)
+        name = max(votes, key=lambda name: (self._lines[name] in (_phases(parts), set()), votes[name]))
+        return [part if part.appliance == name else _renamed(part, name) for part in parts]
 
 
-def _sum(first: Event, second: Event) -> Event:
-    """Return one load's events on different lines as one, named by the surer."""
-    surer = max(first, second, key=lambda event: (event.appliance is not None, event.confidence))
-    watts = first.delta_watts + second.delta_watts
+def _due(parts: Sequence[Event]) -> float:
+    """Return when a load's event can be sent: with its labels, once the other lines could have found it."""
+    return max(end_of_slice(parts[0].detected_at + COINCIDENT), *(part.labelled_at for part in parts))
+
+
+def _phases(parts: Sequence[Event]) -> set[str]:
+    return {part.phases[0] for part in parts}
+
+
+def _renamed(event: Event, name: str) -> Event:
+    own = tuple(each for each in event.candidates if each.appliance == name)
+    stage = (own[0].after if event.direction == "on" else own[0].before) if own else 1
+    confidence = min(event.confidence + sum(each.probability for each in own), 1.0)
+    return replace(event, appliance=name, stage=stage, confidence=confidence, candidates=own)
+
+
+def _sum(parts: Sequence[Event]) -> Event:
+    surest, watts = max(parts, key=lambda part: part.confidence), sum(part.delta_watts for part in parts)
     return replace(
-        surer,
-        time=min(first.time, second.time),
-        direction="on" if watts > 0 else "off" if watts < 0 else surer.direction,
+        surest,
+        time=min(part.time for part in parts),
+        direction="on" if watts > 0 else "off" if watts < 0 else surest.direction,
         delta_watts=watts,
-        detected_at=min(first.detected_at, second.detected_at),
-        phases=tuple(sorted(first.phases + second.phases)),
+        detected_at=min(part.detected_at for part in parts),
+        phases=tuple(sorted(_phases(parts))),
     )
 
 

@@ -1,0 +1,84 @@
+"""One pipeline a phase, joined into the whole supply's events and estimates."""
+
+from pathlib import Path
+
+import pytest
+
+import hil
+from hil.runs.play import play
+from hil.runs.testbed import Testbed
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+THREE = {"mains": {"phases": 3}, "duration": 9}
+BOILER = {"model": "kettle", "watts": 6000, "phase": ["L1", "L2", "L3"]}
+
+
+def steps(*names, apart=3):
+    ons = [{"at": 1.5 + apart * n, "turn_on": name} for n, name in enumerate(names)]
+    return ons + [{"at": on["at"] + 1.5, "turn_off": on["turn_on"]} for on in ons]
+
+
+def told(result):
+    return [(event.appliance, event.phases, round(event.delta_watts / 1000)) for event in result.events]
+
+
+@pytest.fixture
+def house(scenario_file):
+    return lambda **keys: scenario_file(**THREE | keys)
+
+
+def test_a_kettle_is_told_from_a_third_of_a_boiler_by_its_lines(house):
+    result = hil.run(
+        house(appliances={"boiler": BOILER, "kettle": "kettle"}, steps=steps("boiler", "kettle"))
+    )
+    every, one = ("L1", "L2", "L3"), ("L1",)
+    assert told(result) == [
+        ("boiler", every, 6),
+        ("boiler", every, -6),
+        ("kettle", one, 2),
+        ("kettle", one, -2),
+    ]
+    assert result.metrics["energy_accuracy"] > 0.98
+
+
+@pytest.mark.parametrize(("supply", "volts"), [(3, 400), ("split", 460)])
+@pytest.mark.parametrize("identifier", ["adaptive-knn", "none"])
+def test_a_load_across_two_lines_is_one_event_of_its_whole_power(house, supply, volts, identifier):
+    heater = {"model": "kettle", "phase": "L1-L2", "rated_voltage": volts}
+    path = house(mains={"phases": supply}, appliances={"heater": heater}, steps=steps("heater"))
+    result = hil.run(path, set={"pipeline.identifier": identifier})
+    assert [event[1:] for event in told(result)] == [(("L1", "L2"), 2), (("L1", "L2"), -2)]
+
+
+def test_two_appliances_that_switch_together_on_their_own_lines_stay_two_events(house):
+    appliances = {name: {"model": "kettle", "phase": line} for name, line in (("a", "L1"), ("b", "L3"))}
+    result = hil.run(house(appliances=appliances, steps=steps("a", "b", apart=0)))
+    assert sorted(told(result)) == [
+        ("a", ("L1",), -2),
+        ("a", ("L1",), 2),
+        ("b", ("L3",), -2),
+        ("b", ("L3",), 2),
+    ]
+
+
+def test_block_size_changes_no_joined_event_or_estimate(house):
+    [scenario] = hil.load(house(appliances={"boiler": BOILER, "fan": "fan"}, steps=steps("boiler", "fan")))
+    whole, pieces = (play(scenario, testbed=Testbed(scenario, block_size=size)) for size in (None, 137))
+    assert told(pieces) == told(whole) != []
+    assert [event.labelled_at for event in pieces.events] == [event.labelled_at for event in whole.events]
+    assert pieces.metrics == pytest.approx(whole.metrics, abs=1e-6)
+
+
+def test_the_other_lines_are_estimated_while_one_is_dead(house):
+    outage = {"kind": "sag", "depth": 1, "phase": "L2", "at": 0.5}
+    result = hil.run(house(appliances={"kettle": "kettle"}, steps=steps("kettle"), faults=[outage]))
+    assert (result.verdict, result.metrics["energy_accuracy"]) == ("pass", pytest.approx(1, abs=0.02))
+
+
+def test_a_single_phase_plugin_runs_once_for_each_line(house):
+    appliances = {"kettle": {"model": "kettle", "phase": "L2"}, "boiler": BOILER | {"watts": 3000}}
+    path = house(appliances=appliances, steps=steps("kettle", "boiler"))
+    result = hil.run(path, plugin=EXAMPLES / "my_detector.py")
+    assert [(name, len(lines)) for name, lines, _ in told(result)] == [("kettle", 1)] * 2 + [
+        ("boiler", 3)
+    ] * 2
