@@ -16,7 +16,7 @@ from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import read_table
 from hil.formats.meters.resampling import at_period
 from hil.formats.meters.writing import write_table
-from hil.formats.outputs import OutputKind
+from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.validation_messages import explain
 from hil.graph import run_graph
 from hil.messages import Estimate, Event, Readings, Usage
@@ -36,10 +36,6 @@ from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
 
 _FEWEST_READINGS = 100
-# A table of measurements may end in `other` too, but it has the mains.
-_ESTIMATES = OutputKind(
-    "an output of `hil disaggregate`", rb"(?![^\n]*,(?i:mains|aggregate|total),)time,[^\n]*,other\n"
-)
 
 
 def train(
@@ -55,7 +51,7 @@ def train(
     """Learn a home from a meter table with submeters, and write its model to `out`."""
     path, out = Path(table), Path(out)
     read_as, choice = table_layout(table, layout), _method(method, set or {})
-    _check_out(out, HOME_MODEL, table=path)
+    check_out(out, HOME_MODEL, table=path)
     if period is not None and not 0 < period < np.inf:
         raise InputError(f"{option('period')} should be above 0 seconds, not {period:g}")
     read = read_table(path, read_as)
@@ -113,7 +109,7 @@ def disaggregate(
 
         page = checked_path(report)
     if kept:
-        _check_out(kept, _ESTIMATES, table=path, model=Path(model))
+        check_out(kept, ESTIMATES, table=path, model=Path(model))
     home, read = read_home_model(Path(model)), read_table(path, read_as)
     names, levels = home.model.appliances, home.model.stage_watts
     household, notes = at_period(path, read.household, home.model.period, "the model")
@@ -191,14 +187,6 @@ def _method(method: str | None, settings: Mapping[str, object]) -> MethodChoice:
         mistakes = explain(error.errors(), MethodChoice)
         lines = (f"{option('set', place[0])}: {message}" if place else message for place, message in mistakes)
         raise InputError("\n".join(lines)) from error
-
-
-def _check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
-    """Refuse an output that would replace an input, or any file of another kind."""
-    for name, path in inputs.items():
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"{out}: {option('out')} would replace the {name} itself; choose another name")
-    kind.claim(out)
 
 
 def _as_model_names(household: Household, known: tuple[str, ...]) -> Household:

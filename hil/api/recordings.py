@@ -1,6 +1,8 @@
 """Finding the events in recordings, and teaching from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -13,6 +15,7 @@ from hil.api.arguments import (
     as_sinks,
     choose_pipeline,
     offering,
+    only,
     recording_layout,
     several,
     table_layout,
@@ -22,8 +25,10 @@ from hil.formats.atomic import remove_abandoned_drafts, updating
 from hil.formats.labels import Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import is_table
+from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.waveforms.reading import Recording, open_recording
 from hil.graph import run_graph
+from hil.messages import Frame
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.pipeline.chain import Pipeline
@@ -35,6 +40,7 @@ from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
 from hil.scoring.result import Detection, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
+from hil.sinks.estimates import EnergyCounter, writing_estimates
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
@@ -53,14 +59,15 @@ def detect(
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
     sinks: Iterable[Sink] = (),
+    out: str | Path | None = None,
     report: str | Path | None = None,
     progress: Progress | None = None,
     **layout: Unpack[FileOptions],
 ) -> Detection | Survey:
     """Return the events in a recording; with a library their appliances, and with `truth` a score.
 
-    `set` is as for `teach`, and `report` names an HTML file to write. Of a meter table it returns the base
-    load and the recurring loads.
+    `set` is as for `teach`. `out` names a CSV file for each appliance's watts, and `report` an HTML file.
+    Of a meter table it returns the base load and the recurring loads.
     """
     path, own_sinks = Path(recording), as_sinks(sinks)
     if not path.exists():
@@ -75,7 +82,7 @@ def detect(
         from hil.api.homes import survey
 
         unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
-        unused |= {"detector": detector, "identifier": identifier}
+        unused |= {"detector": detector, "identifier": identifier, "out": out}
         given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
         return survey(path, table_layout(path, given), page, own_sinks)
     with offering(plugin):
@@ -85,15 +92,22 @@ def detect(
     tolerance = checked_tolerance(tolerance, ScenarioFile.model_fields["tolerance"].default, bool(truth))
     known = as_library(library)
     taught = known.appliances if known and settings.names_appliances else None
-    if page and known:  # only a report shows watts by appliance
+    only(f"with {option('library')} and an identifier", taught is not None, out=out)
+    if out is not None:
+        check_out(Path(out), ESTIMATES, recording=path)
+        if page and page.resolve() == Path(out).resolve():
+            raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
+    if taught is not None:
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
-    scorer, traces = Scorer(), TraceCollector()
-    with open_recording(path, recording_layout(path, layout)) as opened:
+    scorer, traces, energy = _EdgeScorer(), TraceCollector(), EnergyCounter(taught or ())
+    with open_recording(path, recording_layout(path, layout)) as opened, ExitStack() as files:
         summary = opened.inspect()
         labels = labels_of(path, opened.duration, Path(truth), taught or ()) if truth else []
-        ours = [scorer, ProgressReporter(progress), *([traces] if page else [])]
+        ours = [scorer, energy, ProgressReporter(progress), *([traces] if page else [])]
+        if out is not None:
+            ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
         play_recording(path, opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
     score = scorer.score(tolerance, named=taught is not None, exact=False) if truth else None
     detection = Detection(
@@ -105,6 +119,7 @@ def detect(
         named=taught is not None,
         score=annotated(score, tolerance, taught) if score else None,
         summary=summary,
+        watt_hours={} if taught is None else energy.watt_hours,
         traces=traces.traces() if page else None,
     )
     if page:
@@ -165,6 +180,13 @@ def play_recording(
     source = Playback.of_recording(recording, [label.edge for label in labels])
     with in_file(path):
         run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
+
+
+class _EdgeScorer(Scorer):
+    """A scorer that holds no estimates back for the true watts, of which a recording has none."""
+
+    def on_frame(self, frame: Frame) -> None:
+        super().on_frame(replace(frame, estimate=None))
 
 
 def _teach_alone(

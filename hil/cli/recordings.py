@@ -79,6 +79,9 @@ def detect(
     ] = None,
     settings: options.MethodSettings = None,
     plugin: options.PluginOption = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write each appliance's watts; needs --library.")
+    ] = None,
     page: options.ReportOption = None,
     as_json: options.JsonOption = False,
     **layout: Any,
@@ -87,10 +90,11 @@ def detect(
     from hil.formats.library import read_library
     from hil.scoring.labels import labels_files, pooled
 
-    if page and len(files) > 1:
-        raise hil.InputError(f"--report shows one file, and {len(files)} were given")
+    if (page or out) and len(files) > 1:
+        raise hil.InputError(f"{'--report' if page else '--out'} shows one file, and {len(files)} were given")
     find_events = partial(
         hil.detect,
+        out=out,
         report=page,
         library=read_library(library) if library else None,
         tolerance=tolerance,

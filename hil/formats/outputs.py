@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hil.errors import InputError
+from hil.errors import InputError, option
 from hil.formats.atomic import readable, remove_abandoned_drafts, replacing, writing
 
 _HEAD_BYTES = 16_384
@@ -46,6 +46,21 @@ class OutputKind:
             if _has_content(path) and not self.describes(path):
                 raise InputError(f"{path}: exists and is not {self.noun}; choose another name, or remove it")
             remove_abandoned_drafts(path.resolve().parent)
+
+
+# A table of measurements may end in `other` too, but it has the mains.
+ESTIMATES = OutputKind(
+    "an output of `hil disaggregate` or `hil detect`",
+    rb"(?![^\n]*,(?i:mains|aggregate|total),)time,([^\n]*,)?other\n",
+)
+
+
+def check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
+    """Refuse an output that would replace an input, or any file of another kind."""
+    for name, path in inputs.items():
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"{out}: {option('out')} would replace the {name} itself; choose another name")
+    kind.claim(out)
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
 
 
 def detection_json(detection: Detection) -> str:
+    energy = [{"appliance": name, "estimated_watt_hours": own} for name, own in detection.watt_hours.items()]
     scored: dict[str, object] = {}
     if score := detection.score:
         scored = {"notes": score.notes, "metrics": score.metrics, "truth": list(map(_true_edge, score.truth))}
@@ -66,6 +67,7 @@ def detection_json(detection: Detection) -> str:
             **_summary(detection.summary),
             "why_no_events": None if detection.events else detection.summary.why_quiet,
             **scored,
+            **({"energy": energy} if energy else {}),
             "events": [event_record(event) for event in detection.events],
         }
     )

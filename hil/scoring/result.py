@@ -59,8 +59,6 @@ class Traces(ShortRepr):
     true: Mapping[str, Trace] = field(default_factory=dict)
     estimated: Mapping[str, Trace] = field(default_factory=dict)
     loops: tuple[Loop, ...] = ()
-    watt_hours: Mapping[str, float] = field(default_factory=dict)
-    """Each appliance's estimated energy."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +158,8 @@ class Detection(ShortRepr):
     score: Score | None
     summary: Summary
     traces: Traces | None = None
+    watt_hours: Mapping[str, float] = field(default_factory=dict)
+    """With a library, the estimated energy of each appliance and of `other`, which export makes negative."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,6 @@
 """The sink that gathers what a report plots, in memory that does not grow with the signal's length."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 
@@ -52,7 +52,6 @@ class TraceCollector(Sink):
         self._true: dict[str, Envelope] = {}
         self._estimated: dict[str, Envelope] = {}
         self._loops = _Loops(1)
-        self._watt_hours: dict[str, float] = defaultdict(float)
 
     def on_start(self, stream: StreamInfo) -> None:
         self._start, self._loops = stream.start, _Loops(stream.rate)
@@ -64,8 +63,6 @@ class TraceCollector(Sink):
             self._add_power(*_held(frame.cycles), _CYCLE_STEP)
         if (estimate := frame.estimate) is not None:
             self._add_usage(self._estimated, estimate)
-            for name, watts in zip(estimate.appliances, estimate.watts.sum(axis=0), strict=True):
-                self._watt_hours[name] += float(watts) * estimate.period / 3600
         self._loops.add(frame)
 
     def on_truth(self, truth: Truth) -> None:
@@ -78,7 +75,7 @@ class TraceCollector(Sink):
             for side in (self._true, self._estimated)
         )
         power = self._power.trace() if self._power else None
-        return Traces(power, true, estimated, tuple(self._loops.kept), dict(self._watt_hours))
+        return Traces(power, true, estimated, tuple(self._loops.kept))
 
     def _add_power(self, time: Floats, watts: Floats, step: float) -> None:
         self._power = self._power or Envelope(self._start, step, POWER_BINS)

@@ -93,7 +93,7 @@ def lamp(hil, scenario_file):
 
 def test_what_is_taught_is_named_by_detect_and_by_run(hil, scenario_file, lamp):
     assert hil("teach", "library.json", f"IB[red]={lamp}").status == 0
-    assert hil("detect", lamp, "--library", "library.json").out.count("IB[red]") == 2
+    assert hil("detect", lamp, "--library", "library.json").out.count("IB[red]") == 3  # and its energy
     done = hil("run", scenario_file(), "--library", "library.json")
     assert "HD is not in the library, so the monitor cannot name it." in done.rows
 

@@ -54,7 +54,7 @@ def test_teaching_says_what_it_learned_and_what_it_could_not(hil):
         done.rows
     )
     assert f"{RECORDING}: 1 edge without a label" in done.rows
-    assert hil("detect", RECORDING, "--library", "new.json").out.count("dryer") == 2
+    assert sum("ms dryer" in row for row in hil("detect", RECORDING, "--library", "new.json").rows) == 2
 
 
 @pytest.mark.parametrize(

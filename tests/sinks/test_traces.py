@@ -60,6 +60,7 @@ def test_only_a_kept_run_gathers_traces_and_they_agree_with_its_result(scenario_
     for energy in kept.energy:
         true = kept.traces.true[energy.appliance]
         assert true.high.sum() * true.step / 3600 == pytest.approx(energy.true_watt_hours, rel=1e-4)
-        assert kept.traces.watt_hours[energy.appliance] == pytest.approx(energy.estimated_watt_hours)
+        found = kept.traces.estimated[energy.appliance]
+        assert found.high.sum() * found.step / 3600 == pytest.approx(energy.estimated_watt_hours, rel=1e-4)
     added = {loop.event.appliance: (loop.voltage[1] * loop.current[1]).real for loop in kept.traces.loops}
     assert added == pytest.approx({e.appliance: e.delta_watts for e in kept.events[:2]}, rel=0.1)

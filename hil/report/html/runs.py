@@ -63,7 +63,7 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     if score:
         yield from _scores(score, events, detection.named, colours, ())
     yield _trajectories(traces, colours)
-    yield html.section("Energy", "As estimated.", charts.energy({}, traces.watt_hours, colours))
+    yield html.section("Energy", "As estimated.", charts.energy({}, detection.watt_hours, colours))
     if not score:
         headers, rows = tables.events_table(events[:_MOST_ROWS], detection.named)
         times = [event.time for event in events]

@@ -27,10 +27,12 @@ def show_detection(console: Console, detection: Detection) -> None:
         console.print(note, style="yellow")
     if score is None:
         show_table(console, *tables.events_table(events, detection.named))
-        return
-    show_edges(console, tables.edge_rows(score, events, detection.named))
-    show_notes(console, score.notes)
-    show_table(console, ["Metric", ">Value"], tables.score_rows(score.metrics))
+    else:
+        show_edges(console, tables.edge_rows(score, events, detection.named))
+        show_notes(console, score.notes)
+        show_table(console, ["Metric", ">Value"], tables.score_rows(score.metrics))
+    energy = ([plain(name), f"{round(own, 3) + 0:,.3f}"] for name, own in detection.watt_hours.items())
+    show_table(console, ["Appliance", ">Estimated Wh"], energy)
 
 
 def show_summary(console: Console, summary: Summary, file: Path | None = None) -> None:
