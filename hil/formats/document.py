@@ -1,6 +1,8 @@
 """A YAML file that people edit. It collects every mistake, each with its line, to be reported at once."""
 
 import copy
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,9 +31,11 @@ class Document:
             raise InputError(f"{path}:1: should hold keys and values, one `key: value` a line")
         self.data: dict[Any, Any] = data
 
-    def override(self, key: str, value: object) -> None:
-        """Set a dotted key, as in `sensor.snr_db` or `steps.0.at`."""
-        place = tuple(int(part) if part.isdecimal() else part for part in key.split("."))
+    def override(self, key: str, value: object, names: Iterable[str] = ()) -> None:
+        """Set a dotted key, as in `sensor.snr_db` or `steps.0.at`. The dots within `names` part nothing."""
+        whole = sorted((re.escape(name) for name in names if "." in name), key=len, reverse=True)
+        parts = re.findall(rf"(?:^|\.)({'|'.join([*whole, '[^.]*'])})(?=\.|$)", key)
+        place = tuple(int(part) if part.isdecimal() else part for part in parts)
         if len(place) > DEEPEST_YAML:
             raise InputError(f"{option('set', _dotted(place[:3]) + '...')}: {TOO_DEEP}")
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainValidator
 from pydantic_core import ErrorDetails
 
 from hil.text import nearest, unknown
@@ -67,7 +67,11 @@ def _keys(annotation: Any, place: Place) -> Iterator[str]:
         if not place:
             yield from fields
         elif place[0] in fields:
-            yield from _keys(fields[str(place[0])].annotation, place[1:])
+            field = fields[str(place[0])]
+            written = (
+                each.json_schema_input_type for each in field.metadata if isinstance(each, PlainValidator)
+            )
+            yield from _keys(next(written, field.annotation), place[1:])
         elif any(
             field.default == place[0] or place[0] in get_args(field.annotation) for field in fields.values()
         ):

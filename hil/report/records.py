@@ -34,7 +34,9 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             "duration": result.duration,
             "rate": result.rate,
             **({"rig": asdict(result.rig)} if result.rig else {}),
+            "phases": result.phases,
             "metrics": result.metrics,
+            "appliances": result.appliances,
             "expectations": [
                 {
                     "metric": check.metric,
@@ -48,6 +50,7 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             "gaps": [_gap(gap, result.rate) for gap in result.gaps],
             "truth": [_true_edge(edge) for edge in result.truth],
             "events": [event_record(event) for event in result.events],
+            "excused": [pair.event.time for pair in result.matching.excused],
             **({} if files is None else {"files": files}),
         }
     )
@@ -57,7 +60,8 @@ def detection_json(detection: Detection) -> str:
     energy = [{"appliance": name, "estimated_watt_hours": own} for name, own in detection.watt_hours.items()]
     scored: dict[str, object] = {}
     if score := detection.score:
-        scored = {"notes": score.notes, "metrics": score.metrics, "truth": list(map(_true_edge, score.truth))}
+        scored = {"notes": score.notes, "metrics": score.metrics, "appliances": score.appliances}
+        scored["truth"] = list(map(_true_edge, score.truth))
     return json.dumps(
         {
             "file": str(detection.file),

@@ -9,7 +9,6 @@ from hil.formats.atomic import remove_abandoned_drafts, replacing, replacing_tog
 from hil.formats.delimited import as_text
 from hil.formats.outputs import OutputFolder, StoredFormat, digest
 from hil.report.html.sweeps import write_sweep
-from hil.scoring.metrics import METRICS
 
 _FORMAT = StoredFormat("hil-sweep", 1, "sweep", "hil sweep", "sweep again")
 _FOLDER = OutputFolder("sweep.json", _FORMAT.kind)
@@ -49,13 +48,13 @@ def _write_runs(path: Path, sweep: Sweep) -> None:
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         rows = csv.writer(file)
-        rows.writerow([*map(as_text, sweep.varied), "seed", "verdict", *METRICS, "unmet", "error"])
+        rows.writerow([*map(as_text, sweep.varied), "seed", "verdict", *sweep.metrics, "unmet", "error"])
         for combination in sweep.combinations:
             values = [
                 value if type(value) in (int, float) else as_text(value_text(value))
                 for value in combination.values.values()
             ]
             for run in combination.runs:
-                metrics = (run.metrics[metric] for metric in METRICS)
+                metrics = map(run.by_name.get, sweep.metrics)
                 unmet, error = " ".join(run.unmet), as_text(run.error or "")
                 rows.writerow([*values, run.seed, run.verdict, *metrics, unmet, error])

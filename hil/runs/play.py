@@ -7,6 +7,7 @@ from hil.errors import ActorError, HilError, InputError, RigError
 from hil.formats.home_model import StoredHome
 from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
+from hil.messages import LINES
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
@@ -16,7 +17,7 @@ from hil.runs.learning import learn, part_of
 from hil.runs.testbed import Testbed
 from hil.scenario.loading import Scenario
 from hil.scoring.energy import Energy
-from hil.scoring.metrics import METRICS, Check
+from hil.scoring.metrics import METRICS, Check, by_name
 from hil.scoring.result import Result
 from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Recorder
 from hil.sinks.plugin import plugin_sinks
@@ -46,7 +47,7 @@ def play(
     if isinstance(taught, StoredHome):
         _check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
-    scorer, traces = Scorer(settings.unmetered), TraceCollector()
+    scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector()
     days = HouseholdCollector(settings.sensor.resolution)
     notes: list[str] = []
     failure: HilError | None = None
@@ -84,7 +85,8 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
     named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)
     score = scorer.score(settings.tolerance, named=named)
     metrics = dict.fromkeys(METRICS) | ({} if failure else score.metrics)
-    period = settings.sensor.period
+    appliances = {} if failure else score.appliances
+    measured, period = by_name(metrics, appliances), settings.sensor.period
     return Result(
         scenario=scenario.name,
         seed=settings.seed,
@@ -95,12 +97,15 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         gaps=scorer.gaps,
         matching=score.matching,
         metrics=metrics,
-        checks=tuple(Check(metric, limit, metrics[metric]) for metric, limit in settings.expect.items()),
+        checks=tuple(Check(name, limit, measured.get(name)) for name, limit in settings.expect.items()),
         energy=() if failure else scorer.energy.energy,
         library=learned if isinstance(learned, Library) else Library(),
+        notes=() if failure else score.notes,
         exception=failure,
         period=period,
         home=learned if isinstance(learned, StoredHome) else None,
+        appliances=appliances,
+        phases=stream.phases if stream else LINES[:1],
     )
 
 
@@ -120,8 +125,8 @@ def _check_model(scenario: Scenario, home: StoredHome) -> None:
 def _with_household(result: Result, household: Household) -> Result:
     """Return a smart meter's result with its readings, and the energy beyond the metered appliances."""
     total = float(household.mains.watts.sum()) * household.mains.period / 3600
-    true = max(total - sum(each.true_watt_hours for each in result.energy), 0)
-    estimated = max(total - sum(each.estimated_watt_hours for each in result.energy), 0)
+    true = total - sum(each.true_watt_hours for each in result.energy)
+    estimated = total - sum(each.estimated_watt_hours for each in result.energy)
     energy = (*result.energy, Energy("other", true, estimated)) if result.energy else ()
     return replace(result, household=household, energy=energy)
 
@@ -144,6 +149,7 @@ def _notes(
                 f"{name} is rated for {model.rated_voltage:g} V, but gets {volts:.0f} V; "
                 f"`rated_voltage: {volts:.0f}` makes it one that was built for that."
             )
+    yield from result.notes
     if scorer.clipped:
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
     if (home := result.home) and (household := result.household):

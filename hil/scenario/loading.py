@@ -88,7 +88,7 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
     """Read and check one scenario. `overrides` maps dotted keys to the values that replace the file's."""
     document = Document(path)
     for key, value in overrides.items():
-        document.override(key, value)
+        document.override(key, value, _names(document.data.get("appliances")))
     declared = document.data.get("appliances", False)
     declared = {} if declared is None else declared  # YAML reads a key with nothing under it as null
     declared = {str(name): model for name, model in declared.items()} if isinstance(declared, dict) else None
@@ -137,6 +137,13 @@ def _end(model: ApplianceModel, last: Switching) -> float:
 
 def _names_a_file(source: str) -> bool:
     return Path(source).suffix.lower() in YAML_SUFFIXES or Path(source).name != source
+
+
+def _names(declared: object) -> list[str]:
+    """Return the names of the appliances and groups in a section that is not yet checked."""
+    declared = declared if isinstance(declared, dict) else {}
+    groups = [each.get("group") for each in declared.values() if isinstance(each, dict)]
+    return list(map(str, [*declared, *groups]))
 
 
 def _valid_appliances(declared: Mapping[str, object]) -> dict[str, Appliance]:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -20,7 +21,7 @@ from hil.messages import LINES
 from hil.pipeline import registry
 from hil.pipeline.plugins.finding import offered
 from hil.pipeline.settings import PipelineSettings
-from hil.scoring.metrics import Limit, Metric
+from hil.scoring.metrics import METRICS, ApplianceMetric, Limit, metric_name
 from hil.settings import Settings
 from hil.sim.connection import ON_L1, Connection
 from hil.sim.faults.kinds import Fault
@@ -197,6 +198,24 @@ def _has_daily(steps: Collection[Step]) -> bool:
     return any(step.daily or (step.repeat and _has_daily(step.repeat.steps)) for step in steps)
 
 
+_EXPECTABLE: dict[str, Any] = dict.fromkeys(METRICS, (Limit, Field(default_factory=lambda: None)))
+_EXPECTABLE["appliances"] = (
+    dict[Name, dict[ApplianceMetric, Limit]],
+    Field({}, description="Limits on the metrics of single appliances or groups."),
+)
+_Expectations = create_model("Expectations", __base__=_Section, **_EXPECTABLE)
+
+
+def _limits(given: Any) -> dict[str, Limit]:
+    """Return the expectations by `metric_name`: the overall ones first, in the file's order."""
+    valid = dict(_Expectations.model_validate(given))
+    return {metric: valid[metric] for metric in given if metric != "appliances"} | {
+        metric_name(name, metric): limit
+        for name, own in valid["appliances"].items()
+        for metric, limit in own.items()
+    }
+
+
 class ScenarioFile(_Section):
     """Appliances, when they switch, and what the monitor must achieve. Times are in seconds."""
 
@@ -223,11 +242,20 @@ class ScenarioFile(_Section):
     )
     pipeline: PipelineSettings = Field(default_factory=PipelineSettings)
     tolerance: Span = Field(0.1, description="How far from a true edge an event may lie.")
-    expect: dict[Metric, Limit] = Field(default_factory=dict)
+    expect: Annotated[dict[str, Limit], PlainValidator(_limits, json_schema_input_type=_Expectations)] = (
+        Field({})
+    )
 
     @property
     def metered(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.appliances) - set(self.unmetered)))
+
+    @property
+    def scored_as(self) -> dict[str, str]:
+        """Each metered appliance's name in the score: its group's, or else its own."""
+        return {
+            name: own.group or name for name, own in self.appliances.items() if name not in self.unmetered
+        }
 
     @property
     def running(self) -> tuple[str, ...]:

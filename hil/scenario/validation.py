@@ -7,21 +7,51 @@ from hil.formats.validation_messages import Place
 from hil.pipeline.registry import METHODS
 from hil.scenario.schema import ScenarioFile
 from hil.scenario.steps import Mistakes
+from hil.scoring.metrics import split_name
 from hil.sim.faults.kinds import ClockError, ContactBounce, FrequencyDrift, Sag, Timed, among
 from hil.sim.settings import Sensor
 from hil.text import unknown
 
 _METER_SENSOR = ("period", "noise_watts", "noise_share", "resolution")
-_METER_METRICS = ("state_accuracy", "energy_accuracy", "lost_samples")
+_METER_METRICS = ("state_accuracy", "energy_accuracy", "worst_energy_accuracy", "lost_samples")
+_METER_APPLIANCE_METRICS = ("on_time_f1", "energy_accuracy", "energy_error")
 _MOST_DRIFT = 20
 _COLUMNS = ("time", "mains", "other")
 
 
 def check_consistency(settings: ScenarioFile, duration: float) -> Mistakes:
     period = settings.sensor.period
+    always = chain(_check_lines(settings), _check_groups(settings), _check_expected_appliances(settings))
     if period:
-        return chain(_check_lines(settings), _check_meter(settings, period, duration))
-    return chain(_check_lines(settings), _check_waveform(settings), _check_faults(settings, duration))
+        return chain(always, _check_meter(settings, period, duration))
+    return chain(always, _check_waveform(settings), _check_faults(settings, duration))
+
+
+def _check_groups(settings: ScenarioFile) -> Mistakes:
+    firsts: dict[str, str] = {}
+    for name, appliance in settings.appliances.items():
+        if (group := appliance.group) is None:
+            continue
+        place, first = ("appliances", name, "group"), firsts.setdefault(group, name)
+        if group in settings.appliances and group != name:
+            yield place, f"{group} is the name of another appliance; give the group a name of its own"
+        elif (name in settings.unmetered) != (first in settings.unmetered):
+            yield place, f"only one of {first} and {name} is `unmetered`, but a group is scored as one"
+
+
+def _check_expected_appliances(settings: ScenarioFile) -> Mistakes:
+    scored_as = settings.scored_as
+    unmetered = {*settings.unmetered, *(settings.appliances[name].group for name in settings.unmetered)}
+    for name, _ in map(split_name, settings.expect):
+        if name is None or name in scored_as.values():
+            continue
+        place = ("expect", "appliances", name)
+        if name in scored_as:
+            yield place, f"{name} is scored with its group, so expect this of {scored_as[name]}"
+        elif name in unmetered:
+            yield place, f"{name} is `unmetered`, so it has no metrics"
+        else:
+            yield place, unknown("appliance", name, dict.fromkeys(scored_as.values()))
 
 
 def _check_lines(settings: ScenarioFile) -> Mistakes:
@@ -71,10 +101,13 @@ def _check_meter(settings: ScenarioFile, period: float, duration: float) -> Mist
     method = settings.pipeline.disaggregator
     if not (method.is_none or method.reads_a_meter):
         yield ("pipeline", "disaggregator"), f"{method.name} reads waveforms; choose {' or '.join(METHODS)}"
-    for metric in settings.expect:
-        if metric not in _METER_METRICS:
-            yield ("expect", metric), f"a smart meter's metrics are {', '.join(_METER_METRICS)}"
-    for name in settings.metered:
+    for appliance, metric in map(split_name, settings.expect):
+        if metric not in (valid := _METER_APPLIANCE_METRICS if appliance else _METER_METRICS):
+            place = ("expect", "appliances", appliance, metric) if appliance else ("expect", metric)
+            yield place, f"a smart meter's metrics are {', '.join(valid)}"
+    for name, scored in settings.scored_as.items():
+        if scored != name and scored.casefold() in _COLUMNS:
+            yield ("appliances", name, "group"), "is the name of another column of a meter's table"
         if name.casefold() in _COLUMNS:
             yield ("appliances", name), "is the name of another column of a meter's table"
     if not settings.metered:

@@ -1,7 +1,7 @@
 """Scores estimated watts against true ones, for each appliance and for all together."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ FLICKER = 3.0
 """Watts by which a submeter may stray while its appliance is off."""
 LONGEST_WAIT = 10_000
 """Readings that truth waits for its estimate. Without a limit, a silent disaggregator would fill memory."""
+WORST_ENERGY_ERROR = 1000.0
+"""The cap on `energy_error`, so that JSON and means can hold that of an appliance which never ran."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class UsageTally:
     """The sums, for each appliance, from which its scores follow."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(8))
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(9))
 
     def add(
         self,
@@ -51,7 +53,8 @@ class UsageTally:
     ) -> None:
         """Add rows of readings, with a column for each name. A wrong stage costs 1 / `stage_count`."""
         both = (true_stages > 0) & (stages > 0)
-        terms = true_watts, watts, np.abs(watts - true_watts), true_stages > 0, stages > 0, both
+        error = np.abs(watts - true_watts)
+        terms = true_watts, watts, np.abs(true_watts), error, true_stages > 0, stages > 0, both
         wrong_stages = (np.abs(stages - true_stages) * both).sum(axis=0) / stage_count
         sums = [np.full(len(names), len(watts)), *(term.sum(axis=0) for term in terms), wrong_stages]
         for name, own in zip(names, np.transpose(sums), strict=True):
@@ -63,7 +66,7 @@ class UsageTally:
 
     def scores(self) -> UsageScores:
         each = {name: _score(sums) for name, sums in self._sums.items()}
-        return UsageScores(each, _score(sum(self._sums.values(), np.zeros(8))))
+        return UsageScores(each, _score(sum(self._sums.values(), np.zeros(9))))
 
 
 def score_usage(
@@ -93,7 +96,8 @@ def stages_of(watts: Floats, levels: Sequence[float]) -> Integers:
 
 
 def _score(sums: Floats) -> UsageScore:
-    readings, true_sum, _, error, truly_on, said_on, hits, inaccuracy = map(float, sums)
+    # Export adds to the watts that there are to explain; a net sum would let it cancel consumption.
+    readings, _, _, true_sum, error, truly_on, said_on, hits, inaccuracy = map(float, sums)
     on = truly_on + said_on
     return UsageScore(
         energy_accuracy=1 - error / (2 * true_sum) if true_sum > 0 else None,
@@ -111,11 +115,21 @@ class Energy:
     true_watt_hours: float
     estimated_watt_hours: float
 
+    @property
+    def error(self) -> float:
+        """The share of its true energy by which the estimate is out."""
+        wrong, true = abs(self.estimated_watt_hours - self.true_watt_hours), abs(self.true_watt_hours)
+        return min(wrong / true, WORST_ENERGY_ERROR) if true else WORST_ENERGY_ERROR * bool(wrong)
+
 
 class EnergyScorer:
-    """Scores estimates against truth, either of which may run ahead. A missing estimate counts as all off."""
+    """Scores estimates against truth, either of which may run ahead. A missing estimate counts as all off.
 
-    def __init__(self) -> None:
+    Appliances with one name in `scored_as` are scored as one.
+    """
+
+    def __init__(self, scored_as: Mapping[str, str] | None = None) -> None:
+        self._scored_as = scored_as or {}
         self._tally = UsageTally()
         self._truth: deque[Usage] = deque()
         self._estimates: deque[Usage] = deque()
@@ -128,6 +142,21 @@ class EnergyScorer:
         hours = self._period / 3600
         sums = self._tally.watt_sums().items() if self._estimated_until else ()
         return tuple(Energy(name, true * hours, estimated * hours) for name, (true, estimated) in sums)
+
+    @property
+    def appliances(self) -> dict[str, Metrics]:
+        """Each appliance's metrics in those readings. One that never ran has accuracy 0 if it got watts."""
+        scores = self._tally.scores().appliances
+        return {
+            energy.appliance: {
+                "on_time_f1": score.f1,
+                "energy_accuracy": 0.0
+                if score.energy_accuracy is None and score.mae
+                else score.energy_accuracy,
+                "energy_error": energy.error,
+            }
+            for energy, score in zip(self.energy, scores.values(), strict=False)
+        }
 
     def add_truth(self, usage: Usage) -> None:
         """Take the next readings of every appliance."""
@@ -151,8 +180,12 @@ class EnergyScorer:
         self._settle(np.iinfo(np.int64).max)
         if not (self._estimated_until and self._settled):
             return {}
-        accuracy = self._tally.scores().overall.energy_accuracy
-        return {"state_accuracy": self._right_readings / self._settled, "energy_accuracy": accuracy}
+        each = [own["energy_accuracy"] for own in self.appliances.values()]
+        return {
+            "state_accuracy": self._right_readings / self._settled,
+            "energy_accuracy": self._tally.scores().overall.energy_accuracy,
+            "worst_energy_accuracy": min((value for value in each if value is not None), default=None),
+        }
 
     def _settle(self, stop: int) -> None:
         """Score the true readings before the index `stop`."""
@@ -172,13 +205,25 @@ class EnergyScorer:
         for estimate in self._estimates:
             rows = _indices(estimate) - self._settled
             due = (rows >= 0) & (rows < count)
-            cells = rows[due, None], [names.index(name) for name in estimate.appliances]
+            cells = rows[due, None], np.array([names.index(name) for name in estimate.appliances], np.int64)
             watts[cells], stages[cells] = estimate.watts[due], estimate.stages[due]
         self._settled += count
         while self._estimates and _indices(self._estimates[0])[-1] < self._settled:
             self._estimates.popleft()
+        groups: dict[str, list[int]] = defaultdict(list)
+        for column, name in enumerate(names):
+            groups[self._scored_as.get(name, name)].append(column)
+        for first, *others in (columns for columns in groups.values() if len(columns) > 1):
+            # The first column stands for the group: all of its watts, and its highest stage.
+            for side in (true_watts, watts):
+                side[:, first] += side[:, others].sum(axis=1)
+            for levels in (true_stages, stages):
+                levels[:, [*others, first]] = np.sort(levels[:, [*others, first]])
         self._right_readings += int((stages == true_stages).all(axis=1).sum())
-        self._tally.add(names, true_watts, watts, true_stages, stages)
+        kept = [columns[0] for columns in groups.values()]
+        self._tally.add(
+            list(groups), true_watts[:, kept], watts[:, kept], true_stages[:, kept], stages[:, kept]
+        )
 
 
 def _indices(usage: Usage) -> Integers:

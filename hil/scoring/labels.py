@@ -63,10 +63,9 @@ def checked_tolerance(tolerance: float | None, default: float, labelled: bool) -
 
 def annotated(score: Score, tolerance: float, taught: Collection[str] | None) -> Score:
     """Return a score against labels with its notes. `taught` is None if the monitor named nothing."""
-    notes = []
+    notes, names = list(score.notes), sorted({edge.appliance for edge in score.truth if edge.appliance})
     if taught is not None:
-        names = sorted({edge.appliance for edge in score.truth if edge.appliance})
-        notes = [f"{name} is not in the library." for name in names if name not in taught]
+        notes += [f"{name} is not in the library." for name in names if name not in taught]
         if score.truth and not names:
             notes.append("The labels have no `appliance` filled in, so names are not scored.")
     if len(score.matching.near_misses) > len(score.matching.matches) / 4:
@@ -74,7 +73,7 @@ def annotated(score: Score, tolerance: float, taught: Collection[str] | None) ->
             f"Many events lie over {tolerance:g} s from their labels; for rough times, see "
             f"{option('tolerance')}."
         )
-    return replace(score, notes=tuple(notes))
+    return replace(score, notes=tuple(notes), appliances=score.appliances if names else {})
 
 
 def pooled(scores: Sequence[Score], named: bool) -> Metrics:

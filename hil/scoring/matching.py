@@ -1,7 +1,8 @@
 """Pairs true edges with events, and measures how well they agree."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,13 +47,15 @@ class Match:
 
 @dataclass(frozen=True, repr=False)
 class Matching(ShortRepr):
-    """A pairing of true edges and events. Each of them is in exactly one of the four fields."""
+    """A pairing of true edges and events. Each event and each scored edge is in exactly one field."""
 
     matches: tuple[Match, ...]
     near_misses: tuple[Match, ...]
     """Pairs just outside the tolerance. Each counts as a miss and a false alarm."""
     missed: tuple[TrueEdge, ...]
     false_alarms: tuple[Event, ...]
+    excused: tuple[Match, ...] = ()
+    """Left-over events at edges that are not scored. They count for nothing."""
 
     @property
     def all_missed(self) -> tuple[TrueEdge, ...]:
@@ -73,14 +76,20 @@ def match(
     Where the truth is `exact`, unlike a person's labels, an event that was decided before an edge is not its.
     """
     events = sorted(events, key=lambda event: event.time)
-    rounds = []
-    for reach in (tolerance, tolerance + NEAR_MISS):
-        pairs = pair(truth, events, reach, exact=exact)
-        rounds.append(tuple(Match(truth[t], events[e]) for t, e in sorted(pairs.items())))
+
+    def take(edges: Sequence[TrueEdge], reach: float) -> tuple[tuple[Match, ...], tuple[TrueEdge, ...]]:
+        """Take the partners of these edges out of `events`. Return the pairs, and the edges without one."""
+        nonlocal events
+        pairs = pair(edges, events, reach, exact=exact)
+        matches = tuple(Match(edges[t], events[e]) for t, e in sorted(pairs.items()))
         taken = set(pairs.values())
-        truth = [edge for t, edge in enumerate(truth) if t not in pairs]
         events = [event for e, event in enumerate(events) if e not in taken]
-    return Matching(rounds[0], rounds[1], tuple(truth), tuple(events))
+        return matches, tuple(edge for t, edge in enumerate(edges) if t not in pairs)
+
+    matches, unpaired = take([edge for edge in truth if edge.scored], tolerance)
+    excused, _ = take([edge for edge in truth if not edge.scored], tolerance)
+    near_misses, missed = take(unpaired, tolerance + NEAR_MISS)
+    return Matching(matches, near_misses, missed, tuple(events), excused)
 
 
 def pair(
@@ -88,8 +97,8 @@ def pair(
 ) -> dict[int, int]:
     """Return the index of each true edge's partner in `found`, which is in order of time.
 
-    As many pairs as possible are made, one to one, by direction and within `reach` seconds. Among those,
-    the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
+    As many pairs as possible are made, one to one, by direction, by line and within `reach` seconds. Among
+    those, the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
     """
     times = [each.time for each in found]
     costs = {
@@ -100,6 +109,7 @@ def pair(
             bisect_right(times, edge.latest + reach + _ROUNDING),
         )
         if found[e].direction == edge.direction
+        and _share_a_line(edge, found[e])
         and not (exact and found[e].detected_at < edge.earliest - _ROUNDING)
     }
     return {t: e for rivals in _independent_groups(costs) for t, e in _assign(rivals)}
@@ -109,14 +119,34 @@ def edge_metrics(matching: Matching, named: bool = True) -> Metrics:
     """Return the metrics of edges. Labels are judged only if the monitor `named` appliances."""
     found, missed, false_alarms = map(len, (matching.matches, matching.all_missed, matching.all_false_alarms))
     labelled = [pair for pair in matching.matches if named and pair.edge.appliance is not None]
+    right = sum(pair.right_appliance for pair in labelled)
+    unfound = sum(named and edge.appliance is not None for edge in matching.all_missed)
     return {
         "missed": missed,
         "false_alarms": false_alarms,
         "event_f1": _share(2 * found, 2 * found + missed + false_alarms),
-        "label_accuracy": _share(sum(pair.right_appliance for pair in labelled), len(labelled)),
+        "label_accuracy": _share(right, len(labelled)),
         "stage_accuracy": _share(sum(pair.right_stage for pair in labelled), len(labelled)),
+        "named_recall": _share(right, len(labelled) + unfound),
         "untimed_edges": sum(not pair.timed for pair in matching.matches),
     } | latency_metrics(matching, "", lambda event: event.detected_at, lambda event: event.labelled_at)
+
+
+def appliance_edge_metrics(matching: Matching, known: Iterable[str], named: bool) -> dict[str, Metrics]:
+    """Return the edge metrics of the `known` appliances, and of any that has an edge or a false alarm."""
+    found = Counter(pair.edge.appliance for pair in matching.matches)
+    right = Counter(pair.edge.appliance for pair in matching.matches if pair.right_appliance)
+    missed = Counter(edge.appliance for edge in matching.all_missed)
+    false_alarms = Counter(event.appliance for event in matching.all_false_alarms)
+    return {
+        name: {
+            "missed": missed[name],
+            "false_alarms": false_alarms[name] if named else None,
+            "label_accuracy": _share(right[name], found[name]) if named else None,
+        }
+        for name in (*known, *found, *missed, *false_alarms)
+        if name is not None
+    }
 
 
 def latency_metrics(
@@ -133,6 +163,10 @@ def latency_metrics(
         for decision, seconds in latencies.items()
         for name, percent in (("p50", 50), ("p95", 95), ("max", 100))
     }
+
+
+def _share_a_line(edge: TrueEdge, found: Edge | Event) -> bool:
+    return not edge.phases or isinstance(found, Edge) or not set(edge.phases).isdisjoint(found.phases)
 
 
 def _is_timed(edge: TrueEdge) -> bool:

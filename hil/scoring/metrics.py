@@ -1,5 +1,6 @@
 """The metrics that a scenario may set limits on, and the limits themselves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
@@ -13,6 +14,7 @@ Metric = Literal[
     "event_f1",
     "label_accuracy",
     "stage_accuracy",
+    "named_recall",
     "detect_latency_p50",
     "detect_latency_p95",
     "detect_latency_max",
@@ -28,19 +30,46 @@ Metric = Literal[
     "untimed_edges",
     "state_accuracy",
     "energy_accuracy",
+    "worst_energy_accuracy",
     "lost_samples",
     "clipped_samples",
 ]
 METRICS: tuple[str, ...] = get_args(Metric)
+ApplianceMetric = Literal[
+    "missed", "false_alarms", "label_accuracy", "on_time_f1", "energy_accuracy", "energy_error"
+]
+APPLIANCE_METRICS: tuple[str, ...] = get_args(ApplianceMetric)
 
 HEADLINE_METRICS = ("event_f1", "label_accuracy", "detect_latency_p95", "energy_accuracy")
 Metrics = dict[str, float | None]
 """Each metric's value, or None if it could not be measured."""
 
 
+def metric_name(appliance: str | None, metric: str) -> str:
+    """Return the name of an appliance's metric, as in `kettle.missed`, or of an overall one."""
+    return f"{appliance}.{metric}" if appliance else metric
+
+
+def split_name(name: str) -> tuple[str | None, str]:
+    """Return the appliance, if any, and the metric of a `metric_name`."""
+    appliance, _, metric = name.rpartition(".")
+    return appliance or None, metric
+
+
+def by_name(metrics: Metrics, appliances: Mapping[str, Metrics]) -> Metrics:
+    """Return the overall metrics and each appliance's, by `metric_name`."""
+    return metrics | {
+        metric_name(name, metric): value for name, own in appliances.items() for metric, value in own.items()
+    }
+
+
+def is_latency(metric: str) -> bool:
+    return "latency" in split_name(metric)[1]
+
+
 def is_share(metric: str) -> bool:
     """Return whether a metric is a share, and so at most 1."""
-    return metric.endswith(("_accuracy", "_f1"))
+    return metric.endswith(("_accuracy", "_f1", "_recall"))
 
 
 class Limit(Settings):
@@ -71,6 +100,7 @@ class Check:
     """An expectation and what was measured. Missing evidence never passes."""
 
     metric: str
+    """Such as `missed`, or `kettle.missed` for one appliance."""
     limit: Limit
     value: float | None
 

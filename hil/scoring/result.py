@@ -12,7 +12,7 @@ from hil.errors import HilError
 from hil.formats.home_model import StoredHome
 from hil.formats.labels import Label
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import Edge, Event, Gap, Phasors, TrueEdge
+from hil.messages import LINES, Edge, Event, Gap, Phasors, TrueEdge
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
@@ -93,6 +93,7 @@ class Result:
     events: tuple[Event, ...]
     gaps: tuple[Gap, ...]
     matching: Matching
+    """Its edges and events bear their group's name, if they have one."""
     metrics: Metrics
     checks: tuple[Check, ...]
     energy: tuple[Energy, ...]
@@ -108,6 +109,9 @@ class Result:
     household: Household | None = None
     traces: Traces | None = None
     """What a report plots. Only a run that is kept in a folder gathers it."""
+    appliances: dict[str, Metrics] = field(default_factory=dict)
+    """The metrics of each metered appliance or group."""
+    phases: tuple[str, ...] = LINES[:1]
 
     def __repr__(self) -> str:
         measured = (
@@ -142,6 +146,7 @@ class Score(ShortRepr):
     matching: Matching
     metrics: Metrics
     notes: tuple[str, ...] = ()
+    appliances: dict[str, Metrics] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,6 +165,7 @@ class Detection(ShortRepr):
     traces: Traces | None = None
     watt_hours: Mapping[str, float] = field(default_factory=dict)
     """With a library, the estimated energy of each appliance and of `other`, which export makes negative."""
+    phases: tuple[str, ...] = LINES[:1]
 
 
 @dataclass(frozen=True, repr=False)

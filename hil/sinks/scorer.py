@@ -1,31 +1,38 @@
 """The sink that compares the pipeline's output with the truth, for waveforms and readings alike."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from hil.messages import Block, Event, Frame, Gap, Readings, Samples, StreamInfo, TrueEdge, Truth, Usage
 from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
-from hil.scoring.matching import edge_metrics, latency_metrics, match
-from hil.scoring.metrics import Metrics
+from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
+from hil.scoring.metrics import APPLIANCE_METRICS, Metrics
 from hil.scoring.result import Score
+
+Named = TypeVar("Named", TrueEdge, Event)
 
 
 class Scorer(Sink):
-    """Keeps the events and true edges, and scores the watts as they pass. `unmetered` ones are not scored."""
+    """Keeps the events and true edges, and scores the watts as they pass.
+
+    `unmetered` appliances are not scored. `scored_as` has each other one's name in the score: its own, or its
+    group's.
+    """
 
     name, lossless = "scorer", True
 
-    def __init__(self, unmetered: Collection[str] = ()) -> None:
+    def __init__(self, unmetered: Collection[str] = (), scored_as: Mapping[str, str] | None = None) -> None:
         self.stream: StreamInfo | None = None
         self.events: list[Event] = []
-        self.energy = EnergyScorer()
+        self.energy = EnergyScorer(scored_as)
         self.clipped = 0
         self.buffering: list[float] = []
         """How long the last sample of each decision waited in a DAQ."""
-        self._unmetered = unmetered
+        self._unmetered, self._scored_as = unmetered, scored_as or {}
         self._truth: list[TrueEdge] = []
         self._gaps: list[Gap] = []
         self._detections: dict[float, float] = {}
@@ -33,7 +40,14 @@ class Scorer(Sink):
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
-        return tuple(sorted(self._gaps, key=lambda gap: gap.start))
+        """The gaps in order. Those that overlap, as every phase's do, are one."""
+        gaps: list[Gap] = []
+        for gap in sorted(self._gaps, key=lambda gap: gap.start):
+            if gaps and gap.start < gaps[-1].stop:
+                gaps[-1] = replace(gaps[-1], stop=max(gap.stop, gaps[-1].stop))
+            else:
+                gaps.append(gap)
+        return tuple(gaps)
 
     def on_start(self, stream: StreamInfo) -> None:
         self.stream = stream
@@ -64,17 +78,18 @@ class Scorer(Sink):
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
-            self._truth.append(truth)
+            self._truth.append(replace(truth, scored=False) if truth.appliance in self._unmetered else truth)
         else:
             self.energy.add_truth(self._comparable(truth))
 
     def score(self, tolerance: float, *, named: bool, exact: bool = True) -> Score:
         """Return the matched edges and every metric that the stream allows. `exact` is as for `match`."""
-        truth, stream = tuple(sorted(self._truth, key=lambda edge: edge.earliest)), self.stream
+        truth, stream = sorted(self._truth, key=lambda edge: edge.earliest), self.stream
         waveforms = stream is not None and not stream.period
-        matching = match(truth if waveforms else (), self.events, tolerance, exact=exact)
+        edges = list(map(self._grouped, truth if waveforms else ()))
+        matching = match(edges, list(map(self._grouped, self.events)), tolerance, exact=exact)
         metrics: Metrics = edge_metrics(matching, named) if waveforms else {}
-        metrics["lost_samples"] = sum(gap.stop - gap.start for gap in self._gaps)
+        metrics["lost_samples"] = sum(gap.stop - gap.start for gap in self.gaps)
         if stream and stream.marks_clipping:
             metrics["clipped_samples"] = self.clipped
         if waveforms and stream and stream.now:
@@ -82,14 +97,25 @@ class Scorer(Sink):
             metrics |= latency_metrics(
                 matching, "wall_", lambda e: detected[e.detected_at], lambda e: labelled[e.time]
             )
-        return Score(truth, matching, metrics | self.energy.finish())
+        metrics |= self.energy.finish()
+        of_edges = appliance_edge_metrics(matching, self._scored_as.values(), named) if waveforms else {}
+        of_watts = self.energy.appliances
+        appliances = {
+            name: dict.fromkeys(APPLIANCE_METRICS) | of_edges.get(name, {}) | of_watts.get(name, {})
+            for name in dict.fromkeys([*self._scored_as.values(), *of_edges, *of_watts])
+            if name not in self._unmetered
+        }
+        note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads."
+        scored = tuple(edge for edge in truth if edge.scored)
+        return Score(scored, matching, metrics, (note,) if matching.excused else (), appliances)
+
+    def _grouped(self, edge: Named) -> Named:
+        name = self._scored_as.get(edge.appliance or "", edge.appliance)
+        return edge if name == edge.appliance else replace(edge, appliance=name)
 
     def _comparable(self, usage: Usage) -> Usage:
         """Return what can be compared of a usage. A meter's method numbers stages in its own way."""
-        if not (self.stream and self.stream.period):
-            return usage
         kept = [column for column, name in enumerate(usage.appliances) if name not in self._unmetered]
-        names = tuple(usage.appliances[column] for column in kept)
-        return replace(
-            usage, appliances=names, watts=usage.watts[:, kept], stages=np.sign(usage.stages[:, kept])
-        )
+        names, stages = tuple(usage.appliances[column] for column in kept), usage.stages[:, kept]
+        stages = np.sign(stages) if self.stream and self.stream.period else stages
+        return Usage(usage.time, usage.period, names, usage.watts[:, kept], stages)

@@ -42,7 +42,7 @@ def test_every_mistake_is_reported_at_once_with_file_line_and_nearest_name(tmp_p
         "s.yaml:8: steps.0.turn_off: unknown appliance 'FANN'; did you mean 'FAN'?",
         "s.yaml:9: steps.1.stages: MC turns on with 1 later edge, not 2",
         "s.yaml:10: steps.2: comes too late: the run's duration is 20 s",
-        "s.yaml:12: expect: unknown name 'mised'; did you mean 'missed'?",
+        "s.yaml:12: expect: unknown key 'mised'; did you mean 'missed'?",
     ]
 
 

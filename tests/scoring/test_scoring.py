@@ -104,7 +104,8 @@ def test_usage_scores_the_same_whichever_side_runs_ahead(order):
     for side in order:
         energies.add_truth(next(truth)) if side == "truth" else energies.add_estimate(next(estimates))
     found, [energy] = energies.finish(), energies.energy
-    assert found == pytest.approx({"state_accuracy": 4 / 6, "energy_accuracy": 1 - (20 + 100 + 50) / 800})
+    assert found["state_accuracy"] == pytest.approx(4 / 6)
+    assert found["energy_accuracy"] == found["worst_energy_accuracy"] == 1 - (20 + 100 + 50) / 800
     assert (energy.true_watt_hours, energy.estimated_watt_hours) == pytest.approx((40 / 3600, 33 / 3600))
 
 
@@ -112,7 +113,7 @@ def test_energy_given_to_an_absent_appliance_is_wrong_twice():
     energies = EnergyScorer()
     energies.add_truth(usage(0, [100, 100]))
     energies.add_estimate(usage(0, [100, 100], "B"))
-    assert energies.finish() == {"state_accuracy": 0, "energy_accuracy": 0}
+    assert energies.finish() == {"state_accuracy": 0, "energy_accuracy": 0, "worst_energy_accuracy": 0}
 
 
 def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -21,6 +22,7 @@ from hil.scenario.loading import Scenario
 from hil.scoring.metrics import METRICS
 
 _FORMAT = StoredFormat("hil-sweep-run", 1, "sweep's run", "hil sweep", "sweep again")
+_LATER_METRICS = ("named_recall", "worst_energy_accuracy")  # the first release stored none of these
 
 
 class Store:
@@ -41,8 +43,9 @@ class Store:
         try:
             document = _FORMAT.read(path)
             run = self._runs.validate_json(json.dumps(document), strict=True)
-            if run.metrics.keys() >= set(METRICS):
-                return replace(run, metrics=document["metrics"])  # in `run`, counts have become floats
+            metrics = dict.fromkeys(_LATER_METRICS) | document["metrics"]  # in `run`, counts became floats
+            if metrics.keys() >= set(METRICS):
+                return replace(run, metrics=metrics, appliances=document.get("appliances", {}))
         except InputError as error:
             fault = str(error)
         except ValidationError:
@@ -87,15 +90,20 @@ def run_sweep(
     pipelines = [scenario.settings.pipeline for scenario in scenarios]
     credits = [pipeline.notes(pipelines) for pipeline in pipelines]
     runs = {place: replace(run, notes=(*credits[place[0]], *run.notes)) for place, run in runs.items()}
+    measured = (name for place in places for name in runs[place].by_name)
+    expected = (name for scenario in scenarios for name in scenario.settings.expect)
+    metrics = list(dict.fromkeys(chain(METRICS, measured, expected)))
     combinations = tuple(
-        _sum_up(values, scenario, tuple(runs[number, seed] for seed in plan.seeds))
+        _sum_up(values, scenario, metrics, tuple(runs[number, seed] for seed in plan.seeds))
         for number, (values, scenario) in enumerate(plan.combinations)
     )
     return Sweep(scenarios[0].name, plan.varied, plan.fixed, plan.seeds, combinations, resumed)
 
 
-def _sum_up(values: Mapping[str, object], scenario: Scenario, runs: tuple[SweepRun, ...]) -> Combination:
-    estimates = {metric: estimate(metric, [run.metrics[metric] for run in runs]) for metric in METRICS}
+def _sum_up(
+    values: Mapping[str, object], scenario: Scenario, metrics: Sequence[str], runs: tuple[SweepRun, ...]
+) -> Combination:
+    measured = [run.by_name for run in runs]
+    estimates = {metric: estimate(metric, [own.get(metric) for own in measured]) for metric in metrics}
     passed = sum(run.verdict == "pass" for run in runs)
-    expect = {str(metric): limit for metric, limit in scenario.settings.expect.items()}
-    return Combination(values, runs, estimates, pass_rate(passed, len(runs)), expect)
+    return Combination(values, runs, estimates, pass_rate(passed, len(runs)), scenario.settings.expect)

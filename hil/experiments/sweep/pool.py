@@ -138,4 +138,4 @@ def _play(job: Job, scratch: Path) -> SweepRun:
     unmet = tuple(check.metric for check in result.checks if not (check.passed or result.error))
     credits = scenario.settings.pipeline.notes()  # the sweep gives these, since it knows every combination
     notes = tuple(note for note in result.notes if note not in credits)
-    return SweepRun(job.seed, result.verdict, result.metrics, unmet, notes, result.error)
+    return SweepRun(job.seed, result.verdict, result.metrics, unmet, notes, result.error, result.appliances)

@@ -1,12 +1,12 @@
 """The record of a sweep, with each metric's mean and confidence interval."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
 
-from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, is_share
+from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name, is_share
 from hil.scoring.result import Verdict
 from hil.text import ShortRepr
 
@@ -26,6 +26,12 @@ class SweepRun:
     """The metrics whose expectations failed."""
     notes: tuple[str, ...] = ()
     error: str | None = None
+    appliances: dict[str, Metrics] = field(default_factory=dict)
+
+    @property
+    def by_name(self) -> Metrics:
+        """The overall metrics and each appliance's, such as `kettle.missed`."""
+        return by_name(self.metrics, self.appliances)
 
     @classmethod
     def broken(cls, seed: int, error: str) -> "SweepRun":
@@ -54,7 +60,7 @@ class Combination(ShortRepr):
     """Each varied key's value, as plain data."""
     runs: tuple[SweepRun, ...]
     estimates: Mapping[str, MeanEstimate]
-    """The mean of every metric."""
+    """The mean of every metric, and of each appliance's, such as `kettle.missed`."""
     pass_rate: MeanEstimate
     """The share of all runs that passed. Broken ones count as not passed."""
     expect: Mapping[str, Limit]
@@ -88,13 +94,18 @@ class Sweep(ShortRepr):
         return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"
 
     @property
+    def metrics(self) -> tuple[str, ...]:
+        """The keys of every combination's `estimates`."""
+        return tuple(self.combinations[0].estimates)
+
+    @property
     def shown_metrics(self) -> tuple[str, ...]:
         """The metrics with an expectation, and the headline ones that some run measured."""
         shown = {metric for each in self.combinations for metric in each.expect}
         shown |= {
             name for name in HEADLINE_METRICS for each in self.combinations if each.estimates[name].measured
         }
-        return tuple(metric for metric in METRICS if metric in shown)
+        return tuple(metric for metric in self.metrics if metric in shown)
 
 
 def value_text(value: object) -> str:

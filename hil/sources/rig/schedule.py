@@ -15,6 +15,7 @@ from hil.nilm.identify.library import Library
 from hil.rig.manual import Person
 from hil.rig.settings import RigFile, Wiring
 from hil.scenario.loading import Scenario
+from hil.scoring.metrics import is_latency
 from hil.sim.behaviour import Switching, plan, shortest_unattended
 from hil.sim.model import ApplianceModel
 
@@ -103,7 +104,7 @@ def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
             yield from _beyond_switch(scenario, name, wiring)
     switched = [rig.appliances.get(name) for name, own in scenario.switchings.items() if own]
     timed = any(wiring is None or wiring.simulated or is_quick(wiring) for wiring in switched)
-    if not timed and (latencies := [metric for metric in scenario.settings.expect if "latency" in metric]):
+    if not timed and (latencies := [metric for metric in scenario.settings.expect if is_latency(metric)]):
         yield (
             f"this rig cannot measure {', '.join(latencies)}, as no switch acts within {QUICK:g} s: "
             "put an appliance on a digital line, simulate one, or drop the expectation"
