@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.messages import READING_PERIOD, Block, BusVoltage, Draw, Floats, Usage
 from hil.sim.behaviour import Run, Timeline
-from hil.sim.circuits import Circuit, Closing
+from hil.sim.circuits import Circuit, Closing, FittedCircuit
 from hil.sim.rng import Key
 from hil.sim.supply import Demand, Supplied
 from hil.sim.wave import ANGLES, Wave
@@ -67,6 +67,8 @@ class SimulatedAppliance:
         wave = self._waves[run.name]
         current = demand.watts * (voltage if wave is None else rms * wave.at(phase))
         current /= driving_volts(run, rms) ** 2
+        if isinstance(run.circuit, FittedCircuit) and run.circuit.half_cycles:
+            current *= run.circuit.bursts(phase - round(run.start * self._frequency))
         if early := time.searchsorted(run.start + run.circuit.inrush_seconds):
             age = time[:early] - run.start
             inrush = run.circuit.inrush(self._closing(run, line, age[0], phase[0]), age)

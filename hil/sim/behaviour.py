@@ -9,10 +9,11 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from hil.messages import Floats, TrueEdge
-from hil.sim.circuits import Circuit
+from hil.sim.circuits import Circuit, Solar
 from hil.sim.connection import ON_L1, Connection
 from hil.sim.model import ApplianceModel, Thermostat
 from hil.sim.rng import Key, generator, wander
+from hil.sim.sunlight import sunlight
 
 _FURTHEST = 2.5  # standard deviations: no start is a freak, and the longest transition is known
 
@@ -74,6 +75,8 @@ class Run:
             watts[:unsettled] *= self.circuit.envelope(age[:unsettled] / self.slowness, self.surge)
         if self.levels:
             watts *= np.interp(time, *np.transpose(self.levels))
+        if isinstance(solar := self.circuit, Solar):  # by the seed alone, as all roofs share one sky
+            watts *= sunlight(time + self.time_of_day, solar.daylight, solar.clouds, self.key[0])
         if fine and (flutter := self.circuit.flutter):
             # A cycle's mean smooths the curve, by this factor.
             watts *= 1 + flutter / 0.91 * wander((*self.key, "flutter"), 0.02, age)
@@ -136,7 +139,8 @@ def plan(
         for circuit in model.circuits
         for run in _runs(model, circuit, changes, (seed, name))
     )
-    edges = [_edge(name, before.stage, after) for before, after in pairwise([Change(0, 0), *changes])]
+    watts = [0, *model.stage_watts]
+    edges = [_edge(name, watts, before.stage, after) for before, after in pairwise([Change(0, 0), *changes])]
     edges += (move for run in runs for move in _moves(name, run, len(model.stages)))
     edges = [replace(edge, phases=connection.lines) for edge in edges if 0 <= edge.earliest < duration]
     edges.sort(key=lambda edge: edge.earliest)
@@ -241,10 +245,10 @@ def _transition(
             at = pinned[step] if step < len(pinned) else drawn
 
 
-def _edge(name: str, before: int, change: Change) -> TrueEdge:
-    if change.stage > before:
-        return TrueEdge(change.at, change.at, "on", name, change.stage)
-    return TrueEdge(change.at, change.at, "off", name, before)
+def _edge(name: str, watts: Sequence[float], before: int, change: Change) -> TrueEdge:
+    """Return a change's edge. It is `on` if the power rises, so a generator starts with an `off`."""
+    rises = (watts[change.stage], change.stage) > (watts[before], before)
+    return TrueEdge(change.at, change.at, "on" if rises else "off", name, max(before, change.stage))
 
 
 def _runs(model: ApplianceModel, name: str, changes: Sequence[Change], owner: Key) -> Iterator[Run]:
@@ -286,9 +290,9 @@ def _within(levels: Sequence[tuple[float, float]], run: Run) -> tuple[tuple[floa
 def _moves(name: str, run: Run, stage: int) -> Iterator[TrueEdge]:
     """Yield a window for each move of a variable load, which a monitor may report or not."""
     for (start, before), (stop, after) in pairwise(run.levels):
-        if before != after and run.start <= start < run.stop:
+        if before != after and (start := max(start, run.start)) < (stop := min(stop, run.stop)):
             rises = (after - before) * run.watts > 0
-            yield TrueEdge(start, min(stop, run.stop), "on" if rises else "off", name, stage, scored=False)
+            yield TrueEdge(start, stop, "on" if rises else "off", name, stage, scored=False)
 
 
 def _in_step(runs: Iterable[Run]) -> list[Run]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hil.messages import Floats
 from hil.settings import Settings
@@ -141,13 +141,15 @@ class Rectifier(Converter):
     """Degrees by which the pulse's centre precedes the crest."""
     reactive: float = Field(default=0, ge=0, le=5)
     """Leading vars per watt, drawn by the filter ahead of the bridge."""
+    half_wave: bool = False
+    """Whether one diode stands for the bridge, so that only the positive crests have a pulse."""
 
     def cycle(self) -> Floats:
         width = math.radians(self.conduction)
         onset = math.radians(90 - self.lead) - 0.4 * width  # the pulse is centred 0.4 of the way along
         along = np.minimum((ANGLES - onset) % np.pi / width, 1)
         pulse: Floats = -np.expm1(-along / 0.12) * (1 - along)
-        pulse[(ANGLES - onset) % (2 * np.pi) >= np.pi] *= -1
+        pulse[(ANGLES - onset) % (2 * np.pi) >= np.pi] *= 0 if self.half_wave else -1
         in_phase = 2 * float(np.mean(pulse * np.sin(ANGLES)))
         return pulse + self.reactive * in_phase * np.cos(ANGLES)
 
@@ -245,6 +247,21 @@ class FittedCircuit(Distorted):
         default={}, max_length=200
     )
     """Watts at these seconds into a start, joined by straight lines. After the last it draws `watts`."""
+    half_cycles: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(default=(), max_length=200)
+    """The relative power of consecutive half cycles, from a positive one. `watts` is their mean."""
+
+    @field_validator("half_cycles")
+    @classmethod
+    def _conducts_sometimes(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        if shares and not any(shares):
+            raise ValueError("should have a half cycle above 0")
+        return shares
+
+    def bursts(self, phase: Floats) -> Floats:
+        """Return power over its mean in the `half_cycles` at these phases, which count cycles."""
+        shares = np.array(self.half_cycles) / np.mean(self.half_cycles)
+        own: Floats = shares[np.floor(2 * phase).astype(np.intp) % len(shares)]
+        return own
 
     def cycle(self) -> Floats | None:
         if not (self.lag or self.harmonics or self.direct):
@@ -280,8 +297,39 @@ class TracedRectifier(FittedCircuit, Converter):
     kind: Literal["traced_rectifier"]
 
 
+class Solar(Distorted):
+    """Panels behind a grid-tied inverter, whose power is negative and follows the sunlight."""
+
+    regulated = True
+
+    kind: Literal["solar"]
+    watts: float = Field(ge=-50_000, le=-0.01)
+    """Active power at a clear noon, which is below 0."""
+    rise: float = Field(default=10, ge=0.001, le=600)
+    """Seconds from a start to full power."""
+    daylight: float = Field(default=13, ge=1, le=24)
+    """Hours from sunrise to sunset, centred on noon."""
+    clouds: float = Field(default=0.4, ge=0, le=0.99)
+    """The share of the time in shade, over many days."""
+
+    def envelope(self, age: Floats, surge: float) -> Floats:
+        return np.minimum(age / self.rise, 1) * super().envelope(age, surge)
+
+    def settling_time(self, within: float) -> float:
+        return max(self.rise, super().settling_time(within))
+
+
 Circuit = Annotated[
-    Resistive | HalfWave | PhaseCut | Rectifier | Motor | Transformer | Magnetron | Traced | TracedRectifier,
+    Resistive
+    | HalfWave
+    | PhaseCut
+    | Rectifier
+    | Motor
+    | Transformer
+    | Magnetron
+    | Traced
+    | TracedRectifier
+    | Solar,
     Field(discriminator="kind"),
 ]
 

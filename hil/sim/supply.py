@@ -21,6 +21,7 @@ _STEP = 0.1  # seconds between the points at which the wander is worked out
 _WANDER = ((10.0, 0.95), (1.0, 0.26), (_STEP, 0.17))  # seconds and weight; the squares add up to 1
 _DRIFT_STEP = 1800.0
 _DRIFT_ONSET = 600.0  # so that a short run has the voltage that its scenario states
+_MOST_RISE = 1.25  # under a generator that is too large for its line, where the divider has no solution
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -162,4 +163,6 @@ def sag(
             drop = demand.watts * (mains.impedance * share / volts**2)
             for line in connection.lines:
                 ratios[line][demand.part] += drop
+    if any(demand.run.watts < 0 for own in demands.values() for demand in own):
+        return {line: np.maximum(ratio, 1 / _MOST_RISE) for line, ratio in ratios.items()}
     return ratios

@@ -14,6 +14,7 @@ from hil.sources.simulation import Simulation
 from tests.signals import Listener
 
 FOLDER = Path(__file__).parents[2] / "appliance_models"
+NOON = 43_200
 BUNDLED = sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 
@@ -35,7 +36,7 @@ def running(model, start=0.1, stop=None, seed=0, name=None):
     if isinstance(model, str):
         name, model = name or model, bundled(model)
     switchings = [Switching(start, True), *([Switching(stop, False)] if stop else [])]
-    return plan(name or "load", model, switchings, seed, duration=1e6)
+    return plan(name or "load", model, switchings, seed, duration=1e6, time_of_day=NOON)
 
 
 @dataclass

@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 from hil.sim.behaviour import Switching, plan
 from hil.sim.model import ApplianceModel
 from hil.sim.settings import Mains, Sensor
-from tests.sim.rigging import BUNDLED, bundled, ideal_sensor, play, running, steady_mains
+from tests.sim.rigging import BUNDLED, NOON, bundled, ideal_sensor, play, running, steady_mains
 
 seeds = st.integers(0, 2**70)
 rates = st.sampled_from([1000, 3120, 6250, 7682, 50_000])
@@ -19,7 +19,7 @@ def households(draw):
     for number, name in enumerate(draw(st.lists(st.sampled_from(BUNDLED), min_size=1, max_size=4))):
         times = sorted(draw(st.lists(st.floats(0, 2), min_size=1, max_size=4)))
         switchings = [Switching(at, k % 2 == 0) for k, at in enumerate(times)]
-        timelines.append(plan(f"load {number}", bundled(name), switchings, draw(seeds), 2))
+        timelines.append(plan(f"load {number}", bundled(name), switchings, draw(seeds), 2, time_of_day=NOON))
     return timelines
 
 
@@ -58,7 +58,7 @@ def test_each_tick_yields_a_block_and_a_usage_with_the_appliances_in_name_order(
 @pytest.mark.parametrize("name", BUNDLED)
 def test_current_flows_from_the_first_true_edge_to_the_last(name):
     timeline = running(name, 0.1037, 2.0111)
-    signals = play([timeline], 3)
+    signals = play([timeline], 8)
     flowing = np.flatnonzero(signals.current) / signals.rate
     assert 0 <= flowing[0] - timeline.edges[0].earliest < 0.001
     assert 0 < timeline.edges[-1].earliest - flowing[-1] < 0.001
