@@ -21,7 +21,7 @@ from hil.formats.validation_messages import explain
 from hil.graph import run_graph
 from hil.messages import Estimate, Event, Readings, Usage
 from hil.nilm.homes.fingerprint import Fingerprint
-from hil.nilm.homes.household import Household
+from hil.nilm.homes.household import BELOW_ZERO, Household, exports
 from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads
 from hil.nilm.homes.switchings import base_load, switchings
 from hil.pipeline.chain import Pipeline
@@ -117,7 +117,9 @@ def disaggregate(
     notes += _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
     metered = tuple(name for name in names if name in household.appliances)
     true = household.watts[:, [household.appliances.index(name) for name in metered]]
-    truth = Usage(mains.time, home.model.period, metered, true, (true > 0).astype(np.int64))
+    truth = Usage(
+        mains.time, home.model.period, metered, true, ((true > 0) | (true < BELOW_ZERO)).astype(np.int64)
+    )
     collector, traces = FrameCollector(), TraceCollector()
     run_graph(
         Playback.of_readings(replace(mains, period=home.model.period), [truth]),
@@ -155,10 +157,12 @@ def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[S
     mains = table.household.mains
     run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks] if page else sinks)
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
+    # The base load also runs while generation hides it.
+    beneath = np.full(len(mains), base) if exports(mains.watts) else np.minimum(mains.watts, base)
     result = Survey(
         *(path, table.understood, (), mains.period, kwh(mains.watts, mains.period)),
         base_watts=base,
-        base_kwh=kwh(np.minimum(mains.watts, base), mains.period),
+        base_kwh=kwh(beneath, mains.period),
         loads=tuple(recurring_loads(mains)) if fine else None,
         events=tuple(_events(mains)) if fine else (),
         traces=traces.traces() if page else None,

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from hil.errors import InputError
 from hil.formats.outputs import StoredFormat
 from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.generation import GeneratingHome, Generation
 from hil.nilm.homes.protocols import HomeModel
 from hil.pipeline.registry import METHODS, find
 from hil.text import ShortRepr, unknown
@@ -33,11 +34,14 @@ class _Document(BaseModel):
     method: str
     fingerprint: Fingerprint
     model: dict[str, Any]
+    generation: Generation | None = None
 
 
 def write_home_model(path: Path, home: StoredHome) -> None:
-    fingerprint = asdict(home.fingerprint)
-    _FORMAT.write(path, {"method": home.method, "fingerprint": fingerprint, "model": home.model.document()})
+    stored = {"method": home.method, "fingerprint": asdict(home.fingerprint), "model": home.model.document()}
+    if isinstance(home.model, GeneratingHome):
+        stored["generation"] = asdict(home.model.generation)
+    _FORMAT.write(path, stored)
 
 
 def read_home_model(path: Path) -> StoredHome:
@@ -46,4 +50,5 @@ def read_home_model(path: Path) -> StoredHome:
         if stored.method not in METHODS:
             raise InputError(f"{path}: {unknown('method', stored.method, METHODS)}")
         model = find("method", stored.method, "restore")(stored.model)
+        model = GeneratingHome(model, stored.generation) if stored.generation else model
     return StoredHome(stored.method, model, stored.fingerprint)

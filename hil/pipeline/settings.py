@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hil.errors import PluginError, attributed_to, option
+from hil.nilm.homes.generation import train_beside_generators
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import Trained
 from hil.pipeline import registry
@@ -112,8 +113,8 @@ class MethodChoice(Choice):
 
     def train(self, household: Household, progress: Callable[[float], None] | None = None) -> Trained:
         with attributed_to(f"training with {self.name}"):
-            trained: Trained = self.build(household, progress or (lambda share: None))
-        return trained
+            tell = progress or (lambda share: None)
+            return train_beside_generators(household, lambda loads: self.build(loads, tell))
 
 
 class FilterChoice(Choice):

@@ -230,7 +230,7 @@ def energy_table(result: Disaggregation) -> Cells:
 
 def loads_table(survey: Survey) -> Cells:
     loads = survey.loads or ()
-    rest = max(survey.mains_kwh - survey.base_kwh - sum(load.kwh for load in loads), 0)
+    rest = survey.mains_kwh - survey.base_kwh - sum(load.kwh for load in loads)
     rows = [["base load", f"{survey.base_watts:,.0f} W", "always", "", *_energy(survey.base_kwh, survey)]]
     rows += [
         [
@@ -268,7 +268,7 @@ def _score(score: UsageScore) -> list[str]:
 
 
 def _energy(kwh: float, result: TableResult) -> list[str]:
-    return [f"{kwh:,.2f}", f"{kwh / result.mains_kwh:.0%}" if result.mains_kwh > 0 else "undefined"]
+    return [f"{kwh:z,.2f}", f"{kwh / result.mains_kwh:z.0%}" if result.mains_kwh > 0 else "undefined"]
 
 
 def _duration(seconds: float) -> str:

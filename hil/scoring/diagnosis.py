@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.messages import Floats
-from hil.nilm.homes.household import Household
+from hil.nilm.homes.household import Household, generates
 from hil.scoring.energy import FLICKER, UsageScore
 
 _GOOD_ENOUGH = 0.6
@@ -19,6 +19,8 @@ def why_not_learned(household: Household, column: int, estimated: Floats, score:
     watts, (learned, held_out) = household.watts[:, column], household.split()
     if (missing := float(np.isnan(watts).mean())) > 0.5:
         return f"its submeter is missing for {missing:.0%} of the readings"
+    if generates(watts):
+        return "what it generates is small beside the swings of the unmetered load"
     size, on = _running(watts)
     if not size:
         standby = float(np.nanmedian(watts))

@@ -90,7 +90,9 @@ def score_usage(
 
 
 def stages_of(watts: Floats, levels: Sequence[float]) -> Integers:
-    """Return the index of the nearest of the rising `levels`; 0 for NaN."""
+    """Return the index of the nearest of the `levels`, which rise or, for a generator, fall; 0 for NaN."""
+    if levels[-1] < levels[0]:
+        return stages_of(-watts, [-level for level in levels])
     borders = np.add(levels[1:], levels[:-1]) / 2
     return np.searchsorted(borders, np.nan_to_num(watts, nan=-np.inf)).astype(np.int64)
 

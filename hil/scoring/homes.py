@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hil.formats.meters.layout import TimeStyle
 from hil.messages import Estimate, Event
-from hil.nilm.homes.household import Household
+from hil.nilm.homes.household import Household, exports, generates
 from hil.nilm.homes.loads import Load, kwh
 from hil.scoring.energy import UsageScores
 from hil.scoring.result import Traces
@@ -40,7 +40,9 @@ class Comparison:
         mains, columns = household.mains, zip(household.appliances, household.watts.T, strict=True)
         metered = {name: kwh(watts, mains.period) for name, watts in columns}
         total = kwh(mains.watts, mains.period)
-        return cls(metered, scores, max(1 - sum(metered.values()) / total, 0) if total > 0 else None)
+        if total <= 0 or exports(mains.watts) or any(map(generates, household.watts.T)):
+            return cls(metered, scores, None)  # a share of a net sum says nothing
+        return cls(metered, scores, max(1 - sum(metered.values()) / total, 0))
 
 
 @dataclass(frozen=True, repr=False)

@@ -97,13 +97,15 @@ class TrueUsage:
     """Builds an appliance's true `Usage` from its watts and its timeline's stages."""
 
     def __init__(self, timeline: Timeline, period: float) -> None:
-        self._name, self._period = timeline.name, period
+        self._name, self._period, self._generates = timeline.name, period, timeline.model.watts < 0
         self._change_times = np.array([change.at for change in timeline.changes])
         self._stages = np.array([0, *(change.stage for change in timeline.changes)], dtype=np.int64)
 
     def of(self, time: Floats, watts: Floats) -> Usage:
         """Return the readings that start at these times, each with the stage at its middle."""
         stages = self._stages[self._change_times.searchsorted(time + self._period / 2, side="right")]
+        if self._generates:  # it is off while there is no light
+            stages = stages * (watts < 0)
         return Usage(time, self._period, (self._name,), watts[:, None], stages[:, None])
 
 

@@ -154,5 +154,5 @@ class StageChanges:
                     if change * (new - old) <= 0:  # the watts and the stages are estimated apart
                         change = self._stage_watts[column][new] - self._stage_watts[column][old]
                     facts = name, max(old, new), 1.0, change, self._known_at, self._known_at
-                    yield Event(start, "on" if new > old else "off", *facts)
+                    yield Event(start, "on" if change > 0 else "off", *facts)
             self._last = start, stages, watts

@@ -31,7 +31,7 @@ class TableLayout:
     """The time zone of dates that name none, such as Europe/London."""
     date_order: DateOrder | None = None
     negative: Negative | None = None
-    """Why the mains is below zero: a `reversed` clamp is turned round, and times of `export` become gaps."""
+    """Why the mains is below zero: a `reversed` clamp is turned round, and `export` keeps its sign."""
 
 
 @dataclass(frozen=True)

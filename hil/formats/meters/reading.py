@@ -60,7 +60,9 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
     names = [*columns.mains, *columns.appliances, *filter(None, [columns.current])]
     groups = [group.ordered() for group in file.read(names)]
     unit = _units(groups, columns, layout)
-    found = dict(place for group in groups for place in _spans(group, unit, columns))
+    found = dict(
+        place for group in groups for place in _spans(group, unit, columns, layout.negative == "export")
+    )
     leading, _ = found[columns.mains[0]]
     if not len(leading.start):
         raise InputError(f"{columns.mains[0]!r} has no readings")
@@ -68,26 +70,28 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
 
     def aligned(name: str) -> Floats:
         own, column = found[name]
-        values = own.means(column, time, period)
-        if name == columns.current:
-            return values
-        return units.signed_watts(name, values, layout.negative, submeter=name not in columns.mains)
+        return own.means(column, time, period)
 
-    mains = np.sum([aligned(name) for name in columns.mains], axis=0)
-    exported = (mains < 0) & (layout.negative == "export")
-    kept = np.isfinite(mains) & ~exported
+    legs = [aligned(name) for name in columns.mains]
+    kept = np.isfinite(legs).all(axis=0)
     if not kept.any():
         raise InputError("has no reading of the mains that can be used")
     amperes = aligned(columns.current)[kept] if columns.current else None
-    watts = np.empty((kept.sum(), len(columns.appliances)))
+    legs, watts = [leg[kept] for leg in legs], np.empty((kept.sum(), len(columns.appliances)))
     for column, name in enumerate(columns.appliances):
         watts[:, column] = aligned(name)[kept]
-        if unit[name] != "W" and np.nansum(watts[:, column]) > 5 * mains[kept].sum():
+    negative = layout.negative or ("export" if units.shows_export(legs, watts) else None)
+    mains = np.sum(
+        [units.signed_watts(*leg, negative) for leg in zip(columns.mains, legs, strict=True)], axis=0
+    )
+    for column, name in enumerate(columns.appliances):
+        watts[:, column] = units.signed_watts(name, watts[:, column], negative, mains)
+        if unit[name] != "W" and np.nansum(np.abs(watts[:, column])) > 5 * np.abs(mains).sum():
             raise InputError(
                 f"in {_in_words(unit[name])}, {name!r} far exceeds the mains; "
                 f"put its right unit in its heading, or leave it out of {option('appliances')}"
             )
-    readings = Readings(time[kept], period, mains[kept], amperes)
+    readings = Readings(time[kept], period, mains, amperes)
     household = Household(readings, tuple(columns.appliances.values()), watts)
 
     irregular = leading.irregularity
@@ -97,7 +101,7 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
         _gaps(readings),
         f"mains {' + '.join(map(repr, columns.mains))} in {_in_words(unit[columns.mains[0]])}",
         "reversed clamps turned round" if layout.negative == "reversed" else "",
-        f"{exported.sum():,} readings of export left out" if exported.any() else "",
+        f"{(mains < 0).sum():,} readings of export" if negative == "export" else "",
         f"current {columns.current!r}" if columns.current else "",
         f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
     ]
@@ -115,14 +119,14 @@ def _units(groups: list[ColumnGroup], columns: Columns, layout: TableLayout) -> 
 
 
 def _spans(
-    group: ColumnGroup, unit: dict[str, str], columns: Columns
+    group: ColumnGroup, unit: dict[str, str], columns: Columns, export: bool
 ) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
     """Yield each column's name, with its spans in watts or amperes and its index in them."""
     group = replace(group, values=group.values * [1000 if unit[n][0] == "k" else 1 for n in group.names])
     counters = [name for name in group.names if unit[name].endswith("counter")]
     intervals = [name for name in group.names if unit[name].endswith("h")]
     powers = [name for name in group.names if name not in counters + intervals]
-    found = [([name], spans.counter_spans(group.only([name]))) for name in counters]
+    found = [([name], spans.counter_spans(group.only([name]), export)) for name in counters]
     if intervals:
         found.append((intervals, spans.interval_spans(group.only(intervals))))
     if powers:

@@ -11,6 +11,7 @@ from hil.messages import Floats
 
 _LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _MOST_WATTS = 1e7  # more is a meter's error code
+_MOST_EXPORT = 50_000  # watts; a counter that falls faster has a fault
 _MOST_READINGS = 200_000_000
 
 
@@ -110,25 +111,27 @@ def interval_spans(group: ColumnGroup) -> Spans:
     return Spans(group.time, end, watts, period, "" if even else "uneven times")
 
 
-def counter_spans(group: ColumnGroup) -> Spans:
-    """Return watts, from one counter of watt-hours."""
+def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
+    """Return watts, from one counter of watt-hours. With `export`, it may run backwards."""
     known = ~np.isnan(group.values[:, 0])
     time, count = group.time[known], group.values[known, 0]
-    valid = _without_faults(count)
+    most_fall = _MOST_EXPORT * export * np.diff(time) / 3600
+    valid = _without_faults(count, most_fall)
     time, count = time[valid], count[valid]
     period, steps, used = _usual_step(time), np.diff(time), np.diff(count)
     # A counter that stood still may go unreported. If it moved far, nobody knows when.
     short = steps < 1.5 * period
-    lost = (used < 0) | ((steps > _LONGEST_STEP * period) & (used > used[short].max(initial=0)))
+    far = (used > used[short].max(initial=0)) | (used < 0)
+    lost = (used < -_MOST_EXPORT * export * steps / 3600) | ((steps > _LONGEST_STEP * period) & far)
     watts = np.where(lost, np.nan, used * 3600 / steps)[:, None]
     irregularity = "" if short.all() and _is_even(time, period) else "uneven times"
     return Spans(time[:-1][~lost], time[1:][~lost], watts[~lost], period, irregularity)
 
 
-def _without_faults(count: Floats) -> np.typing.NDArray[np.bool_]:
+def _without_faults(count: Floats, most_fall: Floats) -> np.typing.NDArray[np.bool_]:
     """Return a mask that is False at a spike, and at a dip that the counter recovers from. A reset stays."""
     valid = np.ones(len(count), dtype=bool)
-    for last in np.flatnonzero(np.diff(count) < 0):
+    for last in np.flatnonzero(np.diff(count) < -most_fall):
         if not valid[last]:
             continue
         after = count[last + 1 : last + 1000]

@@ -1,14 +1,14 @@
 """Decides a column's unit and sign."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hil.errors import InputError, option
 from hil.formats.meters.headings import is_energy, stated_unit
 from hil.formats.meters.layout import Negative
 from hil.messages import Floats
-from hil.nilm.homes.household import DAY
-
-_BELOW_ZERO = -20.0  # watts; less than a meter's offset explains
+from hil.nilm.homes.household import BELOW_ZERO, DAY, generates
 
 
 def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
@@ -48,24 +48,48 @@ def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str
     return of_mains
 
 
-def signed_watts(name: str, watts: Floats, negative: Negative | None, *, submeter: bool) -> Floats:
-    """Return the watts, negated if the user says that the clamp is reversed. Refuse other negative ones."""
-    known = watts[~np.isnan(watts)]
-    if not len(known):
-        return watts
-    if negative == "reversed" and known.mean() < 0:
-        watts, known = 0.0 - watts, -known
-    if submeter and known.mean() < _BELOW_ZERO / 10:
+def shows_export(legs: Sequence[Floats], submeters: Floats) -> bool:
+    """Return whether the submeters show that what is negative is generation, and no reversed clamp."""
+    generators = [own for own in submeters.T if generates(own)]
+    if not generators and not any(map(_is_negative, legs)):
+        return False
+    loads, mains = [own for own in submeters.T if not generates(own)], np.sum(legs, axis=0)
+    return (
+        len(loads) >= max(len(generators), 1)
+        and all((leg > -BELOW_ZERO).any() for leg in legs)
+        and all(follows(mains, own) for own in (np.nansum(loads, axis=0), *generators))
+    )
+
+
+def follows(mains: Floats, submeter: Floats) -> bool:
+    """Return whether the mains repeats the submeter's steps, and with their sign."""
+    own = np.diff(submeter)
+    return bool(np.nansum(np.diff(mains) * own) > 0.2 * np.nansum(own * own))
+
+
+def _is_negative(mains: Floats) -> bool:
+    known = mains[~np.isnan(mains)]
+    return bool(len(known) and (known.min() < BELOW_ZERO or known.mean() < -1))
+
+
+def signed_watts(name: str, watts: Floats, negative: Negative | None, mains: Floats | None = None) -> Floats:
+    """Return the watts of a leg or, given its `mains`, a submeter, with a reversed clamp turned round.
+
+    Others are refused if they are negative, but for export.
+    """
+    if negative == "reversed" and np.nansum(watts) < 0:
+        watts = 0.0 - watts
+    reverse, export = option("negative", "reversed"), option("negative", "export")
+    if mains is None and negative != "export" and _is_negative(watts):
         raise InputError(
-            f"{name!r} is negative on average; give {option('negative', 'reversed')} for a reversed clamp, "
-            f"or leave a generator out of {option('appliances')}"
+            f"{name!r} is negative in {(watts < 0).sum():,} of {np.isfinite(watts).sum():,} readings; "
+            f"give {reverse} for a reversed clamp, or {export} for solar export"
         )
-    if not submeter and negative != "export" and (known.min() < _BELOW_ZERO or known.mean() < -1):
-        raise InputError(
-            f"{name!r} is negative in {(known < 0).sum():,} of {len(known):,} readings; give "
-            f"{option('negative', 'reversed')} for a reversed clamp, or {option('negative', 'export')} for "
-            "solar export, which is left out"
-        )
+    if mains is not None and generates(watts) and (negative != "export" or follows(mains, -watts)):
+        remedy = f"give {reverse} for a reversed clamp, or {export} for a generator"
+        if negative:
+            remedy = f"the mains steps the other way, so negate it, or leave it out of {option('appliances')}"
+        raise InputError(f"{name!r} is negative on average; {remedy}")
     return watts
 
 

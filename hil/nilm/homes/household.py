@@ -7,6 +7,18 @@ import numpy as np
 from hil.messages import Floats, Integers, Readings
 
 DAY = 86_400.0
+BELOW_ZERO = -20.0
+"""Watts; less than a meter's offset explains."""
+
+
+def exports(mains: Floats) -> bool:
+    """Return whether the mains is below zero for more than a glitch."""
+    return bool(np.count_nonzero(mains < BELOW_ZERO) > 0.002 * len(mains))
+
+
+def generates(submeter: Floats) -> bool:
+    """Return whether a submeter is below zero on average."""
+    return bool(np.nansum(submeter) < BELOW_ZERO / 10 * np.count_nonzero(~np.isnan(submeter)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +29,11 @@ class Household:
     appliances: tuple[str, ...]
     watts: Floats
     """A row per reading and a column per appliance; NaN where a submeter gave nothing."""
+    most_generated: float = 0.0
+    """The watts by which the loads may exceed the mains, as far as training has found."""
 
     def __getitem__(self, rows: slice | Integers) -> "Household":
-        return Household(self.mains[rows], self.appliances, self.watts[rows])
+        return Household(self.mains[rows], self.appliances, self.watts[rows], self.most_generated)
 
     def split(self) -> tuple[Integers, Integers]:
         """The rows to learn from, and those held out: every fourth day, or eighth of a shorter stretch."""

@@ -18,7 +18,7 @@ _SAG = 0.3  # a motor draws less as it runs
 _MOST_OPEN = 30  # starts that wait for their end
 _FEWEST_RUNS = 5
 _SPREAD = np.log([1.15, 2.2])  # of one load's watts and durations, either way
-_LEAST_SHARE = 0.01  # of the mains' energy
+_LEAST_SHARE = 0.01  # of the imported energy
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def recurring_loads(mains: Readings) -> list[Load]:
     """Return the loads that recur in the mains, most energy first."""
     runs = np.array(list(_runs(mains))).reshape(-1, 2)
     days = len(mains) * mains.period / DAY
-    least = _LEAST_SHARE * kwh(mains.watts, mains.period)
+    least = _LEAST_SHARE * kwh(mains.watts[mains.watts > 0], mains.period)
     loads = []
     for alike in _groups(runs):
         watts, duration = np.median(alike, axis=0).tolist()

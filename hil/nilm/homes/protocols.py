@@ -26,7 +26,10 @@ class HomeModel(Protocol):
 
     @property
     def stage_watts(self) -> tuple[tuple[float, ...], ...]:
-        """Per appliance, each stage's typical watts, rising from stage 0, which is off or standby."""
+        """Per appliance, each stage's typical watts, rising from stage 0, which is off or standby.
+
+        A generator's fall from there.
+        """
 
     def start(self) -> Method:
         """A fresh stream, for readings of the model's period. Each reading gets one row."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.messages import Floats, Integers, Readings
+from hil.nilm.homes.household import exports
 
 SMALLEST_STEP = 30.0
 _STIR = 8.0  # watts between two readings that are more than drift
@@ -51,5 +52,8 @@ def switchings(mains: Readings) -> Switchings:
 
 
 def base_load(mains: Readings) -> float:
-    """The watts that the home hardly ever falls below."""
-    return float(np.quantile(mains.watts, 0.05))
+    """The watts that the home hardly ever falls below. Of one that exports, it is only a guess."""
+    watts = mains.watts
+    if exports(watts) and (watts > 0).any():
+        watts = watts[watts > 0]
+    return float(np.quantile(watts, 0.05))

@@ -124,9 +124,39 @@ def test_lost_readings_have_no_row_and_a_missing_submeter_cell_is_nan(read):
     np.testing.assert_array_equal(home.watts[:, 0], [7, np.nan, 0, 0, 0])
 
 
-def test_times_of_export_become_gaps(read):
+def test_export_keeps_its_sign(read):
     home = read("time,mains", [(0, 80), (6, -900), (12, 70), (18, 70)], negative="export").household
-    assert home.mains.watts.tolist() == [80, 70, 70]
+    assert home.mains.watts.tolist() == [80, -900, 70, 70]
+
+
+def test_a_net_counter_runs_backwards_but_a_reset_is_still_a_gap(read):
+    rows = [(3600 * n, count) for n, count in enumerate([900, 901, 899, 896, 897, 0, 2])]
+    mains = read("time,meter", rows, unit="kWh-counter", negative="export").household.mains
+    assert mains.watts.tolist() == [1000, -2000, -3000, 1000, 2000]
+
+
+def solar_rows(mains=1, kettle=1, roof=1):
+    boiling, sun = 2000 * (np.arange(60) % 7 == 0), -3000 * (np.arange(60) // 10 % 2)
+    return zip(range(0, 360, 6), mains * (90 + boiling + sun), kettle * boiling, roof * sun, strict=True)
+
+
+def test_submeters_that_step_with_the_mains_show_that_it_exports(read):
+    table = read("time,mains,kettle,roof", solar_rows())
+    assert (table.household.mains.watts.min(), table.household.watts[:, 1].min()) == (-2910, -3000)
+    assert "30 readings of export" in table.understood
+
+
+@pytest.mark.parametrize(
+    ("signs", "negative", "message"),
+    [
+        ({"mains": -1}, None, "'mains' is negative in"),
+        ({"kettle": -1}, None, "'mains' is negative in"),
+        ({"kettle": -1}, "export", "'kettle' is negative on average; the mains steps the other way"),
+    ],
+)
+def test_a_reversed_clamp_is_not_taken_for_a_generator(read, signs, negative, message):
+    with pytest.raises(InputError, match=message):
+        read("time,mains,kettle,roof", solar_rows(**signs), negative=negative)
 
 
 def test_a_counters_dip_spike_and_reset_make_no_energy(read):

@@ -50,6 +50,7 @@ class DictionaryModel:
     observations: list[Count]
     height: float
     dictionaries: Floats
+    most_generated: float = 0.0
 
     @cached_property
     def screen(self) -> Screen:
@@ -78,6 +79,7 @@ def restore(document: dict[str, Any]) -> DictionaryModel:
             [(int(state), int(level), int(times)) for state, level, times in document["observations"]],
             float(document["height"]),
             np.array(document["dictionaries"], dtype=np.float64),
+            float(document.get("most_generated", 0)),
         )
         size, stages = len(model.states), [len(levels) for levels in model.stage_watts]
     except (KeyError, TypeError, OverflowError, InputError) as error:
@@ -85,6 +87,7 @@ def restore(document: dict[str, Any]) -> DictionaryModel:
     if not (
         0 < model.period < np.inf
         and 0 < model.height < np.inf
+        and 0 <= model.most_generated < np.inf
         and len(stages) == len(model.appliances)
         and all(0 <= watts < np.inf for levels in model.stage_watts for watts in levels)
         and model.states.shape == (size, len(stages) + 1)
@@ -171,7 +174,7 @@ class DictionaryDisaggregator:
 
     def _estimate(self, time: Floats, mains: Floats, states: Integers) -> Estimate:
         model, watts = self._model, self._watts[states]
-        total, shown = watts.sum(axis=1), np.maximum(mains, 0)
+        total, shown = watts.sum(axis=1), np.maximum(mains + model.most_generated, 0)
         watts *= np.divide(shown, total, out=np.ones_like(total), where=total > shown)[:, None]
         other = mains - np.minimum(total, shown)
         return Estimate(time, model.period, model.appliances, watts, model.states[states, :-1], other)

@@ -71,6 +71,7 @@ def _fit(
         count(entered, observed_level(mains.watts[settled])),
         height,
         _dictionaries(samples, entered, height, settings, separability),
+        household.most_generated,
     )
 
 

@@ -29,6 +29,8 @@ class Balance:
     """Of the mains' steps and level, against the trees."""
     closed: bool = False
     """Whether the rest is steady, so that a super-state must add up to the mains."""
+    most_generated: float = 0.0
+    """The watts by which the loads may exceed the mains."""
 
 
 _Look = tuple[list[tuple[SuperState, float, float]], float, float]

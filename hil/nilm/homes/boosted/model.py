@@ -115,7 +115,7 @@ def _fit_to_mains(watts: Floats, stages: Integers, mains: Floats, balance: Balan
     """Scales running appliances to the room that the mains leaves, and standby only if that is not enough."""
     running = watts * (stages > 0)
     standby = watts - running
-    room = np.maximum(mains, 0)
+    room = np.maximum(mains + balance.most_generated, 0)
     standby *= np.minimum(room / np.maximum(standby.sum(axis=1), 1e-9), 1)[:, None]
     room = np.maximum(room - standby.sum(axis=1), 0)
     drawn = np.maximum(running.sum(axis=1), 1e-9)

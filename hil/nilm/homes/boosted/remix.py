@@ -20,11 +20,11 @@ def footprints(mains: Floats, watts: Floats, stages: Integers) -> Floats:
     return result
 
 
-def unmetered(mains: Floats, footprint: Floats) -> Floats:
+def unmetered(mains: Floats, footprint: Floats, most_generated: float) -> Floats:
     """The rest of the home, without the spikes of submeters that switch a reading early or late."""
     metered = footprint.sum(axis=1)
     rest: Floats = mains - metered
     windows = np.lib.stride_tricks.sliding_window_view
     near_edge = np.flatnonzero(np.ptp(windows(np.pad(metered, 2, mode="edge"), 5), axis=1) > 50)
     rest[near_edge] = np.median(windows(np.pad(rest, 3, mode="edge"), 7)[near_edge], axis=1)
-    return rest.clip(min(float(mains.min()), 0))
+    return rest.clip(min(float(mains.min()), -most_generated))

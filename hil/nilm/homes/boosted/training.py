@@ -46,7 +46,7 @@ def _learn(
     levels, columns = zip(*map(find_stages, watts.T), strict=True)
     stages = np.column_stack(columns)
     footprint = footprints(mains, watts, stages)
-    rest = unmetered(mains, footprint)
+    rest = unmetered(mains, footprint, household.most_generated)
 
     def examples(remix: int) -> tuple[MainsFeatures, Integers, Integers]:
         """Features, their rows, and per appliance the rows that were moved there. Remix 0 is as measured."""
@@ -73,9 +73,8 @@ def _learn(
         trees.append(appliance)
         progress(len(trees) / len(levels))
     low, middle, high = np.quantile(mains - np.nansum(watts, axis=1), [0.05, 0.5, 0.95]).tolist()
-    return BoostedHome(
-        household.mains.period, household.appliances, tuple(trees), Balance(middle, high - low)
-    )
+    balance = Balance(middle, high - low, most_generated=household.most_generated)
+    return BoostedHome(household.mains.period, household.appliances, tuple(trees), balance)
 
 
 def _describe(window: Floats, rows: Integers) -> MainsFeatures:
