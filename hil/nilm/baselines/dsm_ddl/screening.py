@@ -13,7 +13,8 @@ Count = tuple[int, int, int]
 
 def observed_level(watts: Floats) -> Integers:
     """The columns of the observation matrix: 5 W wide at first, and 5% at high power."""
-    return np.rint(np.sign(watts) * np.log1p(np.abs(watts) / 100) / 0.05).astype(np.int64)
+    logarithm: Floats = np.sign(watts) * np.log1p(np.abs(watts) / 100)
+    return np.rint(logarithm / 0.05).astype(np.int64)
 
 
 def count(states: Integers, outcomes: Integers) -> list[Count]:
