@@ -120,6 +120,7 @@ def detect(
         score=annotated(score, tolerance, taught) if score else None,
         summary=summary,
         watt_hours={} if taught is None else energy.watt_hours,
+        phases=scorer.phases,
         traces=traces.traces() if page else None,
     )
     if page:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
-from hil.report.tables import counted
-from hil.scoring.metrics import is_share
+from hil.report.tables import APPLIANCE_HEADERS, counted
+from hil.scoring.metrics import is_latency, is_share, metric_name, split_name
 from hil.text import plain
 
 MOST_REMARKS = 10
@@ -57,9 +57,38 @@ def columns(sweep: Sweep) -> dict[str, list[Text]]:
     """Return each column's header, and its cell for each combination."""
     figures = {">Passed": [_passes(each) for each in sweep.combinations]}
     for metric in sweep.shown_metrics:
-        header = ">" + metric.replace("_", "\n", 1) + (" (ms)" if "latency" in metric else "")
+        appliance, own = split_name(metric)
+        lines = f"{plain(appliance)}.\n{own}" if appliance else own.replace("_", "_\n", 1)
+        header = f">{lines}" + (" (ms)" if is_latency(metric) else "")
         figures[header] = [_figure(metric, each) for each in sweep.combinations]
     return figures
+
+
+def appliance_means(sweep: Sweep) -> tuple[list[str], list[list[str | Text]]]:
+    """Return the headers, and a row of means for each appliance in each combination."""
+    names = dict.fromkeys(name for run in sweep.runs for name in run.appliances)
+    measured = {
+        split_name(key)[1]
+        for each in sweep.combinations
+        for key, own in each.estimates.items()
+        if own.measured and split_name(key)[0]
+    }
+    headers = {metric: header for metric, header in APPLIANCE_HEADERS.items() if metric in measured}
+    rows: list[list[str | Text]] = [
+        [
+            plain(name),
+            *(plain(value_text(value)) for value in each.values.values()),
+            *(_mean(metric_name(name, metric), each) for metric in headers),
+        ]
+        for name in (names if headers else ())
+        for each in sweep.combinations
+    ]
+    return ["Appliance", *(plain(key).replace(".", ".\n") for key in sweep.varied), *headers.values()], rows
+
+
+def _mean(metric: str, combination: Combination) -> Text:
+    mean, unmet = combination.estimates[metric].mean, any(metric in run.unmet for run in combination.runs)
+    return Text("-" if mean is None else _number(metric, mean), "red" if unmet else "")
 
 
 def _passes(combination: Combination) -> Text:
@@ -75,9 +104,8 @@ def _figure(metric: str, combination: Combination) -> Text:
     estimate = combination.estimates[metric]
     if estimate.mean is None:
         return Text("not measured", "yellow")
-    unmet = any(metric in run.unmet for run in combination.runs)
     return Text.assemble(
-        (_number(metric, estimate.mean), "red" if unmet else ""),
+        _mean(metric, combination),
         (f"\n{_interval(metric, estimate)}", "dim"),
         (f"\n{estimate.unmeasured} unmeasured" if estimate.unmeasured else "", "yellow"),
     )
@@ -90,6 +118,6 @@ def _interval(metric: str, estimate: MeanEstimate) -> str:
 
 
 def _number(metric: str, value: float) -> str:
-    if "latency" in metric:
+    if is_latency(metric):
         return f"{value * 1000:.0f}"
-    return f"{value:.3f}" if is_share(metric) else f"{value:.2f}"
+    return f"{value:.3f}" if is_share(metric) or metric.endswith("energy_error") else f"{value:.2f}"

@@ -4,7 +4,7 @@ A header that starts with `>` is that of a column of numbers.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from rich.text import Text
@@ -12,18 +12,26 @@ from rich.text import Text
 from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.nilm.homes.loads import COARSEST_PERIOD
-from hil.scoring.energy import UsageScore
+from hil.scoring.energy import Energy, UsageScore
 from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, TableResult
-from hil.scoring.matching import Match
-from hil.scoring.metrics import Check, Metrics
-from hil.scoring.result import Detection, Result, Score
+from hil.scoring.matching import Match, Matching
+from hil.scoring.metrics import Check, Metrics, is_latency
+from hil.scoring.result import Detection, Result
 from hil.text import plain
 
 Cells = tuple[list[str], list[list[str]]]
 """A table's headers and rows."""
-EDGE_HEADERS = [">Time", "Edge", "Truth", "Monitor", ">Change", ">Detected", ">Labelled", ""]
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
-_METRICS = ["missed", "false_alarms", "event_f1", "label_accuracy", "detect_latency_p95", "label_latency_p95"]
+_METRICS = ["missed", "false_alarms", "event_f1", "label_accuracy", "named_recall"]
+_METRICS += ["detect_latency_p95", "label_latency_p95"]
+APPLIANCE_HEADERS = {
+    "missed": ">Missed",
+    "false_alarms": ">False\nalarms",
+    "label_accuracy": ">Right\nlabels",
+    "on_time_f1": ">On-time\nF1",
+    "energy_accuracy": ">Energy\naccuracy",
+    "energy_error": ">Energy\nerror",
+}
 _SCORES = [">Energy accuracy", ">FS-fscore", ">F1", ">MAE"]
 
 
@@ -41,7 +49,7 @@ def _milliseconds(seconds: float) -> str:
 
 def metric_text(metric: str, value: float, decimals: int = 3) -> str:
     text = str(value) if isinstance(value, int) else f"{value:.{decimals}f}"
-    return f"{text} s" if "latency" in metric else text
+    return f"{text} s" if is_latency(metric) else text
 
 
 def naming(edges: Iterable[TrueEdge | Event]) -> Callable[[TrueEdge | Event], str]:
@@ -71,16 +79,31 @@ class EdgeRow:
     fault: str
 
 
-def edge_rows(scored: Result | Score, events: Sequence[Event], labelled: bool) -> list[EdgeRow]:
+def edge_headers(phases: Sequence[str]) -> list[str]:
+    return [*_first_headers(phases), "Truth", "Monitor", ">Change", ">Detected", ">Labelled", ""]
+
+
+def _first_headers(phases: Sequence[str]) -> list[str]:
+    return [">Time", "Edge", *(["Phase"] if len(phases) > 1 else [])]
+
+
+def _lines(edge: TrueEdge | Event, phases: Sequence[str]) -> list[str]:
+    """Return the cell of the Phase column, which only a stream of several phases has."""
+    return ["+".join(edge.phases) or "-"] if len(phases) > 1 else []
+
+
+def edge_rows(matching: Matching, labelled: bool, phases: Sequence[str]) -> list[EdgeRow]:
     """Return the true edges beside the events, in order of time. `labelled` says if the monitor names any."""
-    appliance, matching = naming([*scored.truth, *events]), scored.matching
+    matched = (side for pair in matching.matches for side in (pair.edge, pair.event))
+    appliance = naming([*matched, *matching.all_missed, *matching.all_false_alarms])
 
     def name(edge: TrueEdge | Event) -> str:
         known = labelled if isinstance(edge, Event) else edge.appliance is not None
         return appliance(edge) if known else "-"
 
-    def row(time: float, direction: str, cells: list[str], fault: str) -> EdgeRow:
-        return EdgeRow(time, [f"{time:.3f}", direction, *cells, Text(fault, "red")], fault)
+    def row(time: float, edge: TrueEdge | Event, cells: list[str], fault: str) -> EdgeRow:
+        shown = [f"{time:.3f}", edge.direction, *_lines(edge, phases), *cells]
+        return EdgeRow(time, [*shown, Text(fault, "red")], fault)
 
     def paired(pair: Match, fault: str) -> EdgeRow:
         event = pair.event
@@ -89,16 +112,16 @@ def edge_rows(scored: Result | Score, events: Sequence[Event], labelled: bool) -
         )
         latencies = [detected, named if labelled else "-"] if pair.timed else ["-", "-"]
         cells = [name(pair.edge), name(event), watts(event.delta_watts), *latencies]
-        return row(edge_time(pair.edge), event.direction, cells, fault)
+        return row(edge_time(pair.edge), event, cells, fault)
 
     rows = [paired(pair, _label_fault(pair) if labelled else "") for pair in matching.matches]
     for pair in matching.near_misses:
         rows.append(paired(pair, f"near miss {pair.since_edge(pair.event.time) * 1000:+.0f} ms"))
     for edge in matching.missed:
-        rows.append(row(edge_time(edge), edge.direction, [name(edge), "", "", "", ""], "missed"))
+        rows.append(row(edge_time(edge), edge, [name(edge), "", "", "", ""], "missed"))
     for event in matching.false_alarms:
         cells = ["", name(event), watts(event.delta_watts), "", ""]
-        rows.append(row(event.time, event.direction, cells, "false alarm"))
+        rows.append(row(event.time, event, cells, "false alarm"))
     return sorted(rows, key=lambda row: row.time)
 
 
@@ -162,8 +185,9 @@ def metric_rows(result: Result) -> Iterator[list[str | Text]]:
     """Yield the expectations, then the headline metrics that have none."""
     for check in result.checks:
         yield [check.metric, _value(check), _limit(check), verdict_text("pass" if check.passed else "fail")]
-    headlines = ["missed", "false_alarms", "label_accuracy", "detect_latency_p95", "label_latency_p95"]
-    headlines += ["wall_detect_latency_p95", "wall_label_latency_p95", "energy_accuracy"]
+    headlines = [metric for metric in _METRICS if metric != "event_f1"]
+    headlines += ["wall_detect_latency_p95", "wall_label_latency_p95"]
+    headlines += ["energy_accuracy", "worst_energy_accuracy"]
     headlines += ["state_accuracy"] if result.period else []
     expected = {check.metric for check in result.checks}
     for metric in headlines:
@@ -171,8 +195,37 @@ def metric_rows(result: Result) -> Iterator[list[str | Text]]:
             yield [metric, metric_text(metric, value), "", ""]
 
 
+def appliances_table(appliances: Mapping[str, Metrics], energy: Sequence[Energy] = ()) -> Cells:
+    """Return each appliance's metrics and energy, without the columns that nothing measured."""
+    columns = {
+        header: {
+            name: metric_text(metric, value)
+            for name, own in appliances.items()
+            if (value := own[metric]) is not None
+        }
+        for metric, header in APPLIANCE_HEADERS.items()
+    }
+    for each in energy:
+        if each.estimated_watt_hours and not each.true_watt_hours and each.appliance in appliances:
+            columns[APPLIANCE_HEADERS["energy_error"]][each.appliance] = "never ran"
+    unit, size = energy_unit(each.true_watt_hours for each in energy)
+    columns[f">True\n{unit}"] = {each.appliance: f"{each.true_watt_hours / size:z,.3f}" for each in energy}
+    columns[f">Found\n{unit}"] = {
+        each.appliance: f"{each.estimated_watt_hours / size:z,.3f}" for each in energy
+    }
+    columns = {header: cells for header, cells in columns.items() if cells}
+    names = dict.fromkeys([*appliances, *(each.appliance for each in energy)] if columns else ())
+    rows = [[plain(name), *(cells.get(name, "-") for cells in columns.values())] for name in names]
+    return ["Appliance", *columns], rows
+
+
+def energy_unit(watt_hours: Iterable[float]) -> tuple[str, int]:
+    """Return the unit that suits these amounts, and its size in watt-hours."""
+    return ("kWh", 1000) if max(map(abs, watt_hours), default=0) >= 1000 else ("Wh", 1)
+
+
 def _limit(check: Check) -> str:
-    return f"{check.limit} s" if "latency" in check.metric else str(check.limit)
+    return f"{check.limit} s" if is_latency(check.metric) else str(check.limit)
 
 
 def _value(check: Check) -> str:
@@ -199,13 +252,14 @@ def score_rows(metrics: Metrics) -> list[list[str]]:
     return [[name, metric_text(name, value)] for name in shown if (value := metrics[name]) is not None]
 
 
-def events_table(events: Sequence[Event], labelled: bool) -> Cells:
+def events_table(events: Sequence[Event], labelled: bool, phases: Sequence[str]) -> Cells:
     appliance = naming(events)
-    headers = [">Time", "Edge", ">Change", ">Detected", "Appliance", ">Confidence", ">Labelled"]
+    headers = [*_first_headers(phases), ">Change", ">Detected", "Appliance", ">Confidence", ">Labelled"]
     rows = [
         [
             f"{event.time:.3f}",
             event.direction,
+            *_lines(event, phases),
             watts(event.delta_watts),
             _milliseconds(event.detected_at - event.time),
             appliance(event),

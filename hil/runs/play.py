@@ -7,7 +7,6 @@ from hil.errors import ActorError, HilError, InputError, RigError
 from hil.formats.home_model import StoredHome
 from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
-from hil.messages import LINES
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
@@ -105,7 +104,7 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         period=period,
         home=learned if isinstance(learned, StoredHome) else None,
         appliances=appliances,
-        phases=stream.phases if stream else LINES[:1],
+        phases=scorer.phases,
     )
 
 

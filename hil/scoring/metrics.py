@@ -40,7 +40,13 @@ ApplianceMetric = Literal[
 ]
 APPLIANCE_METRICS: tuple[str, ...] = get_args(ApplianceMetric)
 
-HEADLINE_METRICS = ("event_f1", "label_accuracy", "detect_latency_p95", "energy_accuracy")
+HEADLINE_METRICS = (
+    "event_f1",
+    "label_accuracy",
+    "detect_latency_p95",
+    "energy_accuracy",
+    "worst_energy_accuracy",
+)
 Metrics = dict[str, float | None]
 """Each metric's value, or None if it could not be measured."""
 

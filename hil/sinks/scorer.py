@@ -6,7 +6,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from hil.messages import Block, Event, Frame, Gap, Readings, Samples, StreamInfo, TrueEdge, Truth, Usage
+from hil.messages import (
+    LINES,
+    Block,
+    Event,
+    Frame,
+    Gap,
+    Readings,
+    Samples,
+    StreamInfo,
+    TrueEdge,
+    Truth,
+    Usage,
+)
 from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
 from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
@@ -37,6 +49,10 @@ class Scorer(Sink):
         self._gaps: list[Gap] = []
         self._detections: dict[float, float] = {}
         self._labels: dict[float, float] = {}
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self.stream.phases if self.stream else LINES[:1]
 
     @property
     def gaps(self) -> tuple[Gap, ...]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hil.messages import Phasors
 from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
-from hil.report.tables import naming, watts
+from hil.report.tables import energy_unit, naming, watts
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.result import Loop
@@ -123,10 +123,9 @@ def energy(
 ) -> Markup:
     """Return a bar chart of the true and estimated watt-hours of each name."""
     names = sorted(estimated, key=lambda name: -max(estimated[name], true.get(name, 0)))
-    most = max([*true.values(), *estimated.values()], default=0)
-    if not most > 0:
+    if not any(every := [*true.values(), *estimated.values()]):
         return Markup()
-    unit, size = ("kWh", 1000) if most >= 2000 else ("Wh", 1)
+    unit, size = energy_unit(every)
     data = [
         {
             "type": "bar",
@@ -157,7 +156,7 @@ def _round_tick(peak: float) -> float:
 
 
 def amount(value: float) -> str:
-    if value >= 100:
+    if abs(value) >= 100:
         return f"{value:,.0f}"
     return np.format_float_positional(value, 3, fractional=False, trim="-")
 

@@ -13,8 +13,9 @@ from hil.report.html import charts, timeline
 from hil.report.html.page import Colours, html, table, write_page
 from hil.report.html.timeline import TimeAxis
 from hil.scoring.homes import Disaggregation, Survey
+from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
-from hil.scoring.result import Detection, Result, Score, Traces
+from hil.scoring.result import Detection, Result, Traces
 
 _MOST_ROWS = 500
 
@@ -29,7 +30,7 @@ def write_detection(path: Path, detection: Detection) -> None:
 
 def _run(result: Result) -> Iterator[Markup]:
     traces, named = result.traces or Traces(), tables.names_appliances(result)
-    colours = _colours(traces, (*(() if result.period else result.truth), *result.events))
+    colours = _colours(traces, (*(() if result.period else result.truth), *result.events), result.appliances)
     axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
     gaps = _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
@@ -42,9 +43,10 @@ def _run(result: Result) -> Iterator[Markup]:
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
         return
+    yield _by_appliance(tables.appliances_table(result.appliances, result.energy))
     yield timeline.power(traces.power, axis, colours, timeline.edge_lanes(result.matching, named), gaps)
     yield timeline.appliances(traces, axis, colours, truth)
-    yield from _scores(result, result.events, named, colours, result.checks)
+    yield from _scores(result.matching, result.phases, named, colours, result.checks)
     yield _trajectories(traces, colours)
     true = {each.appliance: each.true_watt_hours for each in result.energy}
     estimated = {each.appliance: each.estimated_watt_hours for each in result.energy}
@@ -57,29 +59,34 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     axis, gaps = TimeAxis(0, detection.duration), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
     yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
+    yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
     lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
     yield timeline.power(traces.power, axis, colours, lanes, gaps)
     yield timeline.appliances(traces, axis, colours)
     if score:
-        yield from _scores(score, events, detection.named, colours, ())
+        yield from _scores(score.matching, detection.phases, detection.named, colours, ())
     yield _trajectories(traces, colours)
     yield html.section("Energy", "As estimated.", charts.energy({}, detection.watt_hours, colours))
     if not score:
-        headers, rows = tables.events_table(events[:_MOST_ROWS], detection.named)
+        headers, rows = tables.events_table(events[:_MOST_ROWS], detection.named, detection.phases)
         times = [event.time for event in events]
         yield html.section("Events", _listed(len(events), "event"), table(headers, rows, times))
 
 
 def _scores(
-    scored: Result | Score, events: Sequence[Event], named: bool, colours: Colours, checks: Sequence[Check]
+    matching: Matching, phases: Sequence[str], named: bool, colours: Colours, checks: Sequence[Check]
 ) -> Iterator[Markup]:
-    faults = [row for row in tables.edge_rows(scored, events, named) if row.fault]
+    faults = [row for row in tables.edge_rows(matching, named, phases) if row.fault]
     listed = table(
-        tables.EDGE_HEADERS, (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults]
+        tables.edge_headers(phases), (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults]
     )
     yield html.section("Mistakes", _listed(len(faults), "mistake"), listed)
-    latencies = charts.latencies(scored.matching, named, checks)
-    yield html.beside(latencies, charts.confusion(scored.matching, colours)) if named else latencies
+    latencies = charts.latencies(matching, named, checks)
+    yield html.beside(latencies, charts.confusion(matching, colours)) if named else latencies
+
+
+def _by_appliance(cells: tables.Cells) -> Markup:
+    return html.section("Scores by appliance", "", table(*cells))
 
 
 def _trajectories(traces: Traces, colours: Colours) -> Markup:
@@ -94,8 +101,10 @@ def _listed(number: int, noun: str) -> str:
     return f"{first}{tables.counted(number, noun)}. Click a time to see it in the power."
 
 
-def _colours(traces: Traces, edges: Iterable[TrueEdge | Event]) -> Colours:
-    return Colours(sorted({*traces.true, *traces.estimated, *(edge.appliance or "" for edge in edges)}))
+def _colours(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterable[str] = ()) -> Colours:
+    return Colours(
+        sorted({*traces.true, *traces.estimated, *groups, *(edge.appliance or "" for edge in edges)})
+    )
 
 
 def _seconds(gaps: Sequence[Gap], rate: float) -> list[tuple[float, float]]:

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
 from hil.report.html.charts import categories
 from hil.report.html.page import FAULT, INK, Colours, PlotSpec, figure, html, label, table, write_page
-from hil.report.sweep_tables import breakages, columns, remarks, sweep_facts, sweep_tally
-from hil.scoring.metrics import is_share
+from hil.report.sweep_tables import appliance_means, breakages, columns, remarks, sweep_facts, sweep_tally
+from hil.scoring.metrics import is_latency, is_share
 
 _PASSED = "runs passed"
 _DODGE = 0.3  # of the space between two values, over which the lines' points spread
@@ -28,11 +28,12 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
         yield _metrics(sweep)
     varied = {name: [value_text(each.values[name]) for each in sweep.combinations] for name in sweep.varied}
     figures = {
-        header.replace("\n", "_"): [str(cell).splitlines() for cell in cells]
+        header.replace("\n", ""): [str(cell).splitlines() for cell in cells]
         for header, cells in columns(sweep).items()
     }
     rows = zip(*varied.values(), *figures.values(), strict=True)
     yield html.section("Combinations", "Each mean is above its interval.", table([*varied, *figures], rows))
+    yield html.section("Scores by appliance", "Means over seeds.", table(*appliance_means(sweep)))
 
 
 def _metrics(sweep: Sweep) -> Markup:
@@ -60,7 +61,7 @@ def _plot(
 ) -> Markup:
     """Return a metric's plot, with values evenly spaced in the given order. Only numbers get a line."""
     values = sweep.varied[across]
-    scale, unit = (1000, " (ms)") if "latency" in metric else (100, " (%)") if metric == _PASSED else (1, "")
+    scale, unit = (1000, " (ms)") if is_latency(metric) else (100, " (%)") if metric == _PASSED else (1, "")
     data = []
     for number, (name, own) in enumerate(lines.items()):
         shift = _DODGE * ((number + 0.5) / len(lines) - 0.5)
@@ -76,7 +77,7 @@ def _plot(
     style = {"mode": "lines", "line": {"color": FAULT, "width": 1, "dash": "dash"}, "hoverinfo": "skip"}
     layout = {
         "height": 250,
-        "title": {"text": metric + unit, "font": {"size": 13, "color": INK}},
+        "title": {"text": label(metric, 48) + unit, "font": {"size": 13, "color": INK}},
         "margin": {"t": 34},
         "xaxis": categories([label(value_text(value), 20) for value in values])
         | {"title": {"text": label(across, 48)}, "range": span},

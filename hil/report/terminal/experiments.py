@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hil.experiments.sweep.result import Sweep, value_text
-from hil.report.sweep_tables import columns, remarks, sweep_facts, sweep_tally
+from hil.report.sweep_tables import appliance_means, columns, remarks, sweep_facts, sweep_tally
 from hil.report.tables import counted, verdict_text
-from hil.report.terminal.layout import heading, show_notes, table
+from hil.report.terminal.layout import MOST_ROWS, heading, show_notes, show_table, table
 from hil.text import plain
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ def show_sweep(console: Console, sweep: Sweep) -> None:
     shown = (each.estimates[metric] for metric in sweep.shown_metrics for each in sweep.combinations)
     if any(estimate.low is None and estimate.measured > 1 for estimate in shown):
         console.print('"all alike": the seeds agree, so no interval can be estimated.', style="dim")
+    headers, rows = appliance_means(sweep)
+    if len(rows) > MOST_ROWS:
+        console.print("--out or --json gives each appliance's means.", style="dim")
+    else:
+        show_table(console, headers, rows)
     show_notes(console, remarks(sweep))
     console.print()
     console.print(Text.assemble(verdict_text(sweep.verdict), "  ", sweep_tally(sweep)))

@@ -7,7 +7,8 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from hil.report.tables import EDGE_HEADERS, EdgeRow, counted
+from hil.report.tables import counted, edge_headers, edge_rows
+from hil.scoring.matching import Matching
 from hil.text import plain
 
 MOST_ROWS = 60
@@ -47,10 +48,13 @@ def show_notes(console: Console, notes: Sequence[str]) -> None:
         console.print("", *map(plain, notes), sep="\n", style="yellow")
 
 
-def show_edges(console: Console, rows: Sequence[EdgeRow], only_wrong: bool = False) -> None:
+def show_edges(
+    console: Console, matching: Matching, labelled: bool, phases: Sequence[str], only_wrong: bool = False
+) -> None:
     """Print the edges: only the wrong ones, if asked or if there are many."""
+    rows = edge_rows(matching, labelled, phases)
     shown = [row for row in rows if row.fault][:MOST_ROWS] if only_wrong or len(rows) > MOST_ROWS else rows
-    show_table(console, EDGE_HEADERS, (row.cells for row in shown))
+    show_table(console, edge_headers(phases), (row.cells for row in shown))
     if len(shown) < len(rows):
         right = sum(not row.fault for row in rows)
         hidden_faults = len(rows) - len(shown) - right

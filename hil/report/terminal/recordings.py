@@ -26,9 +26,10 @@ def show_detection(console: Console, detection: Detection) -> None:
     for note in tables.loss_notes(detection):
         console.print(note, style="yellow")
     if score is None:
-        show_table(console, *tables.events_table(events, detection.named))
+        show_table(console, *tables.events_table(events, detection.named, detection.phases))
     else:
-        show_edges(console, tables.edge_rows(score, events, detection.named))
+        show_edges(console, score.matching, detection.named, detection.phases)
+        show_table(console, *tables.appliances_table(score.appliances))
         show_notes(console, score.notes)
         show_table(console, ["Metric", ">Value"], tables.score_rows(score.metrics))
     energy = ([plain(name), f"{round(own, 3) + 0:,.3f}"] for name, own in detection.watt_hours.items())

@@ -9,7 +9,6 @@ from rich.text import Text
 from hil.report import tables
 from hil.report.tables import verdict_reason, verdict_text
 from hil.report.terminal.layout import heading, show_edges, show_notes, show_table, table
-from hil.scoring.energy import Energy
 from hil.scoring.result import Result
 from hil.text import plain
 
@@ -17,12 +16,8 @@ from hil.text import plain
 def show_result(console: Console, result: Result, only_wrong: bool = False) -> None:
     console.print(heading(result.scenario, tables.run_facts(result)))
     if not result.error:
-        if result.period:
-            show_table(console, ["Appliance", ">True kWh", ">Estimated kWh"], map(_energy_row, result.energy))
-        else:
-            show_edges(
-                console, tables.edge_rows(result, result.events, tables.names_appliances(result)), only_wrong
-            )
+        show_edges(console, result.matching, tables.names_appliances(result), result.phases, only_wrong)
+        show_table(console, *tables.appliances_table(result.appliances, result.energy))
         show_notes(console, [*result.notes, *tables.loss_notes(result)])
         show_table(console, ["Metric", ">Value", "Expected", ""], tables.metric_rows(result))
     console.print()
@@ -46,8 +41,3 @@ def show_tally(console: Console, results: Sequence[Result]) -> None:
     console.print(table(["Scenario", "Verdict", ""], rows))
     passed = sum(result.verdict == "pass" for result in results)
     console.print(f"\n{passed} of {len(results)} scenarios passed")
-
-
-def _energy_row(energy: Energy) -> list[str]:
-    amounts = (energy.true_watt_hours, energy.estimated_watt_hours)
-    return [plain(energy.appliance), *(f"{watt_hours / 1000:,.3f}" for watt_hours in amounts)]
