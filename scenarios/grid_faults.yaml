@@ -20,3 +20,4 @@ expect:
   false_alarms: {max: 0}
   label_accuracy: {min: 1}
   energy_accuracy: {min: 0.97}
+  worst_energy_accuracy: {min: 0.95}

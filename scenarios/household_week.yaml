@@ -24,3 +24,6 @@ steps:
 expect:
   energy_accuracy: {min: 0.87}
   state_accuracy: {min: 0.85}
+  worst_energy_accuracy: {min: 0.65}
+  appliances:
+    fridge: {on_time_f1: {min: 0.9}}

@@ -25,3 +25,5 @@ expect:
   false_alarms: {max: 0}
   label_accuracy: {min: 1.0}
   energy_accuracy: {min: 0.95}
+  appliances:
+    LED: {energy_error: {max: 0.05}}  # too small to move the overall energy accuracy

@@ -18,3 +18,7 @@ expect:
   false_alarms: {max: 1}
   label_accuracy: {min: 0.95}
   energy_accuracy: {min: 0.95}
+  named_recall: {min: 0.9}
+  appliances:
+    HD: {missed: {max: 0}, energy_error: {max: 0.05}}
+    MC: {missed: {max: 0}, energy_error: {max: 0.05}}

@@ -22,3 +22,6 @@ expect:
   label_accuracy: {min: 1.0}
   detect_latency_p95: {max: 0.1}
   energy_accuracy: {min: 0.95}
+  appliances:
+    IB: {energy_error: {max: 0.1}}  # the kettle has nearly all of the energy
+    LED: {energy_error: {max: 0.1}}

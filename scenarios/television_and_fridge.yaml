@@ -20,3 +20,6 @@ steps:
 expect:
   energy_accuracy: {min: 0.9}
   state_accuracy: {min: 0.96}
+  appliances:
+    television: {on_time_f1: {min: 0.95}, energy_error: {max: 0.15}}
+    fridge: {on_time_f1: {min: 0.95}, energy_error: {max: 0.15}}

@@ -22,6 +22,8 @@ _SHAPES = {
     "float_type": "a number",
     "int_parsing": "a whole number",
     "int_from_float": "a whole number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
     "string_type": "text",
 }
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -23,7 +23,7 @@ from hil.pipeline.plugins.finding import offered
 from hil.pipeline.settings import PipelineSettings
 from hil.scoring.metrics import METRICS, ApplianceMetric, Limit, metric_name
 from hil.settings import Settings
-from hil.sim.connection import ON_L1, Connection
+from hil.sim.connection import Connection
 from hil.sim.faults.kinds import Fault
 from hil.sim.habits import Habit, TimeOfDay, seconds_of
 from hil.sim.settings import Mains, Sensor
@@ -77,9 +77,13 @@ def _connection(given: object) -> Connection:
     return Connection(tuple(sorted(lines)), across)
 
 
+_Line = Literal["L1", "L2", "L3"]
+_Across = Literal["L1-L2", "L2-L3", "L3-L1", "L2-L1", "L3-L2", "L1-L3"]
 _Connection = Annotated[
     Connection,
-    PlainValidator(_connection, json_schema_input_type=str | list[str]),
+    PlainValidator(
+        _connection, json_schema_input_type=_Line | _Across | Annotated[set[_Line], Field(min_length=1)]
+    ),
     PlainSerializer(lambda own: list(own.lines) if len(own.branches) > 1 else str(own)),
 ]
 
@@ -90,7 +94,9 @@ class Appliance(_Section):
     model: str = Field(description="A bundled model, or a model file's path relative to the scenario.")
     watts: float | None = Field(None, ge=-200_000, le=200_000, description="Resizes its largest stage.")
     rated_voltage: float | None = Field(None, ge=100, le=480, description="Replaces the model's.")
-    phase: _Connection = Field(ON_L1, description="One line, across two as in L1-L2, or a list of lines.")
+    phase: _Connection = Field(
+        "L1", validate_default=True, description="One line, across two as in L1-L2, or a list of lines."
+    )
     group: Name | None = Field(None, description="Any appliance of a group is a right answer for another.")
     running: bool = Field(False, description="Whether it has settled before the first sample.")
 
@@ -200,7 +206,7 @@ def _has_daily(steps: Collection[Step]) -> bool:
 
 _EXPECTABLE: dict[str, Any] = dict.fromkeys(METRICS, (Limit, Field(default_factory=lambda: None)))
 _EXPECTABLE["appliances"] = (
-    dict[Name, dict[ApplianceMetric, Limit]],
+    dict[Name, dict[ApplianceMetric, Limit]] | None,
     Field({}, description="Limits on the metrics of single appliances or groups."),
 )
 _Expectations = create_model("Expectations", __base__=_Section, **_EXPECTABLE)
@@ -211,7 +217,7 @@ def _limits(given: Any) -> dict[str, Limit]:
     valid = dict(_Expectations.model_validate(given))
     return {metric: valid[metric] for metric in given if metric != "appliances"} | {
         metric_name(name, metric): limit
-        for name, own in valid["appliances"].items()
+        for name, own in (valid["appliances"] or {}).items()
         for metric, limit in own.items()
     }
 

@@ -33,6 +33,22 @@ def test_an_editor_accepts_the_manuals_rig_file():
     assert rig["appliances"] and complaints("rig", json.dumps(rig)) == []
 
 
-@pytest.mark.parametrize("mistake", ["sensr: {}", "sensor: {rate: 5}", "expect: {mised: {max: 0}}"])
+@pytest.mark.parametrize("page", ["houses.md", "scenarios.md"])
+def test_an_editor_accepts_the_manuals_scenarios(page):
+    texts = re.findall(r"```yaml\n(.*?)```", RIG_PAGE.with_name(page).read_text(encoding="utf-8"), re.DOTALL)
+    assert texts and complaints("scenario", *texts) == []
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"sensr": {}},
+        {"sensor": {"rate": 5}},
+        {"mains": {"phases": 2}},
+        {"expect": {"mised": {"max": 0}}},
+        {"expect": {"appliances": {"a": {"event_f1": {"min": 1}}}}},
+        *({"appliances": {"a": {"model": "fan", "phase": phase}}} for phase in ("L4", [], ["L1", "L1"])),
+    ],
+)
 def test_an_editor_marks_a_mistake(mistake):
-    assert complaints("scenario", f"appliances: {{}}\nsteps: []\n{mistake}")
+    assert complaints("scenario", json.dumps({"appliances": {}, "steps": []} | mistake))

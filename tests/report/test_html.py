@@ -23,7 +23,15 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
     kept, again, page = tmp_path / "kept", tmp_path / "again", tmp_path / "page.html"
     hil.run(scenario_file(), out=kept)
     hil.run(scenario_file(), replay=kept, out=again)
-    whole = ["Power", "Appliances", "Latency", "Confusion", "V-I trajectories", "Energy"]
+    whole = [
+        "Scores by appliance",
+        "Power",
+        "Appliances",
+        "Latency",
+        "Confusion",
+        "V-I trajectories",
+        "Energy",
+    ]
     assert headings(kept / "report.html") == headings(again / "report.html") == whole
     recording = kept / "recording.tdms"
     given = {"library": kept / "library.json", "truth": kept / "labels.csv"}
