@@ -12,7 +12,7 @@ from hil.sim.faults.kinds import Clipping, Fault, among
 from hil.sim.rng import generator
 from hil.sim.settings import Sensor
 
-VOLTAGE_RANGE = 500.0
+_VOLTAGE_RANGE, _RANGED_FOR = 500.0, 240.0  # a sensor for a higher mains has as much more range
 
 
 def clipped_samples(block: Block, sensor: Sensor, faults: Sequence[Fault]) -> Integers:
@@ -54,11 +54,18 @@ class Digitiser:
     """One line's sensor."""
 
     def __init__(
-        self, sensor: Sensor, frequency: float, seed: int, faults: Sequence[Fault] = (), line: str = LINES[0]
+        self,
+        sensor: Sensor,
+        frequency: float,
+        seed: int,
+        faults: Sequence[Fault] = (),
+        line: str = LINES[0],
+        volts: float = 0,
     ) -> None:
         own = () if line == LINES[0] else (line,)  # L1's noise is the same on every kind of supply
         self._sensor, self._faults = sensor, SensorFaults(faults, sensor.rate, seed, own)
         self._clippings, self._transformer = among(faults, Clipping), CurrentTransformer(sensor, frequency)
+        self._voltage_range = _VOLTAGE_RANGE * max(volts / _RANGED_FOR, 1)
         self._voltage_noise = generator(seed, "sensor", *own, "voltage noise")
         self._current_noise = generator(seed, "sensor", *own, "current noise")
         self._recent_totals = np.zeros(round(sensor.rate / frequency))  # of current squared, for one cycle
@@ -74,7 +81,7 @@ class Digitiser:
         current += sensor.offset
         block = Block(true.start, voltage, current)
         self._faults.disturb(block)
-        self._quantise(voltage, VOLTAGE_RANGE)
+        self._quantise(voltage, self._voltage_range)
         self._quantise(current, sensor.range)
         self._faults.clip(block)
         return replace(block, clipped=clipped_samples(block, sensor, self._clippings))

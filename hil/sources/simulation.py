@@ -101,7 +101,7 @@ class Simulation:
             suffix = f" {line}" if len(mains.lines) > 1 else ""
             own = [draws[each.name] for each in played if line in each.connection.lines]
             bus = graph.zip(f"bus{suffix}", partial(join_currents, line), supply, own)
-            digitiser = Digitiser(self.sensor, mains.frequency, self.seed, faults, line)
+            digitiser = Digitiser(self.sensor, mains.frequency, self.seed, faults, line, mains.voltage)
             sensed = graph.map(f"sensor{suffix}", digitiser.measure, bus)
             network = partial(deliver, faults, rate, length, self.seed)
             lossy = any(isinstance(fault, Dropout | PacketFault) for fault in faults)
