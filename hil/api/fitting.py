@@ -6,11 +6,13 @@ from typing import Unpack
 
 from hil.api.arguments import RecordingOptions, recording_layout
 from hil.api.recordings import play_recording
-from hil.errors import InputError, in_file
+from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
 from hil.fitting.switching import find_switching
 from hil.formats.atomic import replacing
-from hil.formats.waveforms.reading import open_recording
+from hil.formats.waveforms.reading import Recording, open_recording
+from hil.messages import LINES, Frame
+from hil.nilm.identify.library import IDLE_WATTS
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
 from hil.sinks.collectors import FrameCollector
@@ -24,7 +26,7 @@ def fit(
     **layout: Unpack[RecordingOptions],
 ) -> FittedModel:
     """Return an appliance model that is fitted to one recorded switching, and write it to `out`."""
-    path, collector = Path(recording), FrameCollector(lambda frame: replace(frame, samples=None))
+    path = Path(recording)
     with open_recording(path, recording_layout(path, layout)) as opened:
         if out is not None:
             check_target(path, Path(out))
@@ -32,11 +34,38 @@ def fit(
             raise InputError(
                 f"{path}: is longer than {LONGEST_RECORDING // 60} minutes; cut out one switching"
             )
-        summary = opened.inspect()
-        play_recording(path, opened, [], Pipeline(PipelineSettings()), [collector])
+        summary, lines = opened.inspect(), _switched_lines(opened, triggered)
+        notes = [f"It is fitted to {line}, where it switched." for line in lines if len(opened.phases) > 1]
+        if len(lines) > 1:
+            if len((summed := opened.summed()).phases) > 1:
+                raise InputError(
+                    f"{path}: {' and '.join(lines)} switch, and a model is of one voltage and current; name "
+                    f"one line's with {option('voltage')} and {option('current')}. For a load on all three, "
+                    "a scenario then gives the model `phase: [L1, L2, L3]` and its whole `watts`; one across "
+                    "two lines needs a recording of the voltage between them"
+                )
+            lines, volts = _switched_lines(summed, triggered), f"{2 * summary.volts:.0f}"
+            notes = [
+                f"It is fitted to both legs, added up. Wire it with `phase: L1-L2, rated_voltage: {volts}`."
+            ]
+    [frames] = lines.values()
     with in_file(path):
-        fitted = fit_model(path, summary, find_switching(collector.frames, triggered))
+        fitted = fit_model(path, summary, find_switching(frames, triggered))
+    fitted = replace(fitted, notes=[*notes, *fitted.notes])
     if out is not None:
         with replacing(Path(out)) as temporary:
             temporary.write_text(fitted.text, encoding="utf-8", newline="\n")
     return fitted
+
+
+def _switched_lines(recording: Recording, triggered: bool) -> dict[str, list[Frame]]:
+    """Return the frames of each line on which something switches on, or else of the first."""
+    collector = FrameCollector(lambda frame: replace(frame, samples=None))
+    play_recording(recording, [], Pipeline(PipelineSettings()), [collector])
+    lines = {line: [each for each in collector.frames if each.phase == line] for line in recording.phases}
+
+    def starts(frame: Frame) -> bool:
+        draws = triggered and len(frame.cycles) and frame.cycles.watts.mean() > IDLE_WATTS
+        return bool(draws) or any(edge.direction == "on" for edge in frame.edges)
+
+    return {line: lines[line] for line in [n for n in lines if any(map(starts, lines[n]))] or LINES[:1]}

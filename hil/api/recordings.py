@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import combinations, product
 from pathlib import Path
 from typing import Unpack
 
@@ -29,12 +30,13 @@ from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.waveforms.reading import Recording, open_recording
 from hil.graph import run_graph
 from hil.messages import Frame
-from hil.nilm.identify.library import Library
+from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.pipeline.chain import Pipeline
+from hil.pipeline.phases import COINCIDENT
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
-from hil.runs.labelled import TOLERANCE, learn_labelled
+from hil.runs.labelled import TOLERANCE, learn_labelled, with_phases
 from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
@@ -102,13 +104,14 @@ def detect(
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
     scorer, traces, energy = _EdgeScorer(), TraceCollector(), EnergyCounter(taught or ())
-    with open_recording(path, recording_layout(path, layout)) as opened, ExitStack() as files:
+    with open_recording(path, recording_layout(path, layout)) as whole, ExitStack() as files:
+        opened = _as_taught(whole, known)
         summary = opened.inspect()
-        labels = labels_of(path, opened.duration, Path(truth), taught or ()) if truth else []
+        labels = _labels(opened, Path(truth), taught or ()) if truth else []
         ours = [scorer, energy, ProgressReporter(progress), *([traces] if page else [])]
         if out is not None:
             ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
-        play_recording(path, opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
+        play_recording(opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
     score = scorer.score(tolerance, named=taught is not None, exact=False) if truth else None
     detection = Detection(
         file=path,
@@ -159,12 +162,13 @@ def teach(
     pipeline, target = Pipeline(settings, None, triggered), Path(library)
     known, results, errors = _existing(target), list[TeachResult](), ErrorCollector()
     for path, name in zip(paths, names, strict=True):
-        with errors.collecting(), open_recording(path, recording_layout(path, layout)) as recording:
+        with errors.collecting(), open_recording(path, recording_layout(path, layout)) as opened:
             so_far = _extended(known, results)
+            recording = _as_taught(opened, so_far)
             if truth:
-                results.append(_teach_labelled(path, recording, Path(name), so_far, pipeline, tolerance))
+                results.append(_teach_labelled(recording, Path(name), so_far, pipeline, tolerance))
             else:
-                results.append(_teach_alone(path, recording, str(name), so_far, pipeline))
+                results.append(_teach_alone(recording, str(name), so_far, pipeline))
     errors.raise_any()
     with updating(target):
         known = _existing(target)  # another `teach` may have extended it meanwhile
@@ -176,10 +180,10 @@ def teach(
 
 
 def play_recording(
-    path: Path, recording: Recording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
+    recording: Recording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
 ) -> None:
     source = Playback.of_recording(recording, [label.edge for label in labels])
-    with in_file(path):
+    with in_file(recording.path):
         run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
 
 
@@ -190,37 +194,68 @@ class _EdgeScorer(Scorer):
         super().on_frame(replace(frame, estimate=None))
 
 
-def _teach_alone(
-    path: Path, recording: Recording, name: str, known: Library, pipeline: Pipeline
-) -> TeachResult:
-    with in_file(path):
+def _as_taught(recording: Recording, library: Library | None) -> Recording:
+    """Add up split-phase legs for a library that knows no lines, as it knows a 240 V load whole."""
+    examples = library.examples if library else ()
+    return recording.summed() if examples and not any(example.phase for example in examples) else recording
+
+
+def _labels(recording: Recording, path: Path, known: Sequence[str]) -> list[Label]:
+    """Return a recording's labels. A single channel may be any line, so there their lines are ignored."""
+    labels, phases = labels_of(recording.path, recording.duration, path, known), recording.phases
+    if len(phases) == 1:
+        return [replace(label, edge=replace(label.edge, phases=())) for label in labels]
+    absent = ((label.line, line) for label in labels for line in label.edge.phases if line not in phases)
+    refuse_lines(path, ((row, f"{recording.path} has no line {line}") for row, line in absent))
+    return labels
+
+
+def _several_appliances(examples: Sequence[Example], teacher: Teacher) -> str | None:
+    """Return why these examples are not one appliance's, whose lines switch together at least once."""
+    lines = {
+        line: own for line in teacher.windows if (own := Library(tuple(examples)).on_phase(line).examples)
+    }
+    for line, own in lines.items():
+        if reason := several_appliances(own, teacher.windows[line]):
+            return f"on {line}, {reason}" if own[0].phase else reason
+    for one, other in combinations(lines, 2):
+        if all(
+            abs(a.evidence.time - b.evidence.time) > COINCIDENT for a, b in product(lines[one], lines[other])
+        ):
+            return f"{one} and {other} never switch together"
+    return None
+
+
+def _teach_alone(recording: Recording, name: str, known: Library, pipeline: Pipeline) -> TeachResult:
+    with in_file(recording.path):
         if not is_plain(name):
             raise InputError(f"the name {name!r} {NAME_RULE}")
         _check_spelling(name, known)
         summary, teacher = recording.inspect(), Teacher()
-        play_recording(path, recording, [], pipeline, [teacher])
+        play_recording(recording, [], pipeline, [teacher])
         if not (examples := teacher.examples(name)):
             raise InputError(
                 f"nothing switches on in the recording of {name}; start recording before you switch it on, "
                 f"or give {option('triggered')} if the recording starts at the switch-on"
             )
-        if reason := several_appliances(examples, teacher.windows["L1"]):
+        if reason := _several_appliances(examples, teacher):
             remedy = f"one setting a file, or label the edges and give {option('truth')}"
             raise InputError(f"{SEVERAL.format(reason)}, {remedy}")
-    return TeachResult(path, summary, tuple(examples))
+    return TeachResult(recording.path, summary, tuple(examples))
 
 
 def _teach_labelled(
-    path: Path, recording: Recording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
+    recording: Recording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
-    labels = labels_of(path, recording.duration, labels_file, known.appliances)
+    labels = _labels(recording, labels_file, known.appliances)
     if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):
         raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     refuse_lines(labels_file, faulty)
-    summary, teacher = recording.inspect(), Teacher()
-    play_recording(path, recording, labels, pipeline, [teacher])
-    result = learn_labelled(path, summary, teacher.windows["L1"], labels, tolerance)
+    summary, teacher, scorer = recording.inspect(), Teacher(), Scorer()
+    play_recording(recording, labels, pipeline, [teacher, scorer])
+    labels = with_phases(labels, scorer.events, tolerance)
+    result = learn_labelled(recording.path, summary, teacher.windows, labels, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
     return result

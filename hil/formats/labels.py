@@ -1,6 +1,7 @@
 """The true edges of recordings, as CSV. docs/recordings.md describes it for users."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,9 @@ from hil.errors import InputError
 from hil.formats.atomic import replacing
 from hil.formats.delimited import Row, Table, as_text, open_table
 from hil.formats.headings import parse_unit, split_unit
-from hil.messages import Direction, TrueEdge
+from hil.messages import LINES, Direction, TrueEdge
 
-_COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "file")
+_COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "phases", "file")
 _DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
 _HIGHEST_STAGE = 99
 _MOST_MISTAKES = 20
@@ -28,14 +29,24 @@ class Label:
 
 
 def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
-    columns = _COLUMNS[: 6 if any(edge.earliest != edge.latest for edge in truth) else 4]
+    """Write the edges that are scored, with their windows and lines where those say anything."""
+    truth = [edge for edge in truth if edge.scored]
+    columns = list(_COLUMNS[: 6 if any(edge.earliest != edge.latest for edge in truth) else 4])
+    columns += ["phases"] if any(set(edge.phases) - {LINES[0]} for edge in truth) else []
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
+        writer.writeheader()
         for edge in truth:
             time, *window = (round(time, 6) for time in (edge_time(edge), edge.earliest, edge.latest))
-            name = as_text(edge.appliance or "")
-            writer.writerow([time, edge.direction, name, edge.stage, *window][: len(columns)])
+            cells = (
+                time,
+                edge.direction,
+                as_text(edge.appliance or ""),
+                edge.stage,
+                *window,
+                "+".join(edge.phases),
+            )
+            writer.writerow(dict(zip(_COLUMNS, cells, strict=False)))
 
 
 def read_labels(path: Path) -> list[Label]:
@@ -114,5 +125,10 @@ def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
         raise ValueError(f"stage should be a whole number from 1 to {_HIGHEST_STAGE}, not {cells['stage']!r}")
     if "file" in columns and "file" not in cells:
         raise ValueError("names no file")
-    edge = TrueEdge(earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None)
+    phases = tuple(sorted(set(re.findall(r"\w+", cells.get("phases", "").upper()))))
+    if not set(phases) <= set(LINES):
+        raise ValueError(f"phases should be lines, as in L2 or L1+L2+L3, not {cells['phases']!r}")
+    edge = TrueEdge(
+        earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases
+    )
     return Label(row.line, edge, cells.get("file"))

@@ -1,12 +1,14 @@
 """Learns from a recording of several appliances. Labels give an edge's appliance, the detector its time."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 from hil.formats.labels import Label, edge_time
 from hil.formats.waveforms.inspection import Summary
+from hil.messages import LINES, Edge, Event
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.overlap import follow, imbalance, rebased, step
@@ -27,18 +29,47 @@ LabelledSwitching = list[Label]
 """One appliance's labels, from a start to its stop."""
 
 
+def with_phases(labels: Sequence[Label], events: Sequence[Event], tolerance: float) -> list[Label]:
+    """Return the labels, each with lines: its own, or else its event's, or else its appliance's."""
+    events = sorted(events, key=lambda event: event.time)
+    pairs = pair([label.edge for label in labels], events, tolerance, exact=False)
+    found = [
+        label.edge.phases or (events[pairs[n]].phases if n in pairs else ()) for n, label in enumerate(labels)
+    ]
+    usual = {label.edge.appliance: lines for label, lines in zip(labels, found, strict=True) if lines}
+    return [
+        replace(label, edge=replace(label.edge, phases=lines or usual.get(label.edge.appliance, LINES[:1])))
+        for label, lines in zip(labels, found, strict=True)
+    ]
+
+
 def learn_labelled(
-    file: Path, summary: Summary, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float
+    file: Path,
+    summary: Summary,
+    windows: Mapping[str, Sequence[EdgeWindow]],
+    labels: Sequence[Label],
+    tolerance: float,
 ) -> TeachResult:
-    bus = _Bus(cuts, labels, tolerance)
-    examples = [example for switching, until in bus.switchings() for example in bus.learn(switching, until)]
+    """Return what each line's edges teach, by the labels that name that line."""
+    examples: list[Example] = []
+    unused: dict[Label, str] = {}
+    adopted: list[tuple[Edge, str]] = []
+    free: list[Edge] = []
+    for line, cuts in windows.items():
+        phase = line if len(windows) > 1 else None
+        bus = _Bus(cuts, [label for label in labels if not phase or phase in label.edge.phases], tolerance)
+        for switching, until in bus.switchings():
+            examples += (replace(example, phase=phase) for example in bus.learn(switching, until))
+        unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused
+        adopted += ((cuts[index].edge, name) for index, name in bus.adopted.items())
+        free += (cuts[index].edge for index in bus.free)
     return TeachResult(
         file,
         summary,
         tuple(examples),
-        unused=tuple(sorted(bus.unused.items(), key=lambda unused: edge_time(unused[0].edge))),
-        adopted=tuple((cuts[index].edge, name) for index, name in sorted(bus.adopted.items())),
-        unlabelled=tuple(cuts[index].edge for index in sorted(bus.free)),
+        unused=tuple(sorted(unused.items(), key=lambda each: edge_time(each[0].edge))),
+        adopted=tuple(sorted(adopted, key=lambda each: each[0].time)),
+        unlabelled=tuple(sorted(free, key=lambda edge: edge.time)),
     )
 
 

@@ -1,8 +1,9 @@
 """A run's recording as a testbed, to judge it again with a scenario's pipeline and expectations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -60,12 +61,12 @@ class ReplayTestbed(Testbed):
     def source(self, library: Library | None) -> Playback:
         run, recording = self._run, self._recording
         edges = [edge for edge in run.truth if not self._fault() or edge.earliest < recording.duration]
-        played = Playback.of_recording(recording, [*edges, *_reference(run)])
+        played = Playback.of_recording(
+            recording, [*edges, *_reference(run, self.scenario.settings.unmetered)]
+        )
         if run.clipped is None and not self._same_conditions:
             return played
-        return replace(
-            played, info=replace(played.info, marks_clipping=True), samples=self._marked(recording.blocks)
-        )
+        return replace(played, info=replace(played.info, marks_clipping=True), samples=self._marked())
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         run = self._run
@@ -79,16 +80,18 @@ class ReplayTestbed(Testbed):
         duration = self._recording.duration if result.error else run.header.duration
         return replace(result, seed=run.header.seed, duration=duration, notes=tuple(notes))
 
-    def _marked(self, stream: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
+    def _marked(self) -> Iterator[Block | Gap]:
         """Mark the clipped samples. The first release listed none, so there the scenario's sensor tells."""
         listed, settings = self._run.clipped, self.scenario.settings
-        for samples in stream:
+        for phase, samples in zip(cycle(self._recording.phases), self._recording.blocks):
             if isinstance(samples, Gap):
                 yield samples
             elif listed is None:
                 yield replace(samples, clipped=clipped_samples(samples, settings.sensor, settings.faults))
             else:
-                yield replace(samples, clipped=listed).cut(samples.start, samples.stop)
+                yield replace(samples, clipped=listed.get(phase, samples.clipped)).cut(
+                    samples.start, samples.stop
+                )
 
     def _fault(self) -> str | None:
         ending, held, planned = self._run.ending, self._recording.duration, self._run.header.duration
@@ -113,9 +116,9 @@ def _difference(recorded: RunHeader, given: RunHeader) -> str | None:
     return None
 
 
-def _reference(run: RecordedRun) -> list[Usage]:
-    """Return the true watts, if the recording has every appliance's from start to end."""
-    usages = [run.usages.get(name) for name in run.header.appliances]
+def _reference(run: RecordedRun, unmetered: Collection[str]) -> list[Usage]:
+    """Return the true watts, if the recording has every metered appliance's from start to end."""
+    usages = [run.usages.get(name) for name in run.header.appliances if name not in unmetered]
     whole = [
         usage
         for usage in usages

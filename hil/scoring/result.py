@@ -59,6 +59,8 @@ class Traces(ShortRepr):
     true: Mapping[str, Trace] = field(default_factory=dict)
     estimated: Mapping[str, Trace] = field(default_factory=dict)
     loops: tuple[Loop, ...] = ()
+    lines: Mapping[str, Trace] = field(default_factory=dict)
+    """The power of each line, where there are several. `power` is their sum."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The small sinks: those that keep or record what passes, and the one that reports progress."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from hil.formats.waveforms.run_messages import Record
-from hil.messages import Floats, Frame, Readings, Samples, StreamInfo, Truth, Usage
+from hil.messages import Block, Floats, Frame, Gap, Readings, Samples, StreamInfo, Truth, Usage
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Example, Library
@@ -105,14 +106,20 @@ class Recorder(Sink):
         self._record, self._library = record, library
 
     def on_start(self, stream: StreamInfo) -> None:
+        self._waiting = {phase: deque[Block | Gap]() for phase in stream.phases}
         if stream.calibration:
             self._record(stream.calibration)
         self._record(stream)
         self._record(self._library)
 
     def on_samples(self, samples: Samples, phase: str) -> None:
-        if not isinstance(samples, Readings):
-            self._record(samples)
+        if isinstance(samples, Readings):
+            return
+        self._waiting[phase].append(samples)
+        if all(self._waiting.values()):  # so that a recording that is cut short has lines of one length
+            lines = [own.popleft() for own in self._waiting.values()]
+            blocks = [each for each in lines if isinstance(each, Block)]
+            self._record(blocks if len(blocks) > 1 else lines[0])
 
     def on_truth(self, truth: Truth) -> None:
         self._record(truth)

@@ -1,17 +1,21 @@
 """The sink that gathers what a report plots, in memory that does not grow with the signal's length."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Sequence
 
 import numpy as np
 
-from hil.messages import Cycles, Event, Floats, Frame, Integers, Readings, StreamInfo, Truth, Usage
+from hil.messages import Block, Cycles, Event, Floats, Frame, Integers, Readings, StreamInfo, Truth, Usage
 from hil.nilm.identify.evidence import Evidence, EvidenceCutter
+from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
 from hil.scoring.result import Loop, Trace, Traces
 
 POWER_BINS = 65_536
 USAGE_BINS = 16_384
 _CYCLE_STEP = 0.01  # shorter than any mains cycle, so that each has a bin
+_SETTLED, _STRETCH = 20, 100  # steps after which every line's cycle is known, and that are added up at a time
+_MOST_WAITING = 200  # on-edges that wait for their events, or events for their evidence
 _MOST_LOOPS = 12  # of one appliance's stage
 _SETTLED_CYCLES = 8
 
@@ -43,7 +47,7 @@ class Envelope:
 
 
 class TraceCollector(Sink):
-    """Keeps the envelopes of the mains and of each appliance's true and estimated watts, and V-I loops."""
+    """Keeps the envelopes of the mains, its lines and each appliance's true and estimated watts, and loops."""
 
     name, lossless = "traces", True
 
@@ -51,14 +55,25 @@ class TraceCollector(Sink):
         self._power: Envelope | None = None
         self._true: dict[str, Envelope] = {}
         self._estimated: dict[str, Envelope] = {}
-        self._loops = _Loops(1)
+        self._lines: dict[str, Envelope] = {}
+        self._loops, self._total = _Loops(1, ()), _Total()
 
     def on_start(self, stream: StreamInfo) -> None:
-        self._start, self._loops = stream.start, _Loops(stream.rate)
+        self._start, self._loops = stream.start, _Loops(stream.rate, stream.phases)
+        self._stream = stream
+        if len(stream.phases) > 1:
+            self._lines = {line: Envelope(stream.start, _CYCLE_STEP, POWER_BINS) for line in stream.phases}
 
     def on_frame(self, frame: Frame) -> None:
         if isinstance(mains := frame.samples, Readings):
             self._add_power(mains.time, mains.watts, mains.period)
+        elif self._lines:
+            time, watts = _held(frame.cycles)
+            self._lines[frame.phase].add(time, watts)
+            self._total.add(time, watts)
+            if frame.phase == self._stream.phases[-1]:
+                now = mains.stop / self._stream.rate if isinstance(mains, Block) else np.inf
+                self._add_power(*self._total.take(now), _CYCLE_STEP)
         elif len(frame.cycles):
             self._add_power(*_held(frame.cycles), _CYCLE_STEP)
         if (estimate := frame.estimate) is not None:
@@ -74,12 +89,15 @@ class TraceCollector(Sink):
             {name: envelope.trace() for name, envelope in side.items()}
             for side in (self._true, self._estimated)
         )
+        self._add_power(*self._total.take(np.inf), _CYCLE_STEP)  # what a run that broke left
+        lines = {line: envelope.trace() for line, envelope in self._lines.items()}
         power = self._power.trace() if self._power else None
-        return Traces(power, true, estimated, tuple(self._loops.kept))
+        return Traces(power, true, estimated, tuple(self._loops.kept), lines)
 
     def _add_power(self, time: Floats, watts: Floats, step: float) -> None:
-        self._power = self._power or Envelope(self._start, step, POWER_BINS)
-        self._power.add(time, watts)
+        if len(time):
+            self._power = self._power or Envelope(self._start, step, POWER_BINS)
+            self._power.add(time, watts)
 
     def _add_usage(self, side: dict[str, Envelope], usage: Usage) -> None:
         if len(usage.time):
@@ -89,22 +107,53 @@ class TraceCollector(Sink):
                 side[name].add(usage.time, watts)
 
 
-class _Loops:
-    """Joins each on-edge's evidence to its event, whichever comes first, and keeps a few of each kind."""
+class _Total:
+    """Adds up the lines' watts, step by step. A line without voltage has no cycles, and adds nothing."""
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self) -> None:
+        self._steps, self._watts = np.empty(0, np.int64), np.empty(0)
+
+    def add(self, time: Floats, watts: Floats) -> None:
+        self._steps = np.append(self._steps, np.rint(time / _CYCLE_STEP).astype(np.int64))
+        self._watts = np.append(self._watts, watts)
+
+    def take(self, now: float) -> tuple[Floats, Floats]:
+        """Return the times and sums that are final by `now`."""
+        due = self._steps < now / _CYCLE_STEP - _SETTLED
+        if not due.any() or self._steps.min() > now / _CYCLE_STEP - _STRETCH:
+            return np.empty(0), np.empty(0)
+        steps, rows, lines = np.unique(self._steps[due], return_inverse=True, return_counts=True)
+        watts = np.bincount(rows, self._watts[due]).astype(float)
+        self._steps, self._watts = self._steps[~due], self._watts[~due]
+        # The lines' cycles start apart, so next to a gap some are missing, and the sum would dip.
+        whole = lines == np.lib.stride_tricks.sliding_window_view(np.pad(lines, 3), 7).max(axis=1)
+        return steps[whole] * _CYCLE_STEP, watts[whole]
+
+
+class _Loops:
+    """Joins each on-event to the evidence on its first line, and keeps a few loops of each kind."""
+
+    def __init__(self, rate: float, phases: Sequence[str]) -> None:
         self.kept: list[Loop] = []
-        self._cutter = EvidenceCutter(rate)
-        self._events: dict[float, Event] = {}
-        self._evidence: dict[float, Evidence] = {}
+        self._cutters = {phase: EvidenceCutter(rate) for phase in phases}
+        self._events: deque[Event] = deque(maxlen=_MOST_WAITING)
+        self._evidence = {phase: deque[Evidence](maxlen=_MOST_WAITING) for phase in phases}
         self._counts: Counter[tuple[str | None, int | None]] = Counter()
 
     def add(self, frame: Frame) -> None:
-        self._events |= {event.time: event for event in frame.events if event.direction == "on"}
-        cuts = self._cutter.cut(frame)
-        self._evidence |= {cut.edge.time: cut.evidence for cut in cuts if cut.edge.direction == "on"}
-        for time in sorted(self._events.keys() & self._evidence.keys()):
-            event, evidence = self._events.pop(time), self._evidence.pop(time)
+        self._events += (event for event in frame.events if event.direction == "on")
+        cuts = self._cutters[frame.phase].cut(frame)
+        self._evidence[frame.phase] += (cut.evidence for cut in cuts if cut.edge.direction == "on")
+        for event in list(self._events) if cuts or frame.events else ():
+            own = self._evidence[event.phases[0]]  # an event has the time of its earliest line
+            if not (
+                evidence := next(
+                    (each for each in own if 0 <= each.time - event.time <= 2 * COINCIDENT), None
+                )
+            ):
+                continue
+            self._events.remove(event)
+            own.remove(evidence)
             before, after = evidence.before, evidence.after[2:][-_SETTLED_CYCLES:]
             kind = event.appliance, event.stage
             if len(before) and len(after) and self._counts[kind] < _MOST_LOOPS:

@@ -1,7 +1,7 @@
 """Samples that are at hand, in a file or in memory, as a source."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -9,7 +9,7 @@ from typing import TypeVar
 from hil.formats.waveforms.reading import Recording
 from hil.graph import Stream
 from hil.messages import Readings, Samples, StreamInfo, Truth
-from hil.runtime import Graph
+from hil.runtime import Channel, Graph
 
 T = TypeVar("T")
 _TABLE_ROWS = 20_000  # in one message
@@ -17,16 +17,17 @@ _TABLE_ROWS = 20_000  # in one message
 
 @dataclass(frozen=True)
 class Playback:
-    """A source that plays one phase's samples, and any truth, as fast as they are taken."""
+    """A source that plays samples, and any truth, as fast as they are taken."""
 
     info: StreamInfo
     samples: Iterable[Samples]
+    """Each stretch of samples, for one phase after another."""
     truth: Iterable[Truth] = ()
     name: str = "recording"
 
     @classmethod
     def of_recording(cls, recording: Recording, truth: Iterable[Truth] = ()) -> "Playback":
-        info = StreamInfo(recording.rate, length=round(recording.duration * recording.rate))
+        info = StreamInfo(recording.rate, recording.signals.length, phases=recording.phases)
         return cls(info, recording.blocks, truth)
 
     @classmethod
@@ -37,10 +38,16 @@ class Playback:
 
     async def open(self, graph: Graph) -> Stream:
         truth = graph.actor("truth", partial(_play, self.truth))
-        return Stream(self.info, [graph.actor(self.name, partial(_play, self.samples))], [truth])
+        others: list[Channel[Samples]] = [Channel() for _ in self.info.phases[1:]]
+        first = graph.actor(self.name, partial(_play, self.samples, others), also=others)
+        return Stream(self.info, [first, *others], [truth])
 
 
-async def _play(messages: Iterable[T]) -> AsyncGenerator[T, None]:
-    for message in messages:
+async def _play(messages: Iterable[T], others: Sequence[Channel[T]] = ()) -> AsyncGenerator[T, None]:
+    """Yield a message, then send one to each of the other channels, and so on."""
+    rest = iter(messages)
+    for message in rest:
         yield message
+        for channel in others:
+            await channel.send(next(rest))
         await asyncio.sleep(0)  # lets a cancellation in

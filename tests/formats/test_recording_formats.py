@@ -156,14 +156,6 @@ def test_export_keeps_its_sign(tmp_path):
     assert read(saved(tmp_path, current=-STEADY), negative="export")[1].watts == pytest.approx(-230, abs=1)
 
 
-def test_split_phase_legs_add_up(tmp_path):
-    path = saved(tmp_path, v2=-V, i1=AMPS / 4, i2=-0.75 * AMPS)
-    assert_clean(path, voltage="voltage,v2", current="i1,i2")
-    assert_clean(path, current="i1,-i2")
-    with pytest.raises(InputError, match="'i2' is negative"):
-        read(path, current="i1,i2")
-
-
 def test_clipping_is_said(tmp_path):
     noisy = AMPS + np.random.default_rng(0).normal(0, 0.01, len(T))
     assert "clipped at 1 A" in read(saved(tmp_path, current=noisy.clip(-1, 1)))[1].warnings[0]

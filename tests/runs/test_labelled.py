@@ -22,7 +22,7 @@ def lesson(bus, *rows):
         for line, (time, direction, name, *stage) in enumerate(rows, 1)
     ]
     return learn_labelled(
-        Path(), None, list(cut_edges(bus.blocks(), bus.rate, PipelineSettings())), labels, 0.5
+        Path(), None, {"L1": list(cut_edges(bus.blocks(), bus.rate, PipelineSettings()))}, labels, 0.5
     )
 
 

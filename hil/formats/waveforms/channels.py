@@ -22,7 +22,7 @@ class RecordingLayout:
     rate: float | None = None
     voltage: str | None = None
     current: str | None = None
-    """The current's channel. Commas part the legs of a split-phase supply, and a minus sign negates one."""
+    """As for `voltage`, commas part the channels of a supply's lines, and a minus sign negates one."""
     voltage_scale: float | None = None
     current_scale: float | None = None
     negative: str | None = None
@@ -71,6 +71,8 @@ class Channels:
     """The causes that the file gives for its samples that are not numbers."""
     current_first: bool = False
     """Whether the current comes first, of two channels whose names say nothing."""
+    wired_rightly: bool = False
+    """Whether the writer vouches for each current's line and sign, so that negative power is export."""
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:

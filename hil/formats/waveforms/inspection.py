@@ -1,19 +1,21 @@
 """A first pass over a recording: refuses what is not mains as we read it, and sums up the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hil.errors import InputError, on_command_line, option
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.naming import FULL_SCALE
-from hil.formats.waveforms.signals import Signals
-from hil.messages import Floats
+from hil.formats.waveforms.signals import Signal, Signals
+from hil.messages import LINES, Floats
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 
 _WINDOW = 0.1  # seconds: whole cycles at both 50 and 60 Hz
 _SHORTEST = 0.5  # seconds that show a load both before and after an edge
 _IDLE_WATTS, _EXPORT_WATTS = 2.0, 20.0
+_IN_PHASE = 0.75  # a power factor that a current hardly reaches against another line's voltage
 
 
 @dataclass(frozen=True)
@@ -31,64 +33,90 @@ class Summary:
 
 
 def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
-    scan = _Scan(signals)
-    volts, amperes, watts = scan.windows()
-    usual = float(np.median(volts[volts >= np.quantile(volts, 0.95) / 2]))
-    _check_voltage(signals, usual, volts, amperes[0], watts[0], scan.hertz)
-    for number, leg in enumerate(signals.legs):
-        if leg.unit in ("V", FULL_SCALE) and layout.current_scale is None:
-            per = "volt" if leg.unit == "V" else leg.unit
-            raise InputError(
-                f"{leg.name!r} is not in amperes; give {option('current_scale')}, in amperes per {per}"
+    scan, lines = _Scan(signals), range(len(signals.currents))
+    volts, amperes, crossed = scan.windows()
+    watts, warnings = crossed[lines, lines], []
+    usual = [float(np.median(own[own >= np.quantile(own, 0.95) / 2])) for own in volts]
+    places = [f"on {LINES[line]}, " if len(lines) > 1 else "" for line in lines]
+    for line, place in zip(lines, places, strict=True):
+        pair = signals.voltages[line], signals.currents[line]
+        fault = _voltage_fault(*pair, usual[line], volts[line], amperes[line], watts[line])
+        if fault := fault or _unit_fault(*pair, scan.hertz[line], signals.rate, layout):
+            raise InputError(place + fault)
+    for line, place in zip(lines, places, strict=True):
+        apparent = volts[line] * amperes[line]
+        mispaired = _mispairing(signals, line, crossed[line], apparent)
+        if layout.negative != "export" and (fault := _negative_power(watts[line], apparent)):
+            remedy = (
+                _reversal(signals, line, layout)
+                + f", or give {option('negative', 'export')} for solar export"
             )
-        if layout.negative != "export":
-            _check_direction(signals, number, watts[number], volts * amperes[number], layout)
-    total = watts.sum(axis=0)
-    hertz = f" at {scan.hertz:.1f} Hz" if scan.hertz else ""
-    understood = f"{signals.understood}; {usual:.0f} V{hertz}, {_watts(total.mean())} on average"
-    warnings = tuple(
+            remedy = f"{mispaired}. Or else {remedy}" if mispaired else remedy
+            raise InputError(
+                f"{place}the power of {signals.currents[line].name!r} is negative, {fault}; {remedy}"
+            )
+        warnings += [f"On {LINES[line]}, {mispaired}."] if mispaired else []
+    warnings += dict.fromkeys(  # two legs may share a voltage
         f"{signal.name!r} is clipped at {level:.4g} {unit}, so its peaks and watts read low."
-        for signal, unit, detector in zip(
-            (signals.voltage, *signals.legs), "VAA", scan.clip_detectors, strict=False
-        )
+        for (signal, unit), detector in zip(scan.channels, scan.clip_detectors, strict=True)
         if (level := detector.clipped_at)
     )
+    total, hertz = watts.sum(axis=0), f" at {scan.hertz[0]:.1f} Hz" if scan.hertz[0] else ""
+    levels = f"{', '.join(f'{each:.0f}' for each in usual)} V{hertz}, {_watts(total.mean())} on average"
+    if len(lines) > 1:
+        levels += f" ({', '.join(f'{LINES[line]} {_watts(watts[line].mean())}' for line in lines)})"
     quiet = _why_quiet(signals, scan.samples, total, float(amperes.max()))
-    return Summary(understood, usual, float(total.mean()), warnings, quiet)
+    return Summary(
+        f"{signals.understood}; {levels}", float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet
+    )
 
 
 class _Scan:
     def __init__(self, signals: Signals) -> None:
-        self.hertz: float | None = None
-        self.clip_detectors = [_ClipDetector() for _ in range(1 + len(signals.legs))]
+        self._lines = lines = len(signals.currents)
+        self.channels = [(each, "V") for each in signals.voltages] + [
+            (each, "A") for each in signals.currents
+        ]
+        self.hertz: list[float | None] = [None] * lines
+        self.clip_detectors = [_ClipDetector() for _ in self.channels]
         self.samples = 0
-        size, strongest = round(_WINDOW * signals.rate), 0.0
-        self._sums = np.zeros((3 + 3 * len(signals.legs), signals.length // size + 1))
-        for start, voltage, legs in signals.chunks():
-            index = np.flatnonzero(np.isfinite(voltage) & np.isfinite(legs).all(axis=0))
-            if not len(index):
+        self._filled = np.zeros(2 * lines, bool)
+        size, strongest = round(_WINDOW * signals.rate), [0.0] * lines
+        self._sums = np.zeros((1 + 4 * lines + lines**2, signals.length // size + 1))
+        for start, voltages, currents in signals.chunks():
+            rows = [*voltages, *currents]
+            finite = np.array([np.isfinite(row) for row in rows])
+            self._filled |= finite.any(axis=1)
+            if not len(index := np.flatnonzero(finite.all(axis=0))):
                 continue
-            if len(index) < len(voltage):
-                voltage, legs = voltage[index], legs[:, index]
+            if len(index) < len(rows[0]):
+                rows = [row[index] for row in rows]
             self.samples += len(index)
             window = (start + index) // size
             firsts = np.flatnonzero(np.diff(window, prepend=-1))
-            terms = (np.ones(len(index)), voltage, voltage**2, *legs, *legs**2, *legs * voltage)
+            products = (current * voltage for current in rows[lines:] for voltage in rows[:lines])
+            terms = (np.ones(len(index)), *rows, *(row**2 for row in rows), *products)
             self._sums[:, window[firsts]] += [np.add.reduceat(term, firsts) for term in terms]
-            for detector, values in zip(self.clip_detectors, (voltage, *legs), strict=True):
+            for detector, values in zip(self.clip_detectors, rows, strict=True):
                 detector.observe(values)
-            if (strength := voltage.var() * len(voltage)) > 2 * strongest:
-                strongest, self.hertz = strength, frequency(voltage, index / signals.rate)
+            for line, voltage in enumerate(rows[:lines]):
+                if (strength := voltage.var() * len(voltage)) > 2 * strongest[line]:
+                    strongest[line], self.hertz[line] = strength, frequency(voltage, index / signals.rate)
 
     def windows(self) -> tuple[Floats, Floats, Floats]:
-        """Return each window's volts and, for each leg, amperes and watts, without the sensors' offsets."""
+        """Return by line and window the volts, the amperes, and the watts against each line's voltage.
+
+        All are without the sensors' offsets.
+        """
         if not self.samples:
-            raise InputError("holds no samples that are numbers")
-        sums = self._sums[:, self._sums[0] >= 0.9 * self._sums[0].max()]
-        means = sums / sums[0]
-        offset, (offsets, squares, products) = means[1], np.split(means[3:], 3)
-        volts = np.sqrt(np.maximum(means[2] - offset**2, 0))
-        return volts, np.sqrt(np.maximum(squares - offsets**2, 0)), products - offset * offsets
+            empty = self.channels[self._filled.argmin()][0].name
+            where = f" in {empty!r}" if self._filled.any() and not self._filled.all() else ""
+            raise InputError(f"holds no samples that are numbers{where}")
+        lines, sums = self._lines, self._sums[:, self._sums[0] >= 0.9 * self._sums[0].max()]
+        offsets, squares, products = np.split(sums[1:] / sums[0], [2 * lines, 4 * lines])
+        rms = np.sqrt(np.maximum(squares - offsets**2, 0))
+        watts = products.reshape(lines, lines, -1) - offsets[lines:, None] * offsets[None, :lines]
+        return rms[:lines], rms[lines:], watts
 
 
 class _ClipDetector:
@@ -117,59 +145,83 @@ class _ClipDetector:
             self._flat += int(((peak - sizes[entries] > 6 * resolution) | flat_share).sum())
 
 
-def _check_voltage(
-    signals: Signals, usual: float, volts: Floats, amperes: Floats, watts: Floats, hertz: float | None
-) -> None:
-    voltage, current = signals.voltage, signals.legs[0]
+def _voltage_fault(
+    voltage: Signal, current: Signal, usual: float, volts: Floats, amperes: Floats, watts: Floats
+) -> str | None:
     steady = np.ptp(amperes) < 0.1 * amperes.max()
     switches = np.ptp(volts) > 0.5 * volts.max() and (np.abs(watts) > 0.3 * volts * amperes).mean() > 0.1
     stored = float(np.median(amperes))
     if (steady and switches) or (usual < LOWEST_VOLTS and is_mains_voltage(stored)):
-        raise InputError(
+        return (
             f"the channels seem swapped, as {current.name!r} is the one that looks like mains; "
-            f"give {_channel('voltage', current.name)} {_channel('current', voltage.name)}"
+            f"give {_naming('voltage', [current])} {_naming('current', [voltage])}"
         )
     if not is_mains_voltage(usual):
-        raise InputError(
+        return (
             f"{voltage} is {usual:.{2 if usual < 10 else 6}g} V rms, which is no mains voltage; give "
             f"{option('voltage_scale')} for a probe, sound card or converter, or "
             f"{option('voltage', 'CHANNEL')} for another channel"
         )
+    return None
+
+
+def _unit_fault(
+    voltage: Signal, current: Signal, hertz: float | None, rate: float, layout: RecordingLayout
+) -> str | None:
     if hertz and not is_mains_frequency(hertz):
-        raise InputError(
-            f"{voltage.name!r} alternates at {hertz:.4g} Hz if the rate is {signals.rate:,.10g} Hz, "
+        return (
+            f"{voltage.name!r} alternates at {hertz:.4g} Hz if the rate is {rate:,.10g} Hz, "
             f"which is no mains voltage; see {option('rate')} and {option('voltage', 'CHANNEL')}"
         )
+    if current.unit in ("V", FULL_SCALE) and layout.current_scale is None:
+        per = "volt" if current.unit == "V" else current.unit
+        return f"{current.name!r} is not in amperes; give {option('current_scale')}, in amperes per {per}"
+    return None
 
 
-def _channel(kind: str, name: str) -> str:
-    """Return the option that picks this channel, whose name may look like a placeholder, as N does."""
-    return option(kind, repr(name)) if on_command_line.get() else f"`{kind}={name!r}`"
+def _naming(kind: str, signals: Sequence[Signal]) -> str:
+    """Return the option that picks these channels, whose names may look like a placeholder, as N does."""
+    names = ",".join("-" * signal.negated + signal.name for signal in signals)
+    return option(kind, repr(names)) if on_command_line.get() else f"`{kind}={names!r}`"
 
 
-def _check_direction(
-    signals: Signals, leg: int, watts: Floats, apparent: Floats, layout: RecordingLayout
-) -> None:
-    """Refuse a leg whose power is negative, beyond a plug's spike or the noise of an idle clamp."""
+def _negative_power(watts: Floats, apparent: Floats) -> str | None:
+    """Return how negative a line's power is, if beyond a plug's spike or the noise of an idle clamp."""
     negative = (watts < -_IDLE_WATTS) & (watts < -0.1 * apparent)
     mostly = negative.sum() >= min(3, len(watts)) and -watts[negative].sum() > watts[watts > 0].sum()
     if not mostly and (negative & (watts < -_EXPORT_WATTS)).sum() * _WINDOW < 1:
-        return
-    name = signals.legs[leg].name
-    remedy = f"give {option('negative', 'reversed')} for a reversed clamp"
-    if len(signals.legs) > 1:
-        remedy = (
-            f"change its sign, as in {option('current', 'A,-B')}, for a reversed clamp or the opposite leg"
-        )
-    elif layout.negative or (layout.current_scale or 1) < 0:
-        remedy = (
+        return None
+    return f"{_watts(np.median(watts[negative]))} for {negative.mean():.0%} of the time"
+
+
+def _reversal(signals: Signals, line: int, layout: RecordingLayout) -> str:
+    """Return the advice that turns a line's current round."""
+    if len(currents := list(signals.currents)) > 1:
+        currents[line] = replace(currents[line], negated=not currents[line].negated)
+        cause = "a reversed clamp" + (" or the opposite leg" if len(currents) == 2 else "")
+        return f"change its sign, as in {_naming('current', currents)}, for {cause}"
+    if layout.negative or (layout.current_scale or 1) < 0:
+        return (
             f"leave out what reverses it ({option('negative', 'reversed')}, "
             f"or the sign of {option('current_scale')})"
         )
-    raise InputError(
-        f"the power of {name!r} is negative, {_watts(np.median(watts[negative]))} for "
-        f"{negative.mean():.0%} of the time; {remedy}, or give {option('negative', 'export')} for solar "
-        "export"
+    return f"give {option('negative', 'reversed')} for a reversed clamp"
+
+
+def _mispairing(signals: Signals, line: int, watts: Floats, apparent: Floats) -> str | None:
+    """Return the advice for a current that follows another line's voltage, given its watts against each.
+
+    An idling motor's does too, so this alone refuses nothing.
+    """
+    means = watts.mean(axis=1)
+    if (most := means.max()) < max(_EXPORT_WATTS, _IN_PHASE * apparent.mean()) or not -0.8 < means[
+        line
+    ] / most < 0.3:
+        return None
+    return (
+        f"{signals.currents[line].name!r} seems paired with the wrong voltage, as it is in phase with "
+        f"{signals.voltages[int(means.argmax())].name!r}; list {option('voltage')} and {option('current')} "
+        "in the same order of lines"
     )
 
 

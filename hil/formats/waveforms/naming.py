@@ -13,6 +13,11 @@ _NAMED = {
     "A": re.compile(r"i ?l?\d?|.*\b(current|amps?|amperes?|strom|courant)\d*\b.*"),
 }
 _NAMELESS = re.compile(r"(.* )?(ch|chan|channel|kanal|c|ai|untitled)? ?(\d+|(?<= )[a-h])|untitled")
+_QUANTITY = (
+    r"(?:(?P<V>[vu]|volt(?:s|age)?|spannung|tension)|(?P<A>i|a(?=l?\d)|(?<=\d)a|current|amps?|strom|courant))"
+)
+_LINE = r"(?:phase|ph|line|leg)?l?(?P<line>[123abcrst])n?"
+_ON_LINE = [re.compile(rf"{a}{b}(?:value)?") for a, b in ((f"{_QUANTITY}?", _LINE), (_LINE, _QUANTITY))]
 
 
 def _split(heading: str) -> tuple[str, str]:
@@ -51,6 +56,24 @@ def guess(channels: Channels, free: Sequence[str], unit: str) -> str | None:
     ):
         if found:
             return found[0] if len(found) == 1 else None
+    return None
+
+
+def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, str]:
+    """Return the channels of volts, V, or amperes, A, that name their line, as `Ua` and `L2 (A)` do."""
+    found = [(place[1], name) for name in names if (place := _place(channels, name)) and place[0] == unit]
+    return dict(sorted(found)) if len(dict(found)) == len(found) else {}
+
+
+def _place(channels: Channels, heading: str) -> tuple[str, int] | None:
+    """Return what a channel measures, and the index of its line."""
+    for name in (heading, _bare(heading)):
+        letters = words(name.rpartition(".")[2]).replace(" ", "")  # without its MATLAB struct
+        for found in filter(None, (pattern.fullmatch(letters) for pattern in _ON_LINE)):
+            unit = (
+                "V" if found["V"] else "A" if found["A"] else unit_of(heading, channels.units.get(heading))[0]
+            )
+            return unit, "123abcrst".index(found["line"]) % 3
     return None
 
 

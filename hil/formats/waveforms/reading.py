@@ -1,8 +1,8 @@
 """The one place that reads waveform recordings, whatever their format, as a stream of blocks and gaps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +14,7 @@ from hil.formats.atomic import readable
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.signals import Signals, choose
-from hil.messages import Block, Gap
+from hil.messages import LINES, Block, Gap
 
 _MODULES = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".gz"), "text"),
@@ -29,11 +29,62 @@ _MODULES = {
 
 @dataclass(frozen=True)
 class Recording:
-    rate: float
-    duration: float
-    blocks: Iterator[Block | Gap]
-    inspect: Callable[[], Summary]
-    """A function that reads it all once, and refuses it unless it is mains of the right polarity."""
+    """An open recording, which may be read more than once."""
+
+    path: Path
+    signals: Signals
+    layout: RecordingLayout
+    listed_gaps: tuple[Gap, ...]
+    leg_ratio: float | None = None
+    """The factor with which the second leg's current is added to the first's, if they are read as one."""
+
+    @property
+    def rate(self) -> float:
+        return self.signals.rate
+
+    @property
+    def duration(self) -> float:
+        return self.signals.length / self.rate
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return LINES[: 1 if self.leg_ratio else len(self.signals.currents)]
+
+    def summed(self) -> "Recording":
+        """Return a split-phase recording as one line that draws the power of both, and any other as it is."""
+        with reading(self.path):
+            return replace(self, leg_ratio=self.signals.leg_ratio())
+
+    def inspect(self) -> Summary:
+        """Read it all once, and refuse it unless each line is mains of the right polarity."""
+        with reading(self.path):
+            summary = inspect(self.signals, self.layout)
+        return replace(summary, understood=summary.understood + ("; legs added up" if self.leg_ratio else ""))
+
+    @property
+    def blocks(self) -> Iterator[Block | Gap]:
+        """Each stretch of samples, for one phase after another. What one line lacks is a gap in all."""
+        reached, chunks, count = 0, self.signals.chunks(), len(self.phases)
+        while True:
+            with reading(self.path):
+                if (chunk := next(chunks, None)) is None:
+                    return
+            offset, voltages, currents = chunk
+            if offset > reached:
+                yield from [Gap(reached, offset, "the file has no rows there")] * count
+            if self.leg_ratio:
+                voltages, currents = voltages[:1], [currents[0] + self.leg_ratio * currents[1]]
+            valid = np.all([np.isfinite(each) for each in (*voltages, *currents)], axis=0)
+            reached, changes = offset + len(valid), np.flatnonzero(valid[1:] != valid[:-1]) + 1
+            for first, last in pairwise([0, *changes.tolist(), len(valid)]):
+                start = offset + first
+                if valid[first]:
+                    for voltage, current in zip(voltages, currents, strict=True):
+                        yield Block(start, voltage[first:last], current[first:last])
+                else:
+                    causes = (gap.cause for gap in self.listed_gaps if gap.start <= start < gap.stop)
+                    cause = next(causes, "the file has no values there")
+                    yield from [Gap(start, offset + last, cause)] * count
 
 
 @contextmanager
@@ -46,14 +97,9 @@ def open_recording(path: Path, layout: RecordingLayout) -> Iterator[Recording]:
             path.open("rb").close()  # the libraries word this failure badly
             channels = stack.enter_context(import_module(f"{__package__}.{module}").open_channels(path))
             signals = choose(channels, layout)
-
-        def inspected() -> Summary:
-            with reading(path):
-                return inspect(signals, layout)
-
-        yield Recording(
-            signals.rate, signals.length / signals.rate, _stream(path, signals, channels.gaps), inspected
-        )
+        if channels.wired_rightly and layout == RecordingLayout():
+            layout = RecordingLayout(negative="export")
+        yield Recording(path, signals, layout, channels.gaps)
 
 
 @contextmanager
@@ -67,24 +113,3 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:  # the formats' libraries raise all sorts on a damaged file
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: is damaged, or is no {path.suffix} recording: {cause}") from error
-
-
-def _stream(path: Path, signals: Signals, listed: tuple[Gap, ...]) -> Iterator[Block | Gap]:
-    reached, chunks = 0, signals.chunks()
-    while True:
-        with reading(path):
-            if (chunk := next(chunks, None)) is None:
-                return
-        offset, voltage, legs = chunk
-        if offset > reached:
-            yield Gap(reached, offset, "the file has no rows there")
-        current, reached = legs.sum(axis=0), offset + len(voltage)
-        valid = np.isfinite(voltage) & np.isfinite(current)
-        changes = np.flatnonzero(valid[1:] != valid[:-1]) + 1
-        for first, last in pairwise([0, *changes.tolist(), len(valid)]):
-            start = offset + first
-            if valid[first]:
-                yield Block(start, voltage[first:last], current[first:last])
-            else:
-                causes = (gap.cause for gap in listed if gap.start <= start < gap.stop)
-                yield Gap(start, offset + last, next(causes, "the file has no values there"))

@@ -28,6 +28,9 @@ class Ending:
     notes: Sequence[str]
 
 
-Recorded = Calibration | StreamInfo | RunHeader | Library | Block | Gap | TrueEdge | Usage | Ending
+Recorded = (
+    Calibration | StreamInfo | RunHeader | Library | Block | list[Block] | Gap | TrueEdge | Usage | Ending
+)
+"""Of several phases, a list holds each one's block of the same samples, and a gap stands for all."""
 Record = Callable[[Recorded], None]
 """A function that appends to a recording."""

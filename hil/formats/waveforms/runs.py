@@ -46,6 +46,8 @@ _LISTS_CLIPPED = "hil_lists_clipped"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
 _SIDES = ("before", "after")
+_SINCE_VERSION_2 = {"phases": LINES[0], "scored": True, "phase": ""}
+"""The columns that version 1 lacks, each with the value that it implied."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class RecordedRun:
     truth: tuple[TrueEdge, ...]
     usages: Mapping[str, Usage]
     ending: Ending | None
-    clipped: Integers | None
-    """The indices of the clipped samples, if the recording lists them."""
+    clipped: Mapping[str, Integers] | None
+    """The indices of each line's clipped samples, if the recording lists them."""
 
 
 def protect(path: Path) -> None:
@@ -165,6 +167,7 @@ class _Segment:
         self.of_rig = self.sampled = False
         self.seconds = 0.0
         self._rate = rate
+        self._suffixes = [""]
         self._properties: dict[str, object] = {VERSION_PROPERTY: FORMAT_VERSION}
         self._columns: dict[tuple[str, str], list[NDArray[Any]]] = defaultdict(list)
         self._bytes = io.BytesIO()
@@ -178,28 +181,28 @@ class _Segment:
                 self._properties = {VERSION_PROPERTY: FORMAT_VERSION, _CALIBRATION: stated} | self._properties
             case StreamInfo():
                 self._properties[_LISTS_CLIPPED] = message.marks_clipping
+                self._suffixes = [f" {line}" for line in message.phases] if message.phases[1:] else [""]
             case RunHeader() | Ending():
                 name = _HEADER if isinstance(message, RunHeader) else _ENDING
                 self._properties[name] = json.dumps(asdict(message))
-            case Block(_, voltage, current, clipped):
-                self._extend("clipped", index=clipped)
-                self._extend("samples", voltage=voltage, current=current)
+            case Block():
+                self._add_blocks([message])
+            case list():
+                self._add_blocks(message)
             case Gap(start, stop, cause):
                 nothing = np.full(stop - start, np.nan)
-                self._extend("samples", voltage=nothing, current=nothing)
+                self._add_blocks([Block(start, nothing, nothing)] * len(self._suffixes))
                 self._extend("gaps", start=np.int64(start), stop=np.int64(stop), cause=cause)
-            case TrueEdge(earliest, latest, direction, appliance, stage):
+            case TrueEdge(earliest, latest, direction, appliance, stage, phases, scored):
                 self._extend("truth", earliest=float(earliest), latest=float(latest), direction=direction)
                 self._extend("truth", appliance=appliance or "", stage=stage or 0)
+                self._extend("truth", phases="+".join(phases), scored=scored)
             case Usage(time, _, appliances, watts, stages):
                 for name, own, stage in zip(appliances, watts.T, stages.T, strict=True):
                     self._extend(_USAGE + name, time=time, watts=own.astype(float), stage=stage)
             case Library(examples):
                 for example in examples:
                     self._add_example(example)
-        if isinstance(message, Block | Gap):
-            self.sampled = True
-            self.seconds += (message.stop - message.start) / self._rate
 
     def take(self) -> bytes:
         ending = self._properties.pop(_ENDING, None)
@@ -216,12 +219,21 @@ class _Segment:
         self._columns.clear()
         return taken
 
+    def _add_blocks(self, blocks: list[Block]) -> None:
+        for suffix, block in zip(self._suffixes, blocks, strict=True):
+            self._extend("clipped", **{f"index{suffix}": block.clipped})
+            self._extend("samples", **{f"voltage{suffix}": block.voltage, f"current{suffix}": block.current})
+        self.sampled = True
+        self.seconds += len(blocks[0].voltage) / self._rate
+
     def _add_example(self, example: Example) -> None:
         """Add an example in full precision, unlike a library file, so that a replay decides the same."""
         evidence = example.evidence
         self._extend("library", appliance=example.appliance, direction=example.direction)
         self._extend("library", before=example.before, after=example.after, watts=float(example.watts))
-        self._extend("library", time=float(evidence.time), rate=float(evidence.rate))
+        self._extend(
+            "library", time=float(evidence.time), rate=float(evidence.rate), phase=example.phase or ""
+        )
         for side in _SIDES:
             cycles: Cycles = getattr(evidence, side)
             self._extend("library", **{f"cycles {side}": len(cycles)})
@@ -237,7 +249,7 @@ class _Segment:
         if group != "samples":
             return ChannelObject(group, name, values.tolist() if values.dtype.kind == "U" else values)
         timing = {"wf_increment": 1 / self._rate, "wf_start_offset": 0.0}
-        return ChannelObject(group, name, values, timing | {"unit_string": _UNITS[name]})
+        return ChannelObject(group, name, values, timing | {"unit_string": _UNITS[name.split()[0]]})
 
 
 def read_run(path: Path) -> RecordedRun | None:
@@ -248,16 +260,22 @@ def read_run(path: Path) -> RecordedRun | None:
         )
         if not header:
             return None
-        edges = _rows(file, "truth", "earliest", "latest", "direction", "appliance", "stage")
+        edges = _rows(
+            file, "truth", "earliest", "latest", "direction", "appliance", "stage", "phases", "scored"
+        )
         truth = (
-            TrueEdge(a, b, way, name or None, stage or None, LINES[:1]) for a, b, way, name, stage in edges
+            TrueEdge(
+                a, b, way, name or None, stage or None, tuple(filter(None, lines.split("+"))), bool(scored)
+            )
+            for a, b, way, name, stage, lines, scored in edges
         )
         usages = {}
         for group in file.groups():
             if (name := group.name.removeprefix(_USAGE)) != group.name:
                 time, watts, stages = (group[column][:] for column in ("time", "watts", "stage"))
                 usages[name] = Usage(time, READING_PERIOD, (name,), watts[:, None], stages[:, None])
-        clipped = file["clipped"]["index"][:] if "clipped" in file else np.empty(0, np.int64)
+        listed = file["clipped"].channels() if "clipped" in file else ()
+        clipped = {channel.name.partition(" ")[2] or LINES[0]: channel[:] for channel in listed}
         return RecordedRun(
             RunHeader(**header),
             calibration and Calibration(**calibration),
@@ -270,7 +288,12 @@ def read_run(path: Path) -> RecordedRun | None:
 
 
 def _rows(file: TdmsFile, group: str, *columns: str) -> Iterator[tuple[Any, ...]]:
-    return zip(*(file[group][name][:].tolist() for name in columns if group in file), strict=True)
+    """Return a group's rows, as the newest version has them."""
+    if group not in file:
+        return iter(())
+    own, old = file[group], file.properties[VERSION_PROPERTY] == 1
+    implied = {name: [value] * len(own[columns[0]]) for name, value in _SINCE_VERSION_2.items() if old}
+    return zip(*(implied.get(name) or own[name][:].tolist() for name in columns), strict=True)
 
 
 def _examples(file: TdmsFile) -> Iterator[Example]:
@@ -278,9 +301,9 @@ def _examples(file: TdmsFile) -> Iterator[Example]:
     for name in _UNITS:
         columns[name] = columns[name].reshape(len(columns["start"]), -1)
     rest = Cycles(**columns)
-    names = ("appliance", "direction", "before", "after", "watts", "time", "rate")
+    names = ("appliance", "direction", "before", "after", "watts", "phase", "time", "rate")
     for *facts, time, rate, before, after in _rows(file, "library", *names, "cycles before", "cycles after"):
-        appliance, direction, left, entered, watts = facts
+        appliance, direction, left, entered, watts, phase = facts
         evidence = Evidence(time, rate, rest[:before], rest[before : before + after])
-        yield Example(appliance, direction, left, entered, watts, evidence)
+        yield Example(appliance, direction, left, entered, watts, evidence, phase or None)
         rest = rest[before + after :]

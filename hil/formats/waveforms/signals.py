@@ -1,4 +1,4 @@
-"""Turns a file's channels into one voltage and its currents, in volts and amperes on an even clock."""
+"""Turns a file's channels into each line's voltage and current, in volts and amperes on an even clock."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from hil.errors import InputError, option
 from hil.formats.waveforms import naming, timeline
 from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, floats
-from hil.messages import Floats
+from hil.messages import LINES, Floats
 from hil.nilm.power.mains import LOWEST_VOLTS
 from hil.text import unknown
 
@@ -24,6 +24,8 @@ class Signal:
     scale: float
     unit: str
     """The unit that the file states."""
+    negated: bool
+    """Whether its name was given with a minus sign."""
 
     def read(self, start: int, stop: int) -> Floats:
         return floats(self.samples, start, stop) * self.scale
@@ -34,34 +36,44 @@ class Signal:
 
 @dataclass(frozen=True)
 class Signals:
-    voltage: Signal
-    legs: Sequence[Signal]
-    """Currents that add up."""
+    voltages: Sequence[Signal]
+    currents: Sequence[Signal]
+    """One for each voltage, and so for each line."""
     rate: float
     holes: Mapping[int, int]
     understood: str
 
     @property
     def length(self) -> int:
-        return len(self.voltage.samples) + sum(self.holes.values())
+        return len(self.voltages[0].samples) + sum(self.holes.values())
 
-    def chunks(self) -> Iterator[tuple[int, Floats, Floats]]:
-        """Yield the first sample's index, the voltage, and a row of current for each leg, skipping holes."""
-        rows, lost = len(self.voltage.samples), 0
+    def chunks(self) -> Iterator[tuple[int, list[Floats], list[Floats]]]:
+        """Yield the first sample's index, and each line's voltage and current, skipping holes."""
+        rows, lost = len(self.voltages[0].samples), 0
         for first, last in pairwise([0, *self.holes, rows]):
             lost += self.holes.get(first, 0)
             for start in range(first, last, BLOCK_SAMPLES):
                 span = start, min(start + BLOCK_SAMPLES, last)
-                yield start + lost, self.voltage.read(*span), np.array([leg.read(*span) for leg in self.legs])
+                voltages = [voltage.read(*span) for voltage in self.voltages]
+                yield start + lost, voltages, [current.read(*span) for current in self.currents]
+
+    def leg_ratio(self) -> float | None:
+        """Return the second voltage over the first, if there are two, in or against phase."""
+        for _, voltages, _ in self.chunks() if len(self.voltages) == 2 else ():
+            if (known := np.isfinite(voltages).all(axis=0)).sum() > 1:
+                (first, shared), (_, second) = np.cov(np.array(voltages)[:, known])
+                if shared**2 > 0.9 * first * second:
+                    return float(shared / first)
+        return None
 
 
 def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     clocks = [name for name in channels.samples if naming.is_time(name, channels.units.get(name))]
     clocks.sort(key=lambda name: channels.units.get(name) != "s")
     names = [name for name in channels.samples if name not in clocks]
-    voltages, legs = _pick(channels, names, layout)
+    voltages, currents = _pick(channels, names, layout)
     voltage, length = voltages[0], len(voltages[0].samples)
-    for other in (*voltages, *legs):
+    for other in (*voltages, *currents):
         if len(other.samples) != length:
             raise InputError(
                 f"{voltage.name!r} has {length} samples but {other.name!r} has {len(other.samples)}"
@@ -72,13 +84,14 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
             )
     if not length:
         raise InputError("holds no samples")
-    legs = _referred(voltages, legs)
     rate, source = channels.rates.get(voltage.name), ""
     holes: dict[int, int] = {}
     if clock := next((name for name in clocks if len(channels.samples[name]) == length), None):
-        used = {signal.name: signal.samples for signal in (voltage, *legs)}
+        used = {signal.name: signal.samples for signal in (*voltages, *currents)}
         time, ordered = timeline.in_order(*timeline.without_strays(channels.samples[clock], used))
-        voltage, *legs = (replace(signal, samples=ordered[signal.name]) for signal in (voltage, *legs))
+        voltages, currents = (
+            [replace(each, samples=ordered[each.name]) for each in own] for own in (voltages, currents)
+        )
         step, holes = timeline.measure(time)
         if rate is None and step:
             rate = _tidy(1 / (step * naming.unit_of(clock, channels.units.get(clock))[1]))
@@ -97,8 +110,12 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         raise InputError(
             f"{clock!r} leaps by over {timeline.LONGEST_HOLE // 3600} hours; keep one recording a file"
         )
-    understood = f"{channels.form}, voltage {voltage}, current {' + '.join(map(str, legs))}{source}"
-    return Signals(voltage, legs, float(rate), holes, understood)
+    volts, amperes = (", ".join(map(str, own)) for own in (voltages, currents))
+    understood = f"{channels.form}, voltage {volts}, current {amperes}{source}"
+    if len(voltages) < len(currents):  # the second leg's voltage mirrors the first's
+        voltages.append(replace(voltages[0], scale=-voltages[0].scale))
+        currents[1] = replace(currents[1], scale=-currents[1].scale)
+    return Signals(voltages, currents, float(rate), holes, understood)
 
 
 def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tuple[list[Signal], list[Signal]]:
@@ -108,9 +125,18 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
     def free() -> list[str]:
         return [name for name in names if name not in chosen["V"] | chosen["A"]]
 
+    lines = {unit: naming.by_line(channels, names, unit) for unit in "VA"}
+    paired = list(lines["V"]) == list(lines["A"]) in ([0, 1], [0, 1, 2])
+    plain = all(naming.find(kind, names) for kind in ("voltage", "current"))
+    if paired and not (plain or chosen["V"] or chosen["A"]):
+        chosen["A"] = dict.fromkeys(lines["A"].values(), 1)
     for unit in "AV":
         if not chosen[unit] and (name := naming.guess(channels, free(), unit)):
             chosen[unit] = {name: 1}
+    for unit, other in ("AV", "VA"):
+        partners = {name: lines[unit][line] for line, name in lines[other].items() if line in lines[unit]}
+        if not chosen[unit] and chosen[other].keys() <= partners.keys():
+            chosen[unit] = {partners[name]: 1 for name in chosen[other]}
     if len(names) == 2 and all(map(naming.says_nothing, free())):
         for unit in "AV" if channels.current_first else "VA":
             chosen[unit] = chosen[unit] or dict.fromkeys(free()[:1], 1)
@@ -122,15 +148,21 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
         )
     if twice := chosen["V"].keys() & chosen["A"].keys():
         raise InputError(f"{twice.pop()!r} is named as both {option('voltage')} and {option('current')}")
+    counts = len(chosen["V"]), len(chosen["A"])
+    if counts != (1, 2) and not counts[0] == counts[1] <= len(LINES):
+        raise InputError(
+            f"{option('voltage')} and {option('current')} take a channel for each of up to three lines, not "
+            f"{counts[0]} and {counts[1]}; only two split-phase legs may share a voltage"
+        )
 
-    def signal(name: str, scale: float) -> Signal:
+    def signal(name: str, sign: int, scale: float) -> Signal:
         unit, size = naming.unit_of(name, channels.units.get(name))
-        return Signal(name, channels.samples[name], scale * size, unit)
+        return Signal(name, channels.samples[name], sign * scale * size, unit, sign < 0)
 
     amperes = (layout.current_scale or 1) * (-1 if layout.negative == "reversed" else 1)
     return (
-        [signal(name, sign * (layout.voltage_scale or 1)) for name, sign in chosen["V"].items()],
-        [signal(name, sign * amperes) for name, sign in chosen["A"].items()],
+        [signal(name, sign, layout.voltage_scale or 1) for name, sign in chosen["V"].items()],
+        [signal(name, sign, amperes) for name, sign in chosen["A"].items()],
     )
 
 
@@ -148,24 +180,6 @@ def _named(given: str | None, names: list[str], kind: str) -> dict[str, int]:
             raise InputError(f"{name!r} is named twice in {option(kind)}")
         signs[name] = -1 if part.startswith("-") else 1
     return signs
-
-
-def _referred(voltages: list[Signal], legs: list[Signal]) -> list[Signal]:
-    """Return each leg as the current that draws its power from the first voltage."""
-    if len(legs) > 2 or len(voltages) > len(legs):
-        raise InputError(
-            f"{option('current')} takes one channel or two split-phase legs, and {option('voltage')} no more "
-            "than it"
-        )
-    if len(voltages) == 1:
-        return legs
-    for start in range(0, len(voltages[0].samples), BLOCK_SAMPLES):
-        pair = np.array([voltage.read(start, start + BLOCK_SAMPLES) for voltage in voltages])
-        if (known := np.isfinite(pair).all(axis=0)).sum() > 1:
-            (first, shared), (_, second) = np.cov(pair[:, known])
-            if shared**2 > 0.9 * first * second:
-                return [legs[0], replace(legs[1], scale=legs[1].scale * shared / first)]
-    raise InputError("the two voltages are not in or against phase, as split-phase legs are; read each alone")
 
 
 def _tidy(rate: float) -> float:

@@ -13,7 +13,7 @@ from hil.errors import InputError
 from hil.formats.waveforms.channels import Channels
 from hil.messages import Gap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_PROPERTY = "hil_format_version"
 _LEAD_IN = struct.Struct("<12xQ8x")
 """The start of a segment, with the number of bytes that follow."""
@@ -57,7 +57,7 @@ def open_channels(path: Path) -> Iterator[Channels]:
     with open_file(path) as file:
         gaps: tuple[Gap, ...] = ()
         groups = {group.name: group for group in file.groups()}
-        if VERSION_PROPERTY in file.properties:
+        if ours := VERSION_PROPERTY in file.properties:
             if listed := groups.get("gaps"):
                 rows = zip(listed["start"][:], listed["stop"][:], listed["cause"][:], strict=True)
                 gaps = tuple(Gap(int(start), int(stop), cause) for start, stop, cause in rows)
@@ -69,4 +69,4 @@ def open_channels(path: Path) -> Iterator[Channels]:
         # Rounding undoes the last bit's error of 1 / (1 / rate).
         rates = {name: round(1 / period, 9) for name, period in periods.items() if period}
         units = {name: channel.properties.get("unit_string", "") for name, channel in named.items()}
-        yield Channels("TDMS", named, rates, units, gaps)
+        yield Channels("TDMS", named, rates, units, gaps, wired_rightly=ours)

@@ -67,6 +67,8 @@ def without_strays(
     steps = np.diff(times[filled])
     for row in np.flatnonzero((np.diff(filled) > 1) & (steps < 1.5 * np.median(steps))):
         kept[filled[row] + 1 : filled[row + 1]] = False
+    if not kept.all():  # then those beyond the samples are the slower channels' too
+        kept[: filled[0]] = kept[filled[-1] + 1 :] = False
     return times[kept], {name: signal[kept] for name, signal in values.items()}
 
 

@@ -49,8 +49,9 @@ def show_total(console: Console, recordings: int, metrics: Metrics) -> None:
 
 
 def show_teaching(console: Console, library: Path, results: Sequence[TeachResult]) -> None:
-    rows = (row for result in results for row in _learned(result))
-    console.print(table(["Appliance", "Recording", ">Starts", ">Edges", "Stages"], rows))
+    rows = [row for result in results for row in _learned(result)]
+    phase = "Phase" if any(row[1] for row in rows) else ""
+    console.print(table(["Appliance", phase, "Recording", ">Starts", ">Edges", "Stages"], rows))
     console.print()
     for result in results:
         show_summary(console, result.summary, result.file)
@@ -65,11 +66,16 @@ def show_teaching(console: Console, library: Path, results: Sequence[TeachResult
 
 
 def _learned(result: TeachResult) -> Iterator[list[str]]:
-    for name, stages in Library(result.examples).stage_watts().items():
-        own = [example for example in result.examples if example.appliance == name]
+    for name, phase in sorted({(example.appliance, example.phase or "") for example in result.examples}):
+        own = [
+            example
+            for example in Library(result.examples).on_phase(phase).examples
+            if example.appliance == name
+        ]
+        stages = Library(tuple(own)).stage_watts()[name]
         starts = sum(example.before == 0 for example in own)
         levels = ", ".join(f"{median(seen):.0f} W" if seen else "-" for seen in stages)
-        yield [plain(name), plain(result.file.name), str(starts), str(len(own)), levels]
+        yield [plain(name), phase, plain(result.file.name), str(starts), str(len(own)), levels]
 
 
 def _show_leftovers(console: Console, result: TeachResult) -> None:
