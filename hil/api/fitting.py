@@ -38,9 +38,10 @@ def fit(
         notes = [f"It is fitted to {line}, where it switched." for line in lines if len(opened.phases) > 1]
         if len(lines) > 1:
             if len((summed := opened.summed()).phases) > 1:
+                *others, last = lines
                 raise InputError(
-                    f"{path}: {' and '.join(lines)} switch, and a model is of one voltage and current; name "
-                    f"one line's with {option('voltage')} and {option('current')}. For a load on all three, "
+                    f"{path}: {', '.join(others)} and {last} switch, but a model has one line; name "
+                    f"one by {option('voltage')} and {option('current')}. For a load on all three, "
                     "a scenario then gives the model `phase: [L1, L2, L3]` and its whole `watts`; one across "
                     "two lines needs a recording of the voltage between them"
                 )

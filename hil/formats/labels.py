@@ -29,8 +29,7 @@ class Label:
 
 
 def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
-    """Write the edges that are scored, with their windows and lines where those say anything."""
-    truth = [edge for edge in truth if edge.scored]
+    """Write the edges, with their windows and lines where those say anything."""
     columns = list(_COLUMNS[: 6 if any(edge.earliest != edge.latest for edge in truth) else 4])
     columns += ["phases"] if any(set(edge.phases) - {LINES[0]} for edge in truth) else []
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:

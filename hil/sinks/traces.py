@@ -47,7 +47,7 @@ class Envelope:
 
 
 class TraceCollector(Sink):
-    """Keeps the envelopes of the mains, its lines and each appliance's true and estimated watts, and loops."""
+    """Keeps the envelopes of the mains, its lines and each appliance's watts, and V-I loops."""
 
     name, lossless = "traces", True
 

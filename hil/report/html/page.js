@@ -61,8 +61,8 @@ function outline({ bins, grounded }, time, from, to) {
       continue;
     }
     for (const x of [bin, end].map((each) => toAxis(time, start + each * step))) {
-      points.push([x, most]);
-      back.push([x, grounded ? 0 : least]);
+      points.push([x, grounded ? Math.max(most, 0) : most]);
+      back.push([x, grounded ? Math.min(least, 0) : least]);
     }
   }
   close();
@@ -99,7 +99,9 @@ function drawBetween({ figure, data, layout, time }, from = time.start, to = tim
   });
   const view = structuredClone(layout);
   const range = [from, to].map((seconds) => toAxis(time, seconds));
-  if (to - from < time.stop - time.start) view.yaxis.rangemode = "normal"; // so that small steps show
+  for (const axis of to - from < time.stop - time.start ? Object.values(view) : []) {
+    if (axis.rangemode) axis.rangemode = "normal"; // so that small steps show
+  }
   Object.assign(view.xaxis, { range, fixedrange: false });
   return Plotly.react(figure, traces, view, CONFIG);
 }

@@ -45,6 +45,7 @@ def _run(result: Result) -> Iterator[Markup]:
         return
     yield _by_appliance(tables.appliances_table(result.appliances, result.energy))
     yield timeline.power(traces.power, axis, colours, timeline.edge_lanes(result.matching, named), gaps)
+    yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours, truth)
     yield from _scores(result.matching, result.phases, named, colours, result.checks)
     yield _trajectories(traces, colours)
@@ -62,6 +63,7 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
     lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
     yield timeline.power(traces.power, axis, colours, lanes, gaps)
+    yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours)
     if score:
         yield from _scores(score.matching, detection.phases, detection.named, colours, ())

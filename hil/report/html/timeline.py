@@ -1,4 +1,4 @@
-"""The plots over time, which zoom together: power with its edges, and each appliance."""
+"""The plots over time, which zoom together: power with its edges, each line, and each appliance."""
 
 import math
 from base64 import b64encode
@@ -12,7 +12,7 @@ from markupsafe import Markup
 from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.report.html.charts import amount
-from hil.report.html.page import FAULT, INK, Colours, PlotSpec, faint, figure, html, label
+from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
 from hil.report.tables import counted
 from hil.scoring.matching import Matching
 from hil.scoring.result import Trace, Traces
@@ -21,7 +21,8 @@ MOST_MARKS = 8_000
 """The most edges that one row shows."""
 _USAGE_BINS = 200_000  # of all appliances together: about 2 MB
 _MARGIN = {"l": 76, "r": 12, "t": 14, "b": 44, "autoexpand": False}
-_LANE, _POWER, _HEADING, _STRIP = 22, 260, 24, 26  # pixels
+_FROM_ZERO = {"rangemode": "tozero", "zeroline": True, "zerolinecolor": GREY}
+_LANE, _POWER, _LINE, _HEADING, _STRIP = 22, 260, 100, 24, 26  # pixels
 
 Lanes = Mapping[str, Sequence[TrueEdge | Event]]
 
@@ -72,7 +73,7 @@ def power(
         "yaxis": {
             "title": {"text": "Power (W)"},
             "domain": [0, (_POWER - 8) / height],
-            "rangemode": "tozero",
+            **_FROM_ZERO,
         },
         "yaxis2": {
             "domain": [min(_POWER / height, 0.99), 1],
@@ -85,6 +86,8 @@ def power(
     caption = "Drag to zoom, and double-click to return."
     if lanes:
         caption += " ▲ is an on-edge and ▼ an off-edge."
+    if (trace.low < -1).any():
+        caption += " Below zero, power is exported."
     if gaps:
         data.append(_shading(gaps[:MOST_MARKS]))
         caption += " Samples were lost where it is shaded."
@@ -100,13 +103,30 @@ def power(
     return html.section("Power", caption, legend, axis.plot("power", data, layout, "y"), html.notes(cut))
 
 
+def lines(traces: Traces, axis: TimeAxis) -> Markup:
+    """Return the power of each line, one above the other, if there are several."""
+    if not (traces.lines and traces.power):
+        return Markup()
+    count, data = len(traces.lines), list[PlotSpec]()
+    layout: PlotSpec = {"height": _LINE * count}
+    for row, (line, trace) in enumerate(traces.lines.items()):
+        number, domain = str(row + 1) if row else "", [1 - (row + 1) / count, 1 - (row + 0.15) / count]
+        data.append(_band(_within(trace, _USAGE_BINS // 2 // count), f"y{number}", INK, line))
+        layout[f"yaxis{number}"] = {"title": {"text": f"{line} (W)"}, "domain": domain, **_FROM_ZERO}
+    return html.section(
+        "Lines", "They add up to the power above.", axis.plot("lines", data, layout, f"y{count}")
+    )
+
+
 def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true") -> Markup:
     """Return each appliance's plot, truth above estimate, since in a long run one would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
     peaks: dict[str, float] = defaultdict(float)
+    troughs = peaks.copy()
     for name, trace in (*traces.true.items(), *traces.estimated.items()):
         peaks[name] = float(trace.high.max(initial=peaks[name], where=np.isfinite(trace.high)))
-    names = sorted(name for name, peak in peaks.items() if peak > 0)
+        troughs[name] = float(trace.low.min(initial=troughs[name], where=np.isfinite(trace.low)))
+    names = sorted(name for name in peaks if peaks[name] > troughs[name])
     strips = {name: {side: own[name] for side, own in sides.items() if name in own} for name in names}
     if not (count := sum(map(len, strips.values()))):
         return Markup()
@@ -115,7 +135,9 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
     layout: PlotSpec = {"height": height, "annotations": []}
     for name, own in strips.items():
         left -= _HEADING
-        heading = f"<b>{label(name, 40)}</b>  up to {amount(peaks[name])} W"
+        low, high = troughs[name], peaks[name]
+        reach = f"down to -{amount(-low)}" if -low > high else f"up to {amount(high)}"
+        heading = f"<b>{label(name, 40)}</b>  {reach} W"
         layout["annotations"].append({"text": heading, "x": 0, "y": left / height})
         for side, trace in own.items():
             left -= _STRIP
@@ -125,8 +147,8 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
             data.append(band | {"grounded": True})
             layout[f"yaxis{number}"] = {
                 "domain": [left / height, (left + _STRIP - 3) / height],
-                "range": [0, peaks[name]],
-                **{"tickvals": [peaks[name] / 2], "ticktext": [side], "showgrid": False},
+                "range": [low, high],
+                **{"tickvals": [(low + high) / 2], "ticktext": [side], "showgrid": False},
                 "tickfont": {"size": 11},
             }
     return html.section("Appliances", "", axis.plot("appliances", data, layout, f"y{number}"))
