@@ -75,6 +75,19 @@ def test_a_long_run_shows_its_spike_and_its_plots_zoom_together(opened, scenario
     wait_for_range(page, "Math.abs(to - 3.5) < 0.1")
 
 
+def test_each_line_is_drawn_with_export_below_zero_and_zooms_with_the_rest(opened, scenario_file, tmp_path):
+    roof = {"model": "solar_inverter", "running": True, "phase": "L2"}
+    appliances = {"IB": "incandescent_bulb", "HD": "hair_dryer", "roof": roof}
+    hil.run(scenario_file(mains={"phases": 3}, appliances=appliances), out=tmp_path)
+    page = opened(tmp_path / "report.html")
+    least = "plot.data.map(line => Math.min(...line.y) < -100)"
+    assert plotted(page, "lines", least) == [False, True, False]
+    assert plotted(page, "power", least)[0] and any(plotted(page, "appliances", least))
+    drag(page, 0.5, 0.75)
+    wait_for_range(page, "from > 2.5")
+    assert plotted(page, "lines", "plot.layout.xaxis.range") == pytest.approx([3, 4.5], abs=0.1)
+
+
 def test_a_home_keeps_its_own_dates_in_any_time_zone_and_shows_its_holes(opened, tmp_path):
     minutes = np.delete(np.arange(2000), slice(900, 1100))
     dates, kettle = np.datetime64("2024-03-01T00:00:00") + 60 * minutes, 2000 * (minutes % 50 < 4)

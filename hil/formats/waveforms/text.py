@@ -41,7 +41,9 @@ class _Columns:
 @contextmanager
 def open_channels(path: Path) -> Iterator[Channels]:
     with ExitStack() as stack:
-        with open_table(path, lambda cells: len(cells) > 1, "voltage and current", _heads) as table:
+        with open_table(
+            path, lambda cells: len(cells) > 1, "voltage and current, above plain numbers", _heads
+        ) as table:
             columns, lines = _columns(table)
             files = {name: stack.enter_context(TemporaryFile()) for name in columns.names}
             length = 0
