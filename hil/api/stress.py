@@ -11,6 +11,7 @@ from hil.errors import HilError, InputError, option
 from hil.experiments.stress.judging import with_fair_expectations
 from hil.experiments.stress.limits import Limits, check_range
 from hil.experiments.stress.search import Finding, Stress, StressSearch
+from hil.experiments.stress.strategies import fitted
 from hil.formats.atomic import replacing
 from hil.report.stress_file import free_name, heading, scenario_text
 from hil.scenario.loading import Scenario, find_scenarios
@@ -44,7 +45,7 @@ def stress(
         _check_free(Path(out))
     [loaded] = load(source, seed=seed, set=set, plugin=plugin)
     loaded, notes = with_fair_expectations(loaded)
-    limits = limits or Limits()
+    limits = fitted(limits or Limits(), loaded)
     search = StressSearch(loaded, limits, examples, progress)
     found = search.run()
     finding = _confirmed(found, source, plugin, out) if found else None

@@ -77,6 +77,10 @@ def stress(
         str,
         Option(metavar="KIND[=MOST],...", help="Which, and how strong: all, none, or as in sag=0.3,dropout."),
     ] = "all",
+    house: Annotated[
+        str,
+        Option(metavar="KEY,...", help="What else to draw: all, none, or as in phases,phase,watts,running."),
+    ] = "none",
     examples: Annotated[int, Option(metavar="N", help="The most cases to try.")] = 100,
     seed: options.SeedOption = None,
     settings: options.MethodSettings = None,
@@ -86,9 +90,9 @@ def stress(
     ] = None,
 ) -> None:
     """Find the smallest scenario that breaks an expectation."""
-    from hil.experiments.stress.limits import parse_faults
+    from hil.experiments.stress.limits import parse_faults, parse_house
 
-    limits = hil.Limits(closest, switchings, at_once, parse_faults(faults))
+    limits = hil.Limits(closest, switchings, at_once, parse_faults(faults), parse_house(house))
     with progress_bar(scenario) as progress:
         outcome = hil.stress(
             scenario,

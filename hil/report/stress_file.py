@@ -3,18 +3,21 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from hil.formats.bundled import bundled
 from hil.pipeline.settings import PipelineSettings
 from hil.report.tables import metric_text
 from hil.scenario.loading import Scenario
+from hil.scenario.schema import Appliance, Step
+from hil.scoring.metrics import Limit, split_name
 from hil.scoring.result import Result
 from hil.text import plain
 
@@ -27,26 +30,44 @@ def free_name(path: Path) -> Path:
 def scenario_text(scenario: Scenario, source: Path, folder: Path) -> str:
     """Return a scenario as YAML for a file in `folder`. Its model paths count from its `source` file."""
     settings = scenario.settings
-    given = settings.model_dump(exclude_unset=True, include={"mains", "sensor", "tolerance"})
+    kept = {"time_of_day", "mains", "sensor", "tolerance", "training_days"}
+    given = settings.model_dump(mode="json", exclude_unset=True, include=kept)
+    usual = settings.trained_on
     keys = {
         "seed": settings.seed,
         "duration": scenario.duration,
         **{key: _inline(value) for key, value in given.items()},
         "pipeline": _inline(dict(_pipeline(settings.pipeline))),
-        "appliances": {
-            name: _model(each.model, source, folder) for name, each in settings.appliances.items()
-        },
-        "steps": [_inline(step.model_dump(exclude_unset=True)) for step in settings.steps],
+        "appliances": {name: _appliance(each, source, folder) for name, each in settings.appliances.items()},
+        "unmetered": _inline(settings.unmetered),
+        "trained_on": {"duration": _inline(usual.duration), "steps": _steps(usual.steps)} if usual else {},
+        "steps": _steps(settings.steps),
         "faults": [_inline(fault.model_dump(exclude_unset=True)) for fault in settings.faults],
-        "expect": {
-            key: _inline(limit.model_dump(exclude_none=True)) for key, limit in settings.expect.items()
-        },
+        "expect": _expectations(settings.expect),
     }
     yaml, text = YAML(), io.StringIO()
     yaml.indent(sequence=4, offset=2)
     yaml.width = sys.maxsize
     yaml.dump({key: value for key, value in keys.items() if value not in ({}, [])}, text)
     return text.getvalue()
+
+
+def _appliance(appliance: Appliance, source: Path, folder: Path) -> object:
+    keys = appliance.model_dump(exclude_unset=True) | {"model": _model(appliance.model, source, folder)}
+    return _inline(keys) if len(keys) > 1 else keys["model"]
+
+
+def _steps(steps: Iterable[Step]) -> list[object]:
+    return [_inline(step.model_dump(mode="json", exclude_unset=True)) for step in steps]
+
+
+def _expectations(limits: Mapping[str, Limit]) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for name, limit in limits.items():
+        appliance, metric = split_name(name)
+        section = keys.setdefault("appliances", {}).setdefault(appliance, {}) if appliance else keys
+        section[metric] = _inline(limit.model_dump(exclude_none=True))
+    return keys
 
 
 def heading(origin: str, result: Result) -> str:
@@ -63,18 +84,18 @@ def _what_broke(result: Result) -> Iterator[str]:
             yield from _wrong_edges(result, check.metric)
 
 
-def _wrong_edges(result: Result, metric: str) -> Iterable[str]:
-    matching = result.matching
-    if metric in ("missed", "event_f1"):
-        for edge in matching.all_missed:
+def _wrong_edges(result: Result, name: str) -> Iterable[str]:
+    matching, (appliance, metric) = result.matching, split_name(name)
+    for edge in matching.all_missed if metric in ("missed", "event_f1", "named_recall") else ():
+        if appliance in (None, edge.appliance):
             yield f"Missed: {edge.appliance} {edge.direction} at {edge.earliest:.3f} s."
-    if metric in ("false_alarms", "event_f1"):
-        for event in matching.all_false_alarms:
+    for event in matching.all_false_alarms if metric in ("false_alarms", "event_f1") else ():
+        if appliance in (None, event.appliance):
             yield f"False alarm: {event.direction} at {event.time:.3f} s."
-    for pair in matching.matches if metric == "label_accuracy" else ():
-        if not pair.right_appliance:
-            edge, name = pair.edge, pair.event.appliance or "unknown"
-            yield f"Labelled {name}: {edge.appliance} {edge.direction} at {edge.earliest:.3f} s."
+    for pair in matching.matches if metric in ("label_accuracy", "named_recall") else ():
+        if not pair.right_appliance and appliance in (None, pair.edge.appliance):
+            edge, label = pair.edge, pair.event.appliance or "unknown"
+            yield f"Labelled {label}: {edge.appliance} {edge.direction} at {edge.earliest:.3f} s."
 
 
 def _pipeline(pipeline: PipelineSettings) -> Iterator[tuple[str, object]]:
@@ -100,11 +121,15 @@ def _model(model: str, source: Path, folder: Path) -> str:
 
 
 def _inline(value: object) -> object:
-    """Return a value that YAML writes briefly: a mapping on one line, and 2 for 2.0."""
+    """Return a value that YAML writes briefly: a mapping or a list on one line, and 2 for 2.0."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    if not isinstance(value, dict):
+    if not isinstance(value, dict | list):
         return value
-    mapping = CommentedMap({key: _inline(inner) for key, inner in value.items()})
-    mapping.fa.set_flow_style()
-    return mapping
+    brief = (
+        CommentedMap({key: _inline(inner) for key, inner in value.items()})
+        if isinstance(value, dict)
+        else CommentedSeq(map(_inline, value))
+    )
+    brief.fa.set_flow_style()
+    return brief

@@ -28,7 +28,7 @@ _MISRATED = 1.25  # beyond what a test of a supply's tolerance asks for
 
 def play(
     scenario: Scenario,
-    taught: Library | StoredHome | None = None,
+    taught: Library | StoredHome | Household | None = None,
     *,
     testbed: Testbed | None = None,
     detector: RemoteDetector | None = None,

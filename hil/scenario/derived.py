@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from hil.scenario import steps
 from hil.scenario.loading import Scenario
+from hil.scenario.schema import TrainedOn
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
 from hil.sim.habits import DAY
 from hil.sim.model import ApplianceModel, ShutdownStep
@@ -44,6 +45,12 @@ def _straight_through(model: ApplianceModel) -> ApplianceModel:
     return model.model_copy(update=changes)
 
 
+def trained_on(scenario: Scenario) -> TrainedOn:
+    """Return the steps that a smart meter's training days imitate."""
+    settings = scenario.settings
+    return settings.trained_on or TrainedOn.model_construct(duration=scenario.duration, steps=settings.steps)
+
+
 def training_days(scenario: Scenario) -> Scenario:
     """Return the scenario of a smart meter's training days.
 
@@ -53,7 +60,8 @@ def training_days(scenario: Scenario) -> Scenario:
     settings, period = scenario.settings, scenario.settings.sensor.interval
     duration = DAY * (settings.training_days or min(math.ceil(USUAL_READINGS * period / DAY), 28))
     seed = settings.seed + 1 + int(generator(settings.seed, "training").integers(2**62))
-    actions, settings = steps.unfold(enumerate(settings.steps)), settings.model_copy(update={"seed": seed})
+    usual = trained_on(scenario)
+    actions, settings = steps.unfold(enumerate(usual.steps)), settings.model_copy(update={"seed": seed})
     scripts = steps.switchings(actions, scenario.models, settings)
     dailies = [action.step.daily for action in actions if action.step.daily]
 
@@ -64,8 +72,8 @@ def training_days(scenario: Scenario) -> Scenario:
         script = [each for each in scripts[name] if each.watts is None]
         if name in settings.running and len(script) == 1 and not model.programme:
             return iter(script)
-        lengths = _on_period_lengths(script, model, scenario.duration)
-        pause = max((scenario.duration - sum(lengths)) / len(lengths), 10 * period)
+        lengths = _on_period_lengths(script, model, usual.duration)
+        pause = max((usual.duration - sum(lengths)) / len(lengths), 10 * period)
         return _at_random([max(each, period) for each in lengths], pause, duration, (seed, name, "spells"))
 
     return replace(

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -104,7 +105,7 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
         raise document.report()
 
     scenario = _drawn(settings.name or path.stem, settings, models, actions)
-    for place, message in check_consistency(settings, scenario.duration):
+    for place, message in chain(check_consistency(settings, scenario.duration), _check_training(scenario)):
         document.complain(place, message)
     if document.faulty:
         raise document.report()
@@ -184,6 +185,16 @@ def _as_installed(
         document.complain(("appliances", name, "watts"), f"should be {wanted}, not {appliance.watts:g}")
         return model
     return model.resized(appliance.watts)
+
+
+def _check_training(scenario: Scenario) -> steps.Mistakes:
+    models, running = scenario.models, scenario.settings.running
+    if usual := scenario.settings.trained_on:
+        if not (mistakes := list(steps.check_size(usual.steps))):
+            actions = steps.unfold(enumerate(usual.steps))
+            mistakes += steps.check_each(actions, models, running, usual.duration)
+            mistakes += steps.check_order(actions, models, models, running)
+        yield from ((("trained_on", *place), message) for place, message in mistakes)
 
 
 def _check_steps(

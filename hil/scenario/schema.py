@@ -204,6 +204,13 @@ def _has_daily(steps: Collection[Step]) -> bool:
     return any(step.daily or (step.repeat and _has_daily(step.repeat.steps)) for step in steps)
 
 
+class TrainedOn(_Section):
+    """The steps that a smart meter's training days imitate, in place of the scenario's own."""
+
+    duration: Span
+    steps: list[Step]
+
+
 _EXPECTABLE: dict[str, Any] = dict.fromkeys(METRICS, (Limit, Field(default_factory=lambda: None)))
 _EXPECTABLE["appliances"] = (
     dict[Name, dict[ApplianceMetric, Limit]] | None,
@@ -246,6 +253,7 @@ class ScenarioFile(_Section):
     training_days: int | None = Field(
         None, ge=1, le=31, description="From how many days a smart meter's monitor learns."
     )
+    trained_on: TrainedOn | None = None
     pipeline: PipelineSettings = Field(default_factory=PipelineSettings)
     tolerance: Span = Field(0.1, description="How far from a true edge an event may lie.")
     expect: Annotated[dict[str, Limit], PlainValidator(_limits, json_schema_input_type=_Expectations)] = (

@@ -82,7 +82,7 @@ def _check_faults(settings: ScenarioFile, duration: float) -> Mistakes:
 
 def _check_waveform(settings: ScenarioFile) -> Mistakes:
     needs = "goes with a smart meter, which `sensor.period` makes"
-    keys = [("sensor", key) for key in _METER_SENSOR[1:]] + [("training_days",)]
+    keys = [("sensor", key) for key in _METER_SENSOR[1:]] + [("training_days",), ("trained_on",)]
     for place in _given(settings, *keys):
         yield place, needs
     if (method := settings.pipeline.disaggregator).reads_a_meter:

@@ -145,7 +145,9 @@ def test_the_file_fails_from_another_folder_and_replaces_nothing(hil, scenario_f
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["household_week"], "smart meter"),
+        (["household_week", "--house", "all"], "--house goes with waveforms"),
+        (["household_week", "--set", "expect=null"], "needs an `expect`"),
+        (["short.yaml", "--house", "wats"], "did you mean 'watts'?"),
         (["short.yaml", "--out", "short.yaml"], "exists already"),
         (["short.yaml", "--out", "nowhere/found.yaml"], "cannot be written"),
         (["short.yaml", "--faults", "sags"], "sag"),

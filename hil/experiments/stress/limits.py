@@ -1,11 +1,12 @@
 """How far a search may go, and which faults it may draw."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
 from hil.errors import InputError, option
+from hil.experiments.stress.houses import CHANGES
 from hil.sim.faults.kinds import Dropout, Fault, LateBlocks, LostBlocks, Sag, Timed
 from hil.text import unknown
 
@@ -38,9 +39,9 @@ KINDS = {
 }
 
 
-def make_fault(kind: str, strength: float, at: float = 0, lasts: float = 1) -> Fault:
+def make_fault(kind: str, strength: float, at: float = 0, lasts: float = 1, **more: str) -> Fault:
     timing = {} if kind == "clock_error" else {"at": at, "lasts": lasts}
-    return _FAULT.validate_python({"kind": kind, **timing, KINDS[kind].key: strength})
+    return _FAULT.validate_python({"kind": kind, **timing, KINDS[kind].key: strength, **more})
 
 
 def strengths(kind: str, strongest: float) -> list[float]:
@@ -74,14 +75,19 @@ class Limits:
     """The most appliances that are on together."""
     faults: Mapping[str, float | None] = field(default_factory=lambda: dict.fromkeys(KINDS))
     """The kinds that may be drawn, each with its greatest strength, or None for the usual one."""
+    house: Collection[str] = ()
+    """The keys of the supply, the sensor and the appliances that may be drawn too."""
 
     def __post_init__(self) -> None:
-        check_range("closest", self.closest, 0.001, 60)
+        check_range("closest", self.closest, 0.001, 7200)
         check_range("switchings", self.switchings, 1, 100)
         check_range("at_once", self.at_once, 1, 100)
         for kind in self.faults:
             if kind not in KINDS:
                 raise InputError(f"{option('faults')}: {unknown('fault', kind, KINDS)}")
+        for key in self.house:
+            if key not in CHANGES:
+                raise InputError(f"{option('house')}: {unknown('key', key, CHANGES)}")
         for kind, strongest in self.strongest.items():
             _check_strength(kind, strongest)
 
@@ -112,6 +118,12 @@ def parse_faults(text: str) -> dict[str, float | None]:
                 f"{option('faults', entry)}: should be KIND or KIND=NUMBER, as in sag=0.3"
             ) from None
     return faults
+
+
+def parse_house(text: str) -> tuple[str, ...]:
+    """Read `none`, `all`, or a list such as `phases,phase`."""
+    keys = tuple(map(str.strip, text.split(",")))
+    return () if keys == ("none",) else tuple(CHANGES) if keys == ("all",) else keys
 
 
 def _check_strength(kind: str, strongest: float) -> None:

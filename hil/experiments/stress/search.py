@@ -13,15 +13,20 @@ from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 from hypothesis.errors import NoSuchExample
 
 from hil.errors import ActorError
-from hil.experiments.stress.cases import Case, Toggle, arrange, interrupted, keeping, shorter
+from hil.experiments.stress.cases import Case, Toggle, arrange, interrupted, shorter
+from hil.experiments.stress.houses import keeping, with_settings
 from hil.experiments.stress.judging import fair_checks
 from hil.experiments.stress.limits import Limits, strengths
 from hil.experiments.stress.strategies import cases, pauses
-from hil.nilm.identify.library import Library
-from hil.runs.learning import rehearse
+from hil.formats.home_model import StoredHome
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.library import Example, Library
+from hil.runs.learning import learn, rehearse
 from hil.runs.play import play
+from hil.runs.testbed import Testbed
 from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
+from hil.sources.simulation import timelines, true_edges
 from hil.text import ShortRepr
 
 SHRINKING_RUNS = 60
@@ -64,6 +69,10 @@ class Stress(ShortRepr):
         return not (self.finding or self.unmeasured)
 
 
+class _Over(BaseException):
+    """Ends the drawing. Hypothesis would take an `Exception` for a failure, and shrink it."""
+
+
 class StressSearch:
     """A search that plays drawn cases until one fails, and then shrinks it."""
 
@@ -74,7 +83,8 @@ class StressSearch:
         self._strategy = cases(scenario, limits)
         self._failures: dict[tuple[Case, tuple[str, ...]], list[str]] = {}
         self._allowance = 0
-        self._library = Library()
+        self._rehearsed: dict[str, tuple[Example, ...]] = {}
+        self._home: StoredHome | Household | Library | None = None
         self._chance = Random(scenario.settings.seed)
         self._crashed: Case | None = None
         """The interrupted case that ended the search."""
@@ -85,10 +95,12 @@ class StressSearch:
 
     def run(self) -> Scenario | None:
         """Return the smallest failing scenario that it finds, if any."""
-        for name in self._scenario.models if self._scenario.settings.pipeline.names_appliances else ():
+        if self._scenario.settings.sensor.period:
+            self._home, _ = learn(Testbed(self._scenario), lambda share: None)
+        for name in self._scenario.models:
             alone = keeping(self._scenario, [name])
             try:
-                self._library = Library(self._library.examples + rehearse(alone).examples)
+                self._taught(alone)
             except ActorError:
                 self.target = ERROR
                 return arrange([Toggle(name, 0)], alone, self._limits).applied_to(alone)
@@ -100,20 +112,22 @@ class StressSearch:
             phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
             verbosity=hypothesis.Verbosity.quiet,
         )
-        with _temporary_hypothesis_home(), suppress(NoSuchExample):
+        with _temporary_hypothesis_home(), suppress(NoSuchExample, _Over):
             chance = Random(self._scenario.settings.seed)
             case = hypothesis.find(self._strategy, self._drawn_fails, settings=settings, random=chance)
             return self._without_unused_appliances(self._tidied(case))
         return self._without_unused_appliances(self._tidied(self._crashed)) if self._crashed else None
 
     def _drawn_fails(self, case: Case) -> bool:
-        """Return whether a case fails. After an interruption, which Hypothesis cannot shrink, none does."""
-        return not self._crashed and self._fails(case)
+        """Return whether a case fails. An interrupted one that crashed is not for Hypothesis to shrink."""
+        if self._crashed or (not self.target and self.examples >= self._most):
+            raise _Over
+        return self._fails(case)
 
-    def _fails(self, case: Case, appliances: Sequence[str] = ()) -> bool:
-        key = case, tuple(appliances or self._scenario.models)
+    def _fails(self, case: Case, without: Sequence[str] = ()) -> bool:
+        key = case, tuple(without)
         if key not in self._failures:
-            if (self.shrinking_runs >= self._allowance) if self.target else (self.examples >= self._most):
+            if self.target and self.shrinking_runs >= self._allowance:
                 return False
             self._failures[key] = self._play(*key)
             if self._failures[key] and not self.target:
@@ -125,25 +139,45 @@ class StressSearch:
         more = SHRINKING_RUNS_OF_AN_ERROR if self.target == ERROR else SHRINKING_RUNS
         self._allowance = self.shrinking_runs + more
 
-    def _play(self, case: Case, appliances: Sequence[str]) -> list[str]:
+    def _taught(self, scenario: Scenario) -> Library | StoredHome | Household | None:
+        """Return what the monitor learns. Appliances are rehearsed alone, so each installation only once."""
+        settings, examples = scenario.settings, list[Example]()
+        if settings.sensor.period:
+            return self._home
+        for name in scenario.models if settings.pipeline.names_appliances else ():
+            key = repr(
+                (name, name in settings.unmetered, settings.appliances[name], settings.mains, settings.sensor)
+            )
+            if key not in self._rehearsed:
+                self._rehearsed[key] = rehearse(keeping(scenario, [name])).examples
+            examples += self._rehearsed[key]
+        return Library(tuple(examples))
+
+    def _scenario_of(self, case: Case, without: Sequence[str]) -> Scenario:
+        scenario = case.applied_to(self._scenario)
+        return keeping(scenario, [name for name in scenario.models if name not in without])
+
+    def _play(self, case: Case, without: Sequence[str]) -> list[str]:
         """Play a case, and return the metrics that it broke, or ERROR."""
-        # Appliances are rehearsed alone, so part of the library is what a smaller scenario would learn.
-        taught = Library(tuple(each for each in self._library.examples if each.appliance in appliances))
-        scenario = keeping(self._scenario, appliances)
-        result = play(case.applied_to(scenario), taught)
         self.shrinking_runs += bool(self.target)
         self.examples += not self.target
         if self._progress:
             share = self.examples / self._most
             self._progress(share + (1 - share) * min(self.shrinking_runs / (2 * SHRINKING_RUNS), 1))
-        if result.error:
+        scenario = self._scenario_of(case, without)
+        try:
+            taught = self._taught(scenario)
+        except ActorError:
             return [ERROR]
-        checks = list(fair_checks(result, self._limits))
+        if (result := play(scenario, taught)).error:
+            return [ERROR]
+        edges = true_edges(timelines(scenario, scenario.models))
+        checks = list(fair_checks(result, edges, case.house, self._limits))
         self.measured.update(check.metric for check in checks)
         broken = [check.metric for check in checks if not check.passed]
-        if not (broken or self.target):
-            cut = interrupted(case, result.truth, self._limits, self._chance)
-            if play(cut.applied_to(scenario), taught).error:
+        if not (broken or self.target or result.period):
+            cut = interrupted(case, edges, self._limits, self._chance)
+            if play(self._scenario_of(cut, without), taught).error:
                 self._crashed, self.target = cut, ERROR
         return broken
 
@@ -151,15 +185,19 @@ class StressSearch:
         """Shrink a case further: Hypothesis does not know that a switch-on and its switch-off go together."""
         self._allow_more()
         while True:
-            arranged = (
-                arrange(toggles, self._scenario, self._limits) for toggles in self._simpler(case.toggles)
-            )
-            candidates = shorter(case) if case.interrupted else arranged
+            candidates = shorter(case) if case.interrupted else self._simpler(case)
             if (simpler := next(filter(self._fails, candidates), None)) is None:
                 return case
             case = simpler
 
-    def _simpler(self, toggles: Sequence[Toggle]) -> Iterator[list[Toggle]]:
+    def _simpler(self, case: Case) -> Iterator[Case]:
+        for change in case.house:
+            others = [other for other in case.house if other is not change]
+            yield arrange(case.toggles, self._scenario, self._limits, others)
+        for toggles in self._fewer_or_milder(case.toggles):
+            yield arrange(toggles, self._scenario, self._limits, case.house)
+
+    def _fewer_or_milder(self, toggles: Sequence[Toggle]) -> Iterator[list[Toggle]]:
         places = range(len(toggles))
         pairs = [(a, b) for a, b in combinations(places, 2) if toggles[a].appliance == toggles[b].appliance]
         for dropped in [*pairs, *((place,) for place in reversed(places))]:
@@ -175,22 +213,25 @@ class StressSearch:
             levels = strengths(fault.kind, self._limits.strongest[fault.kind])
             for strength in levels[: levels.index(fault.strength)]:
                 yield replace(toggle, fault=replace(fault, strength=strength))
-        for pause in pauses(self._limits):
+        for pause in pauses(self._scenario, self._limits):
             if pause == toggle.pause:
                 break
             yield replace(toggle, pause=pause)
 
     def _without_unused_appliances(self, case: Case) -> Scenario:
-        """Return the case's scenario, with an unswitched appliance only if the failure needs it."""
-        needed = list(self._scenario.models)
-        switched = {step.appliance for step in case.steps}
-        self._allowance = self.shrinking_runs + len(needed)
-        for name in [name for name in needed if name not in switched]:
-            if self._fails(case, fewer := [other for other in needed if other != name]):
-                needed = fewer
-        found = case.applied_to(keeping(self._scenario, needed))
+        """Return the case's scenario, with an unswitched appliance only if the failure needs it.
+
+        A smart meter's monitor has learned from them all, so there they all stay.
+        """
+        switched, unneeded = {step.appliance for step in case.steps}, list[str]()
+        names = () if self._scenario.settings.sensor.period else case.applied_to(self._scenario).models
+        self._allowance = self.shrinking_runs + len(names)
+        for name in names:
+            if name not in switched and self._fails(case, [*unneeded, name]):
+                unneeded.append(name)
+        found = self._scenario_of(case, unneeded)
         expect = {m: limit for m, limit in found.settings.expect.items() if self.target in (m, ERROR)}
-        return replace(found, settings=found.settings.model_copy(update={"expect": expect}))
+        return with_settings(found, expect=expect)
 
 
 @contextmanager

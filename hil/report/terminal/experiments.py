@@ -65,6 +65,7 @@ def show_stress(console: Console, stress: "Stress", command: str) -> None:
         f"seed {stress.seed}, up to {counted(limits.switchings, 'switching')}, {limits.closest:g} s apart, "
         f"{limits.at_once} on at once, {counted(len(limits.faults), 'kind')} of fault"
     )
+    facts += f", drawing {', '.join(limits.house)}" if limits.house else ""
     console.print(heading(stress.scenario, facts), soft_wrap=True)
     show_notes(console, stress.notes)
     console.print()
