@@ -7,6 +7,7 @@ from .api.catalogue import list_bundled as list_bundled, schema as schema
 from .api.fitting import fit as fit
 from .api.homes import disaggregate as disaggregate, train as train
 from .api.live import check_rig as check_rig, monitor as monitor
+from .api.models import show as show
 from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
 from .api.stress import stress as stress
@@ -67,6 +68,7 @@ from .protocols import (
 )
 from .rig.check import Measurement as Measurement, RigCheck as RigCheck, SwitchCheck as SwitchCheck
 from .rig.guard import NotOffError as NotOffError
+from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile
 from .scenario.loading import Scenario as Scenario
 from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores
 from .scoring.homes import (

@@ -28,6 +28,7 @@ for command in (
     app.command()(command)
 app.add_typer(live.app, name="rig")
 app.command("list")(catalogue.list_bundled)
+app.command()(catalogue.show)
 app.command()(catalogue.schema)
 
 

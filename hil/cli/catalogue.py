@@ -1,4 +1,4 @@
-"""The commands that say what ships with the package: `list` and `schema`."""
+"""The commands that say what ships with the package: `list`, `show` and `schema`."""
 
 import json
 from typing import Annotated
@@ -7,7 +7,7 @@ from typer import Argument
 
 import hil
 from hil import report
-from hil.cli import options
+from hil.cli import options, output
 
 
 def list_bundled(plugin: options.PluginOption = None) -> None:
@@ -21,6 +21,15 @@ def list_bundled(plugin: options.PluginOption = None) -> None:
         for rank, (name, settings) in enumerate(bundled[f"{role}s"].items())
     )
     report.show_table(console, ["Role", "Algorithm", "Settings"], algorithms)
+
+
+def show(
+    model: Annotated[str, Argument(metavar="MODEL", help="An appliance model's file or bundled name.")],
+    as_json: options.JsonOption = False,
+    page: options.ReportOption = None,
+) -> None:
+    """Measure and plot one start and stop of an appliance model."""
+    output.show(hil.show(model, report=page), as_json, report.profile_json, report.show_profile)
 
 
 def schema(

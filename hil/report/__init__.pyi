@@ -3,6 +3,7 @@ from .junit import junit_report as junit_report
 from .records import (
     detection_json as detection_json,
     fit_json as fit_json,
+    profile_json as profile_json,
     result_json as result_json,
     table_json as table_json,
     teach_json as teach_json,
@@ -21,6 +22,7 @@ from .terminal.homes import (
 )
 from .terminal.layout import new_console as new_console, show_table as show_table, table as table
 from .terminal.monitor import live_view as live_view, plain_lines as plain_lines
+from .terminal.profile import show_profile as show_profile
 from .terminal.recordings import (
     show_detection as show_detection,
     show_teaching as show_teaching,

@@ -15,6 +15,7 @@ from hil.scoring.result import Detection, Result, TeachResult
 
 if TYPE_CHECKING:
     from hil.fitting.model_file import FittedModel
+    from hil.runs.profile import ModelProfile
     from hil.sinks.totals import Update
 
 FORMAT_VERSION = 1
@@ -87,6 +88,19 @@ def fit_json(fitted: "FittedModel", out: Path) -> str:
     files = {"file": str(fitted.recording), "model": str(out)} | _summary(fitted.summary)
     match = {"poor": fitted.poor, "stages": list(map(asdict, fitted.stages))}
     return json.dumps(files | match | {"standing_watts": fitted.standing_watts, "notes": fitted.notes})
+
+
+def profile_json(profile: "ModelProfile") -> str:
+    """Return a model's figures as JSON, without the samples that `--report` plots."""
+    stages = [{k: v for k, v in asdict(s).items() if k not in ("voltage", "current")} for s in profile.stages]
+    model = profile.model.model_dump(include={"description", "rated_voltage", "thermostat"})
+    course = profile.course and {
+        "duration": len(profile.course) * profile.course.period,
+        "watt_hours": float(profile.course.watts.sum()) * profile.course.period / 3600,
+    }
+    return json.dumps(
+        {"model": profile.name, **model, "stages": stages, "course": course, "notes": profile.notes}
+    )
 
 
 def table_json(result: TableResult) -> str:

@@ -290,7 +290,7 @@ def loads_table(survey: Survey) -> Cells:
         [
             f"load {number}",
             f"{load.watts:,.0f} W",
-            _duration(load.duration),
+            duration(load.duration),
             _how_often(load.runs_per_day),
             *_energy(load.kwh, survey),
         ]
@@ -305,8 +305,8 @@ def loads_table(survey: Survey) -> Cells:
 
 def loads_notes(survey: Survey) -> list[str]:
     if survey.loads is None:
-        coarse = f"Readings every {_duration(survey.period)} are too coarse to show single loads"
-        return [f"{coarse}, which takes one every {_duration(COARSEST_PERIOD)} or faster."]
+        coarse = f"Readings every {duration(survey.period)} are too coarse to show single loads"
+        return [f"{coarse}, which takes one every {duration(COARSEST_PERIOD)} or faster."]
     return [] if survey.loads else ["No load recurs in these readings."]
 
 
@@ -325,7 +325,7 @@ def _energy(kwh: float, result: TableResult) -> list[str]:
     return [f"{kwh:z,.2f}", f"{kwh / result.mains_kwh:z.0%}" if result.mains_kwh > 0 else "undefined"]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -112,6 +112,16 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
     return scenario
 
 
+def load_model(source: str | Path) -> tuple[Path, ApplianceModel]:
+    """Return the file that a path or a bundled name stands for, and its appliance model."""
+    path, names = Path(source), bundled("appliance_models")
+    if not (os.path.isfile(path) or _names_a_file(str(source))):  # noqa: PTH113
+        if str(source) not in names:
+            raise InputError(unknown("model", str(source), names))
+        path = names[str(source)]
+    return path, read_document(path, ApplianceModel)
+
+
 def reseeded(scenario: Scenario, seed: int) -> Scenario:
     """Return the scenario as if it had been loaded with this seed."""
     settings = scenario.settings.model_copy(update={"seed": seed})

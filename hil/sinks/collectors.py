@@ -49,6 +49,18 @@ class FrameCollector(Sink):
         self.frames.append(self._part(frame))
 
 
+class SampleCollector(Sink):
+    """Keeps the samples of a source that has one phase."""
+
+    name, lossless = "sample collector", True
+
+    def __init__(self) -> None:
+        self.samples: list[Samples] = []
+
+    def on_samples(self, samples: Samples, phase: str) -> None:
+        self.samples.append(samples)
+
+
 class Teacher(Sink):
     """Keeps each edge that the detector finds, with the cycles around it until it has settled."""
 

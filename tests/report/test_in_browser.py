@@ -5,6 +5,7 @@ import pytest
 
 import hil
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
+from hil.formats.bundled import bundled
 from hil.messages import Gap
 from hil.report.html.runs import write_run
 from hil.report.html.sweeps import write_sweep
@@ -124,3 +125,14 @@ def test_a_sweep_plots_each_mean_with_its_interval(opened, tmp_path):
     assert first["error_y"]["array"] + first["error_y"]["arrayminus"] == pytest.approx([0.05, 0.05, 0.1, 0.1])
     assert page.locator("figure[data-name=event_f1] .yerror").count() == 4
     assert page.locator(".key li").all_inner_texts() == [f"detector={SCRIPT}", "detector=ours"]
+
+
+def test_a_models_page_has_its_power_and_each_stages_current_and_trajectory(opened, tmp_path):
+    model = tmp_path / "model.yaml"
+    text = bundled("appliance_models")["air_conditioner"].read_text(encoding="utf-8")
+    model.write_text(text.replace("description: ", f"description: {SCRIPT} "), encoding="utf-8")
+    hil.show(model, report=tmp_path / "model.html")
+    page = opened(tmp_path / "model.html", width=380)
+    names = page.locator("figure").evaluate_all("all => all.map(each => each.dataset.name)")
+    assert names == ["power", "power", *["current", "trajectory"] * 2]
+    assert SCRIPT in page.inner_text("body") and "1,100" in page.inner_text("table")
