@@ -66,8 +66,9 @@ from .protocols import (
     Method as Method,
     Sink as Sink,
 )
-from .rig.check import Measurement as Measurement, RigCheck as RigCheck, SwitchCheck as SwitchCheck
+from .rig.check import RigCheck as RigCheck, SwitchCheck as SwitchCheck
 from .rig.guard import NotOffError as NotOffError
+from .rig.probes import Measurement as Measurement
 from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile
 from .scenario.loading import Scenario as Scenario
 from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores

@@ -270,6 +270,8 @@ class Estimate(Usage):
         return replace(parts[-1], time=time, watts=watts, stages=stages, other=other)
 
 
+LineSamples = tuple[Block | Gap, ...]
+"""The same samples of each line of a supply: all blocks, or all gaps."""
 Samples = Block | Gap | Readings
 """What a source measures."""
 Truth = TrueEdge | Usage

@@ -148,7 +148,7 @@ def _mqtt_detector(
         raise InputError(f"{scenario.name} has a smart meter, and {option('mqtt')} sends waveforms")
     address = parse_address(url, ca_file, rig.mqtt if rig else None)
     refuse_plug_topic(address.topic, rig)
-    return MqttDetector(address)
+    return MqttDetector(address, scenario.settings.mains.lines)
 
 
 def _taught(scenario: Scenario, library: str | Path | Library | None) -> Library | StoredHome | None:

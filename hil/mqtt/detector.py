@@ -3,8 +3,8 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from hil.nilm.power.cycles import NO_CYCLES
 from hil.pipeline import wire
 from hil.pipeline.steps import end_of_slice
 from hil.pipeline.wire import Encoder, EventAnswer, Malformed, Receipt, decode_answer
-from hil.runtime import Channel, Graph, Inbox, run_blocking
+from hil.runtime import Actor, Channel, Graph, Inbox, run_blocking
 
 NAME = "outside detector"
 WAIT = 30.0
@@ -30,113 +30,186 @@ LATE_EVENTS = 2.0
 _REPEAT = 0.1
 
 
-class MqttDetector:
-    """The detector step of one run, which publishes the samples and passes the answers on."""
+Heard = tuple[str, bytes | None]
+"""A line, and an answer on its topic or None if none came for a moment."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._samples_topic = f"{address.topic}/{wire.SAMPLES}"
-        self._events_topic = f"{address.topic}/{wire.EVENTS}"
-        self._encoder = Encoder()
-        self._answers = Answers(self._encoder)
+
+class MqttDetector:
+    """The detector step of one run, which publishes each line's samples and passes the answers on.
+
+    One actor serves all lines, since an answer's frame must come on every line for them to stay in step.
+    """
+
+    def __init__(self, address: Address, phases: Sequence[str]) -> None:
+        topics, encoders = wire.line_topics(address.topic, phases), wire.line_encoders(phases)
+        self._links = {line: _Link(replace(address, topic=topics[line]), encoders[line]) for line in phases}
+        self._phases_topic = f"{address.topic}/{wire.PHASES}"
+        self._inputs: list[Channel[Frame]] = []
+        self._outputs = {line: Channel[Frame]() for line in phases}
         self._ended = False
 
     def call(self) -> None:
-        """Call the detector until it answers, or raise `ActorError`."""
-        if sys.stderr.isatty():
-            print(f"Calling a detector on {self._samples_topic}...", file=sys.stderr)
-        with attributed_to(NAME):
-            run_blocking(self._call)
+        """Call each line's detector until it answers, or raise `ActorError`."""
+        for link in self._links.values():
+            if sys.stderr.isatty():
+                print(f"Calling a detector on {link.samples_topic}...", file=sys.stderr)
+            with attributed_to(NAME):
+                run_blocking(link.call)
 
-    async def connect(self, graph: Graph, rate: float, frames: Channel[Frame]) -> Channel[Frame]:
-        self._encoder.rate = rate
+    async def connect(self, graph: Graph, rate: float, phase: str, frames: Channel[Frame]) -> Channel[Frame]:
+        link = self._links[phase]
+        link.encoder.rate = rate
         with attributed_to(NAME):
-            self._broker = await graph.resources.enter_async_context(self._connection())
-        answers = graph.actor("MQTT answers", self._listen)
-        inbox = Inbox[Frame | bytes | None]([frames, answers])
-        return graph.actor(NAME, partial(self._detect, inbox), inbox)
+            link.broker = await graph.resources.enter_async_context(link.connection())
+        self._inputs.append(frames)
+        if len(self._inputs) == len(self._links):
+            first, *others = self._inputs
+            answers = [graph.actor(f"MQTT answers {n}", partial(self._listen, n)) for n in self._links]
+            inbox, rest = Inbox[Frame | Heard]([first, *answers]), [Inbox([each]) for each in others]
+            run = partial(self._detect, inbox, rest)
+            graph.actors.append(Actor(NAME, run, [inbox, *rest], list(self._outputs.values())))
+        return self._outputs[phase]
 
     def notes(self) -> Iterator[str]:
-        """Yield the result's notes on the detector and its connection."""
-        yield f"The detector was {self._answers.sender}, on the MQTT topic {self._address.topic}."
-        if self._broker.reconnections:
-            yield f"Breaks in the connection to the broker: {self._broker.reconnections}."
-        if self._answers.faults:
-            yield self._answers.faults
+        """Yield the result's notes on the detectors and their connections."""
+        for line, link in self._links.items():
+            yield from (self._of_line(line, note) for note in link.notes())
 
-    def _connection(self) -> MqttConnection:
-        status = f"{self._address.topic}/{wire.STATUS}"
-        return MqttConnection(self._address.broker, [self._events_topic], status, SILENCE)
+    def _of_line(self, line: str, text: str) -> str:
+        return f"{line}: {text}" if len(self._links) > 1 else text
 
-    def _failure(self, cause: str) -> RigError:
-        return RigError(f"{cause}. {self._answers.faults}".strip(". "))
-
-    async def _call(self) -> None:
-        async with self._connection() as broker:
-            deadline = time.monotonic() + WAIT
-            while not self._answers.sender:
-                if time.monotonic() > deadline:
-                    raise self._failure(
-                        f"none answered on {self._events_topic} within {WAIT:g} s; "
-                        f"start it, listening to {self._samples_topic}"
-                    )
-                broker.publish(self._samples_topic, self._encoder.call())
-                if (payload := await _next_payload(broker)) is not None:
-                    self._answers.take(payload)
-
-    async def _listen(self) -> AsyncGenerator[bytes | None, None]:
-        """Yield each answer, and None whenever none came for a moment."""
+    async def _listen(self, line: str) -> AsyncGenerator[Heard, None]:
         while not self._ended:
             with attributed_to(NAME):
-                payload = await _next_payload(self._broker)
-            yield payload
+                payload = await _next_payload(self._links[line].broker)
+            yield line, payload
 
-    async def _detect(self, inbox: Inbox[Frame | bytes | None]) -> AsyncGenerator[Frame, None]:
-        answers, gaps, last = self._answers, list[Gap](), None
-        heard, heard_at = answers.heard, time.monotonic()
+    async def _detect(self, inbox: Inbox[Frame | Heard], rest: Sequence[Inbox[Frame]]) -> None:
+        links, last = self._links, list[Frame]()
+        for link in links.values():
+            link.heard_at = time.monotonic()
         async for message in inbox:
             if self._ended:
                 continue
             if not isinstance(message, Frame):
-                if message is not None and (found := answers.take(message)):
-                    yield self._frame_of(found)
-            elif isinstance(message.samples, Block | Gap):
-                if isinstance(message.samples, Gap):
-                    gaps.append(message.samples)
-                for payload in self._encoder.encode(message.samples):
-                    self._broker.publish(self._samples_topic, payload)
-                yield message
+                line, payload = message
+                with self._on(line):
+                    found = None if payload is None else links[line].answers.take(payload)
+                if found:
+                    await self._send([links[n].frame_of(n, found if n == line else None) for n in links])
+            elif (frames := [message, *[await anext(each) for each in rest]])[0].samples is None:
+                last = frames
             else:
-                last, ending = message, self._ending()
-            # A lost broker's silence is not the detector's, and the connection has a deadline.
-            if answers.heard > heard or answers.ended or not self._broker.connected:
-                heard, heard_at = answers.heard, time.monotonic()
-            elif time.monotonic() - heard_at > SILENCE:
-                raise self._failure(f"nothing was heard from it for {SILENCE:g} s")
-            if last and next(ending, True):
+                self._publish(frames)
+                await self._send(frames)
+            ended = []
+            for line, link in links.items():
+                with self._on(line):
+                    link.check_silence()
+                    ended.append(bool(last) and next(link.ending, True))
+            if all(ended):
                 self._ended = True
-                yield replace(last, lost=tuple(answers.unreceived(gaps)))
+                await self._send([replace(each, lost=links[each.phase].unreceived()) for each in last])
+
+    def _publish(self, frames: Sequence[Frame]) -> None:
+        if len(frames) > 1:  # for a monitor that listens in
+            self._links[frames[0].phase].broker.publish(
+                self._phases_topic, wire.encode_phases([*self._links])
+            )
+        for frame in frames:
+            if isinstance(frame.samples, Block | Gap):
+                self._links[frame.phase].publish(frame.samples)
+
+    async def _send(self, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            await self._outputs[frame.phase].send(frame)
+
+    @contextmanager
+    def _on(self, line: str) -> Iterator[None]:
+        """Name the line in a detector's failure."""
+        try:
+            yield
+        except RigError as error:
+            raise RigError(self._of_line(line, str(error))) from None
+
+
+class _Link:
+    """The exchange with one line's detector, on a connection of its own so that it has its own will."""
+
+    broker: MqttConnection
+
+    def __init__(self, address: Address, encoder: Encoder) -> None:
+        self.encoder, self.answers, self.ending = encoder, Answers(encoder), self._ending()
+        self.samples_topic = f"{address.topic}/{wire.SAMPLES}"
+        self.heard_at, self._heard = 0.0, 0
+        self._address, self._events_topic = address, f"{address.topic}/{wire.EVENTS}"
+        self._gaps: list[Gap] = []
+
+    def notes(self) -> Iterator[str]:
+        yield f"The detector was {self.answers.sender}, on the MQTT topic {self._address.topic}."
+        if self.broker.reconnections:
+            yield f"Breaks in the connection to the broker: {self.broker.reconnections}."
+        if self.answers.faults:
+            yield self.answers.faults
+
+    def connection(self) -> MqttConnection:
+        status = f"{self._address.topic}/{wire.STATUS}"
+        return MqttConnection(self._address.broker, [self._events_topic], status, SILENCE)
+
+    async def call(self) -> None:
+        async with self.connection() as broker:
+            deadline = time.monotonic() + WAIT
+            while not self.answers.sender:
+                if time.monotonic() > deadline:
+                    raise self._failure(
+                        f"none answered on {self._events_topic} within {WAIT:g} s; "
+                        f"start it, listening to {self.samples_topic}"
+                    )
+                broker.publish(self.samples_topic, self.encoder.call())
+                if (payload := await _next_payload(broker)) is not None:
+                    self.answers.take(payload)
+
+    def publish(self, samples: Block | Gap) -> None:
+        if isinstance(samples, Gap):
+            self._gaps.append(samples)
+        for payload in self.encoder.encode(samples):
+            self.broker.publish(self.samples_topic, payload)
+
+    def check_silence(self) -> None:
+        # A lost broker's silence is not the detector's, and the connection has a deadline.
+        if self.answers.heard > self._heard or self.answers.ended or not self.broker.connected:
+            self._heard, self.heard_at = self.answers.heard, time.monotonic()
+        elif time.monotonic() - self.heard_at > SILENCE:
+            raise self._failure(f"nothing was heard from it for {SILENCE:g} s")
+
+    def unreceived(self) -> tuple[Gap, ...]:
+        return tuple(self.answers.unreceived(self._gaps))
+
+    def _failure(self, cause: str) -> RigError:
+        return RigError(f"{cause}. {self.answers.faults}".strip(". "))
 
     def _ending(self) -> Iterator[bool]:
         """Repeat the end of the samples, and yield False until it is answered and every event has come."""
         deadline, due = time.monotonic() + WAIT, 0.0
-        while not self._answers.ended:
+        while not self.answers.ended:
             if (now := time.monotonic()) > deadline:
                 raise self._failure(f"it did not answer the end of the samples within {WAIT:g} s")
             if now >= due:
-                self._broker.publish(self._samples_topic, self._encoder.end())
+                self.broker.publish(self.samples_topic, self.encoder.end())
                 due = now + _REPEAT
             yield False
         deadline = time.monotonic() + LATE_EVENTS
-        while lost := self._answers.lost_events:
+        while lost := self.answers.lost_events:
             if time.monotonic() > deadline:
                 raise self._failure(f"{lost} of its events never arrived, so it cannot be judged")
             yield False
 
-    def _frame_of(self, found: EventAnswer) -> Frame:
+    def frame_of(self, line: str, found: EventAnswer | None) -> Frame:
         """Return an answer as a frame without samples, so that it need not wait for the next block."""
-        now = end_of_slice(self._encoder.position / self._encoder.rate)
-        frame = Frame(Block(self._encoder.position, np.empty(0), np.empty(0)), NO_CYCLES)
+        now = end_of_slice(self.encoder.position / self.encoder.rate)
+        frame = Frame(Block(self.encoder.position, np.empty(0), np.empty(0)), NO_CYCLES, phase=line)
+        if found is None:
+            return frame
         if "appliance" not in found.model_fields_set:
             return replace(frame, edges=(Edge(found.time, found.direction, found.delta_watts, now),))
         label = (found.appliance, found.stage, found.confidence if found.appliance else 0.0)

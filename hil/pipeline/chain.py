@@ -25,8 +25,8 @@ class RemoteDetector(Protocol):
     def call(self) -> None:
         """Return once it has answered, before anything plays."""
 
-    async def connect(self, graph: Graph, rate: float, frames: Channel[Frame]) -> Channel[Frame]:
-        """Add its actors, and return the frames with its edges and events."""
+    async def connect(self, graph: Graph, rate: float, phase: str, frames: Channel[Frame]) -> Channel[Frame]:
+        """Add its actors, and return one line's frames with its edges and events."""
 
     def notes(self) -> Iterator[str]:
         """Yield what a reader of the result must know of it."""
@@ -81,7 +81,7 @@ class Pipeline:
         first = "meter reader" if stream.period else "power meter"
         frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
         if self.detector:
-            frames = await self.detector.connect(graph, rate, frames)
+            frames = await self.detector.connect(graph, rate, phase, frames)
         for name, step in () if stream.period else self._naming_steps(rate):
             frames = _add_step(graph, name + suffix, step, frames)
         return frames

@@ -1,8 +1,10 @@
 """Samples as plain bytes, for a broker or a program, and answers over a broker as JSON. See docs/mqtt.md."""
 
+import json
 import secrets
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated, Literal
@@ -10,10 +12,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from hil.messages import Block, Direction, Event, Gap
+from hil.messages import LINES, Block, Direction, Event, Gap
 
 VERSION = 1
-SAMPLES, EVENTS, STATUS = "samples", "events", "status"
+SAMPLES, EVENTS, STATUS, PHASES = "samples", "events", "status", "phases"
 """The last level of each topic."""
 
 MOST_SAMPLES = 8192
@@ -78,6 +80,36 @@ class Encoder:
         return _HEADER.pack(_MAGIC, kind, self.stream, self._number, start, stop, self.rate)
 
 
+def line_topics(topic: str, phases: Sequence[str]) -> dict[str, str]:
+    """Return the topic under which each line's messages lie. A single line has no level of its own."""
+    return {line: f"{topic}/{line}" if len(phases) > 1 else topic for line in phases}
+
+
+def line_encoders(phases: Sequence[str], rate: float = 0.0) -> dict[str, Encoder]:
+    """Return an encoder for each line. They share a stream, since their indices are of one clock."""
+    encoders = {line: Encoder(rate) for line in phases}
+    for encoder in encoders.values():
+        encoder.stream = encoders[phases[0]].stream
+    return encoders
+
+
+def encode_phases(phases: Sequence[str]) -> str:
+    """Return the message that tells a receiver of samples which lines there are."""
+    return json.dumps({"version": VERSION, "phases": phases})
+
+
+class _Phases(BaseModel):
+    version: Literal[1]
+    phases: tuple[str, ...]
+
+
+def decode_phases(payload: bytes) -> tuple[str, ...]:
+    with suppress(ValidationError):
+        if (phases := _Phases.model_validate_json(payload[:LONGEST_ANSWER]).phases) in (LINES[:2], LINES):
+            return phases
+    raise Malformed("it does not list two or three lines")
+
+
 def decode(payload: bytes) -> Packet:
     if len(payload) < _HEADER.size or not payload.startswith(_MAGIC):
         raise Malformed(f"it has no header of version {VERSION}")
@@ -136,6 +168,12 @@ class EventAnswer(_Answer):
     confidence: float = Field(default=1.0, ge=0, le=1)
 
 
+class _PublishedEvent(EventAnswer):
+    """A monitor's event. In an answer `phases` is ignored, since the topic says the line."""
+
+    phases: tuple[str, ...]
+
+
 _ANSWER: TypeAdapter[Receipt | EventAnswer] = TypeAdapter(
     Annotated[Receipt | EventAnswer, Field(discriminator="kind")]
 )
@@ -155,7 +193,7 @@ def decode_answer(payload: bytes) -> Receipt | EventAnswer:
 
 def encode_event(stream: int, number: int, event: Event, sender: str = "hil") -> str:
     """Return an event as JSON. `number` counts the stream's events from 0."""
-    told = {key: getattr(event, key) for key in EventAnswer.model_fields if hasattr(event, key)}
-    return EventAnswer.model_construct(
+    told = {key: getattr(event, key) for key in _PublishedEvent.model_fields if hasattr(event, key)}
+    return _PublishedEvent.model_construct(
         version=1, kind="event", stream=stream, sender=sender, number=number, **told
     ).model_dump_json()

@@ -1,90 +1,27 @@
 """`hil rig check`: measures a rig's inputs, reaches its switches, and says what is wrong."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from hil.errors import InputError, RigError, describe, option
-from hil.messages import Block, Floats
-from hil.nilm.power.mains import frequency, is_mains_frequency, is_mains_voltage
+from hil.messages import Block
+from hil.rig import probes
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.lock import holding
 from hil.rig.markers import Markers
 from hil.rig.ni.acquisition import NiAcquisition, open_daq
+from hil.rig.probes import LEAST_WATTS, Measurement
 from hil.rig.settings import Daq, RigFile, SwitchKind
 from hil.rig.wiring import switches
 from hil.sim.settings import Sensor
 from hil.text import unknown
 
-LEAST_WATTS = 2.0
-"""The least power that counts as a load. Less may be an offset or crosstalk."""
-
-_MOST_AMPERES = 250
 _MEASURING = 1.0  # seconds that a measurement takes
 _SETTLING = 1.5  # seconds from a contact's moving until its load is measured
 _MOST_GAPS = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Measurement:
-    """What a rig's inputs read: rms values less the probes' offsets. `hertz` is None if no mains is seen."""
-
-    volts: float
-    hertz: float | None
-    amperes: float
-    watts: float
-    noise_volts: float
-    noise_amps: float
-
-
-def measure(blocks: Sequence[Block], rate: float) -> Measurement:
-    """Return the measurement of consecutive blocks."""
-    voltage = np.concatenate([block.voltage for block in blocks])
-    current = np.concatenate([block.current for block in blocks])
-    window = np.hanning(len(voltage))  # so that a part cycle at either end biases nothing
-    voltage, current = (signal - np.average(signal, weights=window) for signal in (voltage, current))
-    volts, amperes = (float(np.average(signal**2, weights=window)) ** 0.5 for signal in (voltage, current))
-    watts = float(np.average(voltage * current, weights=window))
-    hertz = frequency(voltage, np.arange(len(voltage)) / rate)
-    hertz = hertz if hertz and is_mains_frequency(hertz) else None
-    return Measurement(volts, hertz, amperes, watts, _noise(voltage, window), _noise(current, window))
-
-
-def probe_problems(daq: Daq, seen: Measurement) -> Iterator[str]:
-    if seen.hertz is None:
-        yield (
-            f"there is no mains on {daq.voltage.channel}: check that the bench and the voltage probe have "
-            "power, and `daq.voltage.channel`"
-        )
-    elif not is_mains_voltage(seen.volts, socket=True):
-        scales = (f"{daq.voltage.scale * volts / seen.volts:.4g} for {volts} V" for volts in (230, 120))
-        yield (
-            f"{seen.volts:.4g} V is no mains voltage, so the scale is wrong or the channels are swapped: set "
-            f"`daq.voltage.scale` to the probe's ratio (about {', or '.join(scales)})"
-        )
-    if seen.amperes > _MOST_AMPERES:
-        yield (
-            f"{seen.amperes:.0f} A is more than a bench draws, so the scale is wrong: set "
-            "`daq.current.scale` to the clamp's amperes per volt"
-        )
-    if seen.hertz and seen.watts < -LEAST_WATTS:
-        yield reversed_clamp(daq)
-
-
-def reversed_clamp(daq: Daq) -> str:
-    return (
-        "the power is negative, so the clamp is reversed: turn it round, or set `daq.current.scale` to "
-        f"{-daq.current.scale:g}"
-    )
-
-
-def _noise(signal: Floats, window: Floats) -> float:
-    """Return the rms of the floor between the harmonics. White noise's median power is ln 2 of its mean."""
-    spectrum = np.abs(np.fft.rfft(signal * window)) ** 2
-    return float(np.sqrt(np.median(spectrum) / np.log(2) / np.sum(window**2)))
+_OWN_SHARE = 0.2  # of the largest step of any line: a smaller one is crosstalk, or another load's
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +34,8 @@ class SwitchCheck:
     """Whether it answers; None for a person, a simulated appliance or a plain plug, which cannot be asked."""
     watts: float | None
     """What it drew, if it was switched."""
+    phases: tuple[str, ...] = ()
+    """The lines whose clamps showed it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,14 +45,17 @@ class RigCheck:
     device: str
     rate: float
     skew: float
-    """Seconds between the two channels' samples, which acquisition corrects."""
+    """Seconds from one channel's sample to the next one's, which acquisition corrects."""
     watchdog: bool | None
     """Whether the DAQ has a watchdog; None unless the rig has digital lines and all were reached."""
     measurement: Measurement
+    """That of L1."""
     switches: tuple[SwitchCheck, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
     """The problems, each with its remedy. A rig is ready if there are none."""
+    phases: Mapping[str, Measurement]
+    """The measurement of each line."""
 
 
 def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
@@ -124,10 +66,10 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
         seen = _measure_after(acquisition)
         unreached, watchdog, warnings = _reach(rig)
         left_on = Markers(rig, rig.appliances).marked()
-    problems = [*_clipping(rig, acquisition), *probe_problems(rig.daq, seen)]
+    problems = [*_clipping(rig, acquisition), *probes.probe_problems(rig.daq, seen)]
     # A person is prompted in a run's terminal, which need not be this one.
     problems += [f"{name}: {why}" for name, why in unreached.items() if not rig.appliances[name].manual]
-    drawn: dict[str, float] = {}
+    drawn: dict[str, dict[str, complex]] = {}
     if switch and problems:
         warnings.append("nothing was switched, because of the problems below")
     elif switch:
@@ -137,11 +79,9 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
         ):
             for name in dict.fromkeys(switch):
                 drawn[name] = _try(interlock, acquisition, name, made[name].delay + _SETTLING)
-        problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig, drawn))]
-    elif abs(seen.watts) < LEAST_WATTS:
-        warnings.append(
-            f"nothing draws power, so the clamp's direction is unchecked: try {option('switch', 'NAME')}"
-        )
+        problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig.daq, seen, drawn))]
+    if drawn or not switch:
+        warnings += dict.fromkeys(_doubts(rig.daq, seen, [probes.powers_of(seen), *drawn.values()]))
     if not drawn:  # trying an appliance switches everything off
         warnings += [f"{name} may be on: an earlier run did not confirm it off" for name in left_on]
     answering = ("line", "tasmota", "shelly")
@@ -150,12 +90,13 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
             name,
             wiring.kind,
             None if wiring.manual else False if name in unreached else wiring.kind in answering or None,
-            drawn.get(name),
+            sum(step.real for step in drawn[name].values()) if name in drawn else None,
+            tuple(line for line, step in drawn.get(name, {}).items() if abs(step) >= LEAST_WATTS),
         )
         for name, wiring in rig.appliances.items()
     )
-    rate, skew = acquisition.rate, acquisition.skew
-    return RigCheck(rig.daq.device, rate, skew, watchdog, seen, checks, tuple(warnings), tuple(problems))
+    device, first = (rig.daq.device, acquisition.rate, acquisition.skew, watchdog), seen[rig.daq.phases[0]]
+    return RigCheck(*device, first, checks, tuple(warnings), tuple(problems), seen)
 
 
 def _refuse_unless_switchable(rig: RigFile, name: str) -> None:
@@ -187,50 +128,68 @@ def _time_on(settling: float) -> float:
     return settling + _MEASURING + 0.5
 
 
-def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: float) -> float:
-    """Switch an appliance on and off, and return the watts that it added."""
+def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: float) -> dict[str, complex]:
+    """Switch an appliance on and off, and return the power that it added on each of its lines."""
     before = _measure_after(acquisition, max(settling, interlock.rest_left(name)))
     time.sleep(interlock.rest_left(name))
     interlock.turn_on(name, _time_on(settling))
     during = _measure_after(acquisition, settling)
     interlock.turn_off(name)
-    return during.watts - before.watts
+    steps = {line: during[line].power - before[line].power for line in during}
+    least = _OWN_SHARE * max(map(abs, steps.values()))
+    return {line: step for line, step in steps.items() if abs(step) >= least}
 
 
-def _measure_after(acquisition: NiAcquisition, wait: float = 0) -> Measurement:
-    """Return the measurement of the first unbroken stretch of samples after `wait` seconds."""
+def _measure_after(acquisition: NiAcquisition, wait: float = 0) -> dict[str, Measurement]:
+    """Return each line's measurement of the first unbroken stretch of samples after `wait` seconds."""
     start = (acquisition.now() + wait) * acquisition.rate
-    blocks: list[Block] = []
+    read: list[list[Block]] = []
     gaps = 0
-    while not blocks or blocks[-1].stop - blocks[0].start < _MEASURING * acquisition.rate:
-        samples = acquisition.read_blocking()
-        if not isinstance(samples, Block):
-            blocks, gaps = [], gaps + 1
+    while not read or read[-1][0].stop - read[0][0].start < _MEASURING * acquisition.rate:
+        lines = acquisition.read_blocking()
+        if not isinstance(lines[0], Block):
+            read, gaps = [], gaps + 1
             if gaps > _MOST_GAPS:
-                raise RigError(f"the DAQ keeps losing samples: {samples.cause}")
-        elif samples.stop > start:
-            blocks.append(samples)
-    return measure(blocks, acquisition.rate)
+                raise RigError(f"the DAQ keeps losing samples: {lines[0].cause}")
+        elif lines[0].stop > start:
+            read.append([block for block in lines if isinstance(block, Block)])
+    return probes.measure(
+        dict(zip(acquisition.phases, zip(*read, strict=True), strict=True)), acquisition.rate
+    )
 
 
 def _clipping(rig: RigFile, acquisition: NiAcquisition) -> Iterator[str]:
-    for key, given, count in (
-        ("voltage", rig.daq.voltage, acquisition.clipped_voltage),
-        ("current", rig.daq.current, acquisition.clipped_current),
-    ):
-        if count:
-            yield (
-                f"the {key} clips, in {count:,} samples: raise `daq.{key}.range` from {given.range:g} V if "
-                "the device allows, or use a less sensitive probe"
-            )
+    for key, inputs, column in (("voltage", rig.daq.voltage, 1), ("current", rig.daq.current, 0)):
+        for line, given, count in zip(rig.daq.phases, inputs, acquisition.clipped[:, column], strict=True):
+            if count:
+                problem = (
+                    f"the {key} clips, in {count:,} samples: raise `daq.{key}.range` from {given.range:g} V "
+                    "if the device allows, or use a less sensitive probe"
+                )
+                yield probes.of_line(rig.daq, line, problem)
 
 
-def _load_problems(rig: RigFile, drawn: dict[str, float]) -> Iterator[str]:
-    for name, watts in drawn.items():
-        if watts < -LEAST_WATTS:
-            yield reversed_clamp(rig.daq)
-        elif watts < LEAST_WATTS:
+def _load_problems(
+    daq: Daq, seen: Mapping[str, Measurement], drawn: Mapping[str, Mapping[str, complex]]
+) -> Iterator[str]:
+    for name, steps in drawn.items():
+        yield from probes.clamp_problems(daq, seen, steps)
+        if all(abs(step.real) < LEAST_WATTS for step in steps.values()):
             yield (
                 f"{name} drew nothing: check the appliance, its relay, that the clamp is round one conductor "
                 "only, and `daq.current.scale`"
             )
+
+
+def _doubts(
+    daq: Daq, seen: Mapping[str, Measurement], loads: Sequence[Mapping[str, complex]]
+) -> Iterator[str]:
+    """Yield what the check could not settle. `loads` has the power on each line of all that was measured."""
+    yield from probes.rotation_doubts(seen)
+    for powers in loads:
+        yield from probes.clamp_doubts(seen, powers)
+    if idle := [line for line in seen if all(abs(each.get(line, 0).real) < LEAST_WATTS for each in loads)]:
+        where, what = (
+            (f" on {', '.join(idle)}", "direction and line are") if len(seen) > 1 else ("", "direction is")
+        )
+        yield f"nothing draws power{where}, so the clamp's {what} unchecked: try {option('switch', 'NAME')}"

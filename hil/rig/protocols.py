@@ -6,7 +6,7 @@ loop does. They raise `RigError` when the device cannot be reached.
 
 from typing import Protocol
 
-from hil.messages import Block, Gap
+from hil.messages import LineSamples
 
 
 class Acquisition(Protocol):
@@ -15,13 +15,16 @@ class Acquisition(Protocol):
         """The device's real sample rate, which may differ from what was asked."""
 
     @property
+    def phases(self) -> tuple[str, ...]: ...
+
+    @property
     def clipped_samples(self) -> int: ...
 
     def now(self) -> float:
         """Return the present on the sample clock, in seconds. Safe from any thread."""
 
-    async def read(self) -> Block | Gap:
-        """Return the next 0.1 s, in volts and amperes. Raises `RigError` once the device is lost."""
+    async def read(self) -> LineSamples:
+        """Return each line's next 0.1 s, in volts and amperes. Raises `RigError` once the device is lost."""
 
 
 class Switch(Protocol):

@@ -4,8 +4,9 @@ import json
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapSerializer, model_validator
 
+from hil.messages import LINES
 from hil.mqtt.address import Broker
 from hil.settings import Settings
 
@@ -27,18 +28,41 @@ class Input(Settings):
         return self
 
 
+def _one_for_each_line(given: object) -> object:
+    if isinstance(given, list | tuple) and not 1 <= len(given) <= len(LINES):
+        raise ValueError(f"should be one input, or a list of two or three for L1 to L3, not of {len(given)}")
+    return given if isinstance(given, list | tuple) else [given]
+
+
+_Inputs = Annotated[
+    tuple[Input, ...],
+    BeforeValidator(_one_for_each_line, json_schema_input_type=Input | list[Input]),
+    WrapSerializer(lambda inputs, dump: dump(inputs) if len(inputs) > 1 else dump(inputs)[0]),
+]
+
+
 class Daq(Settings):
     device: str = Field(min_length=1)
     """The device's name in NI MAX, such as Dev1."""
     grpc: str | None = None
     """HOST:PORT of NI's gRPC server, for a device on another machine."""
-    voltage: Input
-    current: Input
+    voltage: _Inputs
+    """One input, or a list of those of L1, L2 and L3, each from its line to neutral."""
+    current: _Inputs
+    """One input, or a list in the order of the voltages."""
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return LINES[: len(self.voltage)]
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
-        if self.voltage.channel == self.current.channel:
-            raise ValueError("voltage and current need a channel each")
+        if len(self.voltage) != len(self.current):
+            counts = f"`voltage` has {len(self.voltage)} and `current` has {len(self.current)}"
+            raise ValueError(f"each line needs a voltage and a current input, but {counts}")
+        numbers = [int(each.channel.removeprefix("ai")) for each in (*self.voltage, *self.current)]
+        if twice := [number for number in numbers if numbers.count(number) > 1]:
+            raise ValueError(f"ai{twice[0]} is given twice: voltages and currents need a channel each")
         if self.grpc is not None and not self.grpc.rpartition(":")[2].isdigit():
             raise ValueError("grpc must be HOST:PORT; the usual port is 31763")
         return self

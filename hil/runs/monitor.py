@@ -14,7 +14,7 @@ from hil.graph import Source, run_graph_async
 from hil.messages import Notice
 from hil.mqtt.address import Address
 from hil.mqtt.connection import MqttConnection
-from hil.mqtt.subscription import subscribed
+from hil.mqtt.subscription import sample_topics, subscribed
 from hil.nilm.homes.protocols import LONGEST_DELAY
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline
@@ -106,7 +106,7 @@ class _Monitor:
                 await self._open_publisher(settings.publish)
             sinks = [self._totals, *self._sinks]
             if address := settings.send_samples:
-                sinks.append(SamplePublisher(await self._connect(address, []), f"{address.topic}/{SAMPLES}"))
+                sinks.append(SamplePublisher(await self._connect(address, []), address.topic))
             stopped = asyncio.create_task(self._check_until_stopped())
             self._opened.callback(stopped.cancel)
             source = await self._open_source(stopped)
@@ -150,10 +150,10 @@ class _Monitor:
         if daq := self._daq:
             self._source_counts = lambda: {"clipped_samples": daq.clipped_samples}
             self._totals.report()
-            return LiveWaveforms("DAQ", daq.rate, acquired(daq), stopped)
+            return LiveWaveforms("DAQ", daq.rate, daq.phases, acquired(daq), stopped)
         assert isinstance(address, Address)
-        topic = address.topic if meter else f"{address.topic}/{SAMPLES}"
-        broker = await self._connect(address, [topic])
+        topic = address.topic
+        broker = await self._connect(address, [topic] if meter else sample_topics(topic))
         self._totals.report()
         if meter:
             source = LiveMeter(meter, broker, stopped)
@@ -161,10 +161,12 @@ class _Monitor:
             self._why_nothing = f"too few readings came on {topic}; a retained value is none"
             return source
         if not (samples := await until(stopped, subscribed(broker, topic, math.inf))):
-            self._why_nothing = f"no samples came on {topic}; a meter's topic needs {option('model')}"
+            self._why_nothing = (
+                f"no samples came on {topic}/{SAMPLES}; a meter's topic needs {option('model')}"
+            )
             return None
         self._source_counts = lambda: _message_counts(samples.malformed, samples.stale)
-        return LiveWaveforms("subscriber", samples.rate, samples, stopped)
+        return LiveWaveforms("subscriber", samples.rate, samples.phases, samples, stopped)
 
     async def _check_until_stopped(self) -> None:
         """Wait for a stop request or the end of the duration, checking for stalls and lost brokers."""

@@ -72,7 +72,7 @@ def play(
     result = judge(scenario, scorer, learned, failure)
     if settings.sensor.period and not failure:
         result = _with_household(result, days.household())
-    result = replace(result, notes=tuple(_notes(scenario, result, scorer, learned, taught is not None)))
+    result = replace(result, notes=tuple(_notes(testbed, result, scorer, learned, taught is not None)))
     result = testbed.annotated(result, scorer, taught is not None)
     notes = [*settings.pipeline.notes(), *result.notes, *notes]
     return replace(result, notes=tuple(notes), traces=traces.traces() if record else None)
@@ -130,9 +130,8 @@ def _with_household(result: Result, household: Household) -> Result:
     return replace(result, household=household, energy=energy)
 
 
-def _notes(
-    scenario: Scenario, result: Result, scorer: Scorer, learned: object, taught: bool
-) -> Iterator[str]:
+def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, taught: bool) -> Iterator[str]:
+    scenario = testbed.scenario
     if isinstance(learned, Library) and scenario.settings.pipeline.names_appliances:
         reason = "is not in the library" if taught else "went unnoticed in its rehearsal"
         untaught = (
@@ -141,8 +140,8 @@ def _notes(
             if name not in (*learned.appliances, *scenario.settings.unmetered)
         )
         yield from (f"{name} {reason}, so the monitor cannot name it." for name in untaught)
-    for name, model in scenario.models.items():
-        volts = scenario.settings.mains.voltage_of(scenario.settings.appliances[name].phase)
+    for name, volts in testbed.volts().items():
+        model = scenario.models[name]
         if not 1 / _MISRATED < volts / model.rated_voltage < _MISRATED:
             yield (
                 f"{name} is rated for {model.rated_voltage:g} V, but gets {volts:.0f} V; "

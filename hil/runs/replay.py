@@ -1,6 +1,6 @@
 """A run's recording as a testbed, to judge it again with a scenario's pipeline and expectations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import cycle
@@ -67,6 +67,9 @@ class ReplayTestbed(Testbed):
         if run.clipped is None and not self._same_conditions:
             return played
         return replace(played, info=replace(played.info, marks_clipping=True), samples=self._marked())
+
+    def volts(self) -> Mapping[str, float]:
+        return {} if self._run.calibration else super().volts()
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         run = self._run

@@ -1,7 +1,7 @@
 """A real bench as a testbed: the rehearsals and the run, all under the rig's guard."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -64,13 +64,17 @@ class RigTestbed(Testbed):
         self._run = RigSource(self.scenario, self._rig, library)
         return self._run
 
+    def volts(self) -> Mapping[str, float]:
+        return self._run.volts if self._run else {}
+
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         run, widths = self._run, [edge.latest - edge.earliest for edge in result.truth]
         timed = [width for width in widths if width <= WIDEST_TIMED_WINDOW]
         daqs = [source.daq for source in (*self._rehearsals, run) if source and source.daq]
+        wirings = self._settings.appliances
         facts = RigFacts(
             device=self._settings.daq.device,
-            switches={name: self._settings.appliances[name].kind for name in self.scenario.models},
+            switches={name: wirings[name].kind for name in self.scenario.models if name in wirings},
             reference_watts="estimated from the library" if taught else "estimated from the rehearsal",
             widest_window=max(widths, default=0.0),
             latency_uncertainty=max(timed, default=0.0) / 2,
@@ -84,7 +88,17 @@ class RigTestbed(Testbed):
         lost = (
             f"Samples were lost in the rehearsal of {name}, so it may be taught badly." for name in gapped
         )
-        notes = (*lost, *result.notes, *(() if result.error else _notes(self.scenario, result, facts)))
+        misplaced = (
+            f"The current also followed {name}'s switch on {' and '.join(lines)}, "
+            f"but its `phase` is {self.scenario.settings.appliances[name].phase}."
+            for name, lines in (run.elsewhere if run else {}).items()
+        )
+        notes = (
+            *lost,
+            *misplaced,
+            *result.notes,
+            *(() if result.error else _notes(self.scenario, result, facts)),
+        )
         return replace(result, rig=facts, rate=daqs[-1].rate, notes=notes)
 
 
@@ -92,6 +106,8 @@ def _notes(scenario: Scenario, result: Result, facts: RigFacts) -> Iterator[str]
     real = [name for name, kind in facts.switches.items() if kind != "simulated"]
     if ignored := list(_ignored(scenario, real)):
         yield f"A rig ignores the scenario's {', '.join(ignored)}."
+    if unwired := [name for name in scenario.models if name not in facts.switches]:
+        yield f"Taken to be running on the bench, and neither switched nor simulated: {', '.join(unwired)}."
     matches = result.matching.matches
     timed = sum(pair.timed for pair in matches)
     if timed and facts.latency_uncertainty:
@@ -106,6 +122,7 @@ def _notes(scenario: Scenario, result: Result, facts: RigFacts) -> Iterator[str]
         )
     if facts.buffering_max is not None:
         yield f"Wall latencies leave out up to {facts.buffering_max * 1000:.0f} ms of buffering in the DAQ."
+    real = [name for name in real if name not in scenario.settings.unmetered]
     if real and result.energy:
         yield f"The true watts of {', '.join(real)} are {facts.reference_watts}, not metered."
         if untaught := [name for name in real if name not in result.library.appliances]:
@@ -126,7 +143,9 @@ def _notes(scenario: Scenario, result: Result, facts: RigFacts) -> Iterator[str]
 
 def _ignored(scenario: Scenario, real: Sequence[str]) -> Iterator[str]:
     settings = scenario.settings
-    if "mains" in settings.model_fields_set:
+    if "phases" in (keys := settings.mains.model_fields_set):
+        yield from (f"mains.{key}" for key in sorted(keys - {"phases"}))
+    elif "mains" in settings.model_fields_set:
         yield "mains"
     yield from (f"sensor.{key}" for key in sorted(settings.sensor.model_fields_set - {"rate"}))
     if pinned := [name for name in real if any(each.stages for each in scenario.switchings[name])]:

@@ -1,5 +1,6 @@
 """The simulated testbed, which is also the base class of the rig's and the replay's."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 from hil.formats.waveforms.run_messages import RunHeader
@@ -48,6 +49,11 @@ class Testbed:
 
     def source(self, library: Library | None) -> Source:
         return Simulation.of(self.scenario, self._paced, self._block_size)
+
+    def volts(self) -> Mapping[str, float]:
+        """Return the voltage that each simulated appliance got in the run."""
+        settings = self.scenario.settings
+        return {name: settings.mains.voltage_of(each.phase) for name, each in settings.appliances.items()}
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         """Return the result with the testbed's facts and notes. `taught` means that nothing was rehearsed."""

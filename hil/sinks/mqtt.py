@@ -14,16 +14,19 @@ from urllib.parse import quote
 
 from hil.messages import Event, Readings, Samples, StreamInfo
 from hil.mqtt.connection import MqttConnection
-from hil.pipeline.wire import EVENTS, STATUS, VERSION, Encoder, encode_event
+from hil.pipeline import wire
+from hil.pipeline.wire import EVENTS, PHASES, SAMPLES, STATUS, VERSION, Encoder, encode_event
 from hil.protocols import Sink
 from hil.sinks.totals import Status, Update
 
 DISCOVERY = "homeassistant"
 BIRTH = f"{DISCOVERY}/status"
 """The topic on which Home Assistant announces that it has started."""
+_ENERGY = {"device_class": "energy", "state_class": "total_increasing", "unit_of_measurement": "kWh"}
 _SENSORS = {
-    "watts": {"device_class": "power", "state_class": "measurement", "unit_of_measurement": "W"},
-    "kwh": {"device_class": "energy", "state_class": "total_increasing", "unit_of_measurement": "kWh"},
+    "watts": ("power", {"device_class": "power", "state_class": "measurement", "unit_of_measurement": "W"}),
+    "kwh": ("energy", _ENERGY),
+    "exported_kwh": ("exported energy", _ENERGY),
 }
 
 
@@ -38,17 +41,23 @@ class SamplePublisher(Sink):
     name, lossless = "sample publisher", True
 
     def __init__(self, connection: MqttConnection, topic: str) -> None:
-        self._connection, self._topic, self._encoder = connection, topic, Encoder()
+        self._connection, self._topic = connection, topic
+        self._encoders: dict[str, Encoder] = {}
 
     def on_start(self, stream: StreamInfo) -> None:
-        self._encoder.rate = stream.rate
+        self._phases, self._topics = stream.phases, wire.line_topics(self._topic, stream.phases)
+        self._encoders = wire.line_encoders(stream.phases, stream.rate)
 
     def on_samples(self, samples: Samples, phase: str) -> None:
-        for payload in () if isinstance(samples, Readings) else self._encoder.encode(samples):
-            self._connection.publish(self._topic, payload)
+        # Ahead of every block, so that a receiver may join at any time and nothing stale is retained.
+        if phase == self._phases[0] and len(self._phases) > 1:
+            self._connection.publish(f"{self._topic}/{PHASES}", wire.encode_phases(self._phases))
+        for payload in () if isinstance(samples, Readings) else self._encoders[phase].encode(samples):
+            self._connection.publish(f"{self._topics[phase]}/{SAMPLES}", payload)
 
     def close(self) -> None:
-        self._connection.publish(self._topic, self._encoder.end())
+        for phase, encoder in self._encoders.items():
+            self._connection.publish(f"{self._topics[phase]}/{SAMPLES}", encoder.end())
 
 
 class UpdatePublisher:
@@ -84,16 +93,16 @@ class UpdatePublisher:
     def _sensors(self) -> Iterator[tuple[str, dict[str, object]]]:
         device = {"identifiers": [_identity(self._prefix)], "name": f"hil {self._prefix}"}
         for topic, name in self._topics.items():
-            for key, kind in _SENSORS.items():
+            for key, (title, kind) in _SENSORS.items():
                 identity = f"{_identity(topic)}_{key}"
                 sensor = {
-                    "name": f"{name} {kind['device_class']}",
+                    "name": f"{name} {title}",
                     "unique_id": identity,
                     "state_topic": topic,
                     "value_template": f"{{{{ value_json.{key} }}}}",
                     "availability_topic": f"{self._prefix}/{STATUS}",
                     "expire_after": math.ceil(2 * self._timeout),
-                    "suggested_display_precision": 3 if key == "kwh" else 0,
+                    "suggested_display_precision": 0 if key == "watts" else 3,
                     "device": device,
                 }
                 yield identity, sensor | kind

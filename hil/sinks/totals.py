@@ -2,16 +2,31 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hil.messages import READING_PERIOD, Estimate, Event, Floats, Frame, Integers, Notice, Outage, Readings
+from hil.messages import (
+    LINES,
+    READING_PERIOD,
+    Block,
+    Estimate,
+    Event,
+    Floats,
+    Frame,
+    Integers,
+    Notice,
+    Outage,
+    Readings,
+    StreamInfo,
+)
 from hil.nilm.disaggregate.readings import ReadingGrid
+from hil.pipeline.phases import EstimateJoiner
 from hil.protocols import Sink
 
 STATUS_PERIOD = 1.0
 _JOULES_PER_KWH = 3.6e6
+_DEAD_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -19,10 +34,12 @@ class Consumption:
     """What an appliance, or the mains, draws now and has drawn."""
 
     watts: float | None = None
-    """The mean since the last status; None while nothing is being measured."""
+    """The mean since the last status, negative for export; None while nothing is being measured."""
     kwh: float = 0.0
-    """Drawn since the monitor started. It never falls: power that is fed back is not counted."""
+    """Drawn since the monitor started. It never falls: the net energy is this less `exported_kwh`."""
     stage: int | None = None
+    exported_kwh: float = 0.0
+    """Fed back since the monitor started. It never falls either."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,8 @@ class Status:
     lost_seconds: float
     counts: Mapping[str, int]
     """Counters such as `malformed_messages`, as far as they apply to the source."""
+    phases: tuple[str, ...] = LINES[:1]
+    """The lines that are measured. Watts and energy are their sum."""
 
 
 Update = Status | Event | Outage | Notice
@@ -63,6 +82,7 @@ class EnergyTotals(Sink):
         self.measured = False
         self._appliances, self._timeout, self._counts, self._tell = appliances, timeout, counts, tell
         self._joules = np.zeros(len(appliances) + 2)  # the appliances, other, the mains
+        self._exported = np.zeros_like(self._joules)
         self._recent, self._recent_seconds = np.zeros_like(self._joules), 0.0
         self._watts: Sequence[float | None] = [None] * len(self._joules)
         self._stages: Sequence[int | None] = [None] * len(appliances)
@@ -70,16 +90,33 @@ class EnergyTotals(Sink):
         self._events = 0
         self._heard_at: float | None = time.monotonic()
         self._clipping_told = False
-        self._grid = ReadingGrid()
+        self._phases: tuple[str, ...] = LINES[:1]
         self._changes = None if stage_watts is None else StageChanges(stage_watts)
+
+    def on_start(self, stream: StreamInfo) -> None:
+        self._phases, self._rate = stream.phases, stream.rate
+        self._grids = {phase: ReadingGrid() for phase in stream.phases}
+        self._joiner, self._frames = EstimateJoiner(stream.phases), list[Frame]()
+        self._dead_samples = dict.fromkeys(stream.phases, 0)
+        if len(stream.phases) > 1:
+            self.report()
 
     def on_frame(self, frame: Frame) -> None:
         for event in self._changes.find(frame) if self._changes else frame.events:
             self._events += 1
             self._tell(event)
-        for estimate in [frame.estimate] if self._appliances else self._unexplained(frame):
-            if estimate is not None and len(estimate.time):
-                self._add(estimate)
+        estimate = frame.estimate if self._appliances else self._unexplained(frame)
+        if estimate is not None and len(estimate.time):
+            self._add(estimate)
+        if len(self._phases) > 1 and isinstance(frame.samples, Block):
+            before = self._dead_samples[frame.phase]
+            now = self._dead_samples[frame.phase] = (
+                0 if len(frame.cycles) else before + len(frame.samples.voltage)
+            )
+            if (dead := now > _DEAD_SECONDS * self._rate) != (before > _DEAD_SECONDS * self._rate):
+                self._tell(
+                    Notice(f"{frame.phase} has {'no mains voltage' if dead else 'mains voltage again'}.")
+                )
 
     def on_notice(self, notice: Notice | Outage) -> None:
         if isinstance(notice, Outage):
@@ -102,34 +139,46 @@ class EnergyTotals(Sink):
         if self._recent_seconds:
             self._watts = (self._recent / self._recent_seconds).tolist()
             self._recent[:], self._recent_seconds = 0, 0.0
-        kwh = (self._joules / _JOULES_PER_KWH).tolist()
-        *each, other, mains = map(Consumption, self._watts, kwh, [*self._stages, None, None])
+        kwh, exported = ((joules / _JOULES_PER_KWH).tolist() for joules in (self._joules, self._exported))
+        *each, other, mains = map(Consumption, self._watts, kwh, [*self._stages, None, None], exported)
         appliances = dict(zip(self._appliances, each, strict=True))
-        status = Status(self._time, mains, other, appliances, self._events, self._lost, self._counts())
+        status = Status(
+            self._time, mains, other, appliances, self._events, self._lost, self._counts(), self._phases
+        )
         self._tell(status)
         return status
 
     def _add(self, estimate: Estimate) -> None:
-        columns = [estimate.appliances.index(name) for name in self._appliances]
-        mains = estimate.watts.sum(axis=1) + estimate.other
-        joules = np.column_stack([estimate.watts[:, columns], estimate.other, mains]) * estimate.period
-        self._joules += joules.clip(min=0).sum(axis=0)
+        # An appliance that was taught on a dead or unmeasured line has no column, and takes the added one.
+        known = {name: column for column, name in enumerate(estimate.appliances)}
+        columns = [known.get(name, -1) for name in self._appliances]
+        watts = np.pad(estimate.watts, [(0, 0), (0, 1)])
+        mains = watts.sum(axis=1) + estimate.other
+        joules = np.column_stack([watts[:, columns], estimate.other, mains]) * estimate.period
+        self._joules += joules.sum(axis=0, where=joules > 0)
+        self._exported -= joules.sum(axis=0, where=joules < 0)
         self._recent += joules.sum(axis=0)
         self._recent_seconds += len(joules) * estimate.period
-        self._stages = estimate.stages[-1, columns].tolist()
+        self._stages = np.append(estimate.stages[-1], 0)[columns].tolist()
         self._time = float(estimate.time[-1]) + estimate.period
         self.measured, self._heard_at = True, time.monotonic()
         if self._recent_seconds > STATUS_PERIOD - 1e-6:
             self.report()
 
-    def _unexplained(self, frame: Frame) -> Iterator[Estimate]:
-        """Yield the mains as `other`, for a pipeline without a disaggregator."""
-        self._grid.add(frame)
-        while self._grid.stretches:
-            stretch = self._grid.stretches.popleft()
+    def _unexplained(self, frame: Frame) -> Estimate | None:
+        """Return the lines' summed watts as `other`, for a pipeline without a disaggregator."""
+        grid, parts = self._grids[frame.phase], []
+        grid.add(frame)
+        while grid.stretches:
+            stretch = grid.stretches.popleft()
             starts = np.arange(stretch.first, stretch.stop, dtype=float) * READING_PERIOD
-            empty = np.empty((len(starts), 0))
-            yield Estimate(starts, READING_PERIOD, (), empty, empty.astype(np.int64), np.array(stretch.watts))
+            empty, watts = np.empty((len(starts), 0)), np.array(stretch.watts)
+            parts.append(Estimate(starts, READING_PERIOD, (), empty, empty.astype(np.int64), watts))
+        self._frames.append(replace(frame, estimate=Estimate.joined(parts) if parts else None))
+        if len(self._frames) < len(self._phases):
+            return None
+        frames, self._frames = self._frames, []
+        return self._joiner.join(frames)
 
 
 class StageChanges:
@@ -151,8 +200,9 @@ class StageChanges:
                 for column in np.flatnonzero(stages != before).tolist():
                     old, new = int(before[column]), int(stages[column])
                     name, change = estimate.appliances[column], float(watts[column] - drawn[column])
-                    if change * (new - old) <= 0:  # the watts and the stages are estimated apart
-                        change = self._stage_watts[column][new] - self._stage_watts[column][old]
+                    usual = self._stage_watts[column][new] - self._stage_watts[column][old]
+                    if change * usual <= 0:  # the watts and the stages are estimated apart
+                        change = usual
                     facts = name, max(old, new), 1.0, change, self._known_at, self._known_at
-                    yield Event(start, "on" if change > 0 else "off", *facts)
+                    yield Event(start, "on" if (change or new - old) > 0 else "off", *facts)
             self._last = start, stages, watts

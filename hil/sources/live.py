@@ -4,7 +4,7 @@ import asyncio
 import time
 from array import array
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -15,14 +15,14 @@ import numpy as np
 from hil.errors import option
 from hil.formats.home_model import StoredHome
 from hil.graph import Stream
-from hil.messages import Block, Gap, Notice, Outage, Readings, StreamInfo
+from hil.messages import Block, Gap, LineSamples, Notice, Outage, Readings, StreamInfo
 from hil.mqtt.connection import MqttMessage
 from hil.mqtt.meter_messages import Averager, parse_watts
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import DAY
 from hil.pipeline.wire import Malformed
 from hil.rig.protocols import Acquisition
-from hil.runtime import Channel, Graph
+from hil.runtime import Actor, Channel, Graph
 
 T = TypeVar("T")
 _FIRST_CHECK = 20
@@ -48,7 +48,7 @@ async def _next_until(stopped: asyncio.Future[None], items: AsyncIterator[T]) ->
     return None if stopped.done() else await until(stopped, anext(items, None))
 
 
-async def acquired(acquisition: Acquisition) -> AsyncIterator[Block | Gap]:
+async def acquired(acquisition: Acquisition) -> AsyncIterator[LineSamples]:
     """Yield a DAQ's samples for ever."""
     while True:
         yield await acquisition.read()
@@ -60,22 +60,26 @@ class LiveWaveforms:
 
     name: str
     rate: float
-    samples: AsyncIterable[Block | Gap]
+    phases: tuple[str, ...]
+    samples: AsyncIterable[LineSamples]
     stopped: asyncio.Future[None]
 
     async def open(self, graph: Graph) -> Stream:
-        notices: Channel[Notice | Outage] = Channel()
-        samples = graph.actor(self.name, partial(self._receive, notices), also=[notices])
-        return Stream(StreamInfo(self.rate, live=True), [samples], notices=[notices])
+        notices, lines = Channel[Notice | Outage](), [Channel[Block | Gap]() for _ in self.phases]
+        graph.actors.append(Actor(self.name, partial(self._receive, lines, notices), (), [*lines, notices]))
+        return Stream(StreamInfo(self.rate, phases=self.phases, live=True), lines, notices=[notices])
 
-    async def _receive(self, notices: Channel[Notice | Outage]) -> AsyncGenerator[Block | Gap, None]:
+    async def _receive(
+        self, lines: Sequence[Channel[Block | Gap]], notices: Channel[Notice | Outage]
+    ) -> None:
         begun = False  # a gap before the first block is no outage
         received = aiter(self.samples)
         while samples := await _next_until(self.stopped, received):
-            if isinstance(samples, Gap) and begun:
-                await notices.send(Outage(samples.start / self.rate, samples.stop / self.rate, samples.cause))
-            begun |= isinstance(samples, Block)
-            yield samples
+            if isinstance(first := samples[0], Gap) and begun:
+                await notices.send(Outage(first.start / self.rate, first.stop / self.rate, first.cause))
+            begun |= isinstance(first, Block)
+            for line, own in zip(lines, samples, strict=True):
+                await line.send(own)
         if not self.stopped.done():
             await notices.send(Notice("The sender has ended its stream."))
 

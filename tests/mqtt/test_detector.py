@@ -37,8 +37,8 @@ def url(broker):
 
 
 @contextmanager
-def example(broker, **variables):
-    command = [sys.executable, EXAMPLE, broker.host, str(broker.port), "lab"]
+def example(broker, topic="lab", **variables):
+    command = [sys.executable, EXAMPLE, broker.host, str(broker.port), topic]
     with subprocess.Popen(command, env=os.environ | variables) as process:
         try:
             yield process
@@ -96,6 +96,29 @@ def test_the_example_client_gets_a_verdict_and_our_identifier_names_its_edges(br
     assert result.verdict == "pass" and [event.appliance for event in result.events] == ["IB", "HD"]
     assert result.metrics["lost_samples"] == 0 and result.metrics["wall_detect_latency_max"] > 0
     assert "import hil" not in EXAMPLE.read_text() and "from hil" not in EXAMPLE.read_text()
+
+
+def test_one_unchanged_client_for_each_line_gets_a_verdict_on_three_phases(broker, brief):
+    heater = {"model": "kettle", "phase": ["L1", "L2", "L3"]}
+    appliances = {"IB": {"model": "incandescent_bulb", "phase": "L3"}, "K": heater}
+    steps = [{"at": 0.6, "turn_on": "IB"}, {"at": 1.6, "turn_on": "K"}]
+    scenario = brief(duration=2.5, steps=steps, appliances=appliances, mains={"phases": 3})
+    with example(broker, "lab/L1"), example(broker, "lab/L2"), example(broker, "lab/L3"):
+        result = hil.run(scenario, mqtt=url(broker))
+    assert [(e.appliance, e.phases) for e in result.events] == [("IB", ("L3",)), ("K", ("L1", "L2", "L3"))]
+    assert (result.verdict, result.metrics["lost_samples"]) == ("pass", 0)
+    assert sum("The detector was example-" in note for note in result.notes) == 3
+
+
+def test_a_line_whose_client_is_missing_or_lost_is_named(broker, brief, monkeypatch):
+    scenario = brief(duration=20, mains={"phases": "split"})
+    with example(broker, "lab/L1"):
+        with example(broker, "lab/L2") as process:
+            monkeypatch.setattr(outside, "SILENCE", 1)
+            result = hil.run(scenario, mqtt=url(broker), progress=once_past(0, process.kill)[1])
+        assert "L2: nothing was heard from it" in result.error
+        monkeypatch.setattr(outside, "WAIT", 1)
+        assert "none answered on lab/L2/events" in hil.run(scenario, mqtt=url(broker)).error
 
 
 def test_a_client_names_appliances_itself_but_cannot_date_its_decisions(broker, brief):

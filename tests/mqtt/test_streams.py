@@ -1,16 +1,18 @@
 import asyncio
+from dataclasses import replace
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
 from hil.errors import RigError
-from hil.messages import Block, Gap, StreamInfo
+from hil.messages import LINES, Block, Gap, StreamInfo
 from hil.mqtt.address import Broker
 from hil.mqtt.connection import CAPACITY, MqttConnection, MqttMessage
-from hil.mqtt.subscription import subscribed
-from hil.pipeline.wire import Encoder
+from hil.mqtt.subscription import sample_topics, subscribed
+from hil.pipeline.wire import Encoder, encode_phases
 from hil.sinks.mqtt import SamplePublisher
 from tests.broker import free_port
 
@@ -25,13 +27,34 @@ def sent(encoder, blocks):
     return [payload for number in range(blocks) for payload in encoder.encode(ramp(number))]
 
 
-async def received(payloads):
+async def received_lines(payloads):
     async def messages():
         for each in payloads:
-            yield each if isinstance(each, MqttMessage) else MqttMessage("t", each)
+            yield each if isinstance(each, MqttMessage) else MqttMessage("t/samples", each)
 
     subscription = await subscribed(messages(), "t")
-    return subscription, [samples async for samples in subscription]
+    return subscription, [*zip(*[samples async for samples in subscription], strict=True)]
+
+
+async def received(payloads):
+    subscription, [stream] = await received_lines(payloads)
+    return subscription, stream
+
+
+def published(blocks, phases=LINES, rate=1000):
+    """What a sender of several lines publishes. A line's current tells which it is."""
+    messages = []
+    source = SamplePublisher(Mock(publish=lambda *sent: messages.append(MqttMessage(*sent))), "t")
+    source.on_start(StreamInfo(rate, phases=phases))
+    for number in range(blocks):
+        for place, line in enumerate(phases):
+            source.on_samples(replace(ramp(number), current=np.full(10, place)), line)
+    source.close()
+    return messages
+
+
+def spans(stream, kind=Block | Gap):
+    return [(each.start, each.stop) for each in stream if isinstance(each, kind)]
 
 
 def joins_up(stream):
@@ -86,9 +109,44 @@ async def test_a_sender_that_changes_its_rate_is_an_error():
 
 async def test_malformed_and_retained_messages_are_counted_and_dropped():
     encoder = Encoder(1000)
-    [good], retained = sent(encoder, 1), MqttMessage("t", Encoder(50).end(), retained=True)
+    [good], retained = sent(encoder, 1), MqttMessage("t/samples", Encoder(50).end(), retained=True)
     subscription, stream = await received([retained, b"", good[:-1], good, encoder.end()])
     assert (subscription.rate, subscription.malformed, subscription.stale, len(stream)) == (1000, 2, 1, 1)
+
+
+@given(st.sampled_from([LINES[:2], LINES]), st.sets(st.integers(2, 23)), st.sampled_from([10, 1000]))
+def test_whatever_is_lost_on_one_line_is_the_same_gap_on_all(phases, lost, rate):
+    messages, each = published(8, phases, rate), len(phases) + 1
+    _, lines = asyncio.run(received_lines([m for n, m in enumerate(messages) if n not in lost]))
+    whole = [10 * n for n in range(8) if lost.isdisjoint(range(each * n + 1, each * n + each))]
+    assert len(lines) == len(phases)
+    for place, stream in enumerate(lines):
+        assert spans(stream) == spans(lines[0]) and [start for start, _ in spans(stream, Block)] == whole
+        assert joins_up(stream) and is_true(stream) and stream[-1].stop == 80
+        assert all((block.current == place).all() for block in stream if isinstance(block, Block))
+
+
+async def test_a_silent_line_is_named_without_waiting_for_the_end():
+    messages = [each for each in published(8, rate=10) if each.topic != "t/L3/samples"]
+    subscription, lines = await received_lines(messages)
+    assert (subscription.phases, spans(lines[0])) == (LINES, [(0, 20), (20, 40), (40, 60), (60, 80)])
+    assert all(gap.cause == "lost on the way through the broker, on L3" for gap in lines[0])
+
+
+async def test_a_receiver_that_joins_late_waits_to_be_told_the_lines_and_trusts_nothing_retained():
+    stale = MqttMessage("t/phases", encode_phases(LINES[:2]), retained=True)
+    wrong = MqttMessage("t/phases", b'{"version": 1, "phases": ["L1", "#"]}')
+    subscription, lines = await received_lines([stale, wrong, *published(3)[2:]])
+    assert (subscription.phases, subscription.stale, subscription.malformed) == (LINES, 1, 1)
+    assert spans(lines[2], Block) == [(10, 20), (20, 30)]
+
+
+async def test_a_restarted_sender_keeps_its_lines_in_step_and_may_not_change_them():
+    _, lines = await received_lines([*published(2)[:6], *published(2)])
+    assert spans(lines[0]) == spans(lines[2]) and len(spans(lines[2], Block)) == 3 and joins_up(lines[2])
+    for phases in (LINES[:1], LINES[:2]):
+        with pytest.raises(RigError, match=f"changed from 3 to {len(phases)}"):
+            await received_lines([*published(2)[:6], *published(2, phases)])
 
 
 async def test_a_broker_restart_loses_no_sample_unreported(broker):
@@ -106,10 +164,13 @@ async def test_a_broker_restart_loses_no_sample_unreported(broker):
         source.close()
 
     async def collect():
-        async for each in await subscribed(receiver, "t"):
+        async for [each] in await subscribed(receiver, "t"):
             stream.append(each)
 
-    async with MqttConnection(at(broker), ["t"]) as receiver, MqttConnection(at(broker)) as sender:
+    async with (
+        MqttConnection(at(broker), sample_topics("t")) as receiver,
+        MqttConnection(at(broker)) as sender,
+    ):
         source = SamplePublisher(sender, "t")
         source.on_start(StreamInfo(1000))
         await asyncio.gather(produce(), collect())

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 from hil.errors import RigError
-from hil.messages import Block, Gap
+from hil.messages import LINES, Block, Gap
 from hil.rig.ni import acquisition as daq, device as daq_device
 from hil.rig.ni.acquisition import open_daq
 from hil.rig.ni.sampling import Sampling
 from hil.rig.settings import Daq
+from hil.sim.connection import Connection
+from hil.sim.settings import Mains
 from tests.standin import StandIn
 
 BULB = {"IB": "incandescent_bulb"}
@@ -27,10 +29,14 @@ def sampling(**faults):
         yield device, acquisition
 
 
+async def first_line(acquisition):
+    return (await acquisition.read())[0]
+
+
 async def read_until(acquisition, seconds):
-    read = [await acquisition.read()]
+    read = [await first_line(acquisition)]
     while read[-1].stop < seconds * acquisition.rate:
-        read.append(await acquisition.read())
+        read.append(await first_line(acquisition))
     return read
 
 
@@ -65,7 +71,7 @@ async def test_blocks_are_numbered_tenths_of_a_second_in_volts_and_amperes():
 
 async def test_the_rate_is_the_one_that_the_device_chose():
     with sampling(coerced_rate=6400) as (_, acquisition):
-        assert (acquisition.rate, (await acquisition.read()).stop) == (6400, 640)
+        assert (acquisition.rate, (await first_line(acquisition)).stop) == (6400, 640)
 
 
 @pytest.mark.parametrize("skew", [0, 80e-6])
@@ -75,6 +81,29 @@ async def test_a_resistor_is_in_phase_whatever_the_skew(skew):
         read = (await read_until(acquisition, present(device) + 2))[-10:]
     voltage, current = (np.fft.rfft(joined(read, channel))[50] for channel in ("voltage", "current"))
     assert abs(np.angle(current / voltage, deg=True)) < 0.2  # 80 microseconds are 1.44 degrees
+
+
+def three_phase_phasors(rate, skew, harmonic=1):
+    """Of each line's voltage and current, with the same heater on each, at the same samples of the mains."""
+    mains, connections = Mains(phases=3, harmonics={15: 0.1}), {"K": Connection(LINES)}
+    with StandIn({"K": "kettle"}, stepped=True, mains=mains, connections=connections, skew=skew) as device:
+        device.switch("K", True)
+        with open_daq(Daq(**device.daq_settings()), rate) as acquisition:
+            read = [acquisition.read_blocking() for _ in range(20)][10:]
+    signals = [
+        [joined(line, channel) for channel in ("voltage", "current")] for line in zip(*read, strict=True)
+    ]
+    return np.fft.rfft(signals * np.hanning(rate))[..., 50 * harmonic]
+
+
+@pytest.mark.parametrize(
+    ("rate", "harmonic", "degrees"), [(6250, 1, 0.01), (6250, 15, 0.7), (25_000, 1, 0.01)]
+)
+def test_each_of_six_channels_is_corrected_by_its_own_lag(rate, harmonic, degrees):
+    """Uncorrected, each lags the one before by 0.2 degrees, or by 0.12 where 11 microseconds do not fit."""
+    ratios = three_phase_phasors(rate, 11e-6, harmonic) / three_phase_phasors(rate, 0, harmonic)
+    assert np.abs(np.angle(ratios, deg=True)).max() < degrees
+    assert np.abs(ratios) == pytest.approx(1, abs=0.015)
 
 
 async def test_the_present_follows_the_devices_clock_and_never_leads_it():
@@ -90,7 +119,7 @@ async def test_lost_samples_become_a_gap_that_keeps_the_clock_true(fault, cause)
         read = await read_until(acquisition, 1)  # the clock is set by the promptest of these blocks
         getattr(device, fault)()
         while not isinstance(read[-1], Gap):
-            read.append(await acquisition.read())
+            read.append(await first_line(acquisition))
         gap = read[-1]
         device.switch("IB", True)
         read += await read_until(acquisition, present(device) + 0.2)
@@ -110,9 +139,9 @@ async def test_a_reader_that_falls_behind_gets_one_gap_and_the_queue_stays_bound
 
 async def test_clipping_is_counted_by_channel():
     with sampling(voltage_scale=20) as (_, acquisition):
-        await acquisition.read()
-    assert acquisition.clipped_samples == acquisition.clipped_voltage > 100
-    assert acquisition.clipped_current == 0
+        await first_line(acquisition)
+    assert acquisition.clipped_samples == acquisition.clipped[0, 1] > 100
+    assert acquisition.clipped[0, 0] == 0
 
 
 async def test_an_unplugged_device_is_lost_after_a_few_retries(monkeypatch):
@@ -159,7 +188,7 @@ async def test_the_task_that_a_killed_run_left_on_the_server_is_taken_over():
         settings = Daq(**device.daq_settings())
         Sampling(settings, 6250)._device.close()
         with open_daq(settings, 6250) as acquisition:
-            assert isinstance(await acquisition.read(), Block)
+            assert isinstance(await first_line(acquisition), Block)
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

@@ -23,7 +23,7 @@ def test_the_rig_is_ready(rig_path):
 async def test_ten_seconds_arrive_whole_and_on_time(rig_path):
     with open_daq(read_rig(rig_path).daq, 6250) as acquisition:
         began = time.monotonic() - acquisition.now()
-        read = [await acquisition.read() for _ in range(100)]
+        read = [(await acquisition.read())[0] for _ in range(100)]
         assert time.monotonic() - began == pytest.approx(read[-1].stop / acquisition.rate, abs=0.2)
     assert all(isinstance(each, Block) for each in read)
 

@@ -69,3 +69,21 @@ def test_the_certificate_is_found_beside_the_rig_file(read, tmp_path):
 def test_a_state_field_is_compared_with_the_payload_or_with_its_field(on, report):
     topic = Topic(command="set", state="state", field="relay", on=on)
     assert topic.state_after(topic.off) != topic.field_of(report) == topic.state_after(on)
+
+
+@pytest.mark.parametrize(
+    ("voltages", "currents", "complaint"),
+    [
+        ("ai0 ai2", "ai1 ai02", ":1: daq: ai2 is given twice"),
+        ("ai0 ai2 ai4", "ai1 ai3", "`voltage` has 3 and `current` has 2"),
+        ("ai0 ai2 ai4 ai6", "ai1", ":3: daq.voltage: should be one input, or a list of two or three"),
+        ("ai0 ai2", "ai1 three", ":4: daq.current.1.channel: "),
+    ],
+)
+def test_inputs_that_do_not_make_lines_are_refused(tmp_path, voltages, currents, complaint):
+    voltage, current = (
+        [{"channel": name, "scale": 1} for name in each.split()] for each in (voltages, currents)
+    )
+    (tmp_path / "rig.yaml").write_text(f"daq:\n  device: Dev1\n  voltage: {voltage}\n  current: {current}")
+    with pytest.raises(InputError, match=complaint):
+        read_rig(tmp_path / "rig.yaml")

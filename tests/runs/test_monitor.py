@@ -15,9 +15,11 @@ from rich.console import Console
 
 import hil
 from hil.errors import RigError
-from hil.messages import Estimate, Event, Frame, Notice, Outage, Readings
+from hil.messages import LINES, Estimate, Event, Frame, Notice, Outage, Readings, StreamInfo
 from hil.report.terminal.monitor import live_view, plain_lines
-from hil.sinks.totals import Consumption, StageChanges, Status
+from hil.sim.connection import Connection
+from hil.sim.settings import Mains
+from hil.sinks.totals import Consumption, EnergyTotals, StageChanges, Status
 from tests.standin.device import StandIn
 
 
@@ -95,7 +97,7 @@ def test_a_meters_watts_become_published_events_and_energy(peer, model):
     topic = "found/appliances/tea%2F%231/usage"
     assert json.loads(peer.heard[topic][-1])["kwh"] == status.appliances["tea/#1"].kwh > 0
     sensors = [json.loads(sent[0]) for name, sent in peer.heard.items() if name.endswith("/config")]
-    assert len({sensor["unique_id"] for sensor in sensors}) == 6
+    assert len({sensor["unique_id"] for sensor in sensors}) == len({s["name"] for s in sensors}) == 9
     assert {s["unit_of_measurement"] for s in sensors if s["state_topic"] == topic} == {"W", "kWh"}
 
 
@@ -142,6 +144,57 @@ def test_a_rig_is_watched_here_and_elsewhere_and_never_switched(peer, scenario_f
     assert [(e.appliance, e.direction) for e in near.told(Event)] == [("HD", "on")]
     assert far.told(Event)[0].time == pytest.approx(near.told(Event)[0].time, abs=1e-3)
     assert there.appliances["HD"].kwh == pytest.approx(near.future.result().appliances["HD"].kwh, rel=1e-3)
+
+
+def test_three_phases_are_watched_here_and_elsewhere_as_one_supply(peer, scenario_file, tmp_path):
+    appliances = {"K": {"model": "kettle", "phase": list(LINES)}}
+    taught = scenario_file(sensor={}, mains={"phases": 3, "voltage": 220}, appliances=appliances, steps=[])
+    library, mains = hil.run(taught).library, Mains(voltage=220, phases=3)
+    with StandIn({"K": "kettle"}, mains=mains, connections={"K": Connection(LINES)}, speed=2) as daq:
+        (rig := tmp_path / "rig.yaml").write_text(json.dumps({"daq": daq.daq_settings()}))
+        with running(f"{peer.url}/bench", library=library, publish="found") as far:
+            with running(rig=rig, send_samples=f"{peer.url}/bench") as near:
+                eventually(lambda: far.told(Status)[-1].time)
+                daq.switch("K", True)
+                eventually(lambda: far.told(Status)[-1].appliances["K"].stage)
+            there, here = far.future.result(30), near.future.result()
+    [event] = [json.loads(each) for each in peer.heard["found/events"]]
+    assert (event["appliance"], event["phases"], there.phases) == ("K", list(LINES), LINES)
+    assert here.mains.watts == pytest.approx(event["delta_watts"], rel=0.05)  # without a library too
+    assert there.appliances["K"].kwh == pytest.approx(here.mains.kwh, rel=0.02)
+
+
+def test_a_dead_line_is_named_and_the_others_are_metered_with_their_signs(tmp_path):
+    wired = {"A": Connection(("L1",)), "B": Connection(("L3",))}
+    models, mains = {"A": "incandescent_bulb", "B": "kettle"}, Mains(phases=3)
+    with StandIn(models, mains=mains, connections=wired, dead=["L2"], speed=3) as daq:
+        settings = daq.daq_settings()
+        settings["current"][2]["scale"] *= -1  # so that the kettle exports
+        (rig := tmp_path / "rig.yaml").write_text(json.dumps({"daq": settings}))
+        daq.switch("A", True)
+        daq.switch("B", True)
+        with running(rig=rig) as monitor:
+            eventually(lambda: monitor.told(Status)[-1].time > 2)
+    status = monitor.future.result()
+    assert [notice.text for notice in monitor.told(Notice)] == ["L2 has no mains voltage."]
+    assert status.mains.watts < -1500 and status.mains.kwh == 0
+    assert status.mains.exported_kwh * 3.6e6 == pytest.approx(-status.mains.watts * status.time, rel=0.05)
+
+
+def test_export_is_counted_beside_what_is_drawn_and_shown(capsys):
+    watts = np.array([[0.0], [-3000], [-3000]])
+    estimate = Estimate(
+        np.arange(3.0) * 3600, 3600, ("roof",), watts, np.array([[0], [1], [1]]), np.full(3, 500)
+    )
+    with plain_lines(Console(width=80)) as tell:
+        totals = EnergyTotals(["on_a_dead_line", "roof"], None, 10, dict, tell)
+        totals.on_start(StreamInfo(1))
+        totals.on_frame(Frame(None, None, estimate=estimate))
+    status = totals.report()
+    assert (status.mains.kwh, status.mains.exported_kwh, status.mains.watts) == (0.5, 5, -1500)
+    assert status.appliances == {"on_a_dead_line": Consumption(0, 0, 0), "roof": Consumption(-2000, 0, 1, 6)}
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "Appliance State Power kWh Exported" in rows and "mains -1500 W 0.500 5.000" in rows
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals to send")

@@ -20,8 +20,8 @@ def hear(measured, commanded):
     rate, recorded = measured.settings.sensor.rate, []
     play(measured, record=recorded.append, testbed=Testbed(measured, block_size=round(rate / 10)))
     meter, traces = CycleMeter(rate), CurrentHistory(rate)
-    watts = {name: reference_watts(name, model, None) for name, model in commanded.models.items()}
-    verifier = SwitchVerifier(traces, watts, set(watts))
+    watts = {name: reference_watts(commanded, name, None) for name in commanded.models}
+    verifier = SwitchVerifier({"L1": traces}, watts, set(watts))
     due = sorted(
         (scheduled for name in watts for scheduled in schedule(commanded, name)),
         key=lambda scheduled: scheduled.at,

@@ -16,11 +16,13 @@ from tests.standin.room import Room, Switched
 
 
 class StandIn:
-    """`Dev1` on a free loopback port, with the voltage on ai0 and the current on ai1.
+    """`Dev1` on a free loopback port, with L1's voltage on ai0 and its current on ai1, L2's on ai2 and so on.
 
     `models` maps appliances to bundled models, and `lines` maps lines such as `port0/line0` to appliances.
     `active_low`, `stuck` and `blown` hold appliances (`active_low` may hold lines too); the last two are sets
     that a test may change. A stuck relay stays as it is; a blown appliance switches and draws nothing.
+    `connections` has the lines of appliances that are not on L1, and `dead` the lines whose inputs read 0.
+    One converter takes the channels in turn, `skew` apart where that fits, and `fastest` a second at most.
     The scales are the probes' true ones, which `daq_settings` does not follow: a negative one is reversed,
     and a small one clips. The device's clock runs `speed` times as fast as the wall; its watchdog does not.
     A `stepped` clock waits for its reader instead: see `lockstep`. The buffer overruns only when told to.
@@ -39,6 +41,9 @@ class StandIn:
         seed=7,
         coerced_rate=None,
         skew=11e-6,
+        fastest=1e6,
+        connections=None,
+        dead=(),
         voltage_scale=100,
         current_scale=10,
         stuck=(),
@@ -48,13 +53,13 @@ class StandIn:
         reads_back=True,
     ):
         self.lines, self.speed, self.relay_delay = dict(lines or {}), speed, relay_delay
-        self.coerced_rate, self.skew = coerced_rate, skew
+        self.coerced_rate, self.skew, self.fastest, self.dead = coerced_rate, skew, fastest, set(dead)
         self.voltage_scale, self.current_scale = voltage_scale, current_scale
         self.stuck, self.blown = set(stuck), set(blown)
         self.has_watchdog, self.reads_back = watchdog, reads_back
         self.watchdog_error = watchdog_error
         """The code with which the driver refuses the watchdog's expiration states."""
-        self.room = Room(models or {}, mains or Mains(voltage=220), seed)
+        self.room = Room(models or {}, mains or Mains(voltage=220), seed, connections or {})
         self.lock = threading.RLock()
         self.writes = []
         """Each (line, level) that a program wrote."""
@@ -88,12 +93,11 @@ class StandIn:
         self._patches.close()
 
     def daq_settings(self):
-        return {
-            "device": "Dev1",
-            "grpc": self.address,
-            "voltage": {"channel": "ai0", "scale": 100},
-            "current": {"channel": "ai1", "scale": 10},
-        }
+        settings = {"device": "Dev1", "grpc": self.address}
+        for key, first, scale in (("voltage", 0, 100), ("current", 1, 10)):
+            inputs = [{"channel": f"ai{first + 2 * n}", "scale": scale} for n in range(len(self.room.lines))]
+            settings[key] = inputs if len(inputs) > 1 else inputs[0]
+        return settings
 
     def now(self):
         return self._stepped_to if self.stepped else (time.monotonic() - self._born) * self.speed

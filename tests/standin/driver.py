@@ -13,6 +13,13 @@ from nidaqmx._stubs.nidaqmx_pb2_grpc import NiDAQmxServicer
 from nidaqmx.constants import Level, WDTTaskAction
 from nidaqmx.utils import unflatten_channel_string
 
+from hil.messages import LINES
+
+WIRED = {
+    f"ai{2 * n + k}": (line, key)
+    for n, line in enumerate(LINES)
+    for k, key in enumerate(("voltage", "current"))
+}
 RANGES = (0.1, 0.2, 0.5, 1, 2, 5, 10)
 TIMEBASE = 100e6
 LONGEST_WATCHDOG = (2**32 - 1) * 8e-9
@@ -97,6 +104,13 @@ class Driver(NiDAQmxServicer):
     def _acquired(self, task):
         return int(self.device.now() * task.rate) - task.first
 
+    def _skew(self, task):
+        """The seconds between conversions. The driver verifies the timing only when it is used."""
+        conversions = task.rate * len(task.channels)
+        if self.device.skew and conversions > self.device.fastest:
+            raise RefusedError(-200081, "Sample rate exceeds the maximum for the number of channels.")
+        return min(self.device.skew, 1 / conversions)
+
     @call
     def GetSystemInfoAttributeUInt32(self, request, task):
         return {"value": 24}
@@ -113,6 +127,8 @@ class Driver(NiDAQmxServicer):
     @call
     def CreateAIVoltageChan(self, request, task):
         channel = channel_of(request.physical_channel, "ai[0-7]")
+        if channel in task.channels:
+            raise RefusedError(-200489, "A channel with the same name is already in the task.")
         if request.max_val > RANGES[-1]:
             raise RefusedError(-200077, "Requested value is not a supported value for this property.")
         task.channels[channel] = min(each for each in RANGES if each >= request.max_val)
@@ -131,11 +147,12 @@ class Driver(NiDAQmxServicer):
 
     @call
     def GetTimingAttributeDouble(self, request, task):
+        skew = self._skew(task)
         if request.attribute_raw == RATE:
             return {"value": task.rate}
-        if not self.device.skew:
+        if not skew:
             raise RefusedError(-200452, "Specified property is not supported by the device.")
-        return {"value": 1 / self.device.skew}
+        return {"value": 1 / skew}
 
     @call
     def StartTask(self, request, task):
@@ -188,12 +205,16 @@ class Driver(NiDAQmxServicer):
         if short is not None:
             raise RefusedError(-200284, "Some or all of the samples have not yet been acquired.", short)
         self.mind_watchdog()
-        later = device.skew if next(iter(task.channels)) == "ai1" else -device.skew
-        volts, amperes = device.room.measure(start, start + count, later)
-        inputs = {"ai0": volts / device.voltage_scale, "ai1": amperes / device.current_scale}
-        rows = [
-            np.clip(inputs.get(name, np.zeros(count)), -most, most) for name, most in task.channels.items()
-        ]
+        lags = {WIRED.get(name): place * self._skew(task) for place, name in enumerate(task.channels)}
+        blocks, rows = device.room.measure(start, start + count, lags), []
+        for name, most in task.channels.items():
+            line, key = WIRED.get(name, (None, None))
+            if line in blocks and line not in device.dead:
+                rows.append(
+                    np.clip(getattr(blocks[line], key) / getattr(device, f"{key}_scale"), -most, most)
+                )
+            else:
+                rows.append(np.zeros(count))
         return {"read_array": np.concatenate(rows).tolist(), "samps_per_chan_read": count}
 
     @call

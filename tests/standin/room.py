@@ -1,12 +1,14 @@
 """Simulated appliances on simulated mains, switched as time goes by."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from hil.formats.bundled import bundled
 from hil.formats.document import read_document
-from hil.messages import Draw, Tick
+from hil.messages import Block, Draw, Tick
 from hil.sim.appliance import SimulatedAppliance, join_currents
 from hil.sim.behaviour import Switching, plan
+from hil.sim.connection import ON_L1
 from hil.sim.model import ApplianceModel
 from hil.sim.sensor import Digitiser
 from hil.sim.settings import Sensor
@@ -25,10 +27,11 @@ class Switched(NamedTuple):
 
 
 class Room:
-    def __init__(self, models, mains, seed):
+    def __init__(self, models, mains, seed, connections):
         files = bundled("appliance_models")
         self._models = {name: read_document(files[model], ApplianceModel) for name, model in models.items()}
-        self._mains, self._seed = mains, seed
+        self._mains, self._seed, self._connections = mains, seed, connections
+        self.lines = mains.lines
         self._switchings = {name: [] for name in models}
         self.timelines = {name: self._plan(name) for name in models}
 
@@ -41,18 +44,30 @@ class Room:
         frequency = self._mains.frequency
         self._rate, self._supply = rate, None
         self._sources = [SimulatedAppliance(timeline, rate) for timeline in self.timelines.values()]
-        self._digitiser = Digitiser(Sensor(rate=rate), frequency, self._seed)
+        self._digitisers = {
+            line: Digitiser(Sensor(rate=rate), frequency, self._seed, (), line) for line in self.lines
+        }
         self._wave = Wave(mains_cycle(self._mains), frequency, rate)
 
-    def measure(self, start, stop, voltage_later):
-        """Volts and amperes, with the voltage taken `voltage_later` seconds after the current."""
+    def measure(self, start, stop, lags):
+        """Each line's block. `lags` has the seconds by which a line's voltage or current is taken late."""
         self._supply = self._supply or Supply(self._mains, self._rate, [*self.timelines.values()], self._seed)
-        supplied = self._supply.energise(Tick(start, stop))
-        draws = [Draw(source.currents(supplied), None) for source in self._sources]
-        block = self._digitiser.measure(join_currents("L1", supplied, draws))
-        bus = supplied.lines["L1"]
-        later = bus.rms * self._wave.at(bus.phase + voltage_later * self._mains.frequency)
-        return block.voltage + later - bus.voltage, block.current
+        supplied, blocks = self._supply.energise(Tick(start, stop)), {}
+        for line, digitiser in self._digitisers.items():
+            voltage = self._later(supplied, lags.get((line, "voltage"))).lines[line].voltage
+            later = self._later(supplied, lags.get((line, "current")))
+            draws = [Draw(source.currents(later), None) for source in self._sources]
+            blocks[line] = digitiser.measure(Block(start, voltage, join_currents(line, later, draws).current))
+        return blocks
+
+    def _later(self, supplied, seconds):
+        """The supply a moment later, worked out afresh and not interpolated."""
+        lines = dict(supplied.lines)
+        for line, bus in lines.items() if seconds else ():
+            phase = bus.phase + seconds * self._mains.frequency
+            lines[line] = replace(bus, voltage=bus.rms * self._wave.at(phase), phase=phase)
+        return replace(supplied, lines=lines)
 
     def _plan(self, name):
-        return plan(name, self._models[name], self._switchings[name], self._seed, HORIZON)
+        connection = self._connections.get(name, ON_L1)
+        return plan(name, self._models[name], self._switchings[name], self._seed, HORIZON, connection)

@@ -5,7 +5,7 @@ import numpy as np
 from hil.messages import Floats
 
 LOWEST_VOLTS, HIGHEST_VOLTS = 70, 500
-_SOCKET_VOLTS = ((90, 140), (187, 265))
+_SOCKET_VOLTS = ((90, 140), (187, 291))  # up to 277 V + 5%
 
 
 def is_mains_voltage(volts: float, *, socket: bool = False) -> bool:

@@ -25,12 +25,13 @@ _BAR = 20
 @contextmanager
 def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
     """Yield a function that prints updates as lines. The totals follow, however the monitor ends."""
-    last, due = None, -math.inf
+    last: Status | None = None
+    due = -math.inf
 
     def tell(update: Update) -> None:
         nonlocal last, due
         if not isinstance(update, Status):
-            print(_line(update), flush=True)
+            print(_line(update, last), flush=True)
             return
         last = update
         if update.mains.watts is not None and update.time >= due:
@@ -61,7 +62,9 @@ def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
             else:
                 recent.append(update)
             if status:
-                lines = (Text(_line(each), "yellow" if isinstance(each, Outage) else "") for each in recent)
+                lines = (
+                    Text(_line(each, status), "yellow" if isinstance(each, Outage) else "") for each in recent
+                )
                 live.update(Group(*_summary(status), *([""] if recent else []), *lines))
 
         yield tell
@@ -75,22 +78,33 @@ def _summary(status: Status) -> tuple[Text, str, Table]:
     if status.lost_seconds:
         facts.append(f"{status.lost_seconds:,.1f} s missing")
     facts += [counted(n, name.replace("_", " ")[:-1]) for name, n in status.counts.items() if n]
-    whole = max(status.mains.watts or 0, 1)
+    whole = max(1, *(abs(share.watts or 0) for _, share in _shares(status)))
+    places = 5 if max(status.mains.kwh, status.mains.exported_kwh) < 1 else 3
+    # `other` is a remainder, which dips below zero without anything being exported.
+    exports = any(round(each.exported_kwh, places) for each in (status.mains, *status.appliances.values()))
     rows: Iterator[list[str | Text]] = (
         [
             Text(name, "bold" if share is status.mains else "dim" if share.stage == 0 else ""),
             _state(share),
             _watts(share),
-            f"{share.kwh:,.{5 if status.mains.kwh < 1 else 3}f}",
-            Text("" if share is status.mains else "━" * round(_BAR * (share.watts or 0) / whole), "green"),
+            f"{share.kwh:,.{places}f}",
+            *([f"{share.exported_kwh:,.{places}f}"] if exports else []),
+            Text() if share is status.mains else _bar((share.watts or 0) / whole),
         ]
         for name, share in _shares(status)
     )
     return (
         heading("monitor", ", ".join(facts)),
         "",
-        table(["Appliance", "State", ">Power", ">kWh", " " * _BAR], rows),
+        table(
+            ["Appliance", "State", ">Power", ">kWh", *([">Exported"] if exports else []), " " * _BAR], rows
+        ),
     )
+
+
+def _bar(share: float) -> Text:
+    """Return a bar for a share of the largest power. Export has a dashed one."""
+    return Text(("━" if share > 0 else "╍") * round(_BAR * abs(share)), "green" if share > 0 else "cyan")
 
 
 def _shares(status: Status) -> Iterator[tuple[str, Consumption]]:
@@ -113,10 +127,11 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-def _line(update: Event | Outage | Notice) -> str:
+def _line(update: Event | Outage | Notice, status: Status | None) -> str:
     if isinstance(update, Notice):
         return plain(update.text)
     if isinstance(update, Outage):
         return f"{_clock(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
     name = naming([update])(update)
-    return f"{_clock(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}"
+    lines = f"  {' '.join(update.phases)}" if status and len(status.phases) > 1 else ""
+    return f"{_clock(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}{lines}"

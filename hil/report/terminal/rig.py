@@ -4,7 +4,8 @@ from rich.console import Console
 
 from hil.report.tables import counted
 from hil.report.terminal.layout import show_table
-from hil.rig.check import RigCheck
+from hil.rig.check import RigCheck, SwitchCheck
+from hil.rig.probes import Measurement
 from hil.text import plain
 
 _WATCHDOG = {True: ", with a watchdog", False: ", no watchdog", None: ""}
@@ -12,19 +13,25 @@ _REACHABLE = {True: "yes", False: "NO", None: "-"}
 
 
 def show_rig(console: Console, check: RigCheck) -> None:
-    seen = check.measurement
+    several = len(check.phases) > 1
     skew = f"{check.skew * 1e6:.3g} us of skew corrected" if check.skew else "no skew"
     console.print(f"{plain(check.device)} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}")
-    rows = [
-        ("Voltage", f"{seen.volts:.1f} V", f"{seen.noise_volts:.2f} V"),
-        ("Frequency", f"{seen.hertz:.2f} Hz" if seen.hertz else "none", ""),
-        ("Current", f"{seen.amperes:.3f} A", f"{seen.noise_amps:.3f} A"),
-        ("Power", f"{seen.watts:z.1f} W", ""),
-    ]
-    show_table(console, ("Input", ">Reading", ">Noise"), rows)
+    if several:
+        headings = ("Line", ">Voltage", ">Frequency", ">Lag", ">Current", ">Power", ">Reactive", ">Noise")
+        show_table(console, headings, [(line, *_readings(seen)) for line, seen in check.phases.items()])
+    else:
+        seen = check.measurement
+        volts, hertz, _, amperes, watts, *_ = _readings(seen)
+        rows = [
+            ("Voltage", volts, f"{seen.noise_volts:.2f} V"),
+            ("Frequency", hertz, ""),
+            ("Current", amperes, f"{seen.noise_amps:.3f} A"),
+            ("Power", watts, ""),
+        ]
+        show_table(console, ("Input", ">Reading", ">Noise"), rows)
     drew = ">Drew" if any(each.watts is not None for each in check.switches) else ""
     switches = (
-        (plain(each.appliance), each.kind, _REACHABLE[each.reachable], _drawn(each.watts))
+        (plain(each.appliance), each.kind, _REACHABLE[each.reachable], _drawn(each, several))
         for each in check.switches
     )
     show_table(console, ("Appliance", "Switch", "Answers", drew), switches)
@@ -37,5 +44,18 @@ def show_rig(console: Console, check: RigCheck) -> None:
         console.print("READY", style="bold green")
 
 
-def _drawn(watts: float | None) -> str:
-    return "" if watts is None else f"{watts:z.1f} W"
+def _readings(seen: Measurement) -> tuple[str, ...]:
+    return (
+        f"{seen.volts:.1f} V",
+        f"{seen.hertz:.2f} Hz" if seen.hertz else "none",
+        "" if seen.angle is None else f"{seen.angle:.1f}°",
+        f"{seen.amperes:.3f} A",
+        f"{seen.watts:z.1f} W",
+        f"{seen.vars:z.0f} var",
+        f"{seen.noise_volts:.2f} V {seen.noise_amps:.3f} A",
+    )
+
+
+def _drawn(switch: SwitchCheck, several: bool) -> str:
+    where = f" on {', '.join(switch.phases)}" if several and switch.phases else ""
+    return "" if switch.watts is None else f"{switch.watts:z.1f} W{where}"

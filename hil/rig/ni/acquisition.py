@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from hil.errors import RigError
-from hil.messages import Block, Gap
+from hil.messages import Block, Gap, LineSamples
 from hil.rig.ni.device import DEADLINE, DeviceError
 from hil.rig.ni.sampling import Sampling, ShortReadError
 from hil.rig.settings import Daq
@@ -68,12 +68,14 @@ class NiAcquisition:
     def __init__(self, settings: Daq, rate: float) -> None:
         self._settings, self._asked_rate = settings, rate
         sampling = Sampling(settings, rate)
-        self.rate, self.skew = sampling.rate, sampling.skew
-        self.clipped_samples = self.clipped_current = self.clipped_voltage = 0
+        self.rate, self.skew, self.phases = sampling.rate, sampling.skew, settings.phases
+        self.clipped_samples = 0
+        self.clipped = np.zeros((len(self.phases), 2), np.int64)
+        """The clipped samples of each line's current and voltage."""
         self._clock = _SampleClock(self.rate)
         self._first = self._next = 0  # the index of this task's first sample, and of the next to be read
         self._failures = 0
-        self._queue: deque[Block | Gap] = deque()
+        self._queue: deque[LineSamples] = deque()
         self._lock = threading.Lock()
         self._wake: Callable[[], object] = lambda: None
         self._lost: RigError | None = None
@@ -84,7 +86,7 @@ class NiAcquisition:
     def now(self) -> float:
         return self._clock.samples() / self.rate
 
-    async def read(self) -> Block | Gap:
+    async def read(self) -> LineSamples:
         loop = asyncio.get_running_loop()
         while True:
             arrived = asyncio.Event()
@@ -96,7 +98,7 @@ class NiAcquisition:
             except TimeoutError:
                 self._lose_if_silent()
 
-    def read_blocking(self) -> Block | Gap:
+    def read_blocking(self) -> LineSamples:
         """Return the next samples as `read` does, for callers without an event loop."""
         while True:
             arrived = threading.Event()
@@ -109,7 +111,7 @@ class NiAcquisition:
         self._closing.set()
         self._thread.join(0.1 if self._lost else 2 * DEADLINE)
 
-    def _pop(self, wake: Callable[[], object]) -> Block | Gap | None:
+    def _pop(self, wake: Callable[[], object]) -> LineSamples | None:
         """Return the next samples. If there are none yet, return None, and call `wake` when there are."""
         with self._lock:
             if self._queue:
@@ -152,17 +154,20 @@ class NiAcquisition:
                 sampling.close()
 
     def _take(self, sampling: Sampling) -> None:
-        voltage, current, clipped = sampling.read()
-        self.clipped_samples += int(clipped.any(axis=0).sum())
-        self.clipped_current += int(clipped[0].sum())
-        self.clipped_voltage += int(clipped[1].sum())
+        values, clipped = sampling.read()
+        self.clipped_samples += int(clipped.any(axis=1).sum())
+        self.clipped += clipped.sum(axis=2)
+        blocks = tuple(
+            Block(self._next, voltage, current, self._next + np.flatnonzero(marks))
+            for (current, voltage), marks in zip(values, clipped[:, 0], strict=True)
+        )
         try:
             self._clock.update(self._first, sampling.acquired(), sampling.started_after)
         finally:
             if len(self._queue) < QUEUED_BLOCKS:
-                self._put(Block(self._next, voltage, current, self._next + np.flatnonzero(clipped[0])))
+                self._put(blocks)
             else:
-                self._skip_to(self._next + len(voltage), "the analysis fell behind the DAQ")
+                self._skip_to(blocks[0].stop, "the analysis fell behind the DAQ")
         self._failures = 0
 
     def _resume(self, sampling: Sampling, cause: str) -> None:
@@ -180,14 +185,14 @@ class NiAcquisition:
 
     def _skip_to(self, index: int, cause: str) -> None:
         if index > self._next:
-            self._put(Gap(self._next, index, cause))
+            self._put((Gap(self._next, index, cause),) * len(self.phases))
 
-    def _put(self, samples: Block | Gap) -> None:
-        self._next = samples.stop
+    def _put(self, samples: LineSamples) -> None:
+        self._next = samples[0].stop
         with self._lock:
-            last = self._queue[-1] if self._queue else None
-            if isinstance(samples, Gap) and isinstance(last, Gap):
-                self._queue[-1] = replace(last, stop=samples.stop)
+            last = self._queue[-1][0] if self._queue else None
+            if isinstance(samples[0], Gap) and isinstance(last, Gap):
+                self._queue[-1] = (replace(last, stop=self._next),) * len(samples)
             elif not self._lost:
                 self._queue.append(samples)
         self._wake_reader()

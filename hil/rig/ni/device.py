@@ -14,6 +14,7 @@ DEADLINE = 2.0
 _RESERVED = (-50103, -200022, -200089)
 _REMOVED = (-200045, -201003, -88705, -88708, -88709, -50405)
 _NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
+_TOO_FAST = (-200081, -200332, -200335)
 
 
 class DeviceError(RigError):
@@ -109,6 +110,8 @@ class Device:
             return f"{self.name} has no {subject or 'such channel'}: see its pinout in NI MAX"
         if code == _BAD_VALUE and subject:
             return f"{self.name} does not support a setting of {subject}: {text}"
+        if code in _TOO_FAST and subject:
+            return f"{self.name} is too slow for {subject}: lower the rate, or measure fewer lines"
         if code in _REMOVED:
             return f"{self.name} is unplugged or unreachable (DAQmx error {code}): check its cable and power"
         return f"{self.name}: {text} (DAQmx error {code})"

@@ -1,5 +1,6 @@
-"""One period of continuous sampling: both channels in one task, from its start until something breaks."""
+"""One period of continuous sampling: all channels in one task, from its start until something breaks."""
 
+import math
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -17,6 +18,7 @@ _READ_TIMEOUT = 1.0
 _TIMED_OUT = (-200284, -200474)
 _FULL_SCALE = 0.999  # of the range: calibration moves the last code a little
 _TERMINALS = {"differential": "DIFF", "rse": "RSE", "nrse": "NRSE"}
+_TAPS = 4  # a cubic, since a straight line would take 5% off the 15th harmonic of the last current
 
 
 class ShortReadError(DeviceError):
@@ -24,28 +26,30 @@ class ShortReadError(DeviceError):
 
 
 class Sampling:
-    """A running input task. It scans the current first, so that undoing the skew touches only the voltage."""
+    """A running input task. It scans line after line, each one's current and then its voltage."""
 
     def __init__(self, settings: Daq, rate: float, *, resuming: bool = False) -> None:
-        self._inputs = (settings.current, settings.voltage)
+        self._inputs = [
+            each for pair in zip(settings.current, settings.voltage, strict=True) for each in pair
+        ]
         self._device = device = Device(settings)
-        self._last_voltage: float | None = None
+        self._before: Floats | None = None
         with ExitStack() as undo:
             undo.callback(device.close)
             with device.explained():
                 self._task = self._own_task(resuming)
             undo.callback(device.clear, self._task)
             channels = [self._add(each) for each in self._inputs]
-            with device.explained(f"the sampling at {rate:g} Hz"):
+            with device.explained(f"the sampling of {len(channels)} inputs at {rate:g} Hz"):
                 self._configure(rate)
                 self._limits = np.array([[channel.ai_max] for channel in channels]) * _FULL_SCALE
                 self.started_after = time.monotonic()
                 self._task.start()
             self.close = undo.pop_all().close
 
-    def read(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-        """Return volts, amperes, and for the current and the voltage which samples clipped."""
-        raw = np.empty((2, self._count))
+    def read(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return the values and which of them clipped, both by line, current or voltage, and sample."""
+        raw = np.empty((len(self._inputs), self._count))
         try:
             with self._device.explained():
                 count = self._reader.read_many_sample(raw, self._count, _READ_TIMEOUT)
@@ -54,10 +58,10 @@ class Sampling:
                 raise
             count = error.samples_read
         if count < self._count:  # packed at the front of the array, so the rows cannot be trusted
-            self._last_voltage = None
+            self._before = None
             raise ShortReadError(f"{self._device.name} did not deliver its samples in time", None, count)
-        current, voltage = (row * each.scale for row, each in zip(raw, self._inputs, strict=True))
-        return self._without_skew(voltage), current, np.abs(raw) >= self._limits
+        values = self._without_skew(raw * [[each.scale] for each in self._inputs])
+        return values.reshape(-1, 2, count), (np.abs(raw) >= self._limits).reshape(-1, 2, count)
 
     def acquired(self) -> int:
         """Return how many samples the device has taken, read or not."""
@@ -107,11 +111,20 @@ class Sampling:
             self.skew = 1 / float(timing.ai_conv_rate)
         except DaqError:  # a converter for each channel, so no convert clock
             self.skew = 0.0
+        self._delays = [_delay(place * self.skew * self.rate) for place in range(len(self._inputs))]
         self._reader = AnalogMultiChannelReader(self._task.in_stream)
         self._reader.verify_array_shape = False  # which would cost a call to the device for each read
 
-    def _without_skew(self, voltage: Floats) -> Floats:
-        """Return the voltage as it was when the current was sampled."""
-        before = 2 * voltage[0] - voltage[1] if self._last_voltage is None else self._last_voltage
-        self._last_voltage = voltage[-1]
-        return voltage - self.skew * self.rate * np.diff(voltage, prepend=before)
+    def _without_skew(self, rows: Floats) -> Floats:
+        """Return each channel as it was when the first was sampled."""
+        if self._before is None:
+            rows = np.pad(rows, [(0, 0), (_TAPS - 1, 0)], "reflect", reflect_type="odd")
+        else:
+            rows = np.hstack([self._before, rows])
+        self._before = rows[:, 1 - _TAPS :]
+        return np.array([np.convolve(*each, "valid") for each in zip(rows, self._delays, strict=True)])
+
+
+def _delay(samples: float) -> list[float]:
+    """Return Lagrange's filter for a delay of under one sample. It needs no later sample."""
+    return [math.prod((samples - j) / (k - j) for j in range(_TAPS) if j != k) for k in range(_TAPS)]

@@ -13,7 +13,7 @@ class ReferenceWatts:
 
     def __init__(self, appliances: Sequence[str], watts: Mapping[str, Sequence[float]]) -> None:
         self._appliances, self._watts = tuple(appliances), watts
-        self._changes = {name: [Change(-np.inf, 0)] for name in watts}
+        self._changes = {name: [Change(-np.inf, 0)] for name in appliances if name in watts}
         self._metered = {name: np.empty((0, 2)) for name in appliances if name not in watts}
         self._reading = 0
 
@@ -23,7 +23,7 @@ class ReferenceWatts:
 
     def change(self, name: str, changes: Sequence[Change]) -> None:
         """Add a command's stage changes, which cancel what was left of the previous command's."""
-        if changes:
+        if changes and name in self._changes:
             self._changes[name] = [old for old in self._changes[name] if old.at < changes[0].at] + [*changes]
 
     def take(self, until: float) -> Usage | None:

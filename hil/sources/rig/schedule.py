@@ -10,14 +10,14 @@ from operator import attrgetter
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.messages import LINES, TrueEdge
+from hil.messages import TrueEdge
 from hil.nilm.identify.library import Library
 from hil.rig.manual import Person
 from hil.rig.settings import RigFile, Wiring
 from hil.scenario.loading import Scenario
 from hil.scoring.metrics import is_latency
 from hil.sim.behaviour import Switching, plan, shortest_unattended
-from hil.sim.model import ApplianceModel
+from hil.sim.connection import Connection
 
 QUICK = 0.1
 """The longest delay of a quick switch. Within a longer one, something else may have changed the current."""
@@ -32,12 +32,12 @@ class StageChange:
     before: int
     after: int
 
-    def edge(self, appliance: str, earliest: float, latest: float) -> TrueEdge:
+    def edge(self, command: "ScheduledCommand", earliest: float, latest: float) -> TrueEdge:
         """Return the true edge for a contact's window. A stage takes a quarter to twice its usual time."""
         window = earliest + self.delay / 4, latest + self.delay * 2
         if self.after > self.before:
-            return TrueEdge(*window, "on", appliance, self.after, LINES[:1])
-        return TrueEdge(*window, "off", appliance, self.before, LINES[:1])
+            return TrueEdge(*window, "on", command.appliance, self.after, command.connection.lines)
+        return TrueEdge(*window, "off", command.appliance, self.before, command.connection.lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,7 @@ class ScheduledCommand:
     on: bool
     lasts: float
     moves: tuple[StageChange, ...]
+    connection: Connection
 
 
 def schedule(scenario: Scenario, name: str) -> list[ScheduledCommand]:
@@ -61,11 +62,11 @@ def schedule(scenario: Scenario, name: str) -> list[ScheduledCommand]:
     model = model.model_copy(update={"thermostat": None, "variation": punctual})
     changes = plan(name, model, turns, 0, math.inf).changes
     times, stages = [change.at for change in changes], [0, *(change.stage for change in changes)]
-    made = []
+    made, connection = [], scenario.settings.appliances[name].phase
     for turn, end in zip(turns, [*(turn.at for turn in turns[1:]), math.inf], strict=False):
         own = range(bisect_left(times, turn.at), bisect_left(times, end))
         moves = tuple(StageChange(times[n] - turn.at, stages[n], stages[n + 1]) for n in own)
-        made.append(ScheduledCommand(name, turn.at, turn.on, end - turn.at, moves))
+        made.append(ScheduledCommand(name, turn.at, turn.on, end - turn.at, moves, connection))
     return made
 
 
@@ -73,13 +74,17 @@ def is_quick(wiring: Wiring) -> bool:
     return wiring.delay <= QUICK if wiring.delay else bool(wiring.line)
 
 
-def reference_watts(name: str, model: ApplianceModel, library: Library | None) -> list[float]:
+def reference_watts(scenario: Scenario, name: str, library: Library | None) -> list[float]:
     """Return the taught watts of each stage from 0, or the model's scaled to them if the stages differ."""
-    rated = model.stage_watts
-    taught = [float(np.mean(seen)) for seen in (library or Library()).stage_watts().get(name, ()) if seen]
-    if len(taught) == len(rated):
-        return [0.0, *taught]
-    scale = max(taught) / max(rated) if taught else 1.0
+    rated, library = scenario.models[name].stage_watts, library or Library()
+    lines = scenario.settings.appliances[name].phase.lines
+    taught = [
+        [float(np.mean(seen)) for seen in own.stage_watts().get(name, ()) if seen]
+        for own in (map(library.on_phase, lines) if len(lines) > 1 else [library])
+    ]
+    if all(len(line) == len(rated) for line in taught):
+        return [0.0, *map(sum, zip(*taught, strict=True))]
+    scale = sum(max(line, key=abs) for line in taught) / max(rated, key=abs) if all(taught) else 1.0
     return [0.0, *(watts * scale for watts in rated)]
 
 
@@ -97,12 +102,20 @@ def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
             "faults are simulated, and a rig measures what is there: drop them, as with "
             f"{option('set', 'faults=[]')}"
         )
+    mains, measured = scenario.settings.mains, rig.daq.phases
+    if len(mains.lines) > len(measured):
+        yield (
+            f"`mains.phases: {mains.phases}` needs {len(mains.lines)} lines, but the rig measures only "
+            f"{' and '.join(measured)}: list an input for each under `daq.voltage` and `daq.current`"
+        )
     for name in scenario.models:
         if (wiring := rig.appliances.get(name)) is None:
-            yield f"the rig has no wiring for {name}: give it a switch there, or `{name}: simulated`"
+            yield from _beyond_background(scenario, name)
         elif not wiring.simulated:
             yield from _beyond_switch(scenario, name, wiring)
-    switched = [rig.appliances.get(name) for name, own in scenario.switchings.items() if own]
+    switched = [
+        rig.appliances.get(name) for name, own in scenario.switchings.items() if own and own[-1].at >= 0
+    ]
     timed = any(wiring is None or wiring.simulated or is_quick(wiring) for wiring in switched)
     if not timed and (latencies := [metric for metric in scenario.settings.expect if is_latency(metric)]):
         yield (
@@ -111,7 +124,24 @@ def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
         )
 
 
+def _beyond_background(scenario: Scenario, name: str) -> Iterator[str]:
+    """Yield why an appliance without wiring cannot stand for a load that is on the bench already."""
+    settings, remedy = scenario.settings, f"give it a switch there, or `{name}: simulated`"
+    if name not in settings.running or name not in settings.unmetered or len(scenario.switchings[name]) > 1:
+        yield f"the rig has no wiring for {name}: {remedy}"
+    elif shortest_unattended(scenario.models[name]) < math.inf:
+        yield f"{name} switches by itself, and a rig cannot know when: unplug it, and add `{name}: simulated`"
+
+
 def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring) -> Iterator[str]:
+    if levels := [each.at for each in scenario.switchings[name] if each.watts is not None]:
+        yield f"{name} is `set` at {levels[0]:g} s, but a switch only turns it on and off: simulate it"
+    if name in scenario.settings.running:
+        yield (
+            f"{name} is `running`, but a rig starts with every switch off: turn it on in a step, or simulate "
+            "it. A load that is always on is `unmetered` too, and has no entry in the rig file"
+        )
+        return
     own, unattended = schedule(scenario, name), shortest_unattended(scenario.models[name])
     if longest := max((each for each in own if each.on), key=attrgetter("lasts"), default=None):
         stays = f"{name} stays on for {longest.lasts:g} s from {longest.at:g} s"

@@ -5,15 +5,14 @@ import math
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from hil.errors import RigError
 from hil.graph import Stream
-from hil.messages import Block, BusVoltage, Calibration, Cycles, Draw, Frame, Gap, StreamInfo, Truth
+from hil.messages import Block, Calibration, Draw, Frame, Gap, StreamInfo, Truth
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import CycleMeter
 from hil.rig.ni.acquisition import open_daq
@@ -21,17 +20,16 @@ from hil.rig.protocols import Acquisition
 from hil.runtime import Graph, Inbox
 from hil.scenario.loading import Scenario
 from hil.sim.appliance import SimulatedAppliance, join_currents
-from hil.sim.behaviour import Timeline
-from hil.sim.supply import Supplied, TimelineCursor
+from hil.sim.supply import Supplied
 from hil.sources.rig.reference import ReferenceWatts
 from hil.sources.rig.schedule import is_quick, reference_watts, schedule
 from hil.sources.rig.sequencer import HeldRig, Sequencer
+from hil.sources.rig.supply import MeasuredSupply
 from hil.sources.rig.switch_verification import CurrentHistory, SwitchVerifier
 from hil.sources.simulation import add_appliances, timelines, true_edges
 from hil.text import plain
 
 _DEAD_SECONDS = 1.0
-_OUTAGE = 0.1  # seconds of samples without a cycle, after which the mains counts as dead
 _NOTICEABLE_WAIT = 2.0
 _REMEMBERED_BLOCKS = 1200
 _BACKLOG = 50
@@ -41,6 +39,7 @@ _BACKLOG = 50
 class RigSource:
     """The DAQ's samples with the simulated appliances' current added, and the truth as it becomes known.
 
+    It gives the scenario's lines, and verifies the switching on all that the rig measures.
     The DAQ is read beyond the scenario's end, until the last off has been seen in the current.
     """
 
@@ -49,9 +48,16 @@ class RigSource:
         self.daq: Acquisition | None = None
         self.commands = self.unverified_commands = self.gaps = 0
         self.max_lateness = 0.0
-        self._real = [name for name in scenario.models if name in rig.switches]
-        self._watts = {name: reference_watts(name, scenario.models[name], library) for name in self._real}
-        self._simulated = timelines(scenario, set(scenario.models) - set(self._real))
+        self.elsewhere: dict[str, tuple[str, ...]] = {}
+        """For a real appliance, the lines other than its own on which the current followed."""
+        self.volts: dict[str, float] = {}
+        """What each simulated appliance gets, as first measured."""
+        self._lines, wirings = scenario.settings.mains.lines, rig.settings.appliances
+        wired = [name for name in scenario.models if name in wirings]
+        self._metered = sorted(set(wired) - set(scenario.settings.unmetered))
+        self._real = [name for name in wired if name in rig.switches]
+        self._watts = {name: reference_watts(scenario, name, library) for name in self._real}
+        self._simulated = timelines(scenario, set(wired) - set(self._real))
         self._arrivals: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_BLOCKS)
         self._ended = False
 
@@ -66,13 +72,24 @@ class RigSource:
         measured = graph.actor("DAQ", lambda: self._acquire(daq))
         supply = graph.transform("supply", self._supply, measured)
         renderers = {each.name: SimulatedAppliance(each, daq.rate).draw for each in self._simulated}
-        draws = list(add_appliances(graph, supply, renderers).values())
-        bus = graph.zip("bus", _add_simulated_currents, supply, draws, _BACKLOG)
-        inbox = Inbox[Frame | Draw]([measured, *draws])
+        draws = add_appliances(graph, supply, renderers)
+        buses = [
+            graph.zip(
+                f"bus {line}" if len(self._lines) > 1 else "bus",
+                partial(_add_simulated_currents, line),
+                supply,
+                [draws[each.name] for each in self._simulated if line in each.connection.lines],
+                _BACKLOG,
+            )
+            for line in self._lines
+        ]
+        inbox = Inbox[list[Frame] | Draw]([measured, *(draws[n] for n in draws if n in self._metered)])
         truth = graph.actor("switch verifier", lambda: self._verify(inbox), inbox)
         calibration = Calibration(daq.rate, settings.model_dump(mode="json", exclude={"grpc"}))
-        info = StreamInfo(daq.rate, self._length, live=True, marks_clipping=True, calibration=calibration)
-        return Stream(replace(info, now=daq.now, buffering=self._buffering), [bus], [truth])
+        info = StreamInfo(daq.rate, self._length, phases=self._lines, live=True, marks_clipping=True)
+        return Stream(
+            replace(info, calibration=calibration, now=daq.now, buffering=self._buffering), buses, [truth]
+        )
 
     async def _rest(self) -> None:
         """Wait until every appliance will have rested by its first step."""
@@ -96,43 +113,50 @@ class RigSource:
             self._rig.interlock.halt()
             raise
 
-    async def _acquire(self, daq: Acquisition) -> AsyncGenerator[Frame, None]:
-        meter, dead_samples = CycleMeter(daq.rate), 0
+    async def _acquire(self, daq: Acquisition) -> AsyncGenerator[list[Frame], None]:
+        """Yield a frame of each measured line at a time."""
+        meters = {line: CycleMeter(daq.rate) for line in daq.phases}
+        dead_samples = dict.fromkeys(self._lines, 0)
         with self._halting_on_failure(), self._sequencer.running():  # any actor's failure cancels this one
             while not self._ended:
-                samples = await daq.read()
-                self._arrivals.append((samples.stop / daq.rate, daq.now()))
-                cycles = meter.measure(samples)
-                if isinstance(samples, Gap):
-                    self.gaps += 1
-                else:
-                    dead_samples = 0 if len(cycles) else dead_samples + len(samples.voltage)
-                if dead_samples > _DEAD_SECONDS * daq.rate:
-                    raise RigError(
-                        "there is no mains voltage: check the supply and the probe with `hil rig check`"
+                read = dict(zip(daq.phases, await daq.read(), strict=True))
+                first = read[daq.phases[0]]
+                self._arrivals.append((first.stop / daq.rate, daq.now()))
+                cycles = {line: meters[line].measure(samples) for line, samples in read.items()}
+                self.gaps += isinstance(first, Gap)
+                for line in self._lines if isinstance(first, Block) else ():
+                    dead_samples[line] = (
+                        0 if len(cycles[line]) else dead_samples[line] + first.stop - first.start
                     )
-                yield Frame(samples, cycles)
+                if dead := [line for line in self._lines if dead_samples[line] > _DEAD_SECONDS * daq.rate]:
+                    where = f" on {' and '.join(dead)}" if len(read) > 1 else ""
+                    remedy = "check the supply and the probe with `hil rig check`"
+                    raise RigError(f"there is no mains voltage{where}: {remedy}")
+                yield [Frame(read[line], cycles[line], phase=line) for line in read]
 
-    async def _supply(self, measured: Inbox[Frame]) -> AsyncGenerator[Supplied, None]:
-        supply = MeasuredSupply(self._simulated, self._rate)
-        async for frame in measured:
-            if isinstance(samples := frame.samples, Block | Gap) and samples.start < self._length:
-                yield supply.follow(samples.cut(samples.start, min(samples.stop, self._length)), frame.cycles)
+    async def _supply(self, measured: Inbox[list[Frame]]) -> AsyncGenerator[Supplied, None]:
+        supply = MeasuredSupply(self._simulated, self._lines, self._rate, self._length)
+        self.volts = supply.volts
+        async for frames in measured:
+            if supplied := supply.follow(frames):
+                yield supplied
 
-    async def _verify(self, inbox: Inbox[Frame | Draw]) -> AsyncGenerator[Truth, None]:
+    async def _verify(self, inbox: Inbox[list[Frame] | Draw]) -> AsyncGenerator[Truth, None]:
         duration, planned = self.scenario.duration, deque(true_edges(self._simulated))
-        history = CurrentHistory(self._rate)
-        reference = ReferenceWatts(sorted(self.scenario.models), self._watts)
+        histories = {line: CurrentHistory(self._rate) for line in self._rig.settings.daq.phases}
+        reference = ReferenceWatts(self._metered, self._watts)
         quick = {name for name in self._real if is_quick(self._rig.settings.appliances[name])}
-        verifier = SwitchVerifier(history, self._watts, quick)
+        verifier = SwitchVerifier(histories, self._watts, quick)
         async for message in inbox:
-            if not isinstance(message, Frame):
+            if isinstance(message, Draw):
                 reference.meter(message.usage)
                 continue
-            assert isinstance(message.samples, Block | Gap)
-            finished, now = self._sequencer.finished(), message.samples.stop / self._rate
-            if isinstance(message.samples, Block):
-                history.add(message.samples, message.cycles)
+            samples = message[0].samples
+            assert isinstance(samples, Block | Gap)
+            finished, now = self._sequencer.finished(), samples.stop / self._rate
+            for frame in message:
+                if isinstance(frame.samples, Block):
+                    histories[frame.phase].add(frame.samples, frame.cycles)
             while self._sequencer.given:
                 verifier.waiting.append(self._sequencer.given.popleft())
             while planned and planned[0].earliest <= now:
@@ -142,13 +166,15 @@ class RigSource:
                 self.commands += 1
                 self.unverified_commands += not verified.seen
                 self.max_lateness = max(self.max_lateness, command.earliest - command.scheduled.at)
+                if verified.elsewhere:
+                    self.elsewhere[command.scheduled.appliance] = verified.elsewhere
                 reference.change(command.scheduled.appliance, verified.changes)
                 for edge, change in zip(verified.edges, verified.changes, strict=True):
                     if max(command.earliest, change.at) < duration:
                         yield edge
             if usage := reference.take(min(math.floor(verifier.known_until(now)), duration)):
                 yield usage
-            self._ended = finished and not verifier.waiting and message.samples.stop >= self._length
+            self._ended = finished and not verifier.waiting and samples.stop >= self._length
         if rest := reference.take(duration):
             yield rest
 
@@ -158,40 +184,8 @@ class RigSource:
         return max(arrived - time, 0.0)
 
 
-class MeasuredSupply:
-    """The measured mains as the simulated appliances' supply, extrapolated from the last whole cycle."""
-
-    def __init__(self, timelines: Sequence[Timeline], rate: float) -> None:
-        self._rate = rate
-        self._cursors = {timeline.name: TimelineCursor(timeline) for timeline in timelines}
-        self._last = np.array([[0.0], [1 / 50], [0.0]])  # a cycle's end, length and rms
-        self._alive_at = 0.0
-
-    def follow(self, samples: Block | Gap, cycles: Cycles) -> Supplied:
-        """Return the supply during these samples. Through a gap, the voltage is taken to go on as before."""
-        time = np.arange(samples.start, samples.stop) / self._rate
-        fresh = np.stack([cycles.end, cycles.end - cycles.start, np.abs(cycles.voltage[:, 1])])
-        if len(cycles) or isinstance(samples, Gap):
-            self._alive_at = samples.stop / self._rate
-        elif samples.stop / self._rate - self._alive_at > _OUTAGE:
-            self._last[2] = 0
-        known = fresh if len(cycles) and not self._last[2, 0] else np.hstack([self._last, fresh])
-        self._last = known[:, -1:]
-        end, length, rms = known[:, np.maximum(known[0].searchsorted(time) - 1, 0)]
-        phase = (time - end) / length
-        voltage = (
-            samples.voltage if isinstance(samples, Block) else math.sqrt(2) * rms * np.sin(math.tau * phase)
-        )
-        demands = {name: cursor.advance(time) for name, cursor in self._cursors.items()}
-        frequency = 50 if known[1, -1] > 1 / 55 else 60
-        return Supplied(
-            {"L1": BusVoltage(samples.start, voltage, phase, rms)}, frequency, demands, {"L1": samples}
-        )
-
-
-def _add_simulated_currents(supplied: Supplied, draws: list[Draw]) -> Block | Gap:
-    measured = supplied.measured["L1"]
-    if isinstance(measured, Block):
-        return replace(measured, current=measured.current + join_currents("L1", supplied, draws).current)
-    assert measured
-    return measured
+def _add_simulated_currents(line: str, supplied: Supplied, draws: list[Draw]) -> Block | Gap:
+    measured = supplied.measured[line]
+    if isinstance(measured, Gap):
+        return measured
+    return replace(measured, current=measured.current + join_currents(line, supplied, draws).current)

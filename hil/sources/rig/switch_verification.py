@@ -13,6 +13,7 @@ import numpy as np
 from hil.errors import RigError
 from hil.messages import Block, Cycles, Floats, TrueEdge
 from hil.sim.behaviour import Change
+from hil.sources.rig.schedule import ScheduledCommand
 from hil.sources.rig.sequencer import Command
 
 BEFORE, AFTER = 0.5, 1.0
@@ -53,7 +54,7 @@ class Levels:
 
 
 class CurrentHistory:
-    """The last few seconds of measured current and cycles."""
+    """The last few seconds of one line's measured current and cycles."""
 
     def __init__(self, rate: float) -> None:
         self._rate = rate
@@ -124,22 +125,24 @@ class VerifiedCommand:
     changes: tuple[Change, ...]
     seen: bool
     """Whether the current clearly followed."""
+    elsewhere: tuple[str, ...]
+    """The lines, other than the appliance's, on which the power stepped as its own should."""
 
 
 class SwitchVerifier:
     """Checks commands against the current, and narrows the windows of `quick` appliances.
 
-    `watts` has each appliance's stages from 0.
+    `histories` has every measured line, and `watts` each appliance's stages from 0.
     """
 
     def __init__(
-        self, history: CurrentHistory, watts: Mapping[str, Sequence[float]], quick: set[str]
+        self, histories: Mapping[str, CurrentHistory], watts: Mapping[str, Sequence[float]], quick: set[str]
     ) -> None:
         self.waiting: list[Command] = []
-        self._history, self._watts, self._quick = history, watts, quick
+        self._histories, self._watts, self._quick = histories, watts, quick
         self._past: list[Command] = []
-        self._on: set[str] = set()
-        self._idle_watts: float | None = None
+        self._on: dict[str, set[str]] = {line: set() for line in histories}
+        self._idle_watts: dict[str, float | None] = {}
 
     def known_until(self, now: float) -> float:
         """Return the time before which no command that is yet to be verified can have acted."""
@@ -151,61 +154,109 @@ class SwitchVerifier:
             command = self.waiting.pop(0)
             yield self._judge(command)
             self._past = [old for old in self._past if _busy_until(old) > now - _MEMORY] + [command]
-        self._history.forget(self.known_until(now) - BEFORE)
+        for history in self._histories.values():
+            history.forget(self.known_until(now) - BEFORE)
 
     def _judge(self, command: Command) -> VerifiedCommand:
         scheduled, earliest, latest = command.scheduled, command.earliest - SLACK, command.latest + SLACK
-        quiet_from = max(map(_busy_until, self._past), default=-math.inf)
-        quiet_until = min((other.earliest - SLACK for other in self.waiting), default=math.inf)
-        start, stop = max(earliest - BEFORE, quiet_from), min(latest + AFTER, quiet_until)
-        levels = self._history.levels(start, earliest, latest, stop)
-        self._check(command, levels)
-        # Within another command's window, a change may be that one's.
-        onset = self._history.onset(start, earliest, latest) if latest < quiet_until else None
+        own, levels, onsets = scheduled.connection.lines, {}, {}
+        for line, history in self._histories.items():
+            quiet_from = max(map(_busy_until, _on_line(line, self._past)), default=-math.inf)
+            quiet_until = min((c.earliest - SLACK for c in _on_line(line, self.waiting)), default=math.inf)
+            start, stop = max(earliest - BEFORE, quiet_from), min(latest + AFTER, quiet_until)
+            if found := history.levels(start, earliest, latest, stop):
+                levels[line] = found
+            # Within another command's window, a change may be that one's.
+            if line in own and latest < quiet_until and (change := history.onset(start, earliest, latest)):
+                onsets[line] = change
+        for line in own:
+            if scheduled.on and self._on[line] <= {scheduled.appliance}:
+                self._idle_watts[line] = levels[line].baseline if line in levels else None
+            (self._on[line].add if scheduled.on else self._on[line].discard)(scheduled.appliance)
+        stepped, step = {line for line in levels if levels[line].stepped}, self._expected_step(scheduled)
+        elsewhere = [
+            line for line in sorted(stepped - {*own}) if step and 1 / 4 < levels[line].step / step < 2
+        ]
+        if step:
+            self._check(command, levels, step, elsewhere)
+        onset = min(onsets.values(), key=lambda window: window[1], default=None)
         window = onset if onset and scheduled.appliance in self._quick else (command.earliest, command.latest)
         contact = sum(onset or window) / 2
         return VerifiedCommand(
             command,
-            tuple(move.edge(scheduled.appliance, *window) for move in scheduled.moves),
+            tuple(move.edge(scheduled, *window) for move in scheduled.moves),
             tuple(Change(contact + move.delay, move.after) for move in scheduled.moves),
-            seen=bool(onset or (levels and levels.stepped)),
+            all({*branch} & {*onsets, *stepped} for branch in scheduled.connection.branches),
+            tuple(elsewhere),
         )
 
-    def _check(self, command: Command, levels: Levels | None) -> None:
+    def _expected_step(self, scheduled: ScheduledCommand) -> float:
+        """Return the signed watts by which the supply's power should step at the contact."""
+        if not scheduled.moves or scheduled.moves[0].delay:
+            return 0.0
+        watts, move = self._watts[scheduled.appliance], scheduled.moves[0]
+        return watts[move.after] - watts[move.before]
+
+    def _check(
+        self, command: Command, levels: Mapping[str, Levels], step: float, elsewhere: Sequence[str]
+    ) -> None:
+        """Raise if a branch did not follow, so that one welded pole of three is found too."""
         scheduled, name = command.scheduled, command.scheduled.appliance
-        alone = self._on <= {name}
-        (self._on.add if scheduled.on else self._on.discard)(name)
-        if alone and scheduled.on:
-            self._idle_watts = levels.baseline if levels else None
-        if not (levels and scheduled.moves) or scheduled.moves[0].delay:
-            return
-        watts, move = self._watts[name], scheduled.moves[0]
-        expected = abs(watts[move.after] - watts[move.before])
+        own, branches = scheduled.connection.lines, scheduled.connection.branches
+        share = step / len(own)
+        alone = [line for line in own if line in levels and self._on[line] <= {name}]
+        unchanged = {line for line in own if line in levels and levels[line].flat(share)}
+        if not (scheduled.on or scheduled.moves[0].after):
+            unchanged |= {line for line in alone if self._still_draws(line, levels[line], -share)}
         given = f"{name} was switched {'on' if scheduled.on else 'off'} at {command.earliest:.1f} s"
         stuck = f"{name} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
-        if not scheduled.on:
-            if levels.flat(expected) or (alone and not move.after and self._still_draws(levels, expected)):
-                raise RigError(f"{given}, but the current did not change.\n{stuck}")
-        elif levels.flat(expected):
-            was_on = f"\n{levels.baseline:.0f} W flowed already. {stuck}"
-            raise RigError(
-                f"{given}, but the current did not change: check the appliance, its relay and its `delay`."
-                + (was_on if alone and levels.baseline > expected / 2 else "")
-            )
-        elif alone and max(levels.step, levels.baseline + levels.step) < -expected / 2:
-            raise RigError(
-                f"{given}, but the power fell by {-levels.step:.0f} W: a probe is reversed. "
-                "Turn the current clamp round, or negate its scale."
-            )
+        # Across two lines, the power factor may leave all the watts to one of them.
+        if failed := [line for branch in branches if unchanged.issuperset(branch) for line in branch]:
+            fault = f"{given}, but the current did not change{self._where(failed)}"
+            if not scheduled.on:
+                raise RigError(f"{fault}.\n{stuck}")
+            if elsewhere:
+                fault += f". It followed{self._where(elsewhere)}: correct its `phase`, or the wiring."
+            else:
+                fault += ": check the appliance, its relay and its `delay`."
+            if flowed := [
+                levels[at].baseline for at in failed if at in alone and levels[at].baseline / share > 0.5
+            ]:
+                fault += f"\n{sum(flowed):.0f} W flowed already. {stuck}"
+            raise RigError(fault)
+        for branch in branches if scheduled.on else ():
+            if {*branch} <= {*alone} and sum(levels[line].step for line in branch) / share < len(branch) / 2:
+                for line in branch:
+                    seen = levels[line]
+                    if max(seen.step / share, (seen.baseline + seen.step) / share) < -0.5:
+                        raise RigError(f"{given}, but {self._reversal(line, seen.step)}")
 
-    def _still_draws(self, levels: Levels, expected: float) -> bool:
+    def _reversal(self, line: str, step: float) -> str:
+        moved = f"fell by {-step:.0f}" if step < 0 else f"rose by {step:.0f}"
+        cause = f"the power{self._where([line])} {moved} W: a probe is reversed"
+        if len(self._histories) > 1:
+            return f"{cause}, or the clamp is on another line. `hil rig check` tells which."
+        return f"{cause}. Turn the current clamp round, or negate its scale."
+
+    def _where(self, lines: Sequence[str]) -> str:
+        return f" on {' and '.join(lines)}" if len(self._histories) > 1 else ""
+
+    def _still_draws(self, line: str, levels: Levels, watts: float) -> bool:
         """Return whether the power is far from idle with all off, for a variable load that is never flat."""
-        idle = self._idle_watts
-        if idle is None or abs(idle) > expected / 2 or levels.stepped:
+        idle = self._idle_watts.get(line)
+        if idle is None or abs(idle / watts) > 0.5 or levels.stepped:
             return False
-        return bool(np.all(np.abs(levels.throughout - idle - expected) < expected * 0.7))
+        return bool(np.all(np.abs((levels.throughout - idle) / watts - 1) < 0.7))
+
+
+def _on_line(line: str, commands: Sequence[Command]) -> Iterator[Command]:
+    return (command for command in commands if line in command.scheduled.connection.lines)
 
 
 def _busy_until(command: Command) -> float:
     moves = command.scheduled.moves
-    return moves[-1].edge("", command.earliest, command.latest).latest if moves else command.latest
+    return (
+        moves[-1].edge(command.scheduled, command.earliest, command.latest).latest
+        if moves
+        else command.latest
+    )
