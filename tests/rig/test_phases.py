@@ -98,7 +98,7 @@ def test_a_check_warns_of_what_may_be_miswired(rig_file, miswire, warning):
     assert not found.problems and warning in found.warnings[0]
 
 
-def test_real_and_simulated_appliances_play_on_any_lines(scenario_file, rig_file):
+def test_real_and_simulated_appliances_play_on_any_lines(scenario_file, rig_file, tmp_path):
     appliances = {
         "K": {"model": "kettle", "phase": list(LINES)},
         "IB": {"model": "incandescent_bulb", "phase": "L3"},
@@ -108,9 +108,11 @@ def test_real_and_simulated_appliances_play_on_any_lines(scenario_file, rig_file
     steps = [*on_period("IB", 1, 11), *on_period("K", 3, 5), *on_period("dryer", 7, 9)]
     keys = {"mains": {"phases": 3}, "appliances": appliances, "unmetered": ["router"], "duration": 13}
     with bench(K=ALL, IB=ON["L3"]) as device:
-        result = hil.run(
-            scenario_file(steps=steps, **keys), rig=rig_file(device, dryer="simulated", router="simulated")
+        scenario, rig = (
+            scenario_file(steps=steps, **keys),
+            rig_file(device, dryer="simulated", router="simulated"),
         )
+        result = hil.run(scenario, rig=rig, out=tmp_path / "run")
         assert all_off(device) and len(device.starts) == 4  # the router is not rehearsed
     lines = [("L3",), LINES, LINES, LINES[:2], LINES[:2], ("L3",)]
     assert [edge.phases for edge in result.truth] == [event.phases for event in result.events] == lines
@@ -118,6 +120,7 @@ def test_real_and_simulated_appliances_play_on_any_lines(scenario_file, rig_file
     assert result.metrics["energy_accuracy"] > 0.95
     assert "router" not in [each.appliance for each in result.energy]
     assert not any("ignores" in note or "rated" in note or "followed" in note for note in result.notes)
+    assert [event.phases for event in hil.run(scenario, replay=tmp_path / "run").events] == lines
 
 
 def test_a_single_phase_scenario_plays_on_l1_whatever_the_other_lines_do(kettle, rig_file):

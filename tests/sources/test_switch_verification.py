@@ -64,6 +64,14 @@ def test_a_dead_lamp_beside_a_variable_oven_is_left_unconfirmed(scenario):
     assert [each.seen for each in heard] == [True, False, False]
 
 
+def test_a_generator_starts_with_an_off_edge_and_is_no_reversed_probe(scenario):
+    noon = scenario({"PV": "solar_inverter"}, [{"at": 1, "turn_on": "PV"}, {"at": 4, "turn_off": "PV"}], 7)
+    assert [(each.edges[0].direction, each.seen) for each in hear(noon, noon)] == [
+        ("off", True),
+        ("on", True),
+    ]
+
+
 def test_a_variable_load_that_stays_on_is_found_stuck(scenario):
     appliances, on = {"TV": "television"}, [{"at": 1, "turn_on": "TV"}]
     commanded = scenario(appliances, [*on, {"at": 30, "turn_off": "TV"}], 33)

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.messages import TrueEdge
+from hil.messages import Direction, TrueEdge
 from hil.nilm.identify.library import Library
 from hil.rig.manual import Person
 from hil.rig.settings import RigFile, Wiring
@@ -31,13 +31,13 @@ class StageChange:
     delay: float
     before: int
     after: int
+    direction: Direction
 
     def edge(self, command: "ScheduledCommand", earliest: float, latest: float) -> TrueEdge:
         """Return the true edge for a contact's window. A stage takes a quarter to twice its usual time."""
         window = earliest + self.delay / 4, latest + self.delay * 2
-        if self.after > self.before:
-            return TrueEdge(*window, "on", command.appliance, self.after, command.connection.lines)
-        return TrueEdge(*window, "off", command.appliance, self.before, command.connection.lines)
+        stage = max(self.before, self.after)
+        return TrueEdge(*window, self.direction, command.appliance, stage, command.connection.lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +60,13 @@ def schedule(scenario: Scenario, name: str) -> list[ScheduledCommand]:
     model = scenario.models[name]
     punctual = model.variation.model_copy(update={"timing": 0})
     model = model.model_copy(update={"thermostat": None, "variation": punctual})
-    changes = plan(name, model, turns, 0, math.inf).changes
+    planned = plan(name, model, turns, 0, math.inf)
+    changes, ways = planned.changes, [edge.direction for edge in planned.edges if edge.scored]
     times, stages = [change.at for change in changes], [0, *(change.stage for change in changes)]
     made, connection = [], scenario.settings.appliances[name].phase
     for turn, end in zip(turns, [*(turn.at for turn in turns[1:]), math.inf], strict=False):
         own = range(bisect_left(times, turn.at), bisect_left(times, end))
-        moves = tuple(StageChange(times[n] - turn.at, stages[n], stages[n + 1]) for n in own)
+        moves = tuple(StageChange(times[n] - turn.at, stages[n], stages[n + 1], ways[n]) for n in own)
         made.append(ScheduledCommand(name, turn.at, turn.on, end - turn.at, moves, connection))
     return made
 
