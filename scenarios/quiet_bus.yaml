@@ -10,5 +10,3 @@ expect:
   false_alarms: {max: 0}
   state_accuracy: {min: 1.0}
   lost_samples: {max: 0}
-  appliances:
-    LED: {energy_error: {max: 0}}

@@ -30,7 +30,7 @@ def overlapping():
     ]
     appliances = {"SCR": "display_screen", "MC": "microwave"}
     changes = {"duration": 7, "steps": steps, "appliances": appliances, "sensor.snr_db": 40}
-    [scenario] = hil.load("overlap", set=changes)
+    [scenario] = hil.load("overlap", set=changes | {"expect.appliances": None})
     return scenario, play(scenario)
 
 

@@ -62,6 +62,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], times: Seque
     """Return a table, laid out as in the terminal. A list in a cell is a figure and the lines below it."""
     cells = [[cell if isinstance(cell, list) else [str(cell)] for cell in row] for row in rows]
     used = [column for column in range(len(headers)) if any(any(row[column]) for row in cells)]
+    # A terminal's headers break after a dot or an underscore, or between words.
+    headers = [header.replace(".\n", ".").replace("_\n", "_").replace("\n", " ") for header in headers]
     return Markup(html.table(headers, used, cells, times) if cells else "")
 
 

@@ -27,10 +27,7 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     if sweep.varied:
         yield _metrics(sweep)
     varied = {name: [value_text(each.values[name]) for each in sweep.combinations] for name in sweep.varied}
-    figures = {
-        header.replace("\n", ""): [str(cell).splitlines() for cell in cells]
-        for header, cells in columns(sweep).items()
-    }
+    figures = {header: [str(cell).splitlines() for cell in cells] for header, cells in columns(sweep).items()}
     rows = zip(*varied.values(), *figures.values(), strict=True)
     yield html.section("Combinations", "Each mean is above its interval.", table([*varied, *figures], rows))
     yield html.section("Scores by appliance", "Means over seeds.", table(*appliance_means(sweep)))
