@@ -21,6 +21,7 @@ RECONNECT_TIMEOUT = 30.0
 """Seconds for which a lost broker may stay away."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _SHORT_WAIT = 0.25
+_TURNS = 20  # of the event loop, of which one message takes about five
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +88,12 @@ class MqttConnection:
         data = payload.encode() if isinstance(payload, str) else payload
         self._outbox.append(MqttMessage(topic, data, retain))
         self._work.set()
+
+    async def catch_up(self) -> None:
+        """Let the writer run while messages wait, but never wait for the broker."""
+        for _ in range(_TURNS):
+            if self._outbox and self.connected:
+                await asyncio.sleep(0)
 
     def __aiter__(self) -> Self:
         return self

@@ -100,7 +100,7 @@ class MqttDetector:
             elif (frames := [message, *[await anext(each) for each in rest]])[0].samples is None:
                 last = frames
             else:
-                self._publish(frames)
+                await self._publish(frames)
                 await self._send(frames)
             ended = []
             for line, link in links.items():
@@ -111,7 +111,7 @@ class MqttDetector:
                 self._ended = True
                 await self._send([replace(each, lost=links[each.phase].unreceived()) for each in last])
 
-    def _publish(self, frames: Sequence[Frame]) -> None:
+    async def _publish(self, frames: Sequence[Frame]) -> None:
         if len(frames) > 1:  # for a monitor that listens in
             self._links[frames[0].phase].broker.publish(
                 self._phases_topic, wire.encode_phases([*self._links])
@@ -119,6 +119,9 @@ class MqttDetector:
         for frame in frames:
             if isinstance(frame.samples, Block | Gap):
                 self._links[frame.phase].publish(frame.samples)
+        # A busy bench would otherwise outrun its own publishing, and count that as the detector's latency.
+        for link in self._links.values():
+            await link.broker.catch_up()
 
     async def _send(self, frames: Sequence[Frame]) -> None:
         for frame in frames:

@@ -16,6 +16,7 @@ from hil.mqtt import detector as outside
 from hil.mqtt.address import Broker, parse_address
 from hil.pipeline import wire
 from hil.rig.wiring import refuse_plug_topic
+from hil.runtime import VirtualClock
 from tests.broker import MOSQUITTO, RunningBroker
 from tests.rig.benches import rig_of
 from tests.standin import StandIn
@@ -108,6 +109,15 @@ def test_one_unchanged_client_for_each_line_gets_a_verdict_on_three_phases(broke
     assert [(e.appliance, e.phases) for e in result.events] == [("IB", ("L3",)), ("K", ("L1", "L2", "L3"))]
     assert (result.verdict, result.metrics["lost_samples"]) == ("pass", 0)
     assert sum("The detector was example-" in note for note in result.notes) == 3
+
+
+def test_a_bench_that_is_behind_its_clock_does_not_outrun_its_own_publishing(broker, brief, monkeypatch):
+    monkeypatch.setattr("hil.runtime.WallClock.wait_until", VirtualClock.wait_until)
+    monkeypatch.setattr("hil.mqtt.connection.CAPACITY", 60)
+    scenario = brief(duration=4, steps=[], mains={"phases": "split"}, pipeline={"identifier": "none"})
+    with example(broker, "lab/L1"), example(broker, "lab/L2"):
+        result = hil.run(scenario, mqtt=url(broker))
+    assert (result.error, result.metrics["lost_samples"]) == (None, 0)
 
 
 def test_a_line_whose_client_is_missing_or_lost_is_named(broker, brief, monkeypatch):
