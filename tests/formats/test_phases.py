@@ -67,6 +67,14 @@ def test_naming_one_channel_reads_its_line_alone(tmp_path):
     assert steps(saved(tmp_path, drawing([500, 1000, 0])), current="I2") == switching(1000, "L1")
 
 
+def test_one_leg_is_never_taken_for_both(tmp_path):
+    channels = zip(["Current A", "Current B"], drawing([0, 900], voltages=LEGS) + NOISE[:2], strict=True)
+    np.savez(tmp_path / "r.npz", rate=RATE, VoltageA=LEGS[0], **dict(channels))
+    assert steps(tmp_path / "r.npz", current="Current A,-Current B") == switching(900, "L2")
+    with pytest.raises(InputError, match="which channel is the current"):
+        hil.detect(tmp_path / "r.npz")
+
+
 def test_what_one_line_lacks_is_one_gap(tmp_path):
     currents = drawing([0, 1000, 0])
     currents[2, 5000:5200] = np.nan

@@ -131,11 +131,17 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
     if paired and not (plain or chosen["V"] or chosen["A"]):
         chosen["A"] = dict.fromkeys(lines["A"].values(), 1)
     for unit in "AV":
-        if not chosen[unit] and (name := naming.guess(channels, free(), unit)):
+        own = [name for name in lines[unit].values() if name in free()]
+        name = naming.guess(channels, free(), unit) or next(iter(own), None)
+        if name and not chosen[unit] and not (name in own and len(own) > 1):  # never one line of several
             chosen[unit] = {name: 1}
-    for unit, other in ("AV", "VA"):
+    for unit, other in (("A", "V"), ("V", "A")):
         partners = {name: lines[unit][line] for line, name in lines[other].items() if line in lines[unit]}
-        if not chosen[unit] and chosen[other].keys() <= partners.keys():
+        if (
+            not chosen[unit]
+            and chosen[other].keys() <= partners.keys()
+            and (paired or layout.voltage or layout.current)
+        ):
             chosen[unit] = {partners[name]: 1 for name in chosen[other]}
     if len(names) == 2 and all(map(naming.says_nothing, free())):
         for unit in "AV" if channels.current_first else "VA":
