@@ -1,46 +1,37 @@
 """The default pipeline in a simulated house, as more loads run in the background."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 import hil
 from benchmarks.command import parser_for, publish
-from benchmarks.scores import Tally
+from benchmarks.scores import Tally, share
 from benchmarks.tables import Table, percent
+from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
 
-SEEDS = range(1, 6)
+HELD_OUT_SEEDS = range(501, 506)
 SECONDS = 600
 SWITCHED = (
     *("kettle", "toaster", "microwave", "vacuum_cleaner", "hair_dryer"),
     *("fan", "incandescent_bulb", "led_lamp"),
 )
 _STEADY = ("standby", "fridge", "fridge_freezer")
+_WASH_DAY = (*_STEADY, "television", "laptop", "washing_machine")
 BACKGROUNDS = {
     "Nothing": (),
     "Standby and two fridges": _STEADY,
     "Also a television and a laptop": (*_STEADY, "television", "laptop"),
-    "Also a washing machine": (*_STEADY, "television", "laptop", "washing_machine"),
+    "Also a washing machine": _WASH_DAY,
+    "Also a heat pump and a car charger": (*_WASH_DAY, "heat_pump", "ev_charger"),
 }
-_FIRST_SWITCHING = 70
+_FIRST_SWITCHING = 90
+_CONFIDENCES = (0, 0.6, 0.8, 0.95, 1)
 
 
-def busy_house(
-    backgrounds: Mapping[str, Sequence[str]] = BACKGROUNDS,
-    seeds: Sequence[int] = SEEDS,
-    seconds: float = SECONDS,
-) -> Table:
-    """Return a row of scores for each background, pooled over the seeds."""
-    rows = [
-        [label, *_scores([_run(background, seed, seconds) for seed in seeds])]
-        for label, background in backgrounds.items()
-    ]
-    columns = ["Edges", "Found, %", "Found and named, %", "False alarms", "Energy accuracy: mean", "Worst"]
-    return Table("Busy house", ["In the background", *columns], rows)
-
-
-def _run(background: Sequence[str], seed: int, seconds: float) -> Result:
+def house(background: Sequence[str], seed: int, seconds: float) -> Scenario:
     steps: list[dict[str, object]] = [
         {"at": 2 + 10 * number, "turn_on": name} for number, name in enumerate(background)
     ]
@@ -50,9 +41,33 @@ def _run(background: Sequence[str], seed: int, seconds: float) -> Result:
         "steps": [*steps, {"at": _FIRST_SWITCHING, "random": toggling}],
         "duration": seconds,
         "mains": {},
+        "sensor.range": 100,
         "expect": {},
     }
-    return hil.run("paper_run", seed=seed, set=changes)
+    [scenario] = hil.load("paper_run", seed=seed, set=changes)
+    return scenario
+
+
+def busy_house(
+    backgrounds: Mapping[str, Sequence[str]] = BACKGROUNDS,
+    seeds: Sequence[int] = HELD_OUT_SEEDS,
+    seconds: float = SECONDS,
+) -> Iterator[Table]:
+    """Yield the scores for each background, pooled over the seeds, and how well confidence foretells them."""
+    runs = {
+        label: [hil.run(house(own, seed, seconds)) for seed in seeds] for label, own in backgrounds.items()
+    }
+    columns = ["Edges", "Found, %", "Found and named, %", "False alarms", "Energy accuracy: mean", "Worst"]
+    rows = [[label, *_scores(results)] for label, results in runs.items()]
+    yield Table("Busy house", ["In the background", *columns], rows)
+    pairs = [pair for results in runs.values() for result in results for pair in result.matching.matches]
+    rows = []
+    for low, high in pairwise(_CONFIDENCES):
+        own = [pair for pair in pairs if low < pair.event.confidence <= high]
+        sure = sum(pair.event.confidence for pair in own) / (len(own) or np.nan)
+        right = share(pair.right_appliance for pair in own)
+        rows.append([f"{low:g} to {high:g}", str(len(own)), percent(sure), percent(right)])
+    yield Table("Confidence", ["Confidence", "Events", "Mean confidence, %", "Right, %"], rows)
 
 
 def _scores(results: Sequence[Result]) -> list[str]:
@@ -74,7 +89,7 @@ def _scores(results: Sequence[Result]) -> list[str]:
 
 def main() -> int:
     page = parser_for("busy_house", __doc__).parse_args().update
-    return publish([busy_house()], page)
+    return publish(busy_house(), page)
 
 
 if __name__ == "__main__":

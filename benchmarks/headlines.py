@@ -16,7 +16,7 @@ def headlines(results: Path = RESULTS) -> Table:
     naming = read_table("Measured identification", results)["`adaptive-knn`"]
     homes = read_table("Homes: energy accuracy", results)["`boosted`, the default"]
     real_mains = [float(cell.split(" / ")[1]) for cell in homes.values()]
-    quiet, *_, busy = read_table("Busy house", results).values()
+    quiet, *_, wash_day, electric = read_table("Busy house", results).values()
     hour = read_table("Speed", results)["An hour of the paper run, over drawing its noise"]["Measured"]
     rows = [
         [
@@ -26,7 +26,9 @@ def headlines(results: Path = RESULTS) -> Table:
         ],
         [
             "330 measured starts of 11 appliances, taught one each",
-            f"{naming['Starts']}% named; of untaught ones, {naming['Untaught left unknown']}% left unknown",
+            f"{naming['Starts']}% named, and {naming['Held-out starts']}% of three held-out appliances' "
+            "starts; "
+            f"of untaught ones, {naming['Untaught left unknown']}% left unknown",
         ],
         [
             f"The real mains of {len(homes)} measured homes",
@@ -39,8 +41,9 @@ def headlines(results: Path = RESULTS) -> Table:
                 f"energy accuracy {house['Energy accuracy: mean']}, and {house['Worst']} on the worst seed",
             ]
             for label, house in (
-                ("A simulated house of 8 switched appliances", quiet),
-                ("The same, busy with 6 more, among them a washing machine", busy),
+                ("A simulated house of 8 switched appliances, on held-out seeds", quiet),
+                ("The same, busy with 6 more, among them a washing machine", wash_day),
+                ("The same, with a heat pump and a car charger too", electric),
             )
         ),
         ["An hour of the simulated paper run", f"{hour.split(' / ')[0]} on one core"],

@@ -1,7 +1,7 @@
 """The published methods beside the defaults, on measured waveforms."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -13,6 +13,8 @@ from benchmarks.tables import Table, percent
 from benchmarks.waveform_data import Mix, Take, Waveforms
 from hil.nilm.identify.library import Example, Library
 
+HELD_OUT = ("AirConditioning", "Blender", "DVDPlayer")
+"""The appliances among the starts that played no part in choosing the defaults."""
 IDENTIFIERS: dict[str, Method] = {
     "`weighted-knn`, no overshoot": {"name": "weighted-knn", "overshoot": False},
     "`weighted-knn`, overshoot": {"name": "weighted-knn"},
@@ -35,14 +37,22 @@ def detection(data: Waveforms) -> Table:
 def identification(data: Waveforms, seeds: Sequence[int]) -> Table:
     """Every identifier is given the default detector's edges, and the library that `hil teach` would make."""
     library = _library(recorded(take.path).examples(take.device) for take in data.takes if take.teaches)
+    clips = {name: [recorded(path, True).detected() for path in paths] for name, paths in data.starts.items()}
+    named, unknown = name_starts(clips, seeds)
     columns = [
         *_name_edges([take for take in data.takes if not take.teaches], library),
         *_name_edges(data.mixes, library),
-        *_name_starts(data, seeds),
+        named,
+        {label: named[f"{label}, held out"] for label in IDENTIFIERS},
+        unknown,
     ]
     rows = [[label, *(percent(share(column[label])) for column in columns)] for label in IDENTIFIERS]
     edges = (f"{name}: {direction}" for name in ("Switching", "Mixes") for direction in ("on", "off"))
-    return Table("Measured identification", ["Named, %", *edges, "Starts", "Untaught left unknown"], rows)
+    return Table(
+        "Measured identification",
+        ["Named, %", *edges, "Starts", "Held-out starts", "Untaught left unknown"],
+        rows,
+    )
 
 
 Outcomes = dict[str, list[bool]]
@@ -75,24 +85,24 @@ def _name_edges(recordings: Sequence[Take | Mix], library: Library) -> Iterable[
     return right.values()
 
 
-def _name_starts(data: Waveforms, seeds: Sequence[int]) -> tuple[Outcomes, Outcomes]:
+def name_starts(
+    clips: Mapping[str, Sequence[Stream]],
+    seeds: Sequence[int],
+    identifiers: Mapping[str, Method] = IDENTIFIERS,
+) -> tuple[Outcomes, Outcomes]:
     """Each seed draws one example of each appliance. Then each appliance in turn is left untaught."""
-    clips = {
-        name: [recorded(path, triggered=True).detected() for path in paths]
-        for name, paths in data.starts.items()
-    }
     right: Outcomes = defaultdict(list)
     unknown: Outcomes = defaultdict(list)
     for seed in seeds:
         generator = np.random.default_rng(seed)
-        drawn = {name: own[generator.integers(len(own))] for name, own in clips.items()}
+        drawn = {name: own[int(generator.integers(len(own)))] for name, own in clips.items()}
         lessons = {name: clip.examples(name) for name, clip in drawn.items()}
         library = _library(lessons.values())
-        for (name, own), (label, identifier) in product(clips.items(), IDENTIFIERS.items()):
+        for (name, own), (label, identifier) in product(clips.items(), identifiers.items()):
             others = _library(lesson for other, lesson in lessons.items() if other != name)
-            right[label] += [
-                _name(clip, library, identifier) == name for clip in own if clip is not drawn[name]
-            ]
+            named = [_name(clip, library, identifier) == name for clip in own if clip is not drawn[name]]
+            right[label] += named
+            right[f"{label}, held out"] += named * (name in HELD_OUT)
             unknown[label] += [_name(clip, others, identifier) is None for clip in own]
     return right, unknown
 

@@ -40,11 +40,11 @@ steps:
   - {at: 217, turn_off: car}
   - {at: 229, turn_off: hall}
 
-# The car's soft start and the roof's export cost the default monitor most of its energy accuracy.
+# A car that is turned down looks like more sun, which costs the default monitor most of its error.
 expect:
-  event_f1: {min: 0.8}
-  named_recall: {min: 0.65}
-  energy_accuracy: {min: 0.45}
+  event_f1: {min: 0.85}
+  named_recall: {min: 0.9}
+  energy_accuracy: {min: 0.85}
   appliances:
     water_heater: {missed: {max: 0}, label_accuracy: {min: 1}}
     kettle: {missed: {max: 0}, label_accuracy: {min: 1}}

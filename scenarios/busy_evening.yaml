@@ -43,8 +43,8 @@ steps:
 
 expect:
   event_f1: {min: 0.92}
-  named_recall: {min: 0.65}
-  energy_accuracy: {min: 0.8}
+  named_recall: {min: 0.9}
+  energy_accuracy: {min: 0.93}
   appliances:
     kettle: {missed: {max: 0}, label_accuracy: {min: 1}, energy_error: {max: 0.05}}
     microwave: {missed: {max: 0}, label_accuracy: {min: 1}, energy_error: {max: 0.1}}

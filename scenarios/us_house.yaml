@@ -38,13 +38,13 @@ steps:
   - {at: 216, turn_off: car}
   - {at: 228, turn_off: porch}
 
-# The car's soft start costs the default monitor most of its energy accuracy.
 expect:
-  missed: {max: 1}
-  false_alarms: {max: 2}
-  named_recall: {min: 0.85}
-  energy_accuracy: {min: 0.65}
+  missed: {max: 0}
+  false_alarms: {max: 3}  # the car's ramp down may be reported in pieces
+  named_recall: {min: 0.95}
+  energy_accuracy: {min: 0.97}
   appliances:
     water_heater: {missed: {max: 0}, label_accuracy: {min: 1}, energy_error: {max: 0.05}}
-    air_conditioner: {missed: {max: 0}, label_accuracy: {min: 1}, energy_error: {max: 0.25}}
+    air_conditioner: {missed: {max: 0}, label_accuracy: {min: 1}, energy_error: {max: 0.05}}
+    car: {energy_error: {max: 0.05}}
     lamps: {missed: {max: 0}, label_accuracy: {min: 1}}

@@ -10,7 +10,6 @@ from scipy.optimize import nnls
 from hil.fitting.switching import StageSegment, size
 from hil.messages import Floats, Phasors
 from hil.nilm.identify.library import IDLE_WATTS
-from hil.nilm.identify.signature import power
 
 Keys = dict[str, Any]
 """A part of a model, as it is written in the file."""
@@ -206,7 +205,7 @@ def _waveform(current: Phasors, voltage: Phasors, faint: float) -> Keys:
     orders = np.arange(len(current))
     phases = (np.degrees(np.angle(current)) - 90 * (orders - 1) + 180) % 360 - 180
     keys: Keys = {"lag": rounded(-phases[1], 4 if abs(phases[1]) > 60 else 3)}
-    if power(current[2]) > 0.15**2 * first**2:  # with like half cycles, a mean is the sensor's
+    if (np.abs(current[2]) ** 2) > 0.15**2 * first**2:  # with like half cycles, a mean is the sensor's
         keys["direct"] = rounded(np.clip(current[0].real / first / np.sqrt(2), -2, 2), 2)
     harmonics = {
         order: {"share": min(round(float(abs(current[order]) / first), 3), 2), "phase": round(phases[order])}

@@ -8,8 +8,8 @@ import numpy as np
 
 from hil.errors import InputError, option
 from hil.messages import Cycles, Edge, Floats, Frame, Phasors
+from hil.nilm.bus import vectors_of, voltage_exponent
 from hil.nilm.identify.library import IDLE_WATTS
-from hil.nilm.identify.signature import power, voltage_exponent
 from hil.nilm.identify.single_appliance import SEVERAL, alike, outlasted
 
 _MOST_VOLTS = 280
@@ -92,7 +92,7 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
 
 def size(current: Phasors) -> Floats:
     """Return the rms of each row's alternating current."""
-    amperes: Floats = np.sqrt(power(current[..., 1:]).sum(axis=-1))
+    amperes: Floats = np.linalg.norm(current[..., 1:], axis=-1)
     return amperes
 
 
@@ -168,7 +168,7 @@ def _without(cycles: Cycles, standing: Cycles) -> Cycles:
     if not len(standing):
         return cycles
     level = standing.current.mean(axis=0)
-    exponent = voltage_exponent(power(level[2:]).sum() / (size(level) ** 2 + 1e-12))
+    exponent = voltage_exponent(vectors_of(level))
     scale = (np.abs(cycles.voltage[:, 1:2]) / np.abs(standing.voltage[:, 1]).mean()) ** exponent
     current = cycles.current - level * scale
     current[:, 0] = cycles.current[:, 0] - level[0]

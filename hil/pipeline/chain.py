@@ -96,7 +96,7 @@ class Pipeline:
         elif learned and not isinstance(learned, Library):
             step = steps.estimating(learned.start())
         elif isinstance(learned, Library) and self._identifies and not (chosen.is_none or stream.period):
-            step = _step(chosen, stream.rate, learned.stage_watts())
+            step = _step(chosen, stream.rate, learned.stage_watts() if chosen.plugin else learned)
         else:
             return frames
         return _add_step(graph, f"disaggregator{_suffix(stream, phase)}", step, frames)

@@ -14,6 +14,7 @@ from hil.pipeline.steps import end_of_slice
 COINCIDENT = 0.03
 """Seconds within which edges on different lines may be one load's. Their cycles start apart."""
 _BALANCED = 4.0  # the factor by which an unknown load's watts may differ between its lines
+_INDUCED, _INDUCED_WITHIN = 0.02, 0.5  # the share of a step on another line, and the seconds after it
 _RIVAL = 0.02  # of the named appliance's probability, from which the lines may decide for a candidate
 _DEAD = 130.0  # seconds without a cycle, after which no disaggregator still holds a line's readings
 
@@ -28,6 +29,7 @@ class EventJoiner:
             self._lines[example.appliance].update(filter(None, [example.phase]))
         self._unlabelled: dict[tuple[str, float], Edge] = {}
         self._waiting: list[list[Event]] = []
+        self._recent: list[Event] = []
 
     def join(self, frames: Sequence[Frame]) -> tuple[tuple[Event, ...], list[Frame]]:
         """Return the whole supply's events, and each phase's frame with its own part of them."""
@@ -46,10 +48,18 @@ class EventJoiner:
         dated = (
             [replace(part, labelled_at=_due(parts)) for part in parts] for parts in sorted(loads, key=_due)
         )
-        loads = list(map(self._named_alike, dated))
+        loads = [parts for parts in map(self._named_alike, dated) if not self._is_induced(_sum(parts))]
         every = [part for parts in loads for part in parts]
         own = [replace(f, events=tuple(part for part in every if part.phases == (f.phase,))) for f in frames]
         return tuple(map(_sum, loads)), own
+
+    def _is_induced(self, event: Event) -> bool:
+        """Return whether an event is only the answer of a load across two lines to the other line's sag."""
+        self._recent = [each for each in self._recent if each.time > event.time - _INDUCED_WITHIN] + [event]
+        return event.appliance is None and any(
+            abs(event.delta_watts) < _INDUCED * abs(each.delta_watts) and each.phases != event.phases
+            for each in self._recent
+        )
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:
         return any(
@@ -85,7 +95,12 @@ class EventJoiner:
         if not votes:
             return list(parts)
         name = max(votes, key=lambda name: (self._lines[name] in (_phases(parts), set()), votes[name]))
-        return [part if part.appliance == name else _renamed(part, name) for part in parts]
+        named = (part if part.appliance == name else _renamed(part, name) for part in parts)
+        rivals = {other for other, lines in self._lines.items() if lines == self._lines[name]}
+        return [
+            replace(part, candidates=tuple(each for each in part.candidates if each.appliance in rivals))
+            for part in named
+        ]
 
 
 def _due(parts: Sequence[Event]) -> float:

@@ -11,8 +11,7 @@ from hil.formats.waveforms.inspection import Summary
 from hil.messages import LINES, Edge, Event
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import Example
-from hil.nilm.identify.overlap import follow, imbalance, rebased, step
-from hil.nilm.identify.stages import SETTLING
+from hil.nilm.identify.overlap import SETTLING, follow, imbalance, own_course, rebased, step
 from hil.scoring.matching import pair
 from hil.scoring.result import TeachResult
 
@@ -57,7 +56,11 @@ def learn_labelled(
     free: list[Edge] = []
     for line, cuts in windows.items():
         phase = line if len(windows) > 1 else None
-        bus = _Bus(cuts, [label for label in labels if not phase or phase in label.edge.phases], tolerance)
+        bus = _Bus(
+            list(map(own_course, cuts)),
+            [label for label in labels if not phase or phase in label.edge.phases],
+            tolerance,
+        )
         for switching, until in bus.switchings():
             examples += (replace(example, phase=phase) for example in bus.learn(switching, until))
         unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused

@@ -4,17 +4,20 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from hil.scenario import steps
 from hil.scenario.loading import Scenario
 from hil.scenario.schema import TrainedOn
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
 from hil.sim.habits import DAY
-from hil.sim.model import ApplianceModel, ShutdownStep
+from hil.sim.model import ApplianceModel, ProgrammePart, ProgrammeStep
 from hil.sim.rng import Key, generator
 
 USUAL_READINGS = 100_000
 LEAD, HOLD, TAIL = 2.0, 4.0, 1.5
+VARIABLE_HOLD = 20.0
+"""Seconds for which a simulated variable load is left on, to show how far it varies."""
 
 
 def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = None) -> Scenario:
@@ -22,9 +25,11 @@ def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = Non
 
     A real appliance has a `switch_delay`, and keeps its model, since its programme cannot be skipped.
     """
-    model = scenario.models[name] if switch_delay is not None else _straight_through(scenario.models[name])
-    delay = switch_delay or 0
-    off_at = LEAD + delay + longest_transition(model, True) + HOLD
+    model = scenario.models[name] if switch_delay is not None else _shortened(scenario.models[name])
+    delay, varies = switch_delay or 0, any(each.sway or each.restless for each in model.circuits.values())
+    hold = VARIABLE_HOLD if varies and switch_delay is None else HOLD
+    lasts = longest_programme(model) if switch_delay is None and model.programme else hold
+    off_at = LEAD + delay + longest_transition(model, True) + lasts
     seed = scenario.settings.seed + 1 + zlib.crc32(f"rehearsal of {name}".encode())
     return replace(
         scenario,
@@ -35,13 +40,19 @@ def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = Non
     )
 
 
-def _straight_through(model: ApplianceModel) -> ApplianceModel:
-    """Return the model without a thermostat, and with a climb through its stages for a programme."""
-    changes: dict[str, object] = {"thermostat": None, "programme": ()}
+def _shortened(model: ApplianceModel) -> ApplianceModel:
+    """Return the model without a thermostat, and with a brief programme.
+
+    That climbs through the stages, which gives them their numbers, and then makes each real change once.
+    """
+    changes: dict[str, object] = {"thermostat": None}
     if model.programme:
-        first, *later = model.stages
-        changes["stages"] = (first, *(stage.model_copy(update={"after": 2 * HOLD}) for stage in later))
-        changes["shutdown"] = tuple(ShutdownStep(stage=n, lasts=2 * HOLD) for n in range(len(later), 0, -1))
+        path, real = list(range(1, len(model.stages) + 1)), [step.stage for step in model.programme_steps]
+        for before, after in pairwise([0, *real, 0]):
+            if before != after and (before, after) not in pairwise([0, *path]):
+                path += [after] if path[-1] == before else [before, after]
+        brief = tuple(ProgrammeStep(stage=stage, lasts=1.5 * HOLD) for stage in path)
+        changes["programme"] = (ProgrammePart.model_construct(steps=brief, times=1),)
     return model.model_copy(update=changes)
 
 

@@ -11,7 +11,7 @@ from hil.messages import Block, Floats, Frame, Gap, Readings, Samples, StreamInf
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Example, Library
-from hil.nilm.identify.stages import SETTLING, number_stages
+from hil.nilm.identify.stages import LONGEST_COURSE, number_stages, thin
 from hil.protocols import Sink
 from hil.sim.meter import rounded
 
@@ -62,16 +62,17 @@ class SampleCollector(Sink):
 
 
 class Teacher(Sink):
-    """Keeps each edge that the detector finds, with the cycles around it until it has settled."""
+    """Keeps each edge that the detector finds, with the cycles before it and its course up to the next."""
 
     name, lossless = "teacher", True
 
     def on_start(self, stream: StreamInfo) -> None:
         self.windows: dict[str, list[EdgeWindow]] = {phase: [] for phase in stream.phases}
-        self._cutters = {phase: EvidenceCutter(stream.rate, SETTLING) for phase in stream.phases}
+        self._cutters = {phase: EvidenceCutter(stream.rate, LONGEST_COURSE) for phase in stream.phases}
 
     def on_frame(self, frame: Frame) -> None:
-        self.windows[frame.phase] += self._cutters[frame.phase].cut(frame)
+        cuts = self._cutters[frame.phase].cut(frame)
+        self.windows[frame.phase] += (replace(cut, evidence=thin(cut.evidence)) for cut in cuts)
 
     def examples(self, appliance: str) -> list[Example]:
         """Return the examples of an appliance that switched alone, line by line."""

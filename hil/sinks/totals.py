@@ -95,7 +95,7 @@ class EnergyTotals(Sink):
 
     def on_start(self, stream: StreamInfo) -> None:
         self._phases, self._rate = stream.phases, stream.rate
-        self._grids = {phase: ReadingGrid() for phase in stream.phases}
+        self._grids = {phase: ReadingGrid(1) for phase in stream.phases}
         self._joiner, self._frames = EstimateJoiner(stream.phases), list[Frame]()
         self._dead_samples = dict.fromkeys(stream.phases, 0)
         if len(stream.phases) > 1:
@@ -167,14 +167,10 @@ class EnergyTotals(Sink):
 
     def _unexplained(self, frame: Frame) -> Estimate | None:
         """Return the lines' summed watts as `other`, for a pipeline without a disaggregator."""
-        grid, parts = self._grids[frame.phase], []
-        grid.add(frame)
-        while grid.stretches:
-            stretch = grid.stretches.popleft()
-            starts = np.arange(stretch.first, stretch.stop, dtype=float) * READING_PERIOD
-            empty, watts = np.empty((len(starts), 0)), np.array(stretch.watts)
-            parts.append(Estimate(starts, READING_PERIOD, (), empty, empty.astype(np.int64), watts))
-        self._frames.append(replace(frame, estimate=Estimate.joined(parts) if parts else None))
+        numbers, watts = self._grids[frame.phase].add(frame, frame.cycles.watts)
+        empty, starts = np.empty((len(numbers), 0)), numbers.astype(float) * READING_PERIOD
+        estimate = Estimate(starts, READING_PERIOD, (), empty, empty.astype(np.int64), watts[:, 0])
+        self._frames.append(replace(frame, estimate=estimate))
         if len(self._frames) < len(self._phases):
             return None
         frames, self._frames = self._frames, []

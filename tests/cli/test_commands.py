@@ -122,7 +122,7 @@ def test_a_triggered_recording_has_one_event_at_its_start(hil, lamp):
 
 
 def test_list_schema_and_version_describe_the_installation(hil):
-    assert {"paper_run", "microwave", "adaptive-knn", "threshold=5.5"} <= set(hil("list").out.split())
+    assert {"paper_run", "microwave", "adaptive-knn", "threshold=5.25"} <= set(hil("list").out.split())
     assert json.loads(hil("schema").out)["required"] == ["appliances", "steps"]
     assert "circuits" in json.loads(hil("schema", "appliance").out)["required"]
     assert hil("--version").out.startswith("hil 0.")

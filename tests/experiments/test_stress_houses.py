@@ -9,11 +9,12 @@ import hil
 from hil.experiments.stress import search
 from hil.experiments.stress.cases import interrupted, shorter
 from hil.experiments.stress.houses import CHANGES
+from hil.experiments.stress.limits import Limits
+from hil.experiments.stress.strategies import cases
 from hil.report.stress_file import scenario_text
 from hil.runs import learning
 from hil.scenario.derived import training_days
 from hil.sources.simulation import timelines, true_edges
-from hil.strategies import Limits, cases
 
 HOUSE = {
     "appliances": {

@@ -112,7 +112,7 @@ def test_a_stream_may_stop_in_any_cycle_after_a_second_step(ending):
 def test_a_step_that_does_not_last_keeps_the_detectors_watts(identifier, left):
     bus = Bus(2, RATE)
     bus.current[:] = 0
-    bus.linear(100 + left * bus.on(1) + 300 * bus.on(1) * (1 - bus.ramp(1.1, 1.3)))
+    bus.linear(100 + left * bus.on(1) + 300 * bus.on(1) * (1 - bus.ramp(1.1, 1.18)))
     first, *_ = signed_events(bus.blocks(), identifier=identifier, detector="cusum")
     assert first.delta_watts == pytest.approx(300, rel=0.05)
 

@@ -16,7 +16,6 @@ import pytest
 
 import hil
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
-from hil.nilm.disaggregate.waveform import SuperStateDisaggregator
 from hil.nilm.identify.knn import WeightedKnn
 from hil.pipeline.plugins import hosts
 from hil.runs.play import play
@@ -124,10 +123,8 @@ def test_a_program_stays_in_step_across_a_gap(firmware):
 
 def test_slicing_changes_nothing_for_our_algorithms():
     ours = hil.run("detector_alone", set=NAMING)
-    sliced = hil.run(
-        "detector_alone", set={"pipeline": {}}, plugin=[AdaptiveWdsdm, WeightedKnn, SuperStateDisaggregator]
-    )
-    assert len(sliced.notes) == 3 and len(ours.events) == 6
+    sliced = hil.run("detector_alone", set={"pipeline": {}}, plugin=[AdaptiveWdsdm, WeightedKnn])
+    assert len(sliced.notes) == 2 and len(ours.events) == 6
     for whole, cut in zip(ours.events, sliced.events, strict=True):
         assert astuple(cut)[:8] == pytest.approx(astuple(whole)[:8], abs=1e-6)
     assert sliced.metrics == pytest.approx(ours.metrics, abs=1e-6)

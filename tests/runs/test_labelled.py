@@ -9,6 +9,7 @@ import hil
 from hil.formats.labels import Label
 from hil.messages import TrueEdge
 from hil.nilm.identify.library import Library
+from hil.nilm.identify.parameters import PARAMETERS
 from hil.nilm.identify.transitions import transitions
 from hil.pipeline.settings import PipelineSettings
 from hil.runs.labelled import learn_labelled
@@ -45,9 +46,9 @@ def test_what_switches_between_two_stages_is_no_part_of_the_appliance():
     kettle(bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5)), 3)
     taught = lesson(bus, (1.5, "on", "oven"), (3, "on", "kettle"), (4.5, "on", "oven"), (6.5, "off", "oven"))
     assert changes(taught, "oven") == [(0, 1), (1, 2), (2, 0)]
-    implied = transitions(Library(taught.examples))
+    implied = transitions(Library(taught.examples), PARAMETERS)
     [whole] = [each for each in implied if (each.appliance, each.before, each.after) == ("oven", 0, 2)][:1]
-    assert whole.signature.watts == pytest.approx(400, rel=0.02)
+    assert whole.signature.steady[0] * whole.signature.volts == pytest.approx(400, rel=0.02)
 
 
 @pytest.mark.parametrize(("start", "stop"), [(1.5, 5), (1.9, 5), (1.5, 5.3), (1.9, 5.3)])

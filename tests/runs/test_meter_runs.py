@@ -133,7 +133,9 @@ def test_what_makes_no_sense_at_this_rate_is_refused_on_loading(tmp_path, key, v
 def test_a_thermostat_and_a_programme_can_be_rehearsed_for_a_waveform_run(tmp_path):
     library = rehearse(load(tmp_path, "appliances: {F: fridge, D: dishwasher}\nsteps: []"))
     assert sorted(library.appliances) == ["D", "F"]
-    assert np.ravel(library.stage_watts()["D"]) == pytest.approx([30, 100, 2000], rel=0.07)
+    assert [np.mean(stage) for stage in library.stage_watts()["D"]] == pytest.approx(
+        [30, 100, 2000], rel=0.07
+    )
 
 
 def test_a_crash_in_training_is_an_error_with_its_name(tmp_path, monkeypatch):

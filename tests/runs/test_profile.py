@@ -7,7 +7,8 @@ import pytest
 from rich.console import Console
 
 import hil
-from hil.report import profile_json, show_profile
+from hil.report.records import profile_json
+from hil.report.terminal.profile import show_profile
 from tests.sim.rigging import BUNDLED, bundled
 
 PUMP = """

@@ -1,182 +1,286 @@
-"""The default detector: WDSDM on the harmonics and the power, with a noise estimate that follows the load.
+"""The default detector: WDSDM on the current's harmonics, against noise that is measured.
 
-Abrupt steps show from cycle to cycle, faint and gradual ones in the wavelet approximation. At either level
-a step is an edge when consecutive points all lie `threshold` standard deviations from those before.
+An edge is a Haar detail that lies `threshold` standard deviations from those before it. The finest scale
+finds a plain step within two cycles, and the coarser ones a faint step later.
 """
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from statistics import fmean, median
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Gt
 
-from hil.messages import Block, Cycles, Edge, Floats, Frame
-from hil.nilm.detect import steps
-from hil.nilm.detect.series import Series
-from hil.nilm.detect.steps import CurrentStep, size
-from hil.nilm.detect.transients import LastEdge, VariableLoadModel, variation
-from hil.nilm.detect.wavelet import Approximation
+from hil.messages import Edge, Floats, Frame
+from hil.nilm.bus import CURRENT, GUARD, IDENTITY, SCALES, SIZE, VOLTS, BusHistory, norm
+from hil.nilm.detect import parameters
+from hil.nilm.detect.deviation import HeavyTailedNoise, Step, as_a_load
 
-_CONSECUTIVE = 3
-_LEAST_WATTS = 2.0  # below this lie sensor drift and standby circuits
-_RAMP_AMPERES = 0.12  # a rise this large counts while it is still under way
-_SAG = 0.02
-_SHORT_WINDOW = 40  # cycles; too few to show how far the running loads vary
-_HISTORY = 160  # points
+_FEWEST_BEFORE = 4  # cycles on a step's first side, after a stop. After a start, its noise has yet to show
+_SCREENED_CYCLES = 128  # with one measurement of the lasting noise
+_SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
+_SLOW_CYCLES = 112  # in which a soft start is looked for
+_LOOK_BACK = 24  # cycles before a step in which its ramp may have begun
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """One way of looking for a step."""
-
-    coarse: bool
-    guard: int
-    """Points left out between before and after, for the step itself."""
-    window: int
-    """The most points that the noise estimate is taken from."""
-    drift: float
-    """The share by which running loads may shift over such a span."""
-
-
-_ABRUPT = _Scale(coarse=False, guard=1, window=100, drift=0.0015)
-_SCALES = (
-    _ABRUPT,
-    _Scale(coarse=True, guard=1, window=32, drift=0.004),
-    _Scale(coarse=True, guard=4, window=32, drift=0.02),
-    _Scale(coarse=True, guard=12, window=32, drift=0.04),
-)
+@dataclass(slots=True)
+class _LastEdge:
+    rises: bool
+    before: Floats
+    """The current before it."""
+    after: float
+    """The active current at `stop`."""
+    stop: int
+    """The cycle up to which it is known to have gone on."""
 
 
 class AdaptiveWdsdm:
-    def __init__(self, rate: float, *, threshold: Annotated[float, Gt(0)] = 5.5) -> None:
-        self._threshold = threshold
-        self._stretch = _Stretch(threshold)
-        self._end = np.nan
+    """The default detector. An edge is a step of `threshold` standard deviations."""
+
+    def __init__(
+        self, rate: float, *, threshold: Annotated[float, Gt(0)] = parameters.PARAMETERS.threshold
+    ) -> None:
+        self._parameters = replace(parameters.PARAMETERS, threshold=threshold)
+        self._thresholds = threshold * (1 + self._parameters.brief / SCALES)
+        self._history = BusHistory()
+        self._next = self._screened_until = self._slow_until = 0
+        self._present: dict[int, HeavyTailedNoise] = {}
+        self._jumps: list[tuple[int, float]] = []
+        self._noisier: HeavyTailedNoise | None = None
+        self._last: _LastEdge | None = None
+        self._fade: tuple[int, Floats] | None = None
+        self._falling = 0
 
     def detect(self, frame: Frame) -> list[Edge]:
-        if not isinstance(frame.samples, Block):
-            return self._interrupt()
-        cycles, edges = frame.cycles, []
-        if len(cycles):
-            breaks = np.flatnonzero(cycles.start != np.append(self._end, cycles.end[:-1])).tolist()
-            self._end = cycles.end[-1]
-            for first, stop in pairwise(sorted({0, *breaks, len(cycles)})):
-                if first in breaks:
-                    self._stretch = _Stretch(self._threshold)  # the mains failed: nothing switched
-                edges += self._stretch.extend(cycles[first:stop])
+        edges: list[Edge] = []
+        if len(frame.cycles):
+            self._history.extend(frame.cycles, self._next - _SLOW_CYCLES)
+        while self._next < self._history.stop:
+            if self._fade:
+                edges += self._follow(*self._fade)
+                continue
+            if self._next >= self._slow_until:
+                edges += self._slow_start()
+                self._slow_until = self._next + _SLOW_CYCLES // 4
+            if self._next >= self._screened_until:
+                self._screen(self._noise(self._next, lasting=True), min(max(self._next, 8), _SCREENED_CYCLES))
+            edges += self._scan(min(self._screened_until, self._slow_until, self._history.stop))
         return edges
 
-    def _interrupt(self) -> list[Edge]:
-        ended, self._stretch = self._stretch, _Stretch(self._threshold)
-        return ended.finish()
+    def _screen(self, noise: HeavyTailedNoise, cycles: int) -> None:
+        """Screen the next cycles with this noise."""
+        floor = IDENTITY * 0.3 * noise.measured.white[:, None, None]
+        covariance = noise.covariance + floor
+        covariance[-1] -= self._parameters.tails * noise.variable[-1]  # which a fall may end
+        self._precision, self._screened_until = np.linalg.inv(covariance), self._next + cycles
 
+    def _scan(self, stop: int) -> list[Edge]:
+        """Judge the details that stand out of the lasting noise, up to the cycle `stop` or the first edge."""
+        history, first = self._history, self._next
+        details, counts = history.details(np.arange(first, stop), CURRENT)
+        weights = details @ self._precision
+        squares = (weights * details).sum(axis=2)
+        fewest = SCALES if self._last is None or self._last.rises else np.minimum(SCALES, _FEWEST_BEFORE)
+        suspects = (squares > (_SCREEN * self._thresholds[:, None]) ** 2) & (counts >= fewest[:, None])
+        watts = np.linalg.norm(details, axis=2) * history.between(first, stop)[:, VOLTS]
+        suspects &= watts >= self._parameters.least_watts
+        self._next = stop
+        for row, level in np.argwhere(suspects.T).tolist():
+            step, since = Step(history, level, first + row + 1), history.since(first + row)
+            self._jumps = [
+                jump for jump in self._jumps if jump[0] > step.stop - 8 * self._parameters.settling_cycles
+            ]
+            if not level and details[0, row] @ step.after[CURRENT] > 0:
+                self._jumps.append((step.stop, norm(details[0, row])))
+            edge = self._judge(step, weights[level, row] / squares[level, row])
+            if self._fade or history.since(first + row) != since:
+                self._next, self._present = step.stop, {}
+                self._screened_until = min(self._screened_until, step.stop + 3 * int(SCALES[-1]))
+                return [edge] if edge else []
+            if noisier := self._noisier:
+                self._next, self._noisier = step.stop, None
+                self._screen(noisier, int(SCALES[-1]))
+                break
+        return []
 
-class _Stretch:
-    """Finds the edges in an unbroken run of cycles."""
+    def _slow_start(self) -> list[Edge]:
+        """Return a rise that is too slow for any scale, if it outgrows all that ran on a steady bus."""
+        rules, history, stop, scale = self._parameters, self._history, self._next, int(SCALES[-1])
+        first, last = stop - _SLOW_CYCLES, self._last
+        if (
+            not rules.soft_start
+            or first < history.since(max(stop - 1, 0)) + scale
+            or (last and last.rises and first < last.stop + 4 * _SLOW_CYCLES)
+        ):
+            return []
+        points = history.between(first, stop)
+        before, after = points[:scale].mean(axis=0), points[-scale:].mean(axis=0)
+        rise = after[0] - before[0]
+        if rise < max(rules.soft_start * norm(before[CURRENT]), 2 * rules.least_watts / after[VOLTS]):
+            return []
+        noise = history.noise(first + scale)
+        if rise**2 < rules.threshold**2 * (1 + rules.tails) * (noise.covariance[-1, 0, 0] + noise.white[-1]):
+            return []
+        onset = first + int(np.argmax(np.cumsum(np.sign(points[::-1, 0] - before[0] - rise / 4))[::-1]))
+        history.mark_edge(onset - 1, stop)
+        self._last, self._present = _LastEdge(True, before[CURRENT], after[0], stop), {}
+        time, known_at = history.times[[onset - history.start, stop - 1 - history.start], [0, 2]].tolist()
+        return [Edge(time, "on", float(rise * after[VOLTS]), known_at)]
 
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
-        self._wavelet = Approximation("haar", level=2)
-        self._fine, self._coarse, self._times = Series(_HISTORY), Series(_HISTORY), Series(_HISTORY)
-        self._calm_since = 0
-        self._last: LastEdge | None = None
-        self._variable_load = VariableLoadModel()
+    def _follow(self, onset: int, before: Floats) -> list[Edge]:
+        """Follow a fade for another cycle. Once it has ended, return it, unless it was a start's run-up."""
+        history, last, stop = self._history, self._last, self._next + 1
+        earlier, later = history.between(stop - 8, stop).reshape(2, 4, -1).mean(axis=1)
+        fallen, broken, self._next = before[0] - later[0], history.since(stop - 1) > onset + GUARD, stop
+        pace = (earlier[0] - later[0]) * (stop - onset) / 4
+        if not broken and stop - onset < _SLOW_CYCLES and (stop < onset + 8 or pace > fallen / 4):
+            return []
+        history.mark_edge(onset - 1, stop - 4)
+        self._fade, self._present = None, {}
+        lasted = int((history.between(onset, stop)[:, 0] > later[0] + fallen / 4).sum())
+        runs_on = (
+            lasted > 4
+            and last
+            and last.rises
+            and later[0] - last.before[0] > (before[0] - last.before[0]) / 4 > 0
+        )
+        if last and runs_on:
+            last.stop = stop
+        if broken or runs_on or fallen * later[VOLTS] < self._parameters.least_watts:
+            return []
+        self._last = _LastEdge(False, before[CURRENT], later[0], stop)
+        time, known_at = history.times[[onset + lasted - history.start, stop - 1 - history.start], [0, 2]]
+        return [Edge(float(time), "off", float(-fallen * later[VOLTS]), float(known_at))]
 
-    def extend(self, cycles: Cycles) -> list[Edge]:
-        points = steps.points_of(cycles)
-        seen = self._fine.stop, self._coarse.stop
-        self._fine.extend(points)
-        self._coarse.extend(self._wavelet.push(points) / self._wavelet.gain)
-        self._times.extend(np.column_stack([cycles.start, cycles.end, cycles.known_at]))
-        suspects = []
-        for rank, scale in enumerate(_SCALES):
-            series, span = self._level(scale)
-            first = seen[scale.coarse]
-            if first < series.stop:
-                recent = series.between(first - steps.screen_reach(scale.guard, _CONSECUTIVE), series.stop)
-                stands_out = steps.screen(recent, scale.guard, _CONSECUTIVE, scale.drift) > self._threshold
-                suspects += [((first + 1 + new) * span, rank) for new in np.flatnonzero(stands_out).tolist()]
-        edges = (self._judge(_SCALES[rank], stop, _CONSECUTIVE) for stop, rank in sorted(suspects))
-        return [edge for edge in edges if edge]
+    def _noise(self, stop: int, lasting: bool = False) -> HeavyTailedNoise:
+        current = self._history.between(max(stop - 1, 0), max(stop, 1))[0, CURRENT]
+        return HeavyTailedNoise.of(self._history.noise(stop, lasting), current, self._parameters)
 
-    def finish(self) -> list[Edge]:
-        """An edge in the last cycles, judged on what there is."""
-        edges = (self._judge(_ABRUPT, self._fine.stop, points) for points in range(_CONSECUTIVE - 1, 0, -1))
-        return [edge for edge in edges if edge]
-
-    def _level(self, scale: _Scale) -> tuple[Series, int]:
-        return (self._coarse, self._wavelet.span) if scale.coarse else (self._fine, 1)
-
-    def _judge(self, scale: _Scale, stop: int, points: int) -> Edge | None:
-        """The edge, if any, just before the `points` that end at cycle `stop`."""
-        series, span = self._level(scale)
-        end = stop // span - points - scale.guard
-        calm = (end * span - self._calm_since) // span
-        if calm < steps.BASELINE_POINTS:
+    def _judge(self, step: Step, screen: Floats) -> Edge | None:
+        """Return the step as an edge, if it is one. `screen` weighs it by the lasting noise."""
+        rules, threshold = self._parameters, self._thresholds[step.level]
+        if _gap(step.halves(screen)) < _SCREEN * rules.lasting:
             return None
-        # The older half of the time since the last edge holds its transient.
-        before = series.between(end - min(calm, max(calm // 2, 6), scale.window), end)
-        after = series.between(end + scale.guard, stop // span)
-        step = self._measure(scale, before, after, end * span)
-        if not self._stands_out(step, after) or not _has_arrived(scale, step, before, after):
-            if step.grid > _SAG and not scale.coarse:
-                self._calm_since = stop - 1  # or the sag would blunt the noise estimate for seconds
+        left = [
+            size * np.exp((at - step.before_stop) / rules.settling_cycles)
+            for at, size in self._jumps
+            if at <= step.before_stop or at <= self._history.since(step.stop - 1) + step.scale + 4
+        ]
+        if norm(step.detail[CURRENT]) < threshold * rules.settling * (jump := max(left, default=0.0)):
             return None
-        lately = self._fine.between(max(end * span - 75, 0), end * span)
-        if len(before) * span < _SHORT_WINDOW:
-            wary = self._measure(scale, before, after, end * span, variation(lately))
-            if not self._stands_out(wary, after):
+        stop = step.before_stop // 2 * 2
+        if stop not in self._present:
+            self._present = {at: each for at, each in self._present.items() if at > stop - 2 * SCALES[-1]}
+            self._present[stop] = self._noise(stop)
+        noise = self._present[stop]
+        if noise.measured.samples[0] < max(step.scale, 6):
+            return None
+        change, covariance = step.change(noise.measured), step.covariance(noise, jump, rules)
+        weights = np.linalg.solve(covariance, change)
+        deviation = float(weights @ change) ** 0.5
+        if not step.level and deviation < _SCREEN * threshold:
+            self._noisier = noise
+        if deviation < threshold or _gap(halves := step.halves(weights / deviation**2)) < rules.lasting:
+            return None
+        course = _Course(self._history, step, weights / deviation**2, halves)
+        spread = covariance[0, 0] ** 0.5
+        covariance.flat[:: SIZE + 1] += (rules.drift * min(3 * course.slope, 1) * norm(step.standing)) ** 2
+        if course.slope and change @ np.linalg.solve(covariance, change) < threshold**2:
+            return None
+        active = (noise.measured.covariance[0, 0, 0] + noise.measured.white[0]) ** 0.5
+        amperes = measured = float(step.after[0] - step.before[0])
+        if rules.load_like and abs(amperes) < 4 * spread:
+            amperes, explained = as_a_load((step.after - step.before)[CURRENT], covariance)
+            short = (amperes - measured) * np.sign(amperes) - min(abs(amperes), 2 * spread)
+            if explained < rules.load_like * deviation or short > active:
                 return None
-        self._variable_load.watch(lately, stop)
-        if self._variable_load.explains(step, lately, stop):
+        if abs(amperes) * step.volts < rules.least_watts:
             return None
-        first, time = self._locate(step, end * span, stop)
-        self._calm_since = (end + scale.guard) * span if scale.coarse else first + 2
-        if step.is_reactive or (self._last and self._last.explains(step, before, after, first, scale.coarse)):
-            return None
-        self._last = LastEdge(first, step)
-        known_at = float(self._times.at(stop - 1)[2])
-        watts = max(abs(step.watts), _LEAST_WATTS)  # noise can hide the power of a step found in harmonics
-        if step.rises:
-            return Edge(time, "on", watts, known_at)
-        return Edge(time, "off", -(watts + steps.faded_watts(lately[-calm * span :], step)), known_at)
+        return self._report(step, course, amperes, active, abs(halves[3] - halves[2]) - 2 / deviation)
 
-    def _measure(
-        self, scale: _Scale, before: Floats, after: Floats, cycle: int, more: Floats | float = 0
-    ) -> CurrentStep:
-        covariance = self._variable_load.limit(steps.fluctuation(before) + more, before[-1], cycle)
-        unsettled = self._last.unsettled(cycle) if self._last else 0.0
-        return steps.measure(before, after, covariance, unsettled, scale.drift)
+    def _report(
+        self, step: Step, course: "_Course", amperes: float, noise: float, moving: float
+    ) -> Edge | None:
+        """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
+        rules, history, rises = self._parameters, self._history, amperes > 0
+        last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
+        if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
+            return None  # a start dies away gradually, which the finest scale cannot tell
+        since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
+        if rules.fade and not last and -amperes > 8 * noise:
+            # At the finest scale, only the next cycle may tell a fade from a switch within a cycle.
+            again, self._falling = self._falling == step.stop - 1, step.stop
+            falls_on = moving * (1 + again) > rules.fade
+            if (
+                (course.steepest < 0.6 and falls_on)
+                if step.level
+                else (course.steepest < 0.45 or (again and falls_on))
+            ):
+                self._fade = onset, step.before
+            if self._fade or (falls_on and not step.level):
+                return None
+        history.mark_edge(onset - 1, max(onset + GUARD, step.stop - step.scale + 1))
+        if rises:
+            self._jumps.append((step.stop + 2, norm((step.after - step.before)[CURRENT])))
+        if last and last.rises == rises and rules.ramp:
+            moved = (history.between(onset - 2, onset)[:, 0].mean() - last.after) / amperes
+            if onset < max(since + GUARD, last.stop) + GUARD or moved > max(
+                rules.ramp, 3 * noise / abs(amperes)
+            ):
+                last.stop, last.after = step.stop, step.after[0]
+                return None
+        elif last and last.rises and rules.start_winding:
+            left, drawn = step.after[CURRENT] - last.before, step.before[0] - last.before[0]
+            runs_on = left[0] > max(3 * noise, 0.015 * drawn, 0.3 * norm(left))
+            if (
+                runs_on
+                and drawn > rules.start_winding * left[0]
+                and -amperes > min(1.1 * last.before[0], 1.5)
+            ):
+                return None
+        self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop)
+        known_at = float(history.times[step.stop - 1 - history.start, 2])
+        return Edge(time, "on" if rises else "off", amperes * step.volts, known_at)
 
-    def _stands_out(self, step: CurrentStep, after: Floats) -> bool:
-        multiples = step.multiples(after)
-        if multiples.min() < self._threshold * (_CONSECUTIVE / len(after)) ** 0.5:
-            return False
-        lasting = min(multiples[-1] / multiples[-2:].mean(), 1)  # not of a spike's tail
-        return bool(step.most_watts * lasting >= _LEAST_WATTS)
 
-    def _locate(self, step: CurrentStep, start: int, stop: int) -> tuple[int, float]:
-        """The cycle in which the step begins, and the time."""
-        multiples = step.multiples(self._fine.between(start, stop))
-        height = max(multiples[-_CONSECUTIVE:].mean(), 1e-9)
-        # From there on, the points lie above a low bar more than they lie below it.
-        bar = min(max(3.0, 0.1 * height), height / 2)
-        first = int(np.argmax(np.cumsum(np.minimum(multiples - bar, bar)[::-1])[::-1]))
-        share = multiples[first] / max(multiples[min(first + 1, len(multiples) - 1)], bar)
-        begins, ends, _ = self._times.at(start + first)
-        return start + first, float(ends - (ends - begins) * min(max(share, 0.05), 0.95))
+class _Course:
+    """The cycles of a step and before it, from 0 at the level before it to 1 at the level after."""
+
+    def __init__(self, history: BusHistory, step: Step, weights: Floats, halves: list[float]) -> None:
+        self._history, self._height = history, halves[3]
+        self._first = max(step.before_stop - step.scale - _LOOK_BACK, history.since(step.stop - 1))
+        along = (history.between(self._first, step.stop)[:, CURRENT] - step.before[CURRENT]) @ weights
+        self._along: list[float] = along.tolist()
+        # From one cycle to the next but one, a load that alternates does not move.
+        swing, scatter = (median(np.abs(along[lag:] - along[:-lag]).tolist()) for lag in (1, 2))
+        self._bar, reach = 2 * max(swing, scatter), 0.5 + 3 * swing
+        votes = np.minimum(np.maximum(along / self._height - 0.5, -reach), reach)
+        self._middle = middle = max(int(np.argmax(np.cumsum(votes[::-1])[::-1])), 2)
+        near = max(step.scale // 4, 2)
+        after, before = (
+            self._along[middle + 1 :][:near] or self._along[-1:],
+            self._along[: middle - 1][-near:],
+        )
+        abrupt = fmean(after) - fmean(before) + 1.5 * scatter * (2 / near) ** 0.5
+        within = (abs(halves[3] - halves[2]) + abs(halves[1] - halves[0])) / 2
+        self.slope = max(min(self._height, 1) - abrupt, 0) + (0 if step.level else within)
+        """The share of the step that is gradual."""
+        self.steepest = np.diff(along[middle - 2 :]).max() / self._height
+        """The most of it that one cycle takes."""
+
+    def onset(self, rises: bool) -> tuple[int, float]:
+        """Return the cycle in which the step begins, and its time. That of a fade is its middle."""
+        along, cycle = self._along, self._middle
+        base = median(along[max(cycle - _LOOK_BACK, 0) : max(cycle - _LOOK_BACK // 2, 1)])
+        earliest = (
+            1 if rises and self.steepest < 0.6 else cycle - 1
+        )  # a trend before a switch is no part of it
+        while cycle > earliest and along[cycle - 1] > base + max(self._bar, 0.02 * self._height):
+            cycle -= 1
+        share = (along[cycle] - base) / max(along[min(cycle + 1, len(along) - 1)] - base, 1e-9)
+        start, end, _ = self._history.times[self._first + cycle - self._history.start].tolist()
+        return self._first + cycle, end - (end - start) * min(max(share, 0.05), 0.95)
 
 
-def _has_arrived(scale: _Scale, step: CurrentStep, before: Floats, after: Floats) -> bool:
-    """Whether the load has reached a new level. Only a large rise counts while it is still under way."""
-    if not scale.coarse and step.rises and size(step.change) > min(0.1 * size(step.baseline), _RAMP_AMPERES):
-        return True
-    earlier, multiples = step.multiples(before), step.multiples(after)
-    chance = 3.5 * steps.scatter(earlier)
-    if scale.coarse:
-        return bool(np.ptp(multiples) < 0.3 * multiples.max() / scale.guard + chance * (scale.guard == 1))
-    # The scatter of a few points can be far below the sensor's noise.
-    chance = max(chance, 3.5 * steps.sensor_variance(before) ** 0.5 * size(step.weights))
-    creep = max(multiples[-1] - multiples[0], earlier[-2] - earlier[-6:].mean())
-    return bool(creep < 0.05 * multiples[-1] + chance)
+def _gap(halves: list[float]) -> float:
+    return min(halves[2:]) - max(halves[:2])

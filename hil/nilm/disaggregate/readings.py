@@ -1,31 +1,10 @@
-"""Mean power on the grid of readings, from mains cycles."""
+"""Means on the grid of readings, from mains cycles."""
 
-from collections import deque
-from dataclasses import dataclass, field
+import numpy as np
 
-from hil.messages import READING_PERIOD, Frame, Gap
+from hil.messages import READING_PERIOD, Floats, Frame, Integers
 
 _TOUCHING = 1e-6  # seconds
-
-
-@dataclass(slots=True)
-class Stretch:
-    """The watts of consecutive readings, from reading number `first`."""
-
-    first: int
-    watts: list[float] = field(default_factory=list)
-
-    @property
-    def stop(self) -> int:
-        return self.first + len(self.watts)
-
-    def between(self, start: int, stop: int) -> list[float]:
-        return self.watts[max(start - self.first, 0) : max(stop - self.first, 0)]
-
-    def forget_before(self, reading: int) -> None:
-        if reading > self.first:
-            del self.watts[: reading - self.first]
-            self.first = reading
 
 
 class ReadingGrid:
@@ -34,46 +13,29 @@ class ReadingGrid:
     No whole cycle covers the very start or end of a stream: there, half a reading is enough.
     """
 
-    def __init__(self) -> None:
-        self.stretches: deque[Stretch] = deque()
-        self.now = 0.0
-        """The end of the last cycle."""
-        self._reading = 0
-        self._joules = 0.0
-        self._covered = 0.0
-        self._needed = READING_PERIOD / 2
+    def __init__(self, columns: int) -> None:
+        self._held = np.empty((0, 2 + columns))  # each cycle's start, end and values
+        self._next = 0
 
-    def add(self, frame: Frame) -> None:
-        cycles = frame.cycles
-        # Adding cycle by cycle gives the same bits whatever the block size.
-        now, joules, covered = self.now, self._joules, self._covered
-        boundary = (self._reading + 1) * READING_PERIOD
-        for start, end, watts in zip(
-            cycles.start.tolist(), cycles.end.tolist(), cycles.watts.tolist(), strict=True
-        ):
-            if start - now > _TOUCHING and start >= boundary:
-                self._reading = int(start / READING_PERIOD)
-                boundary, joules, covered = (self._reading + 1) * READING_PERIOD, 0.0, 0.0
-                self._needed = READING_PERIOD - _TOUCHING
-            while end >= boundary:
-                self._close(joules + watts * (boundary - start), covered + boundary - start)
-                start, joules, covered = boundary, 0.0, 0.0
-                boundary = (self._reading + 1) * READING_PERIOD
-            joules += watts * (end - start)
-            covered += end - start
-            now = end
-        self.now, self._joules, self._covered = now, joules, covered
-        if isinstance(frame.samples, Gap):
-            self._covered = -READING_PERIOD
-        elif frame.samples is None:
-            self._needed = READING_PERIOD / 2
-            self._close(joules, covered)
-            self._joules = self._covered = 0.0
-
-    def _close(self, joules: float, covered: float) -> None:
-        if covered >= self._needed:
-            if not self.stretches or self.stretches[-1].stop != self._reading:
-                self.stretches.append(Stretch(self._reading))
-            self.stretches[-1].watts.append(joules / covered)
-        self._reading += 1
-        self._needed = READING_PERIOD - _TOUCHING
+    def add(self, frame: Frame, values: Floats) -> tuple[Integers, Floats]:
+        """Return the numbers and means of the readings that these `values`, a row a cycle, finish."""
+        held = self._held = np.vstack(
+            [self._held, np.column_stack([frame.cycles.start, frame.cycles.end, values])]
+        )
+        last = frame.samples is None
+        if not len(held) or not (last or held[-1, 1] >= (self._next + 1) * READING_PERIOD):
+            return np.empty(0, np.int64), held[:0, 2:]
+        touched = np.unique(held[:, :2] // READING_PERIOD).astype(np.int64)
+        numbers = touched[(touched >= self._next) & (last | ((touched + 1) * READING_PERIOD <= held[-1, 1]))]
+        seconds, weighted = held[:, 1] - held[:, 0], np.column_stack([np.ones(len(held)), held[:, 2:]])
+        sums = np.cumsum(weighted * seconds[:, None], axis=0)
+        bounds = np.array([numbers, numbers + 1]) * READING_PERIOD
+        rows = np.minimum(held[:, 1].searchsorted(bounds), len(held) - 1)
+        beyond = np.minimum(np.maximum(held[rows, 1] - bounds, 0), seconds[rows])
+        before, after = sums[rows] - weighted[rows] * beyond[..., None]
+        covered = after[:, 0] - before[:, 0]
+        at_an_end = (numbers == 0) | (last & (numbers == touched[-1]))
+        whole = covered >= np.where(at_an_end, READING_PERIOD / 2, READING_PERIOD - _TOUCHING)
+        self._next = max(self._next, int(numbers.max(initial=-1)) + 1)
+        self._held = held[held[:, 1].searchsorted(self._next * READING_PERIOD) :]
+        return numbers[whole], (after - before)[whole, 1:] / covered[whole, None]

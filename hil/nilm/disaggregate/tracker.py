@@ -80,6 +80,16 @@ class Tracker(Generic[Reading, Memory]):
         """Decides every reading that is still open. Tracking may go on afterwards."""
         return self._decide(self._seen)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether only one path is left."""
+        return len(self._paths) == 1
+
+    def settle(self) -> list[Decision[Memory]]:
+        """Decides every reading that is still open, and drops the paths that this goes against."""
+        del self._paths[1:]
+        return self.flush()
+
     def _extend(self, path: _Path[Memory], state: SuperState, memory: Memory) -> _Path[Memory]:
         if path[-1][2] is memory and path[-1][1] == state:
             return path

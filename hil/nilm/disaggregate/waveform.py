@@ -1,62 +1,163 @@
-"""The disaggregator of waveform runs."""
+"""The disaggregator of waveform runs: a search over super-states, with a Kalman filter on each path."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge, Le
 
-from hil.messages import READING_PERIOD, Estimate, Frame
-from hil.nilm.disaggregate.belief import Belief, apportion
-from hil.nilm.disaggregate.changes import ChangeFinder
-from hil.nilm.disaggregate.edges import MARGIN, EdgeEvidence
-from hil.nilm.disaggregate.tracker import Decision, Tracker
+from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers
+from hil.nilm.disaggregate import parameters
+from hil.nilm.disaggregate.belief import Belief, Move
+from hil.nilm.disaggregate.checks import Checker
+from hil.nilm.disaggregate.explanations import Explainer
+from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
+from hil.nilm.disaggregate.ranking import Ranked, misfit, ranked
+from hil.nilm.disaggregate.tracker import Decision, Proposal, SuperState, Tracker
+from hil.nilm.identify.library import Library
+
+_Moved = list[tuple[float, int | None]]  # each move's time and column
+_MOST_UNSEEN = 4  # changes in one interval that had no edge
+_CHECKED_EVERY = 5.0  # seconds
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Path:
+    """What a path believes after an interval, and that interval's watts and stages."""
+
+    belief: Belief
+    watts: Floats
+    stages: Integers
 
 
 class SuperStateDisaggregator:
-    """Shares the mains among the taught appliances and `other`, about `look_ahead` + `lag` seconds late.
-
-    `stage_watts` gives, per appliance and per stage from 1, the settled watts of each taught example.
-    """
+    """Shares the mains among the taught appliances and `other`, about `look_ahead` + `lag` seconds late."""
 
     def __init__(
         self,
-        stage_watts: Mapping[str, Sequence[Sequence[float]]],
+        library: Library,
         *,
         look_ahead: Annotated[float, Ge(1), Le(60)] = 2.5,
         lag: Annotated[float, Ge(0), Le(60)] = 1.0,
         beam: Annotated[int, Ge(1), Le(1000)] = 4,
     ) -> None:
-        self._finder = ChangeFinder(look_ahead)
-        self._evidence = EdgeEvidence(stage_watts)
-        self._tracker = Tracker(
-            self._evidence.propose,
-            *self._evidence.at_rest(),
+        self._parameters = parameters.PARAMETERS
+        self._cutter, self._explainer = IntervalCutter(look_ahead), Explainer(library, self._parameters)
+        self._lag, self._beam, self._checker = lag, beam, Checker(self._explainer.models, self._parameters)
+        self._tracker: Tracker[Interval, _Path | None] = Tracker(
+            self._propose,
+            (0,) * len(library.appliances),
+            None,
             beam=beam,
-            lag=round(lag / READING_PERIOD),
-            margin=MARGIN,
+            lag=sys.maxsize,
+            margin=self._parameters.margin,
         )
-        self._open_readings: list[int] = []
-        self._open_watts: list[float] = []
+        self._open: list[Interval] = []
 
     def disaggregate(self, frame: Frame) -> Estimate | None:
-        decisions: list[Decision[Belief]] = []
-        for segment in self._finder.find(frame):
-            self._open_readings += range(segment.first, segment.first + len(segment.watts))
-            self._open_watts += segment.watts
-            if segment.changes:
-                decisions += self._tracker.step(
-                    [self._evidence.observation(change) for change in segment.changes]
-                )
-            decisions += self._tracker.hold(len(segment.watts) - bool(segment.changes))
+        decisions: list[Decision[_Path | None]] = []
+        for interval in self._cutter.cut(frame):
+            self._open.append(interval)
+            self._tracker.step(interval)
+            if (
+                self._tracker.is_settled
+                or interval.time[-1] - self._open[len(decisions)].time[0] >= self._lag
+            ):
+                decisions += self._tracker.settle()
         if frame.samples is None:
-            decisions += self._tracker.flush()
-        if not decisions:
+            decisions += self._tracker.settle()
+        if not (paths := [decision.memory for decision in decisions if decision.memory]):
             return None
-        count = sum(decision.readings for decision in decisions)
-        time = np.array(self._open_readings[:count]) * READING_PERIOD
-        mains = np.array(self._open_watts[:count])
-        del self._open_readings[:count], self._open_watts[:count]
-        watts, stages = apportion(decisions, time, mains)
-        other = mains - watts.sum(axis=1)
-        return Estimate(time, READING_PERIOD, self._evidence.appliances, watts, stages, other)
+        intervals, self._open = self._open[: len(paths)], self._open[len(paths) :]
+        time, mains = (
+            np.concatenate([getattr(each, key) for each in intervals]) for key in ("time", "watts")
+        )
+        watts, stages = np.vstack([path.watts for path in paths]), np.vstack([path.stages for path in paths])
+        return Estimate(
+            time, READING_PERIOD, self._explainer.appliances, watts, stages, mains - watts.sum(axis=1)
+        )
+
+    def _propose(
+        self, state: SuperState, path: _Path | None, interval: Interval
+    ) -> Iterator[Proposal[_Path | None]]:
+        rules = self._parameters
+        if path is None:
+            nothing = np.zeros((1, len(state)))
+            path = _Path(Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(np.int64))
+        usual = path.belief.process_noise(interval.seconds, interval.sag, rules)
+        predicted = path.belief.predicted(usual, interval.seconds, rules)
+        for cost, belief, moved in self._explain(predicted, interval):
+            transients, noise = belief.transients(interval.time, rules)
+            process = belief.process_noise(interval.seconds, interval.sag, rules) if moved else usual
+            if interval.observed:
+                residual = interval.current - belief.expected(transients, interval.observed)
+                covariance = noise.sum(axis=0) + interval.noise
+                if not (moved or interval.events or self._tracker.is_settled):
+                    cost += misfit(belief.deviation(residual, covariance))
+                belief = belief.updated(residual, covariance, process, interval.seconds, rules)
+            watts, stages = self._share(belief, interval, transients, noise + process / 2)
+            for time, column in moved:
+                # The reading that holds an edge is the mean of its two sides.
+                done = np.minimum(np.maximum((interval.time - time) / READING_PERIOD + 1, 0), 1)
+                held, own = interval.time < time + SMEAR, watts.copy()
+                watts[held] = path.watts[-1]
+                if column is not None:
+                    stages[done < 0.5, column] = path.stages[-1, column]
+                    own[held] = self._share(belief, interval, transients, None)[0][held]
+                    watts[:, column] = done * own[:, column] + (1 - done) * path.watts[-1, column]
+            due = interval.time[-1] % _CHECKED_EVERY < interval.seconds
+            if due or interval.previous is None:
+                belief = self._checker.checked(belief, interval)
+            yield cost, tuple(stages[-1].tolist()), _Path(belief, np.maximum(watts, 0), stages)
+
+    def _explain(self, belief: Belief, interval: Interval) -> Iterator[tuple[float, Belief, _Moved]]:
+        """Yield the cheap explanations of an interval: the cost, the belief, and what moved."""
+        rules, explainer, events = self._parameters, self._explainer, interval.events
+        moved: _Moved = []
+        for event in events[:-1]:  # only their sum shows, so each is taken at its word
+            _, _, move = ranked(explainer, belief, interval, event, by_label=True)[0]
+            belief = self._moved(belief, move, event.time, moved)
+        options: list[Ranked] = [(0.0, np.inf, None)]
+        if events:
+            options = ranked(explainer, belief, interval, events[-1], by_label=not interval.observed)
+        for cost, deviation, move in options[: self._beam]:
+            if cost > options[0][0] + rules.margin:
+                return
+            moves = list(moved)
+            own = self._moved(belief, move, events[-1].time if events else 0, moves)
+            for count in range(_MOST_UNSEEN if interval.observed else 0):
+                if deviation < rules.evident or not (unseen := ranked(explainer, own, interval)):
+                    break
+                more, deviation, move = unseen[0]
+                cost += more * (not count and not events)
+                own = self._moved(own, move, interval.jump_time, moves)
+                if move is None:
+                    break
+            yield cost, own, moves
+
+    def _moved(self, belief: Belief, move: Move | None, time: float, moved: _Moved) -> Belief:
+        if move is None:
+            return belief
+        model = (move.load or belief.loads[move.row or 0]).model
+        moved.append((time, model.column if model else None))
+        return belief.after(move)
+
+    def _share(
+        self, belief: Belief, interval: Interval, transients: Floats, noise: Floats | None
+    ) -> tuple[Floats, Integers]:
+        """Return each appliance's watts and stage. Loads share a reading's residual by their `noise`."""
+        currents = transients + belief.currents
+        loads = (currents @ interval.voltages[:, :, None])[:, :, 0]
+        if noise is not None:
+            strays = np.linalg.solve(
+                noise.sum(axis=0) + interval.noise, (interval.currents - currents.sum(axis=1)).T
+            )
+            loads += (interval.voltages[-1] @ noise @ strays).T
+        watts = np.zeros((len(loads), len(self._explainer.appliances)))
+        stages = np.zeros(watts.shape, np.int64)
+        for row, load in enumerate(belief.loads):
+            if model := load.model:
+                watts[:, model.column], stages[:, model.column] = loads[:, row], model.taught.number
+        return watts, stages

@@ -1,176 +1,209 @@
-"""How unlike two signatures are, in nats: each feature's difference over its spread and its noise.
+"""How unlike two signatures are, in nats: each feature's difference over its spread and its measured noise.
 
-A spread is what one setting of an appliance varies by from start to start. A large difference costs only its
-logarithm, since another setting changes one feature a lot, and another appliance changes several.
+A large difference costs only its logarithm, since another setting changes one feature a lot, and another
+appliance changes several.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hil.messages import Floats, Phasors
-from hil.nilm.identify.signature import ORDERS, UNMEASURED, Signature, is_heater, power, voltage_exponent
+from hil.messages import Floats
+from hil.nilm.bus import IDENTITY, ORDERS, SIZE, at_voltage, harmonic_squares
+from hil.nilm.identify.parameters import Feature, IdentifierParameters
+from hil.nilm.identify.signature import INRUSH_CYCLES, LEVEL_CYCLES, SPANS, UNMEASURED, Signature, steady_of
 
-_SIZE = 0.08  # natural logarithm of the current
-_HEATER_SIZE = 0.04  # heaters differ in nothing else, but each repeats its size closely
-_OTHER_SETTING = np.log(2.2)  # settings rarely differ by more
-_EXPONENT_DOUBT = 0.7  # of the power of the voltage that the current goes as
-_LAG = 0.06  # radians
-_RIPPLE = 0.15  # of the distortion; a rectifier's pulses move with its load
-_HARMONIC = 0.10 + 0.02 * ORDERS[2::2]  # of the harmonic itself; a shift in time turns the high ones most
-_MAINS_DISTORTION = 0.012  # of the whole current, in each harmonic
-_LEAKAGE = 0.03  # of the distortion, in each harmonic
-_HALF_WAVE = 0.42  # its second harmonic over its fundamental
-_ASYMMETRY = 0.15  # from 0 for equal half-cycles to 1 for a half-wave
-_COURSE = np.array(
-    [0.15, 0.08, 0.06, 0.05, 0.05, 0.05, 0.05]
-)  # logarithm of each span over the steady current
-_COURSE_DEPTH = 0.2  # of that logarithm
-_INRUSH = 0.15  # logarithm of the overshoot
-_INRUSH_DEPTH = 0.25  # of that logarithm; the phase at which the switch closes decides much of it
-_VAGUE = 0.15  # an example with this much relative error fits too much
-_REPEATS = np.append(_SIZE, 2 * _HARMONIC)  # loosely, so that a misfit is not taken for a swing
-_TINY = 1e-12
+_HEATER_WATTS = 200
+_HEATER_IMPURITY = 0.15  # a current clamp alone can turn the phase by several degrees
+_LEAST_SPIKE = 0.2  # of the current; a switch that closes within a cycle makes as much
+_USUAL_LAG = 0.05  # radians by which one start differs from another
+_NO_CYCLES = np.zeros((INRUSH_CYCLES, SIZE))
+_RECTIFIER = 0.3  # the harmonics' least share of its squared current
+_ORDERS = np.repeat(ORDERS, 2)
+_SHIFT = np.kron(np.diag(ORDERS * (ORDERS > 1)), [[0, 1], [-1, 0]])
+_WIDTH = (_ORDERS**2 - 1) / _ORDERS[-1] ** 2
+_SPAN_CYCLES = np.diff(SPANS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Side:
-    """One side of the comparison, with a row for each neighbour."""
+class Differences:
+    """How a query differs from each of some neighbours. A name that ends in `noise` is a variance."""
 
-    size: Floats
-    shape: Phasors
-    """Odd harmonics over `size`: the V-I trajectory, whichever way round the plug is."""
-    noise: Floats
+    gain: Floats
+    """The query over the neighbour, without what the noise's usual directions explain."""
+    amperes: Floats
+    """The active current that this gain stands for in the last spans."""
+    gain_noise: Floats
+    vagueness: Floats
+    """The part of `gain_noise` that is the neighbour's."""
+    heater: NDArray[np.bool_]
+    lag: Floats
+    lag_noise: Floats
+    harmonics: Floats
+    chance: Floats
     asymmetry: Floats
-    course: Floats
+    courses: Floats
+    """The logarithm of each span over the steady current: the query's, and the neighbour's."""
     course_noise: Floats
+    overshoots: Floats
+    overshoot_noise: Floats
+    unseen: NDArray[np.bool_]
+    """Whether only the query has a start."""
+    spikes: Floats
+    spike_noise: Floats
 
 
-class Neighbours:
-    """Signatures stacked, so that one query meets them all at once."""
-
-    def __init__(self, signatures: Sequence[Signature]) -> None:
-        self._course = np.array([each.course for each in signatures])
-        self._course_variance = np.array([each.course_variance for each in signatures])
-        self._variance = np.array([each.variance for each in signatures])
-        self._volts = np.array([each.volts for each in signatures])
-        self._heaters = is_heater(self._course[:, 1], self._volts) if signatures else np.empty(0, bool)
-        self._inrush = np.array([each.inrush for each in signatures])
-        self._inrush_variance = np.array([each.inrush_variance for each in signatures])
-
-    def distances(self, query: Signature) -> Floats:
-        if not len(self._volts):
-            return np.empty(0)
-        carried = ((query.variance < UNMEASURED) & (self._variance < UNMEASURED))[:, ::2].astype(float)
-        # Both are averaged over the same spans, so that a start cut short meets its like.
-        spans = query.steady_weights
-        course, variance, swing_cost = self._without_swing(query)
-        own = _side(course, query.course_variance, variance, spans, carried)
-        taught = _side(self._course, self._course_variance, self._variance, spans, carried)
-
-        # A matched filter finds the size where noise would swell a plain rms.
-        taught_power = power(taught.shape)
-        weights = 1 / (_SIZE**2 + own.noise + taught.noise)
-        information = (weights * taught_power).sum(axis=1) + _TINY
-        gain = np.maximum((weights * (own.shape * taught.shape.conj()).real).sum(axis=1) / information, 0.01)
-        gain_variance = (weights**2 * taught_power * own.noise).sum(axis=1) / 2 / information**2
-        distortion = taught_power[:, 1:].sum(axis=1)
-
-        voltage = np.log(query.volts / self._volts)
-        diode = (1 + taught.asymmetry) / (1 + own.asymmetry)
-        expected = np.exp(voltage_exponent(distortion) * voltage) * diode * taught.size / own.size
-        size_variance = (
-            np.where(self._heaters, _HEATER_SIZE, _SIZE) ** 2
-            + (_EXPONENT_DOUBT * voltage) ** 2
-            + gain_variance / np.maximum(gain, expected) ** 2
-        )
-        excess = np.abs(np.log(gain / expected))
-
-        own_watts, taught_watts = gain * own.size * query.volts, taught.size * self._volts
-        own_peak, taught_peak = query.inrush + own_watts, self._inrush + taught_watts
-        own_overshoot, overshoot = np.log(own_peak / own_watts), np.log(taught_peak / taught_watts)
-        overshoot_spread = _INRUSH + _INRUSH_DEPTH * (own_overshoot + overshoot) / 2
-        overshoot_noise = query.inrush_variance / own_peak**2 + self._inrush_variance / taught_peak**2
-
-        distance: Floats = (
-            np.where(self._heaters, 3, 1) * _cost(excess**2 / size_variance)
-            + np.maximum(excess - _OTHER_SETTING, 0) ** 2 / size_variance / 2
-            + _trajectory_cost(own, taught, gain, distortion)
-            + 0.4 * _cost(((own.asymmetry - taught.asymmetry) / _ASYMMETRY) ** 2)
-            + _course_cost(own, taught)
-            + 2.5 * _cost((own_overshoot - overshoot) ** 2 / (overshoot_spread**2 + overshoot_noise))
-            + 1.5 * np.log1p(taught.noise.sum(axis=1) / (_VAGUE**2 + own.noise.sum(axis=1)))
-            + swing_cost
-        )
-        return distance
-
-    def _without_swing(self, query: Signature) -> tuple[Phasors, Floats, Floats]:
-        """The query's course and variance if it were each neighbour, and what the swing costs.
-
-        The new load may be a rectifier too, so only what the neighbour would not draw is put down to a swing.
-        """
-        if query.variation is None:
-            return query.course[None], query.variance[None], np.zeros(1)
-        direction, prior = query.variation.direction, query.variation.variance
-        taught, along = self._course[:, :, ::2], direction[::2]
-        powers = power(taught)
-        spread = _REPEATS**2 * powers + _MAINS_DISTORTION**2 * powers[:, :, :1]
-        weights = 2 / (spread + (query.variance + self._variance)[:, None, ::2] + _TINY)
-        doubt = 1 / (weights @ power(along) + 1 / prior)
-        swing = doubt * ((weights * (query.course[:, ::2] - taught)) @ along.conj()).real
-        spans = query.steady_weights
-        return (
-            query.course - swing[:, :, None] * direction,
-            query.variance + np.outer(doubt @ spans, power(direction)),
-            2 * _cost((swing @ spans) ** 2 / prior / 2),
-        )
+def is_heater(current: Floats, volts: float) -> NDArray[np.bool_]:
+    """Return whether each current is large, undistorted and in phase with the voltage."""
+    active, rest = current[..., 0], (current[..., 1:] ** 2).sum(axis=-1)
+    heats: NDArray[np.bool_] = (active * volts > _HEATER_WATTS) & (rest < (_HEATER_IMPURITY * active) ** 2)
+    return heats
 
 
-def compensated(query: Signature, like: Signature) -> Signature:
-    """The query without a variable load's swing, given that it is the same appliance as `like`."""
-    if query.variation is None or query.variation.is_own:
-        return query
-    [course], [variance], _ = Neighbours([like])._without_swing(query)
-    swing = float(query.volts * query.steady_weights @ (query.course - course)[:, 0].real)
-    return replace(query, course=course, variance=variance, watts=query.watts - swing, variation=None)
+def start_to_start(currents: Floats, parameters: IdentifierParameters) -> Floats:
+    """Return the variance by which a load's harmonics differ from one start to another."""
+    squares = harmonic_squares(currents)
+    distortion = squares[..., 2::2].sum(axis=-1, keepdims=True)
+    variance: Floats = (
+        (parameters.harmonic_spread + parameters.harmonic_turn * _ORDERS) ** 2 * squares
+        + parameters.mains_distortion**2 * (squares[..., :1] + distortion)
+        + parameters.leakage**2 * distortion
+    )
+    return variance / 2
 
 
-def _side(
-    course: Phasors, course_variance: Floats, variance: Floats, spans: Floats, carried: Floats
-) -> _Side:
-    steady = spans @ course
-    powers = power(steady)
-    size = np.sqrt((powers[:, ::2] * carried).sum(axis=1) + _TINY)
-    scale = carried / size[:, None]
-    second = np.maximum(powers[:, 1] - 4 * variance[:, 1], 0) / (powers[:, 0] + variance[:, 0] + _TINY)
-    fundamental = np.sqrt(powers[:, :1] + _TINY)
-    levels = np.abs(course[:, :, 0]) + 0.1 * fundamental  # a late start must not make the logarithm endless
-    return _Side(
-        size=size,
-        shape=steady[:, ::2] * scale,
-        noise=variance[:, ::2] * scale**2,
-        asymmetry=np.minimum(np.sqrt(second) / _HALF_WAVE, 1),
-        course=np.log(levels / fundamental),
-        course_noise=course_variance / levels**2,
+def differences(
+    query: Signature, neighbours: Sequence[Signature], parameters: IdentifierParameters
+) -> Differences:
+    """Fit the query as each neighbour with a gain and a lag, by generalised least squares."""
+    volts, spike, spike_variance, asymmetry = np.array(
+        [(each.volts, each.spike, each.spike_variance, each.asymmetry) for each in neighbours]
+    ).T
+    spans, ratio = query.spans, query.volts / volts
+    courses = np.array([each.course for each in neighbours])
+    diode = (1 + asymmetry) / (1 + query.asymmetry)
+    taught = at_voltage(steady_of(courses, spans), ratio) * diode[:, None]
+    own, squares = query.steady, (taught * taught).sum(axis=1) + 1e-12
+    theirs = np.array([each.covariance for each in neighbours])
+    spread = start_to_start(taught, parameters) * np.clip(own @ own / squares, 0.25, 1)[:, None]
+    spread[:, :2] /= 100  # the gain and the lag are the fundamental's
+    # A rectifier's pulse comes earlier or later, and grows narrower or wider, with the mains' own shape.
+    pulse = taught * np.minimum(4 * (1 - (taught[:, :2] ** 2).sum(axis=1) / squares), 1)[:, None]
+    moves = np.stack(
+        [parameters.pulse_shift * pulse @ _SHIFT, parameters.pulse_width * pulse * _WIDTH], axis=1
+    )
+    precision = np.linalg.inv(
+        query.covariance + theirs + IDENTITY * spread[:, None] + moves.transpose(0, 2, 1) @ moves
+    )
+    axes = np.zeros((len(taught), 3, len(own)))
+    axes[:, 0], axes[:, 1, 0], axes[:, 1, 1], axes[:, 2] = taught, taught[:, 1], -taught[:, 0], own
+    weights = axes @ precision
+    products = weights @ axes.transpose(0, 2, 1)
+    free = np.linalg.inv(products[:, :2, :2] + 1e-9 * np.eye(2))
+    free_gain, turn = (free @ products[:, :2, 2:])[:, :, 0].T
+    residual = products[:, 2, 2] - free_gain * products[:, 0, 2] - turn * products[:, 1, 2]
+    both_noises = query.covariance + theirs
+    by_chance = (precision * both_noises * (both_noises < UNMEASURED)).sum(axis=(1, 2))
+    # The gain is surer with the usual lag, as the reactive current then shows how far a motor has moved.
+    errors = np.linalg.inv(products[:, :2, :2] + np.diag([1e-9, _USUAL_LAG**-2]))
+    matched = (errors @ weights[:, :2])[:, 0]
+    gain = np.maximum(matched @ own, 0.02)
+    vagueness = ((matched[:, None] @ theirs)[:, 0] * matched).sum(axis=1)
+    noise = ((matched @ query.covariance) * matched).sum(axis=1)
+
+    # A start's course is its gain in each span, over the steady gain.
+    size = np.hypot(taught[:, 0], taught[:, 1]) + 1e-9
+    levels = (courses[:, :spans] @ matched[:, :, None])[:, :, 0]
+    level = np.maximum(steady_of(levels[:, :, None], spans)[:, 0], 1e-9)
+    both = np.array([matched @ query.course[:spans].T / gain[:, None], levels / level[:, None]])
+    both = np.maximum(both, 0) + 0.1  # a late start must have a logarithm
+    unseen = np.array([each.first_cycles is None or query.first_cycles is None for each in neighbours])
+    noises = np.array([noise / gain**2 + UNMEASURED * unseen, vagueness])
+    firsts = np.array([[_first_cycles(query)] * len(neighbours), list(map(_first_cycles, neighbours))])
+    # A motor's inrush has its own shape. A rectifier's has not, and shows best in the active current.
+    distortion = 1 - size**2 / squares
+    filters = np.where(distortion[:, None] < _RECTIFIER, matched, IDENTITY[0] / (taught[:, :1] + 1e-9))
+    along = (firsts @ filters[:, :, None])[..., 0] / np.array([gain, level])[..., None]
+    overshoots = 1 + np.maximum(along - (both[:, :, min(2, spans - 1), None] - 0.1), 0).sum(axis=2)
+    first_noises = np.array(
+        [[query.first_covariance] * len(neighbours), [each.first_covariance for each in neighbours]]
+    )
+    inrush_noise = ((first_noises @ filters[:, :, None])[..., 0] * filters).sum(axis=2) / np.array(
+        [gain, level]
+    ) ** 2
+    sizes = np.array([gain, level]) * np.sqrt(squares)
+    spikes = _LEAST_SPIKE + np.array([np.full(len(spike), query.spike), spike]) / sizes
+    spike_noises = (
+        np.array([np.full(len(spike), query.spike_variance), spike_variance]) / (sizes * spikes) ** 2
+    )
+    # By the last spans, an inrush has fallen in proportion, and a ramp has risen by what was taught.
+    early, late = (np.maximum(steady_of(courses, count)[:, 0], 1e-9) for count in (spans, len(SPANS) - 1))
+    amperes = gain * taught[:, 0] + (errors @ products[:, :2, 2:])[:, 1, 0] * taught[:, 1]
+    return Differences(
+        spikes=np.log(spikes / _LEAST_SPIKE),
+        spike_noise=spike_noises.sum(axis=0),
+        chance=by_chance,
+        gain=gain,
+        amperes=amperes * np.minimum(late / early, 1) + np.maximum(late - early, 0),
+        gain_noise=errors[:, 0, 0] + (0.7 * np.log(ratio)) ** 2,
+        vagueness=vagueness,
+        heater=is_heater(taught, query.volts),
+        lag=np.arctan(turn / np.maximum(free_gain, gain)),
+        lag_noise=free[:, 1, 1] / np.maximum(gain, 0.5) ** 2,
+        harmonics=np.maximum(residual, 0),
+        asymmetry=asymmetry - query.asymmetry,
+        courses=np.log(both / 1.1),
+        course_noise=(noises[:, :, None] / both**2).sum(axis=0) * (LEVEL_CYCLES / _SPAN_CYCLES[:spans]),
+        overshoots=np.log(overshoots),
+        overshoot_noise=(inrush_noise / overshoots**2).sum(axis=0) + UNMEASURED * unseen,
+        unseen=unseen & (query.first_cycles is not None),
     )
 
 
-def _trajectory_cost(own: _Side, taught: _Side, gain: Floats, distortion: Floats) -> Floats:
-    """The lag of the fundamental, and the harmonics."""
-    noise = own.noise + taught.noise
-    spread = (power(taught.shape) + np.maximum(power(own.shape) - noise, 0)) / 2
-    spread[:, 0] *= _LAG**2 + _RIPPLE**2 * distortion
-    spread[:, 1:] = _HARMONIC**2 * spread[:, 1:] + _MAINS_DISTORTION**2 + _LEAKAGE**2 * distortion[:, None]
-    misfit = power(own.shape - gain[:, None] * taught.shape) / (spread + noise + _TINY)
-    return _cost(misfit[:, 0]) + 2.5 * _cost(misfit[:, 1:].sum(axis=1) / 4)
+def distances(found: Differences, parameters: IdentifierParameters) -> Floats:
+    """Return each neighbour's distance."""
+    size, heater = parameters.size, parameters.heater_size
+    spread, weight = np.where(
+        found.heater[:, None], [heater.spread, heater.weight], [size.spread, size.weight]
+    ).T
+    excess, noise = np.abs(np.log(found.gain)), found.gain_noise / np.maximum(found.gain, 1) ** 2
+    variance = spread**2 + 2 * noise
+    sharpest = np.maximum(variance - 2 * found.vagueness / np.maximum(found.gain, 1) ** 2, spread**2)
+    depth = parameters.course_depth**2 * (found.courses**2).sum(axis=0) / 2
+    course = (found.courses[0] - found.courses[1]) ** 2 / (
+        parameters.course.spread**2 + depth + 2 * found.course_noise
+    )
+    inrush = parameters.inrush.spread + parameters.inrush_depth * found.overshoots.sum(axis=0) / 2
+    overshoot = (found.overshoots[0] - found.overshoots[1]) ** 2 / (inrush**2 + 2 * found.overshoot_noise)
+    lag_noise = 2 * found.lag_noise
+    total: Floats = (
+        weight * np.log1p(excess**2 / variance)
+        + np.maximum(excess - np.where(found.heater, 2 * heater.spread, parameters.other_setting), 0) ** 2
+        / variance
+        + parameters.unseen_start * found.unseen
+        + np.log(variance / sharpest) / 2  # or a vague example would match everything
+        + np.where(
+            found.heater,
+            *(_cost(each, found.lag**2, lag_noise) for each in (parameters.heater_lag, parameters.lag)),
+        )
+        + _cost(parameters.harmonics, found.harmonics, parameters.chance * found.chance)
+        + _cost(parameters.asymmetry, found.asymmetry**2)
+        + parameters.course.weight * np.log1p(course.sum(axis=1))
+        + _cost(
+            parameters.spike,
+            (found.spikes[0] - found.spikes[1]) ** 2,
+            2 * found.spike_noise + parameters.spike_depth**2 * (found.spikes**2).sum(axis=0) / 2,
+        )
+        + parameters.inrush.weight * np.log1p(overshoot)
+    )
+    return total
 
 
-def _course_cost(own: _Side, taught: _Side) -> Floats:
-    spread = _COURSE**2 + _COURSE_DEPTH**2 * (own.course**2 + taught.course**2) / 2
-    misfit = (own.course - taught.course) ** 2 / (spread + own.course_noise + taught.course_noise)
-    return 1.5 * _cost(misfit.sum(axis=1) / 2)
+def _first_cycles(signature: Signature) -> Floats:
+    return _NO_CYCLES if signature.first_cycles is None else signature.first_cycles
 
 
-def _cost(squared_deviations: Floats) -> Floats:
-    return np.log1p(squared_deviations / 2)
+def _cost(feature: Feature, squares: Floats, noise: Floats | float = 0.0) -> Floats:
+    return feature.weight * np.log1p(squares / (feature.spread**2 + noise))

@@ -9,12 +9,15 @@ from hil.messages import Block, Cycles, Edge, Event, Frame
 from hil.nilm.power.cycles import NO_CYCLES
 
 DEADLINE = 0.45
-"""Seconds after an edge at which its label is due."""
+"""Seconds after an edge up to which its cycles make its signature."""
 
 _BEFORE = 0.4  # seconds of the standing load, enough to measure its noise
-_GUARD = 0.01  # an edge's time is no surer than this
-_LATEST_DETECTION = 3.0  # an edge reported later than this finds no history
-_LEAST_WATTS = 1.0  # a smaller step is noise, or what a brief burst leaves
+EDGE_DOUBT = 0.01
+"""Seconds within which an edge's time is known."""
+LATEST_DETECTION = 3.0
+"""Seconds after which a reported edge finds no history."""
+LEAST_WATTS = 1.0
+"""A smaller step is noise, or what a brief burst leaves."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,7 +46,7 @@ class EdgeWindow:
 
     def delta_watts(self, measured: float) -> float:
         """The signed step from the watts measured in its direction, or the detector's if none lasted."""
-        if measured < _LEAST_WATTS:
+        if measured < LEAST_WATTS:
             return self.edge.delta_watts
         return measured if self.edge.direction == "on" else -measured
 
@@ -69,7 +72,7 @@ class EvidenceCutter:
         cuts = []
         while self._waiting and (not flowing or self._due(self._waiting[0]) <= self._now):
             cuts.append(self._cut(self._waiting.popleft()))
-        needed = self._now - _LATEST_DETECTION - self._seconds - _BEFORE if flowing else np.inf
+        needed = self._now - LATEST_DETECTION - self._seconds - _BEFORE if flowing else np.inf
         while self._history and self._history[0].end[-1] < needed:
             self._history.popleft()
         return cuts
@@ -80,15 +83,15 @@ class EvidenceCutter:
     def _cut(self, edge: Edge) -> EdgeWindow:
         known_at = max(min(self._due(edge), self._now), edge.detected_at)
         first = max(
-            edge.time - _BEFORE, self._previous_edge + _GUARD, known_at - self._seconds - _LATEST_DETECTION
+            edge.time - _BEFORE, self._previous_edge + EDGE_DOUBT, known_at - self._seconds - LATEST_DETECTION
         )
         last = edge.time + self._seconds
         if self._waiting and self._waiting[0].detected_at <= known_at:
-            last = min(last, self._waiting[0].time - _GUARD)
+            last = min(last, self._waiting[0].time - EDGE_DOUBT)
         self._previous_edge = edge.time
         parts = [part for part in self._history if part.end[-1] > first and part.start[0] < last]
         cycles = Cycles.joined(parts or [NO_CYCLES])
-        split = cycles.end.searchsorted(edge.time - _GUARD, "right")
+        split = cycles.end.searchsorted(edge.time - EDGE_DOUBT, "right")
         stop = min(cycles.end.searchsorted(last, "right"), cycles.known_at.searchsorted(known_at, "right"))
         before = cycles[cycles.start.searchsorted(first) : split]
         after = cycles[split:stop]

@@ -6,61 +6,73 @@ from dataclasses import replace
 import numpy as np
 
 from hil.messages import Cycles, Floats, Phasors
+from hil.nilm.bus import CURRENT, VOLTS, at_voltage, norm, points_of, vectors_of, voltage_exponent
 from hil.nilm.identify.evidence import EdgeWindow, Evidence
 from hil.nilm.identify.library import Example
-from hil.nilm.identify.signature import measure, power, settled_signature, standing_level, voltage_exponent
-from hil.nilm.identify.stages import SAME_STAGE, thin
+from hil.nilm.identify.signature import SPANS, measure, standing
+from hil.nilm.identify.stages import Stages, settled
 
+SETTLING = 3.0
+"""Seconds after an edge for which its course is trusted while a larger load runs."""
 _CYCLES = 6
 _DWARFED = 30  # a standing load this many times the step drifts by more than the appliance takes to settle
 
 
-def step(cut: EdgeWindow) -> Phasors | None:
-    """The lasting change of current at an edge, times the voltage. None if too few cycles show it."""
-    evidence, direction = cut.evidence, cut.edge.direction
-    standing, seen = standing_level(evidence), measure(evidence, direction)
-    if standing is None or seen is None or len(evidence.after) < 3 or not len(evidence.before):
+def own_course(cut: EdgeWindow) -> EdgeWindow:
+    """Return the cut with no more of its course than `SETTLING`, unless its load outgrows all the others."""
+    evidence = cut.evidence
+    if len(evidence.after) < 3 or settled(evidence.after)[0] > 2 * evidence.before.current[-1:, 1].real.sum():
+        return cut
+    kept = evidence.after[: int(evidence.after.end.searchsorted(evidence.time + SETTLING))]
+    return replace(cut, evidence=replace(evidence, after=kept))
+
+
+def step(cut: EdgeWindow) -> Floats | None:
+    """Return the lasting change of current at an edge, times the voltage. None if too few cycles show it."""
+    before, after, direction = points_of(cut.evidence.before), cut.evidence.after, cut.edge.direction
+    if len(before) < 2 or not (seen := measure(before, points_of(after[: SPANS[-1]]), direction)):
         return None
     if direction == "off":
         return -seen.steady * seen.volts
-    if abs(standing.current[0]) < _DWARFED * np.linalg.norm(seen.steady):
-        seen = settled_signature(evidence, standing)
-    return seen.steady * seen.volts
+    earlier = standing(before, later := settled(after))
+    if norm(earlier[:2]) > _DWARFED * norm(seen.steady):
+        return seen.steady * seen.volts
+    change: Floats = (later[CURRENT] - at_voltage(earlier[CURRENT], later[VOLTS] / earlier[VOLTS])) * later[
+        VOLTS
+    ]
+    return change
 
 
-def imbalance(steps: Sequence[Phasors]) -> float:
-    """What these steps leave on, as a share of the most that they had on."""
-    levels = np.sqrt(power(np.cumsum(steps, axis=0)).sum(axis=1))
+def imbalance(steps: Sequence[Floats]) -> float:
+    """Return what these steps leave on, as a share of the most that they had on."""
+    levels = np.linalg.norm(np.cumsum(steps, axis=0), axis=1)
     return float(levels[-1] / (levels.max() + 1e-12))
 
 
 def follow(
     appliance: str,
     cuts: Sequence[EdgeWindow],
-    steps: Sequence[Phasors],
-    stages: Sequence[int | None],
+    steps: Sequence[Floats],
+    known: Sequence[int | None],
     stops: bool,
 ) -> list[Example]:
-    """Examples from the edges of one switching, with the `stages` that on-edges are known to enter.
+    """Return examples from the edges of one switching, with the stages that on-edges are `known` to enter.
 
     Levels are sums of steps, since the power of a busy bus wanders by more than a small appliance draws.
     """
-    levels, stage, examples = {0: 0 * steps[0]}, 0, []
-    for cut, change, known in zip(cuts, steps, stages, strict=True):
-        level, is_last, is_on = levels[stage] + change, cut is cuts[-1], cut.edge.direction == "on"
-        others = [other for other in levels if other != stage and (other or (is_last and not is_on))]
-        misses = {other: float(np.linalg.norm(level - levels[other])) for other in others}
-        nearest = min(misses, key=misses.__getitem__, default=None)
-        if is_last and stops:
+    stages, stage, examples = Stages(), 0, []
+    for cut, change, labelled in zip(cuts, steps, known, strict=True):
+        level, is_last, is_on = stages.levels[stage] + change, cut is cuts[-1], cut.edge.direction == "on"
+        nearest = stages.nearest(level, stage)
+        nearer_off = nearest is None or norm(level) < norm(level - stages.levels[nearest])
+        if is_last and (stops or (nearer_off and not is_on)):
             entered = 0
-        elif is_on and known and known != stage:
-            entered = known
-        elif nearest is not None and (not is_on or misses[nearest] <= SAME_STAGE * np.linalg.norm(level)):
-            entered = nearest
+        elif is_on and labelled and labelled != stage:
+            entered = labelled
         else:
-            entered = max(levels) + 1
-        watts = max(float(levels.setdefault(entered, level)[0].real), 0.0)
-        examples.append(Example(appliance, cut.edge.direction, stage, entered, watts, thin(cut.evidence)))
+            entered = nearest if nearest and not is_on else stages.enter(level, stage)
+        watts = max(float(stages.levels.setdefault(entered, level)[0]), 0.0)
+        examples.append(Example(appliance, cut.edge.direction, stage, entered, watts, cut.evidence))
         stage = entered
     return examples
 
@@ -90,5 +102,4 @@ def _volts(cycles: Cycles) -> Floats:
 
 
 def _exponent(current: Phasors) -> Floats:
-    powers = power(current[1:])
-    return voltage_exponent(powers[1:].sum() / (powers.sum() + 1e-12))
+    return voltage_exponent(vectors_of(current))

@@ -1,248 +1,176 @@
 """The current that an edge adds or removes, and how well the noise lets it be known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hil.messages import Cycles, Direction, Floats, Phasors
-from hil.nilm.identify.evidence import DEADLINE, Evidence
-from hil.nilm.identify.variable_load import VariableLoad
-from hil.nilm.power.cycles import HARMONICS
+from hil.messages import Direction, Floats
+from hil.nilm.bus import (
+    CURRENT,
+    EVEN,
+    IDENTITY,
+    LEAST_VARIANCE,
+    ORDERS,
+    SIZE,
+    VOLTS,
+    Noise,
+    harmonic_squares,
+    voltage_exponent,
+)
 
-SPANS = np.array([0.03, 0.07, 0.12, 0.18, 0.25, 0.32, 0.39, DEADLINE])
-"""Bounds, in seconds from the edge, of the spans over which a start's course is averaged."""
+SPANS = np.array([2, 4, 6, 10, 16, 22])
+"""Bounds of the spans over which a start's course is averaged, in cycles from the one that holds the edge.
 
-ORDERS = np.arange(1, HARMONICS + 1)
-UNMEASURED = 1e12
+Each span is even, so that a load that alternates from cycle to cycle cancels.
+"""
+LEVEL_CYCLES = 8
+"""The cycles over which the level before an edge is averaged."""
+UNMEASURED = 1e6
 """The variance of what was not seen."""
 
-_STEADY_CYCLES = 6
-_NOISY = 0.05  # with more relative error than this, averaging longer beats waiting for the load to settle
-_SAG_DOUBT = 0.6  # standing currents go as a power of the voltage, which is known to this much
-_WANDER = 0.003  # of a running load, too slowly for a few cycles to show
-_UNREPORTED = 0.15  # seconds before the deadline in which the detector may not have found the next edge yet
-_STAGGER = 0.1  # seconds between two starts that give one edge
-_INRUSH_CYCLES = 4
-_HEATER_WATTS = 200
-_HEATER_IMPURITY = 0.15  # a current clamp alone can turn the phase by several degrees
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Level:
-    """Mean phasors from harmonic 1 up, with the variance of the current's."""
-
-    voltage: Phasors
-    current: Phasors
-    variance: Floats
+INRUSH_CYCLES = 4
+_SPIKE = slice(EVEN.start + 2, None)  # the even harmonics from the 4th
+_INDEPENDENT = 0.05  # of each harmonic's variance, since a measured covariance is too sure of its directions
+_MOVING = 0.05  # of a step, by which the level before it may move towards the level after
+_HALF_WAVE = 0.42  # its second harmonic over its fundamental
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Signature:
-    """An appliance's own current, positive for either direction, with a row of `course` for each span."""
+    """A load's own current vector, which is positive whether it comes or goes."""
 
-    course: Phasors
-    course_variance: Floats
-    """Of each span's fundamental. A span that was not seen repeats its predecessor, and is `UNMEASURED`."""
-    steady_weights: Floats
-    """Which spans make up the steady current."""
-    variance: Floats
-    """Of each harmonic of the steady current."""
+    course: Floats
+    """A row for each span. One that was not seen repeats the one before."""
+    spans: int
+    """How many were seen."""
+    covariance: Floats
+    """Of the mean of a few spans."""
     volts: float
-    watts: float
-    inrush: float
-    """Power above the steady level, summed over the first cycles."""
-    inrush_variance: float
-    variation: VariableLoad | None = None
-    """A variable load's swing, which is still in `course` but is not counted in its variances."""
+    first_cycles: Floats | None = None
+    """A row for each cycle of the inrush. None for a stop, or a start that was not seen."""
+    first_covariance: Floats = field(default_factory=lambda: np.zeros((SIZE, SIZE)))
+    """Of their sum."""
+    spike: float = 0.0
+    """The high even harmonics of the first cycles, which a capacitor's spike has and running loads lack."""
+    spike_variance: float = UNMEASURED
+    asymmetry: float = 0.0
+    """From 0 for equal half-cycles to 1 for a half-wave."""
 
     @property
-    def steady(self) -> Phasors:
-        return self.steady_weights @ self.course
+    def steady(self) -> Floats:
+        return steady_of(self.course, self.spans)
 
-    @property
-    def whole_variance(self) -> Floats:
-        """With the swing counted in."""
-        return self.variance + (
-            self.variation.variance * power(self.variation.direction) if self.variation else 0
+    @classmethod
+    def of_level(
+        cls, current: Floats, covariance: Floats, volts: float, asymmetry: float = 0.0
+    ) -> "Signature":
+        """Return the signature of a current whose start was not seen."""
+        spans = len(SPANS) - 1
+        return cls(np.tile(current, (spans, 1)), spans, covariance, volts, asymmetry=asymmetry)
+
+    def with_other(self, other: "Signature") -> "Signature":
+        """Return the signature of two loads that switch within a few cycles, in either order."""
+        course, covariance = self.course + other.course, self.covariance + other.covariance
+        return replace(
+            self, course=course, covariance=covariance, first_cycles=None, spike_variance=UNMEASURED
         )
 
 
+def steady_of(course: Floats, spans: int) -> Floats:
+    """Return the mean of the last two of so many spans, but never the first, which holds the inrush."""
+    steady: Floats = (course[..., spans - 1, :] + course[..., spans - 1 - (spans > 2), :]) / 2
+    return steady
+
+
 def measure(
-    evidence: Evidence, direction: Direction, variation: VariableLoad | None = None
+    before: Floats, after: Floats, direction: Direction, noise: Noise | None = None
 ) -> Signature | None:
-    """Return an edge's signature; None if another edge, a gap or an end left too few cycles."""
-    after = _before_next_edge(evidence)
-    age = (after.start + after.end) / 2 - evidence.time
-    members = (age >= SPANS[:-1, None]) & (age < SPANS[1:, None])
-    counts = members.sum(axis=1)
-    before = standing_level(evidence, variation)
-    if before is None or counts.sum() < 2:
-        return None
-    current = after.current[:, 1:]
-    calm = variation.detrended(current) if variation else current
-    noise = _cycle_variance(calm[age >= SPANS[0]])
-    later = np.cumsum(counts[::-1])[::-1] - counts
-    chosen = counts * (later < min(_STEADY_CYCLES, counts.sum() / 2))
-    last = (chosen > 0) @ members / chosen.sum()
-    if noise[0] / chosen.sum() > _NOISY**2 * power(last @ current - before.current).sum():
-        chosen[1:] = counts[1:]
-    rows = (chosen > 0) @ members / chosen.sum()
-    settled = Level(rows @ after.voltage[:, 1:], rows @ current, noise / chosen.sum())
+    """Return an edge's signature from the points on either side, or None if those after it are too few.
 
-    sign = 1 if direction == "on" else -1
-    loaded, standing = (settled, before) if direction == "on" else (before, settled)
-    sag, sag_variance = _sag(standing, loaded)
-    steps = sign * (current - before.current) - sag
-    course = members @ steps / np.maximum(counts, 1)[:, None]
-    seen = np.flatnonzero(counts)
-    course = course[seen[np.maximum(seen.searchsorted(np.arange(len(counts)), "right") - 1, 0)]]
-    watts = (steps @ loaded.voltage.conj()).real
-    volts, steady_watts = abs(loaded.voltage[0]), float(last @ watts)
-
-    doubt = before.variance + sag_variance
-    aliasing = _aliasing(rows @ steps, evidence.rate * (after.end[-1] - after.start[-1]))
-    is_start = direction == "on"
-    swing = variation.variance * abs(variation.direction[0]) ** 2 if variation else 0.0
-    return Signature(
-        course=course,
-        course_variance=np.where(
-            is_start & (counts > 0), noise[0] / np.maximum(counts, 1) + doubt[0], UNMEASURED
-        ),
-        steady_weights=chosen / chosen.sum(),
-        variance=settled.variance + doubt + aliasing,
-        volts=volts,
-        watts=steady_watts,
-        inrush=float(np.maximum(watts[:_INRUSH_CYCLES] - rows @ watts, 0).sum()),
-        inrush_variance=volts**2 * (2 * noise[0] + 4 * doubt[0] + 12 * swing) if is_start else UNMEASURED,
-        variation=variation,
-    )
-
-
-def steady_signature(current: Phasors, variance: Floats, volts: float) -> Signature:
-    """The signature of a current whose start was not seen."""
-    spans = len(SPANS) - 1
-    course, unseen = np.tile(current, (spans, 1)), np.full(spans, UNMEASURED)
-    return Signature(
-        course, unseen, np.full(spans, 1 / spans), variance, volts, volts * current[0].real, 0, UNMEASURED
-    )
-
-
-def settled_signature(evidence: Evidence, standing: Level) -> Signature:
-    """All that is drawn above `standing` at the end of the evidence."""
-    cycles = evidence.after[-_STEADY_CYCLES:]
-    loaded = _level_at_end(cycles)
-    sag, sag_variance = _sag(standing, loaded)
-    current = loaded.current - standing.current - sag
-    aliasing = _aliasing(current, evidence.rate * (cycles.end[-1] - cycles.start[-1]))
-    variance = loaded.variance + standing.variance + sag_variance + aliasing
-    return steady_signature(current, variance, abs(loaded.voltage[0]))
-
-
-def combine(first: Signature, second: Signature) -> Signature:
-    """Two loads that switch within a few cycles, in either order, so that the first spans say nothing."""
-    return replace(
-        first,
-        course=first.course + second.course,
-        course_variance=np.where(
-            SPANS[:-1] < _STAGGER, UNMEASURED, first.course_variance + second.course_variance
-        ),
-        variance=first.variance + second.variance,
-        watts=first.watts + second.watts,
-        inrush_variance=UNMEASURED,
-    )
-
-
-def standing_level(evidence: Evidence, variation: VariableLoad | None = None) -> Level | None:
-    """The load just before the edge. A recording that starts at the edge has none, so it is zero."""
-    if len(evidence.before) >= 2:
-        return _level_at_end(evidence.before, variation)
-    if evidence.time > 0 or not len(evidence.after):
-        return None
-    nothing = np.zeros(HARMONICS)
-    return Level(evidence.after.voltage[-1, 1:], nothing.astype(complex), nothing)
-
-
-def _level_at_end(cycles: Cycles, variation: VariableLoad | None = None) -> Level:
-    """The mean of all cycles where only noise moves them, and of the last few where the load drifts."""
-    current, voltage = cycles.current[:, 1:], cycles.voltage[:, 1:]
-    if variation:
-        current = variation.detrended(current)
-    noise = _cycle_variance(current)
-    count = min(_STEADY_CYCLES, (len(current) + 1) // 2)
-    # The edge's time may be late, so that the very last cycles already belong to it.
-    recent = _median(current[-count - 1 :].view(np.float64)).view(np.complex128)
-    whole = current.mean(axis=0)
-    drift = power(recent - whole)
-    drifting = drift > 3 * noise / count
-    variance = np.where(drifting, noise / count + drift, noise / len(current) + drift / 2)
-    volts = voltage[-count - 1 if drifting[0] else 0 :].mean(axis=0)
-    return Level(volts, np.where(drifting, recent, whole), variance)
-
-
-def is_heater(current: Phasors, volts: Floats | float) -> NDArray[np.bool_]:
-    """Whether each current is large, undistorted and in phase with the voltage, as a heating element's is."""
-    active = current[..., 0].real
-    rest = np.sqrt(power(current).sum(axis=-1) - active**2 + 1e-12)
-    heats: NDArray[np.bool_] = (active * volts > _HEATER_WATTS) & (rest < _HEATER_IMPURITY * active)
-    return heats
-
-
-def voltage_exponent(distortion: Floats) -> Floats:
-    """The power of the voltage that a current goes as, from the harmonics' share of its square.
-
-    Heaters and motors follow the voltage; rectifiers hold their watts.
+    Without points before it, as in a triggered clip, nothing ran. Without the bus's `noise`, only these
+    points show it.
     """
-    return np.maximum(1 - 3 * distortion, -1)
-
-
-def _sag(standing: Level, loaded: Level) -> tuple[Phasors, Floats]:
-    """How the standing current changes at the voltage that the appliance leaves, and the variance of that."""
-    change = abs(loaded.voltage[0]) / abs(standing.voltage[0]) - 1
-    powers = power(standing.current)
-    exponent = voltage_exponent(powers[1:].sum() / (powers.sum() + 1e-12))
-    return exponent * change * standing.current, ((_SAG_DOUBT * change) ** 2 * ORDERS + _WANDER**2) * powers
-
-
-def _aliasing(current: Phasors, cycle_samples: float) -> Floats:
-    """Harmonics above half the sample rate are lost, and fold onto those below."""
-    carried = min(HARMONICS, int(cycle_samples / 2 - 0.75))
-    folded = np.maximum(cycle_samples - ORDERS, carried)
-    return np.where(
-        carried >= ORDERS, power(current[1:carried][-2:]).sum() * (carried / folded) ** 4, UNMEASURED
+    spans = int(SPANS[1:].searchsorted(len(after) + (len(after) == 3), "right"))
+    if not spans:
+        return None
+    sums = np.add.reduceat(after[: SPANS[spans]], SPANS[:spans])
+    means = sums / np.diff(np.minimum(SPANS[: spans + 1], len(after)))[:, None]
+    later = steady_of(means, spans)
+    earlier = standing(before, later) if len(before) else np.where(np.arange(len(later)) == VOLTS, later, 0)
+    variance, earlier_variance = cycle_variance(after[SPANS[0] :]), cycle_variance(before)
+    fine, coarse = IDENTITY * earlier_variance * 2, IDENTITY * earlier_variance * 2 / LEVEL_CYCLES
+    if noise:
+        fine, coarse = noise.covariance[0], noise.covariance[2] + noise.covariance[3]
+        coarse += IDENTITY * (
+            _INDEPENDENT * harmonic_squares(np.abs(coarse.diagonal()) ** 0.5) + noise.white[2]
+        )
+    # The load that stays is compared at the voltage of the side that has both.
+    alone, both = (earlier, later) if direction == "on" else (later, earlier)
+    slope, doubt = _voltage_slope(alone, coarse, noise)
+    volts, sag = both[VOLTS], both[VOLTS] - alone[VOLTS]
+    stays = alone[CURRENT] + slope * sag
+    course = (means[:, CURRENT] if direction == "on" else np.tile(earlier[CURRENT], (spans, 1))) - stays
+    course = course[np.minimum(np.arange(len(SPANS) - 1), spans - 1)]
+    steady, count = steady_of(course, spans), SPANS[spans] - SPANS[max(spans - 1 - (spans > 2), 0)]
+    added = np.maximum(variance - 3 * earlier_variance, LEAST_VARIANCE)
+    lacking = UNMEASURED * (harmonic_squares(after[-1, CURRENT]) == 0)
+    covariance = coarse * max(1, 6 / count) + doubt * sag**2 + IDENTITY * (added / count + lacking)
+    second = (later - earlier)[EVEN][:2]
+    excess = max(second @ second - 8 * covariance[4, 4], 0) / (steady[:2] @ steady[:2] + covariance[0, 0])
+    signature = Signature(course, spans, covariance, float(volts), asymmetry=min(excess**0.5 / _HALF_WAVE, 1))
+    if direction == "off":
+        return signature
+    swings = np.diff(before[-LEVEL_CYCLES:, CURRENT], axis=0)
+    evens = np.vstack([before[-LEVEL_CYCLES:], after[INRUSH_CYCLES:]])[:, _SPIKE]
+    usual = float(np.median(((evens - later[_SPIKE]) ** 2).mean(axis=1))) if len(evens) else 0.0
+    spike = ((after[:INRUSH_CYCLES, _SPIKE] - later[_SPIKE]) ** 2).mean(axis=1).sum() - INRUSH_CYCLES * usual
+    return replace(
+        signature,
+        first_cycles=after[np.minimum(np.arange(INRUSH_CYCLES), len(after) - 1), CURRENT] - stays,
+        first_covariance=6 * fine + IDENTITY * 4 * added + swings.T @ swings / max(len(swings), 1),
+        spike=max(spike, 0) ** 0.5,
+        spike_variance=2 * usual,
     )
 
 
-def _before_next_edge(evidence: Evidence) -> Cycles:
-    """The cycles up to the deadline, less any after a late jump, which is an edge yet to be reported."""
-    after = evidence.after
-    stop = int(after.end.searchsorted(evidence.time + DEADLINE, "right"))
-    late = int(after.end.searchsorted(evidence.time + DEADLINE - _UNREPORTED))
-    if _STEADY_CYCLES < late < stop:
-        jumps = power(np.diff(after.current[late - _STEADY_CYCLES : stop, 1]))
-        sudden = np.flatnonzero(jumps[_STEADY_CYCLES - 1 :] > 25 * jumps[: _STEADY_CYCLES - 1].max())
-        stop = late + int(sudden[0]) if len(sudden) else stop
-    return after[:stop]
+def _voltage_slope(level: Floats, covariance: Floats, noise: Noise | None) -> tuple[Floats, Floats]:
+    """Return the amperes per volt of a running load, and their covariance.
+
+    Its shape suggests them, but a charger looks like a heater. The voltage's wander measures them.
+    """
+    per_volt = level[CURRENT] / level[VOLTS]
+    slope, doubt = per_volt * voltage_exponent(per_volt), IDENTITY * 2 * per_volt**2
+    doubt += IDENTITY * harmonic_squares(per_volt) * np.repeat(ORDERS - 0.9, 2)
+    if noise is None or noise.samples[2] < 4 * LEVEL_CYCLES:
+        return slope, doubt
+    error = covariance * (LEVEL_CYCLES / noise.samples[2] / noise.wander[2] ** 2)
+    gain = np.linalg.solve(doubt + error, doubt).T
+    return slope + gain @ (noise.slope[2] - slope), doubt - gain @ doubt
 
 
-def _cycle_variance(current: Phasors) -> Floats:
-    """Per harmonic. Second differences ignore a run-up, and their median ignores a spike."""
-    order = min(2, len(current) - 1)
-    if order < 1:
-        return np.zeros(HARMONICS)
-    variance = _median(power(np.diff(current, order, axis=0))) / ((6 if order == 2 else 2) * np.log(2))
-    white = _median(variance[variance > 0]) if variance.any() else 0.0
-    floored: Floats = np.maximum(variance, white)
-    return floored
+def standing(before: Floats, after: Floats) -> Floats:
+    """Return the mean of the last points before an edge, or of earlier ones if those were on their way."""
+    stop = len(before)
+
+    def level(stop: int) -> Floats:
+        points = before[max(stop - LEVEL_CYCLES, stop % 2 if stop > 1 else 0) : stop]
+        mean: Floats = points.sum(axis=0) / len(points)
+        return mean
+
+    found, scatter = level(stop), 2 * cycle_variance(before)[0] ** 0.5
+    while stop > LEVEL_CYCLES:
+        earlier, step = level(stop := stop - 4), found[0] - after[0]
+        if (earlier[0] - found[0]) * np.sign(step) < max(_MOVING * abs(step), scatter):
+            break
+        found = earlier
+    return found
 
 
-def _median(values: Floats) -> Floats:
-    """Down the rows; several times quicker than `np.median` on a few cycles."""
-    ordered = np.sort(values, axis=0)
-    middle: Floats = (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
-    return middle
-
-
-def power(phasors: Phasors) -> Floats:
-    squares: Floats = phasors.real**2 + phasors.imag**2
-    return squares
+def cycle_variance(points: Floats) -> Floats:
+    """Return each column's variance from cycle to cycle, but for a run-up, a spike and an alternation."""
+    if len(points) < 6:
+        return np.zeros(SIZE)
+    current = points[-32:, CURRENT]
+    bends = np.sort(harmonic_squares(current[4:] - 2 * current[2:-2] + current[:-4]), axis=0)
+    variance: Floats = bends[(len(bends) - 1) // 2] / (12 * np.log(2))
+    return variance

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from hil.messages import Phasors
+from hil.messages import Floats, Phasors
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import IDLE_WATTS, Example
 from hil.nilm.identify.overlap import step
@@ -16,12 +16,15 @@ _SETTINGS = 2.5  # the factor between one appliance's weakest and strongest star
 _BRIEF = 0.5  # seconds: a switching as short as this may be a plug's spark
 
 
-def alike(one: Phasors, other: Phasors) -> bool:
-    """Return whether two currents, as harmonics from the first, may be the same load's."""
+Current = Floats | Phasors
+
+
+def alike(one: Current, other: Current) -> bool:
+    """Return whether two currents may be the same load's."""
     return bool(np.linalg.norm(one - other) <= _ALIKE * max(np.linalg.norm(one), np.linalg.norm(other)))
 
 
-def outlasted(times: Sequence[float], rising: Sequence[bool], changes: Sequence[Phasors]) -> str | None:
+def outlasted(times: Sequence[float], rising: Sequence[bool], changes: Sequence[Current]) -> str | None:
     """Return why one switching's steps are not one appliance's, whose stages end in reverse order."""
     for number, time in enumerate(times):
         later = [change for change, rises in zip(changes[1:number], rising[1:], strict=False) if rises]
@@ -34,7 +37,7 @@ def outlasted(times: Sequence[float], rising: Sequence[bool], changes: Sequence[
 def several_appliances(examples: Sequence[Example], cuts: Sequence[EdgeWindow]) -> str | None:
     """Return why the examples that were numbered from these cuts are not one appliance's, or None."""
     steps = {cut.evidence.time: step(cut) for cut in cuts}
-    switchings: list[list[tuple[Example, Phasors]]] = []
+    switchings: list[list[tuple[Example, Floats]]] = []
     for example in examples:
         if not example.before:
             switchings.append([])
@@ -57,6 +60,6 @@ def several_appliances(examples: Sequence[Example], cuts: Sequence[EdgeWindow]) 
     return None
 
 
-def _same_but_for_setting(one: Phasors, other: Phasors) -> bool:
+def _same_but_for_setting(one: Floats, other: Floats) -> bool:
     ratio = np.linalg.norm(one) / (np.linalg.norm(other) + 1e-12)
     return alike(one, other * np.clip(ratio, 1 / _SETTINGS, _SETTINGS))

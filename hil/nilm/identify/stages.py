@@ -2,62 +2,109 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from hil.messages import Cycles, Floats
+from hil.nilm.bus import CURRENT, SIZE, VOLTS, at_voltage, norm, points_of
 from hil.nilm.identify.evidence import DEADLINE, EdgeWindow, Evidence
 from hil.nilm.identify.library import IDLE_WATTS, Example
-from hil.nilm.identify.signature import standing_level
+from hil.nilm.identify.signature import standing
 
-SETTLING = 3.0
-"""Seconds after an edge by which an appliance is taken to have settled."""
-
-_SETTLED_CYCLES = 10
-SAME_STAGE = 0.15  # levels within this fraction of each other are one stage
+LONGEST_COURSE = 300.0
+"""Seconds after an edge for which an appliance's course is taught, unless another edge comes first."""
+SETTLED_CYCLES = 10
+"""The last cycles of a course, which give its level."""
+_SAME_STAGE = 0.25  # currents within this share of each other are one stage
 _OFF = 0.1  # of the highest level since the start; standby and drift stay below it
+_GROWTH = 0.08  # each mean of a course spans this share of its age
+
+
+class Stages:
+    """An appliance's stages by their currents."""
+
+    def __init__(self) -> None:
+        self.levels: dict[int, Floats] = {0: np.zeros(SIZE)}
+
+    def nearest(self, level: Floats, leaving: int) -> int | None:
+        """Return the stage, other than off, that is nearest to this current."""
+        others = (stage for stage in self.levels if stage not in (0, leaving))
+        return min(others, key=lambda stage: norm(level - self.levels[stage]), default=None)
+
+    def enter(self, level: Floats, leaving: int) -> int:
+        """Return the stage that draws this current, which may be a new one."""
+        stage = self.nearest(level, leaving)
+        if stage is None or norm(level - self.levels[stage]) > _SAME_STAGE * norm(level):
+            stage = max(self.levels) + 1
+        self.levels.setdefault(stage, level)
+        return stage
 
 
 def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
-    """Examples from one appliance's edges, cut `SETTLING` seconds long, from its first start on."""
-    examples = []
-    levels: list[float] = []
-    stage, standing, highest = 0, 0.0, 0.0
+    """Return the examples of one appliance that switched alone, from its first start on."""
+    examples, stages = [], Stages()
+    stage, watts, highest, idle, rest = 0, 0.0, 0.0, 0, np.zeros(SIZE + 1)
     for cut in cuts:
         direction, before, after = cut.edge.direction, cut.evidence.before, cut.evidence.after
-        if len(after) < 3 or standing_level(cut.evidence) is None:
+        if len(after) < 3 or (len(before) < 2 and cut.edge.time > 0):
             continue
-        previous = float(np.median(before.watts)) if len(before) else 0.0
-        if direction == "on" and highest > IDLE_WATTS and previous - standing < _OFF * highest:
+        later = settled(after)
+        earlier = (
+            standing(points_of(before), later) if len(before) else np.append(np.zeros(SIZE), later[VOLTS])
+        )
+        if direction == "on" and watts > IDLE_WATTS and (earlier[0] - rest[0]) * later[VOLTS] < _OFF * watts:
             stage = 0  # a gap hid the last off-edge
         if stage == 0:
             if direction == "off":
                 continue
-            standing, highest = previous, 0.0
-        watts = max(float(np.median(after.watts[len(after) // 2 :][-_SETTLED_CYCLES:])) - standing, 0.0)
+            rest, highest = earlier, 0.0
+        level = later[CURRENT] - at_voltage(rest[CURRENT], later[VOLTS] / rest[VOLTS])
+        watts = max(float(level[0] * later[VOLTS]), 0.0)
         highest = max(highest, watts)
-        if direction == "off" and watts < max(_OFF * highest, IDLE_WATTS):
+        if (
+            direction == "off"
+            and watts < max(_OFF * highest, IDLE_WATTS)
+            and not _is_a_stage(stages, level, stage)
+        ):
             entered, watts = 0, 0.0
+        elif watts < IDLE_WATTS:
+            entered = idle = idle or stages.enter(level, stage)
         else:
-            entered = _stage_at(watts, levels, stage)
-        examples.append(Example(appliance, direction, stage, entered, watts, thin(cut.evidence)))
+            entered = stages.enter(level, stage)
+        examples.append(Example(appliance, direction, stage, entered, watts, cut.evidence))
         stage = entered
     return examples
 
 
-def _stage_at(watts: float, levels: list[float], leaving: int) -> int:
-    """The stage that draws these watts, added to `levels` if it is new."""
-    for stage, level in enumerate(levels, 1):
-        if max(watts, level) < IDLE_WATTS:
-            return stage
-        if stage != leaving and abs(watts - level) <= SAME_STAGE * max(watts, level):
-            return stage
-    levels.append(watts)
-    return len(levels)
+def _is_a_stage(stages: Stages, level: Floats, leaving: int) -> bool:
+    """Return whether a small current is that of an earlier stage, such as a washing machine's controls."""
+    nearest = stages.nearest(level, leaving)
+    return nearest is not None and norm(level - stages.levels[nearest]) < _SAME_STAGE * norm(level)
+
+
+def settled(course: Cycles) -> Floats:
+    """Return the point at which a course ends."""
+    points = points_of(course[len(course) // 2 :][-2 * SETTLED_CYCLES :])
+    level: Floats = np.median(points[1:] + points[:-1], axis=0) / 2  # in pairs, for a load that alternates
+    return level
 
 
 def thin(evidence: Evidence) -> Evidence:
-    """Keeps the start that an identifier gets to see, and the last, settled cycles."""
+    """Return the evidence with a mean cycle for each growing span between its first and its last cycles."""
     after = evidence.after
-    keep = after.end <= evidence.time + DEADLINE
-    keep[-_SETTLED_CYCLES:] = True
-    return replace(evidence, after=after[np.flatnonzero(keep)])
+    bounds, last = (
+        [int(after.end.searchsorted(evidence.time + DEADLINE, "right"))],
+        len(after) - SETTLED_CYCLES,
+    )
+    while (stop := bounds[-1] + 2 * max(round(_GROWTH * bounds[-1] / 2), 3)) <= last:
+        bounds.append(stop)
+    if len(bounds) < 2:
+        return evidence
+    starts, counts = np.array(bounds[:-1]), np.diff(bounds)
+    means: dict[str, Any] = {
+        column: (np.add.reduceat(getattr(after, column)[: bounds[-1]], starts).T / counts).T
+        for column in ("watts", "voltage", "current")
+    }
+    middle = replace(after[starts + counts // 2], **means)
+    return replace(evidence, after=Cycles.joined([after[: bounds[0]], middle, after[last:]]))

@@ -21,11 +21,11 @@ def test_a_switching_is_found_within_a_tenth_of_a_second(rate, hertz, volts):
 
 @given(size=st.integers(60, 20_000))
 def test_block_size_never_changes_the_edges(size):
-    bus = Bus(5)
+    bus = Bus(7)
     bus.linear(900 * bus.on(0.5, 4) + 600 * decay(bus, 0.5, 0.1)).rectifier(5 * bus.on(1.6))
-    bus.linear(400 * bus.ramp(2.5, 3.1))
+    bus.linear(400 * (bus.ramp(2.5, 3.1) - bus.ramp(5.5, 6)))
     whole, cut = bus.edges(bus.blocks(10**6)), bus.edges(bus.blocks(size))
-    assert len(whole) == 4
+    assert len(whole) == 5
     assert [(edge.direction, edge.detected_at) for edge in cut] == [
         (e.direction, e.detected_at) for e in whole
     ]
@@ -69,9 +69,9 @@ def test_a_lamp_going_off_soon_after_a_slightly_larger_start_is_no_inrush():
     assert_edges(bus.linear(45 * bus.on(0, 2.7) + 51 * bus.on(2)).edges(), ("on", 2), ("off", 2.7))
 
 
-def test_a_small_start_half_a_second_after_a_large_one_is_found():
+def test_a_small_start_within_a_second_of_a_large_one_is_found():
     bus = Bus(4)
-    assert_edges(bus.linear(1000 * bus.on(2) + 40 * bus.on(2.5)).edges(), ("on", 2), ("on", 2.5))
+    assert_edges(bus.linear(1000 * bus.on(2) + 40 * bus.on(2.8)).edges(), ("on", 2), ("on", 2.8))
 
 
 def test_a_short_burst_keeps_its_off_edge():
@@ -184,7 +184,35 @@ def test_a_change_during_a_gap_makes_no_edge():
     assert_edges(bus.edges(blocks), ("on", 4))
 
 
-def test_a_step_whose_power_the_noise_hides_has_at_least_two_watts():
+def test_a_step_whose_power_the_noise_hides_gets_its_watts_from_its_harmonics():
     buses = (Bus(3, seed=seed) for seed in range(12))
     found = [bus.linear(1000 * bus.flutter(0.006)).rectifier(5 * bus.on(2)).edges() for bus in buses]
-    assert min(edge.delta_watts for [edge] in found) == 2
+    assert np.median([edge.delta_watts for [edge] in found]) == pytest.approx(5, abs=1)
+
+
+def test_eight_watts_show_on_two_steady_kilowatts():
+    bus = Bus()
+    assert_edges(bus.linear(2000 + 8 * bus.on(2, 4)).edges(), ("on", 2), ("off", 4))
+
+
+def test_a_soft_start_of_eight_seconds_is_one_edge():
+    bus = Bus(14)
+    assert_edges(bus.linear(200 + 7000 * bus.ramp(3, 11)).edges(), ("on", 3), within=0.1)
+
+
+def test_a_load_that_alternates_from_cycle_to_cycle_hides_nothing():
+    bus = Bus()
+    alternating = 2000 * (np.floor(bus.phase / (2 * np.pi) + 0.25) % 2)
+    assert_edges(bus.linear(alternating + 40 * bus.on(2, 4)).edges(), ("on", 2), ("off", 4), within=0.05)
+
+
+def test_passing_clouds_make_no_edge_and_hide_no_kettle():
+    bus = Bus(30)
+    roof = -2500 - 1000 * np.sin(bus.time / 4)
+    assert_edges(bus.linear(roof + 2000 * bus.on(12, 20)).edges(), ("on", 12), ("off", 20))
+
+
+def test_noise_that_stops_with_its_load_is_soon_forgotten():
+    bus = Bus(8)
+    bus.current += bus.on(0, 5) * bus.rng.normal(0, 0.3, len(bus.time))
+    assert_edges(bus.linear(650 * bus.on(0, 5)).rectifier(3 * bus.on(6.5)).edges(), ("off", 5), ("on", 6.5))

@@ -1,0 +1,147 @@
+"""What each rule of the default waveform algorithms buys: the errors with that rule switched off."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+
+import hil
+from benchmarks.busy_house import BACKGROUNDS, house
+from benchmarks.command import parser_for, publish
+from benchmarks.paper_measured import name_starts
+from benchmarks.scores import Tally, share
+from benchmarks.sessions import Sessions
+from benchmarks.streams import DEFAULT, recorded, simulated
+from benchmarks.tables import Table, percent
+from benchmarks.waveform_data import Waveforms, read_waveforms
+from hil.nilm import bus
+from hil.nilm.detect import parameters as detection
+from hil.nilm.disaggregate import parameters as disaggregation
+from hil.nilm.identify import parameters as identification
+from hil.runs.learning import rehearse
+from hil.scenario.loading import Scenario
+from hil.scoring.matching import match
+
+Rules = Mapping[ModuleType, Mapping[str, object]]
+"""For each module with `PARAMETERS`, the value at which each parameter's rule is off."""
+
+_SCALES = ("threshold", "settling_cycles", "least_watts")
+_FEATURES = {
+    name: replace(value, weight=0)
+    for name, value in vars(identification.PARAMETERS).items()
+    if isinstance(value, identification.Feature)
+}
+DETECTOR: Rules = {
+    bus: {"outlier": 1e6, "quieter": 1e12, "finest": 0, "walk": 0, "follows_voltage": False},
+    detection: {field.name: 0 for field in fields(detection.PARAMETERS) if field.name not in _SCALES},
+}
+IDENTIFIER: Rules = {
+    identification: _FEATURES
+    | dict.fromkeys(("unseen_start", "chance", "pulse_shift", "pulse_width", "wrong_stage"), 0)
+    | dict.fromkeys(("dimmed", "other_element", "skipped"), 100)
+}
+DISAGGREGATOR: Rules = {
+    disaggregation: dict.fromkeys(
+        ("course", "shape", "mains_shape", "learning", "faded", "recognised", "vague"), 0
+    )
+    | dict.fromkeys(("reach", "moved"), 100)
+    | {"evident": disaggregation.PARAMETERS.surprise}
+}
+
+
+def ablated(
+    title: str, rules: Rules, columns: Sequence[str], measure: Callable[[], Sequence[object]]
+) -> Table:
+    """Return what is measured with every rule, and then without each in turn."""
+    rows = [["Nothing", *map(str, measure())]]
+    for module, values in rules.items():
+        for name, off in values.items():
+            with patch.object(module, "PARAMETERS", replace(module.PARAMETERS, **{name: off})):
+                rows.append([f"`{name}`", *map(str, measure())])
+    return Table(title, ["Switched off", *columns], rows)
+
+
+def detector(
+    scenarios: Sequence[Scenario], data: Waveforms, steady: Sequence[Path], rules: Rules = DETECTOR
+) -> Table:
+    buses, running = list(map(simulated, scenarios)), list(map(recorded, steady))
+    takes = [(take, recorded(take.path)) for take in data.takes]
+
+    def measure() -> list[int]:
+        simulation, switching, events = Tally(), Tally(), 0
+        for stream, truth in buses:
+            simulation.add(match(truth, stream.detected().events(), 0.1))
+        for take, stream in takes:
+            switching.add(take.score(found := stream.detected().events()))
+            events += len(found)
+        errors = (len(simulation.missed), len(simulation.false_alarms), len(switching.missed))
+        return [
+            *errors,
+            events - len(switching.matches),
+            sum(len(each.detected().events()) for each in running),
+        ]
+
+    columns = ("Simulated: missed", "False", "Switching: missed", "False or forgiven", "Steady: false")
+    return ablated("Ablation: detector", rules, columns, measure)
+
+
+def identifier(scenario: Scenario, data: Waveforms, sessions: Sessions, rules: Rules = IDENTIFIER) -> Table:
+    (stream, truth), library = simulated(scenario), rehearse(scenario)
+    detected = stream.detected()
+    clips = {
+        name: [recorded(path, True).detected() for path in paths[::3]] for name, paths in data.starts.items()
+    }
+
+    def measure() -> list[object]:
+        wrong = sum(not pair.right_appliance for pair in match(truth, detected.events(library), 0.1).matches)
+        return [
+            wrong,
+            percent(share(sessions.named().values())),
+            *(percent(share(each[""])) for each in name_starts(clips, (1, 2), {"": DEFAULT})),
+        ]
+
+    return ablated(
+        "Ablation: identifier",
+        rules,
+        ("Simulated: misnamed", "Other sessions named, %", "Starts named, %", "Untaught left unknown, %"),
+        measure,
+    )
+
+
+def disaggregator(scenarios: Sequence[Scenario], rules: Rules = DISAGGREGATOR) -> Table:
+    def measure() -> list[str]:
+        results = list(map(hil.run, scenarios))
+        worst = np.array(
+            [[each.metrics[f"{kind}energy_accuracy"] for kind in ("", "worst_")] for each in results]
+        )
+        return [f"{mean:.3f}" for mean in worst.mean(axis=0)]
+
+    return ablated(
+        "Ablation: disaggregator", rules, ("Energy accuracy", "That of the worst appliance"), measure
+    )
+
+
+def tables(folder: Path) -> Iterator[Table]:
+    data, busiest = read_waveforms(folder), house([*BACKGROUNDS.values()][-1], 1, 600)
+    bundled = [scenario for name in ("noise", "grid_faults", "busy_evening") for scenario in hil.load(name)]
+    index = pl.read_csv((steady := folder / "labs/steady") / "index.csv")
+    yield detector([busiest, *bundled], data, [steady / name for name in index.filter(steady=1)["file"]])
+    yield identifier(busiest, data, Sessions(folder / "labs/starts"))
+    yield disaggregator([busiest, bundled[-1]])
+
+
+def main() -> int:
+    parser = parser_for("ablation", __doc__)
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", required=True, help="holds the measured waveforms"
+    )
+    options = parser.parse_args()
+    return publish(tables(options.data), options.update)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,150 @@
+"""Measures a step in standard deviations of all else that moves the bus's current."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.messages import Floats
+from hil.nilm.bus import (
+    CURRENT,
+    EVEN,
+    GUARD,
+    IDENTITY,
+    ORDERS,
+    SCALES,
+    SIZE,
+    VOLTS,
+    BusHistory,
+    Noise,
+    harmonic_squares,
+    norm,
+    white_variance,
+)
+from hil.nilm.detect.parameters import DetectorParameters
+
+_HIGH = slice(4, SIZE)  # from the 5th harmonic, which only rectifiers draw much of
+_PLAIN = 10.0  # times the white noise, from which a variance is plainly a load's
+_SHRUNK = np.repeat(ORDERS > 1, 2) + 0.1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HeavyTailedNoise:
+    """The measured noise, widened where it is a variable load's. Each array has a row for each scale."""
+
+    measured: Noise
+    covariance: Floats
+    variable: Floats
+    """The variable loads' part of the measured covariance."""
+    precision: Floats
+    """The inverse of the measured covariance, with a floor."""
+
+    @classmethod
+    def of(cls, noise: Noise, current: Floats, parameters: DetectorParameters) -> "HeavyTailedNoise":
+        measured, floor = noise.covariance, IDENTITY * _PLAIN * noise.white[:, None, None]
+        high, variances = measured[:, _HIGH], measured.diagonal(0, 1, 2)
+        variable = high.transpose(0, 2, 1) @ np.linalg.solve((measured + floor)[:, _HIGH, _HIGH], high)
+        if parameters.variable:
+            excess = np.maximum(variances.sum(axis=1) - 2 * SIZE * noise.white, 0)
+            share = excess / (excess + parameters.variable**2 * (current @ current) + SIZE * noise.white)
+            variable += (measured - variable) * share[:, None, None]
+        independent = parameters.shrinkage * harmonic_squares(np.abs(variances) ** 0.5) * _SHRUNK
+        covariance = measured + parameters.tails * variable + IDENTITY * independent[:, None]
+        return cls(noise, covariance, variable, np.linalg.inv(measured + floor).astype(float))
+
+
+class Step:
+    """The detail of one scale that ends before the cycle `stop`."""
+
+    def __init__(self, history: BusHistory, level: int, stop: int) -> None:
+        self.level, self.scale, self.stop, self._history = level, int(SCALES[level]), stop, history
+        self.before_stop = stop - self.scale - GUARD
+        self.earlier = history.between(
+            max(self.before_stop - self.scale, history.since(stop - 1)), self.before_stop
+        )
+        self.later = history.between(stop - self.scale, stop)
+        self.before = self.earlier.sum(axis=0) / len(self.earlier)
+        self.after = self.later[self.scale // 2 :].sum(axis=0) * (2 / self.scale)
+        self.detail = self.later.sum(axis=0) / self.scale - self.before
+        self.volts = float(self.before[VOLTS])
+        self.standing = min(self.before[CURRENT], self.after[CURRENT], key=norm)
+
+    def halves(self, weights: Floats) -> list[float]:
+        """Return the median of each half of each side, along these weights and from the level before."""
+        base, medians = self.before[CURRENT] @ weights, []
+        for side in (self.earlier, self.later):
+            along = (side[:, CURRENT] @ weights - base).tolist()
+            for half in (sorted(along[: len(along) // 2]), sorted(along[len(along) // 2 :])):
+                medians.append((half[len(half) // 2] + half[(len(half) - 1) // 2]) / 2)
+        return medians
+
+    def change(self, noise: Noise) -> Floats:
+        """Return the step in the current, without what the voltage's usual wander explains."""
+        usual = 3 * noise.wander[self.level]
+        change: Floats = self.detail[CURRENT] - noise.slope[self.level] * min(
+            max(self.detail[VOLTS], -usual), usual
+        )
+        return change
+
+    def covariance(self, noise: HeavyTailedNoise, jump: float, parameters: DetectorParameters) -> Floats:
+        """Return its covariance if nothing switched. `jump` is what is left of the latest one, in amperes."""
+        level, measured = self.level, noise.measured
+        along = noise.precision[level] @ self.detail[CURRENT]
+        few = parameters.few_samples / max(measured.samples[level] / self.scale, 1)
+        lull, short = self._lull(along, parameters), (1 + self.scale / len(self.earlier)) / 2
+        white = measured.white[level]
+        varied = harmonic_squares(noise.variable[level] @ along)
+        unusual = max(abs(self.after[VOLTS] - self.volts) - 3 * measured.wander[level], 0) / self.volts
+        covariance: Floats = noise.covariance[level] * (lull * short * (1 + few / 2))
+        covariance.flat[:: SIZE + 1] += (
+            max(white * (1.3 - lull + few), parameters.burst * self._white() - 2 * white)
+            + parameters.shape**2 * (varied + varied.sum() / (4 * SIZE))
+            + (parameters.sag * unusual) ** 2 * harmonic_squares(self.standing)
+            + (parameters.settling * jump) ** 2
+        )
+        return covariance
+
+    def _lull(self, along: Floats, parameters: DetectorParameters) -> float:
+        """Return the share of the noise that a fall leaves: a variable load's stops with it."""
+        if not parameters.lull or self.scale < SCALES[-1] or self.detail[0] >= 0:
+            return 1.0
+        earlier = self._history.between(
+            max(self.before_stop - 2 * self.scale, self._history.since(self.stop - 1)), self.before_stop
+        )
+        was, now = (np.var(side[:, CURRENT] @ along) for side in (earlier, self.later[1:]))
+        return float(min(parameters.lull * now / (was + 1e-18), 1))
+
+    def _white(self) -> float:
+        """Return the white noise on the later side. A load's even harmonics either step or move."""
+        even = self.later[:, EVEN]
+        stepped = white_variance((even[-1] - self.before[EVEN]) ** 2) / 1.5
+        moving = white_variance(((even[1:] - even[:-1]) ** 2).sum(axis=0)) / (2 * self.scale - 2)
+        return min(stepped, moving) * 2 / self.scale
+
+
+def _load_shapes() -> Floats:
+    """Return the current vectors of one active ampere of heaters, motors, rectifiers and magnetrons."""
+    angles = np.linspace(-90, 90, 180, endpoint=False)
+    sines = [np.cos(np.radians(angles - lag)) for lag in (-80, -20, 0, 25, 50, 70)]
+    pulses = [
+        np.cos(np.pi * np.clip((angles + lead) / width, -0.5, 0.5))
+        for lead in (0, 8, 16, 24)
+        for width in (20, 35, 55, 90)
+    ]
+    peaked = [
+        np.cos(np.radians(angles - lag)) + 0.3 * np.cos(np.radians(3 * angles - lag)) for lag in (0, 15, 35)
+    ]
+    phasors = np.array([*sines, *pulses, *peaked]) @ np.exp(-1j * np.outer(np.radians(angles), ORDERS))
+    shapes: Floats = phasors.view(np.float64) / phasors[:, :1].real
+    return shapes
+
+
+_SHAPES = _load_shapes()
+
+
+def as_a_load(change: Floats, covariance: Floats) -> tuple[float, float]:
+    """Return the active amperes of the load that fits a change best, and the deviation that it explains."""
+    weights = np.linalg.solve(covariance, _SHAPES.T)
+    information = np.sqrt((weights * _SHAPES.T).sum(axis=0))
+    fits = change @ weights / information
+    best = np.argmax(np.abs(fits))
+    return float(fits[best] / information[best]), float(abs(fits[best]))

@@ -1,0 +1,189 @@
+"""The changes of stage that may explain an edge, or a step in the mains that has no edge."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import log
+
+import numpy as np
+
+from hil.messages import Event, Floats
+from hil.nilm.bus import SIZE, norm
+from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
+from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
+from hil.nilm.disaggregate.parameters import DisaggregatorParameters, Likeness
+from hil.nilm.identify.library import IDLE_WATTS, Library
+from hil.nilm.identify.transitions import switchings
+
+Explanation = tuple[float, Move | None]
+"""A cost in nats, and what moved, if anything did."""
+
+_MOST_UNKNOWN = 4  # loads that are followed apart from `other`
+_NEAREST = 3  # of the examples that a label allows, and of all
+_RISING = 1.5  # seconds after its edge in which a stage may still be rising to its level
+_LONGEST_DELAY = 10.0  # seconds; a longer stage lasts as long as a person or a programme wants
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Change:
+    """A step in the mains at a `time`, to be explained."""
+
+    time: float
+    step: Floats
+    volts: float
+    event: Event | None
+    exports: bool
+    """Whether the mains has been negative."""
+    precision: Floats
+    """The inverse of the step's covariance, with room for a load's spread."""
+
+    def squares(self, currents: Floats) -> Floats:
+        squares: Floats = ((currents @ self.precision) * currents).sum(axis=1)
+        return squares
+
+
+class Explainer:
+    def __init__(self, library: Library, parameters: DisaggregatorParameters) -> None:
+        self.appliances, self.parameters = library.appliances, parameters
+        self._columns = {name: column for column, name in enumerate(self.appliances)}
+        self.models = [
+            StageModel(self._columns[stage.appliance], stage, parameters)
+            for stages in switchings(library)
+            for stage in stages
+            if stage.number and stage.example.watts >= IDLE_WATTS
+        ]
+        self._following = {
+            left: entered
+            for left, entered in pairwise(self.models)
+            if (left.column, left.taught.number) == (entered.column, entered.taught.example.before)
+        }
+        self._levels = np.array([model.taught.level for model in self.models]).reshape(-1, SIZE)
+        self._starts = np.array([model.taught.course[:3][-1] for model in self.models]).reshape(-1, SIZE)
+        self._column_of, self._stage_of = (
+            np.array([(model.column, model.taught.number) for model in self.models], np.int64)
+            .reshape(-1, 2)
+            .T
+        )
+
+    def explanations(self, belief: Belief, change: Change) -> Iterator[Explanation]:
+        """Yield no change, then the changes of taught appliances, of variable loads, and of unknown loads."""
+        event = change.event
+        unnamed = bool(event and event.appliance not in self._columns)
+        yield self.parameters.false_edge * bool(event), None
+        yield from self._switched(belief, change, unnamed)
+        yield from self._moved(belief, change, unnamed)
+        yield self._unknown(belief, change, unnamed)
+
+    def _switched(self, belief: Belief, change: Change, unnamed: bool) -> Iterator[Explanation]:
+        """Yield the changes of stage that the label names, and the nearest others."""
+        rules, event = self.parameters, change.event
+        rows = {load.model.column: row for row, load in enumerate(belief.loads) if load.model}
+        running = np.zeros((len(self.appliances), SIZE))
+        running[list(rows)] = belief.currents[list(rows.values())]
+        wanted = running[self._column_of] + change.step
+        misses = np.minimum(*(change.squares(each - wanted) for each in (self._levels, self._starts)))
+        off = bool(event and event.direction == "off")
+        possible = (self._levels[:, 0] < 0.97 * running[self._column_of, 0]) | (not off)
+        for cost, column, stage in self._named(event):
+            allowed = possible if stage is None else self._stage_of == stage
+            own = np.flatnonzero((self._column_of == column) & allowed)
+            for index in own[np.argsort(misses[own])[:_NEAREST]].tolist():
+                for likeness in rules.likenesses[: 2 if unnamed or cost else None]:
+                    move = self._entering(belief, rows.get(column), self.models[index], change, likeness)
+                    yield cost + rules.rejected * unnamed + likeness.cost, move
+            if column in rows and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
+                yield cost + rules.rejected * unnamed / 2, stop(rows[column])
+        possible &= misses < change.squares(change.step[None])
+        for index in np.argsort(misses)[:_NEAREST].tolist():
+            row = rows.get((model := self.models[index]).column)
+            if possible[index] and not (row and belief.loads[row].model is model):
+                yield rules.unnamed, self._entering(belief, row, model, change, rules.likenesses[1])
+        stops = change.squares(belief.currents[1:] + change.step)
+        for row in (np.argsort(stops)[: _NEAREST if off or not event else 0] + 1).tolist():
+            free = unnamed and not belief.loads[row].model
+            yield 0.0 if free else rules.unnamed / (2 if off else 1.6), stop(row)
+
+    def _moved(self, belief: Belief, change: Change, unnamed: bool) -> Iterator[Explanation]:
+        """Yield running appliances' moves within their stage, or towards the next when that is due."""
+        rules, event, step = self.parameters, change.event, change.step
+        likeliest = event and (event.appliance or next((each.appliance for each in event.candidates), None))
+        for row, load in enumerate(belief.loads):
+            if not (model := load.model):
+                continue
+            named = likeliest == model.taught.appliance
+            if named and event and event.direction == "off":  # it may have been turned down
+                yield (
+                    rules.moved,
+                    Move(row, load, NOTHING, model.reach + np.outer(load.level, load.level) / 4, True),
+                )
+            elif model.reach[0, 0] > (step[0] / 3) ** 2:
+                yield (
+                    rules.moved + rules.rejected * bool(event and not unnamed),
+                    Move(row, load, NOTHING, model.reach, True),
+                )
+            transient = own[0][0] if (own := load.transient(np.array([change.time]))) else NOTHING
+            age, reached = change.time - load.since, belief.currents[row, 0] + transient[0] + step[0]
+            due = age < rules.pace * model.taught.ages[-1] < _LONGEST_DELAY
+            goal = (due and self._following.get(model)) or (age < _RISING and model)
+            if goal and step[0] > 0 and reached < 1.2 * goal.taught.level[0] and (named or not event):
+                gained = step
+                if goal is not model and reached > 0.6 * goal.taught.level[0]:
+                    load = Load(goal, change.time, goal.level(change.volts), goal.wander)
+                    gained = step + transient
+                cost = 0.0 if unnamed else rules.moved + rules.rejected * bool(event)
+                yield cost, Move(row, load, gained, unknown_spread(step) / 400, True)
+
+    def _unknown(self, belief: Belief, change: Change, unnamed: bool) -> Explanation:
+        """Return the start of an unknown load, or a move of `other`."""
+        rules, event, step, other = self.parameters, change.event, change.step, belief.currents[0]
+        taught = sum(each.probability for each in event.candidates) if event else 0
+        cost, spread = -log(max(1 - taught, 0.1)) if unnamed else rules.unknown, unknown_spread(step)
+        if (
+            event
+            and event.direction == "on"
+            and sum(not load.model for load in belief.loads) <= _MOST_UNKNOWN
+        ):
+            return cost, Move(None, Load(None, change.time, step, rules.unknown_wander * step), step, spread)
+        if not change.exports and step[0] < 0 and other[0] + step[0] < -norm(step) / 4:
+            cost = rules.unknown + rules.unnamed  # only a generator takes it below zero
+        elif min(norm(step), norm(other + step)) < norm(other):
+            cost = rules.other if unnamed or not event else cost
+        else:
+            cost += rules.unnamed * unnamed
+        return cost, Move(0, belief.loads[0], step, spread, added=True)
+
+    def most_saved(self, belief: Belief, step: Floats, covariance: Floats) -> float:
+        """Return the most squared deviation that one load's stop or start would save."""
+        steps = np.vstack([-belief.currents[1:], self._levels])
+        return float(((steps @ np.linalg.inv(covariance)) * (2 * step - steps)).sum(axis=1).max(initial=0))
+
+    def _named(self, event: Event | None) -> Iterator[tuple[float, int, int | None]]:
+        """Yield the cost, the column and the stage entered of each change that a label names. None is any."""
+        if event is None:
+            return
+        candidates = [
+            each for each in event.candidates if each.appliance in self._columns and each.probability > 0
+        ]
+        own = [each.probability for each in candidates if each.appliance == event.appliance]
+        for candidate in candidates:
+            cost = log(max(own or [candidates[0].probability]) / candidate.probability)
+            if cost < self.parameters.unnamed:
+                yield abs(cost), self._columns[candidate.appliance], candidate.after
+        if event.appliance in self._columns:
+            stage = event.stage if event.direction == "on" and not own else None
+            yield 2.0 * bool(own), self._columns[event.appliance], stage
+
+    def _entering(
+        self, belief: Belief, row: int | None, model: StageModel, change: Change, likeness: Likeness
+    ) -> Move:
+        level = model.level(change.volts)
+        gain = norm(level) / (norm(model.taught.level) + 1e-12)
+        load = Load(model, change.time, level, model.wander, gain)
+        if row is None or not (left := belief.loads[row].model):
+            return Move(None, load, level, model.spread(level, likeness))
+        step = level - left.level(change.volts)
+        if norm(step) > norm(level) or left.taught.number == model.taught.number:
+            return Move(row, load, level, model.spread(level, likeness))
+        # What runs on through the change keeps its current, as far as that is known.
+        varied = 4 * np.outer(left.wander, left.wander)
+        return Move(row, load, step, model.spread(step, likeness) + varied, added=True)

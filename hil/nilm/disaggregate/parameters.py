@@ -1,0 +1,69 @@
+"""The default disaggregator's parameters. docs/disaggregation.md says where each value came from."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How far a start may differ from its example, and what it costs to assume that."""
+
+    size: float
+    """As a share."""
+    shape: float
+    """As a share of what the identifier allows."""
+    cost: float
+    """In nats."""
+
+
+@dataclass(frozen=True)
+class DisaggregatorParameters:
+    likenesses: tuple[Likeness, ...] = (Likeness(0.06, 0.2, 0), Likeness(0.06, 1, 0.7), Likeness(0.4, 3, 3))
+    """The same setting on the same supply, on another day, and another setting."""
+    course: float = 0.4
+    """The share by which a start's transient differs from the taught one."""
+    pace: float = 1.4
+    """The factor by which it is quicker or slower."""
+    least_wander: float = 0.0007
+    """The share by which even a steady load wanders in a second."""
+    most_wander: float = 5.0
+    """Times its taught wander, up to which a load's is learned as it runs."""
+    reach: float = 0.25
+    """The share of its usual current within which a load's wander stays."""
+    usual_seconds: float = 20.0
+    """The time constant with which that follows the load."""
+    shape: float = 0.1
+    """The share of its wander by which each of a load's harmonics wanders alone."""
+    mains_shape: float = 0.0003
+    """The share by which the harmonics of the whole mains wander in a second, as the supply's do."""
+    unknown_wander: float = 0.02
+    """The share by which an unknown load is first taken to wander in a second."""
+    learning: float = 0.1
+    """The weight of each step in what is learned of the wander."""
+    surprise: float = 60.0
+    """The squared deviation of the mains from which something is taken to have switched unseen."""
+    evident: float = 20.0
+    """The same where a running load's stop or an idle one's start saves this much of it."""
+    faded: float = 0.15
+    """The share of its taught current below which a settled load is off."""
+    recognised: float = 1.5
+    """The squared deviation, per dimension, within which unexplained current is a taught appliance's."""
+
+    # What each explanation costs, in nats, beside its misfit.
+    rejected: float = 4.0
+    """A candidate that the identifier itself did not accept."""
+    unnamed: float = 5.0
+    """A change whose edge was missed, or given another's name. A stop at an off-edge costs half."""
+    moved: float = 3.5
+    """A variable load's jump within its stage."""
+    other: float = 4.5
+    """A jump of `other` that is smaller than itself, or brings it nearer to zero."""
+    unknown: float = 8.0
+    """An untaught load, where the edge was missed or named."""
+    false_edge: float = 2.0
+    vague: float = 0.5
+    """Per natural logarithm of the variance by which a taught explanation is wider than the step."""
+    margin: float = 2.0
+    """An explanation that costs this much more than the best is dropped."""
+
+
+PARAMETERS = DisaggregatorParameters()

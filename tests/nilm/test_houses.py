@@ -1,0 +1,28 @@
+"""The default monitor, from rehearsal to energy, on the simulator's appliances."""
+
+import pytest
+
+import hil
+
+
+@pytest.mark.parametrize(
+    ("model", "duration"), [("washing_machine", 200), ("ev_charger", 40), ("heat_pump", 90)]
+)
+def test_a_programme_or_a_ramp_keeps_its_energy_beside_an_idle_kettle(scenario_file, model, duration):
+    keys = {"appliances": {"kettle": "kettle", "load": model}, "sensor": {"range": 100}, "duration": duration}
+    result = hil.run(scenario_file(**keys, steps=[{"at": 2, "turn_on": "load"}], seed=7))
+    assert result.metrics["energy_accuracy"] > 0.98
+
+
+def test_a_kettle_that_was_boiling_before_the_start_gets_its_energy(scenario_file):
+    appliances = {"kettle": {"model": "kettle", "running": True}, "toaster": "toaster"}
+    result = hil.run(
+        scenario_file(appliances=appliances, steps=[{"at": 30, "turn_off": "kettle"}], duration=35)
+    )
+    assert result.metrics["energy_accuracy"] > 0.95
+
+
+def test_a_plain_edge_is_found_within_50_ms_and_named_within_200():
+    metrics = hil.run("paper_run", seed=7).metrics
+    assert metrics["label_accuracy"] == 1
+    assert metrics["detect_latency_p50"] <= 0.05 and metrics["label_latency_p50"] <= 0.2
