@@ -20,7 +20,7 @@ from hil.runs.learning import rehearse
 def naming(folder: Path, seeds: Sequence[int]) -> Table:
     data = read_waveforms(folder)
     twins = [(take.device, hil.fit(take.path)) for take in data.takes if take.teaches]
-    libraries = [_taught_by(twins, seed) for seed in seeds]
+    libraries = [taught_by(twins, seed) for seed in seeds]
     sets: dict[str, Sequence[Take | Mix]] = {
         "Switching": [take for take in data.takes if not take.teaches],
         "Mixes": data.mixes,
@@ -40,9 +40,10 @@ def naming(folder: Path, seeds: Sequence[int]) -> Table:
     return Table("Twins", ["Real edges named, %", "Mean", "Worst seed"], rows)
 
 
-def _taught_by(twins: Sequence[tuple[str, FittedModel]], seed: int) -> Library:
+def taught_by(twins: Sequence[tuple[str, FittedModel]], seed: int) -> Library:
     """Each twin is switched once, alone, on the default mains and sensor."""
-    (bench,) = hil.load("quiet_bus", seed=seed, set={"mains": {}, "sensor": {}})
+    names = {name: "kettle" for name, _ in twins}  # each twin then takes this model's place
+    (bench,) = hil.load("quiet_bus", seed=seed, set={"mains": {}, "sensor": {}, "appliances": names})
     alone = (rehearse(replace(bench, models={name: twin.model})) for name, twin in twins)
     return Library(tuple(example for library in alone for example in library.examples))
 
