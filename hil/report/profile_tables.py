@@ -26,7 +26,9 @@ def stages_table(profile: "ModelProfile") -> Cells:
 def courses(profile: "ModelProfile") -> list[tuple[str, str, Readings]]:
     """Return the title, caption and watts of each plot over time."""
     model, course = profile.model, profile.course
-    about = "each stage in turn" if model.programme else "at a clear noon" if model.watts < 0 else "by cycle"
+    about = (
+        "each change of stage" if model.programme else "at a clear noon" if model.watts < 0 else "by cycle"
+    )
     plots = [("One start and stop", about, profile.start)]
     if course is None:
         return plots

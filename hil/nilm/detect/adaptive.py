@@ -20,6 +20,7 @@ _FEWEST_BEFORE = 4  # cycles on a step's first side, after a stop. After a start
 _SCREENED_CYCLES = 128  # with one measurement of the lasting noise
 _SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
 _SLOW_CYCLES = 112  # in which a soft start is looked for
+_GRADUAL = 0.45  # of a step in one cycle; a switch within a cycle puts at least half in one of two
 _LOOK_BACK = 24  # cycles before a step in which its ramp may have begun
 
 
@@ -214,7 +215,7 @@ class AdaptiveWdsdm:
             if (
                 (course.steepest < 0.6 and falls_on)
                 if step.level
-                else (course.steepest < 0.45 or (again and falls_on))
+                else (course.steepest < _GRADUAL or (again and falls_on))
             ):
                 self._fade = onset, step.before
             if self._fade or (falls_on and not step.level):
@@ -272,9 +273,8 @@ class _Course:
         """Return the cycle in which the step begins, and its time. That of a fade is its middle."""
         along, cycle = self._along, self._middle
         base = median(along[max(cycle - _LOOK_BACK, 0) : max(cycle - _LOOK_BACK // 2, 1)])
-        earliest = (
-            1 if rises and self.steepest < 0.6 else cycle - 1
-        )  # a trend before a switch is no part of it
+        # A trend before a switch is no part of it.
+        earliest = 1 if rises and self.steepest < _GRADUAL else cycle - 1
         while cycle > earliest and along[cycle - 1] > base + max(self._bar, 0.02 * self._height):
             cycle -= 1
         share = (along[cycle] - base) / max(along[min(cycle + 1, len(along) - 1)] - base, 1e-9)
