@@ -33,7 +33,8 @@ class Checker:
             if interval.time[-1] - load.since < _SETTLED:
                 continue
             transient = own[0][0] if (own := load.transient(interval.time[-1:])) else 0.0
-            if row and self._is_gone(load, current + transient, belief.currents[0], interval):
+            settled = bool(load.model) and own is None
+            if row and self._is_gone(load, settled, current + transient, belief.currents[0], interval):
                 rest = Move(
                     0, belief.loads[0], current + transient, belief.covariance[row, :, row], added=True
                 )
@@ -57,10 +58,9 @@ class Checker:
                     belief = belief.after(Move(row, load, -move.current, move.covariance, True)).after(move)
         return belief
 
-    def _is_gone(self, load: Load, current: Floats, other: Floats, interval: Interval) -> bool:
+    def _is_gone(self, load: Load, settled: bool, current: Floats, other: Floats, interval: Interval) -> bool:
         """Return whether a load has faded or, without a generator, whether the mains has no room for it."""
         faded, level = self._parameters.faded, load.level
-        settled = load.model and load.transient(interval.time[-1:]) is None
         if settled and current @ level < faded * (level @ level) and norm(current) < 3 * faded * norm(level):
             return True
         return not interval.exports and bool(

@@ -121,12 +121,14 @@ class Explainer:
                     rules.moved + rules.rejected * bool(event and not unnamed),
                     Move(row, load, NOTHING, model.reach, True),
                 )
-            transient = own[0][0] if (own := load.transient(np.array([change.time]))) else NOTHING
-            age, reached = change.time - load.since, belief.currents[row, 0] + transient[0] + step[0]
+            age = change.time - load.since
             due = age < rules.pace * model.taught.ages[-1] < _LONGEST_DELAY
             goal = (due and self._following.get(model)) or (age < _RISING and model)
-            if goal and step[0] > 0 and reached < 1.2 * goal.taught.level[0] and (named or not event):
-                gained = step
+            if not goal or step[0] <= 0 or (event and not named):
+                continue
+            transient = own[0][0] if (own := load.transient(np.array([change.time]))) else NOTHING
+            reached, gained = belief.currents[row, 0] + transient[0] + step[0], step
+            if reached < 1.2 * goal.taught.level[0]:
                 if goal is not model and reached > 0.6 * goal.taught.level[0]:
                     load = Load(goal, change.time, goal.level(change.volts), goal.wander)
                     gained = step + transient
