@@ -32,6 +32,7 @@ from .fitting.model_file import FittedModel as FittedModel
 from .formats.home_model import StoredHome as StoredHome
 from .formats.labels import Label as Label
 from .formats.meters.layout import TimeStyle as TimeStyle
+from .formats.waveforms.arrays import Recording as Recording
 from .formats.waveforms.inspection import Summary as Summary
 from .messages import (
     Block as Block,
@@ -73,8 +74,8 @@ from .runs.profile import ModelProfile as ModelProfile, StageProfile as StagePro
 from .scenario.loading import Scenario as Scenario
 from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores
 from .scoring.homes import (
-    Comparison as Comparison,
     Disaggregation as Disaggregation,
+    SubmeterComparison as SubmeterComparison,
     Survey as Survey,
     Training as Training,
 )

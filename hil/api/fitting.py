@@ -10,7 +10,7 @@ from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
 from hil.fitting.switching import find_switching
 from hil.formats.atomic import replacing
-from hil.formats.waveforms.reading import Recording, open_recording
+from hil.formats.waveforms.reading import OpenRecording, open_recording
 from hil.messages import LINES, Frame
 from hil.nilm.identify.library import IDLE_WATTS
 from hil.pipeline.chain import Pipeline
@@ -59,7 +59,7 @@ def fit(
     return fitted
 
 
-def _switched_lines(recording: Recording, triggered: bool) -> dict[str, list[Frame]]:
+def _switched_lines(recording: OpenRecording, triggered: bool) -> dict[str, list[Frame]]:
     """Return the frames of each line on which something switches on, or else of the first."""
     collector = FrameCollector(lambda frame: replace(frame, samples=None))
     play_recording(recording, [], Pipeline(PipelineSettings()), [collector])

@@ -30,7 +30,7 @@ from hil.pipeline.settings import MethodChoice, PipelineSettings
 from hil.protocols import Sink
 from hil.scoring.diagnosis import why_not_learned
 from hil.scoring.energy import score_usage
-from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, Training
+from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, Training
 from hil.sinks.collectors import FrameCollector, Progress, ProgressReporter
 from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
@@ -81,7 +81,7 @@ def train(
         out=out,
         method=choice.name,
         stage_watts=dict(zip(names, model.stage_watts, strict=True)),
-        comparison=Comparison.of(household, scores),
+        comparison=SubmeterComparison.of(household, scores),
         obstacles=obstacles,
     )
 
@@ -140,7 +140,7 @@ def disaggregate(
         method=home.method,
         estimate=replace(estimate, period=mains.period),
         kwh={name: kwh(watts, mains.period) for name, watts in columns.items()},
-        comparison=Comparison.of(Household(mains, metered, true), scores) if metered else None,
+        comparison=SubmeterComparison.of(Household(mains, metered, true), scores) if metered else None,
         traces=traces.traces() if page else None,
         clock=read.clock,
     )

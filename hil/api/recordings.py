@@ -27,7 +27,7 @@ from hil.formats.labels import Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import is_table
 from hil.formats.outputs import ESTIMATES, check_out
-from hil.formats.waveforms.reading import Recording, open_recording
+from hil.formats.waveforms.reading import OpenRecording, open_recording
 from hil.graph import run_graph
 from hil.messages import Frame
 from hil.nilm.identify.library import Example, Library
@@ -180,7 +180,7 @@ def teach(
 
 
 def play_recording(
-    recording: Recording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
+    recording: OpenRecording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
 ) -> None:
     source = Playback.of_recording(recording, [label.edge for label in labels])
     with in_file(recording.path):
@@ -194,13 +194,13 @@ class _EdgeScorer(Scorer):
         super().on_frame(replace(frame, estimate=None))
 
 
-def _as_taught(recording: Recording, library: Library | None) -> Recording:
+def _as_taught(recording: OpenRecording, library: Library | None) -> OpenRecording:
     """Add up split-phase legs for a library that knows no lines, as it knows a 240 V load whole."""
     examples = library.examples if library else ()
     return recording.summed() if examples and not any(example.phase for example in examples) else recording
 
 
-def _labels(recording: Recording, path: Path, known: Sequence[str]) -> list[Label]:
+def _labels(recording: OpenRecording, path: Path, known: Sequence[str]) -> list[Label]:
     """Return a recording's labels. A single channel may be any line, so there their lines are ignored."""
     labels, phases = labels_of(recording.path, recording.duration, path, known), recording.phases
     if len(phases) == 1:
@@ -226,7 +226,7 @@ def _several_appliances(examples: Sequence[Example], teacher: Teacher) -> str | 
     return None
 
 
-def _teach_alone(recording: Recording, name: str, known: Library, pipeline: Pipeline) -> TeachResult:
+def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: Pipeline) -> TeachResult:
     with in_file(recording.path):
         if not is_plain(name):
             raise InputError(f"the name {name!r} {NAME_RULE}")
@@ -245,7 +245,7 @@ def _teach_alone(recording: Recording, name: str, known: Library, pipeline: Pipe
 
 
 def _teach_labelled(
-    recording: Recording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
+    recording: OpenRecording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
     labels = _labels(recording, labels_file, known.appliances)
     if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):

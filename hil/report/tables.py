@@ -13,7 +13,7 @@ from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.nilm.homes.loads import COARSEST_PERIOD
 from hil.scoring.energy import Energy, UsageScore
-from hil.scoring.homes import OTHER, Comparison, Disaggregation, Survey, TableResult
+from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, TableResult
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
 from hil.scoring.result import Detection, Result
@@ -310,7 +310,7 @@ def loads_notes(survey: Survey) -> list[str]:
     return [] if survey.loads else ["No load recurs in these readings."]
 
 
-def scores_table(title: str, comparison: Comparison) -> Cells:
+def scores_table(title: str, comparison: SubmeterComparison) -> Cells:
     scores = comparison.scores
     rows = [[plain(name), *_score(score)] for name, score in scores.appliances.items()]
     return [title, *_SCORES], [*rows, ["overall", *_score(scores.overall)]]

@@ -28,7 +28,7 @@ class TableResult(ShortRepr):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SubmeterComparison:
     """An estimate beside the submeters."""
 
     metered_kwh: dict[str, float]
@@ -36,7 +36,7 @@ class Comparison:
     unmetered_share: float | None
 
     @classmethod
-    def of(cls, household: Household, scores: UsageScores) -> "Comparison":
+    def of(cls, household: Household, scores: UsageScores) -> "SubmeterComparison":
         mains, columns = household.mains, zip(household.appliances, household.watts.T, strict=True)
         metered = {name: kwh(watts, mains.period) for name, watts in columns}
         total = kwh(mains.watts, mains.period)
@@ -52,7 +52,7 @@ class Training(TableResult):
     out: Path
     method: str
     stage_watts: dict[str, tuple[float, ...]]
-    comparison: Comparison
+    comparison: SubmeterComparison
     """The estimate beside the submeters, scored on the held-out days."""
     obstacles: dict[str, str]
     """Why an appliance was not learned."""
@@ -67,7 +67,7 @@ class Disaggregation(TableResult):
     estimate: Estimate
     kwh: dict[str, float]
     """The estimated energy of each appliance, and of `other`."""
-    comparison: Comparison | None
+    comparison: SubmeterComparison | None
 
 
 @dataclass(frozen=True, repr=False)

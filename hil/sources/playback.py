@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from hil.formats.waveforms.reading import Recording
+from hil.formats.waveforms.reading import OpenRecording
 from hil.graph import Stream
 from hil.messages import Readings, Samples, StreamInfo, Truth
 from hil.runtime import Channel, Graph
@@ -26,7 +26,7 @@ class Playback:
     name: str = "recording"
 
     @classmethod
-    def of_recording(cls, recording: Recording, truth: Iterable[Truth] = ()) -> "Playback":
+    def of_recording(cls, recording: OpenRecording, truth: Iterable[Truth] = ()) -> "Playback":
         info = StreamInfo(recording.rate, recording.signals.length, phases=recording.phases)
         return cls(info, recording.blocks, truth)
 

@@ -28,7 +28,7 @@ _MODULES = {
 
 
 @dataclass(frozen=True)
-class Recording:
+class OpenRecording:
     """An open recording, which may be read more than once."""
 
     path: Path
@@ -50,7 +50,7 @@ class Recording:
     def phases(self) -> tuple[str, ...]:
         return LINES[: 1 if self.leg_ratio else len(self.signals.currents)]
 
-    def summed(self) -> "Recording":
+    def summed(self) -> "OpenRecording":
         """Return a split-phase recording as one line that draws the power of both, and any other as it is."""
         with reading(self.path):
             return replace(self, leg_ratio=self.signals.leg_ratio())
@@ -88,7 +88,7 @@ class Recording:
 
 
 @contextmanager
-def open_recording(path: Path, layout: RecordingLayout) -> Iterator[Recording]:
+def open_recording(path: Path, layout: RecordingLayout) -> Iterator[OpenRecording]:
     """Open a recording of any format. Missing rows, and samples that are not numbers, become gaps."""
     if (module := _MODULES.get(path.suffix.lower())) is None:
         raise InputError(f"{path}: a recording's name should end in one of {', '.join(_MODULES)}")
@@ -99,7 +99,7 @@ def open_recording(path: Path, layout: RecordingLayout) -> Iterator[Recording]:
             signals = choose(channels, layout)
         if channels.wired_rightly and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
-        yield Recording(path, signals, layout, channels.gaps)
+        yield OpenRecording(path, signals, layout, channels.gaps)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from hil.report.tables import counted, energy_table, loads_notes, loads_table, scores_table
 from hil.report.terminal.layout import heading, show_notes, show_table
-from hil.scoring.homes import Comparison, Disaggregation, Survey, TableResult, Training
+from hil.scoring.homes import Disaggregation, SubmeterComparison, Survey, TableResult, Training
 from hil.text import plain
 
 
@@ -45,7 +45,7 @@ def _show_heading(console: Console, result: TableResult) -> None:
     show_notes(console, result.notes)
 
 
-def _show_scores(console: Console, title: str, comparison: Comparison) -> None:
+def _show_scores(console: Console, title: str, comparison: SubmeterComparison) -> None:
     show_table(console, *scores_table(title, comparison))
     if comparison.unmetered_share is not None:
         console.print(f"\nUnmetered: {comparison.unmetered_share:.0%} of the mains' energy.")
