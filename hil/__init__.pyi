@@ -81,6 +81,8 @@ from .scoring.homes import (
 )
 from .scoring.matching import Match as Match, Matching as Matching
 from .scoring.metrics import Check as Check, Limit as Limit
+from .scoring.outcomes import Outcome as Outcome
+from .scoring.provenance import Algorithm as Algorithm, Provenance as Provenance
 from .scoring.result import (
     Detection as Detection,
     Loop as Loop,

@@ -1,6 +1,9 @@
 """Text for people: users' words shown safely, the nearest name to a misspelt one, and short reprs."""
 
-from collections.abc import Iterable
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 
@@ -22,6 +25,10 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 def plain(text: object) -> str:
     """Return users' text without the control characters that a terminal would obey."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def shell_command(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 class ShortRepr:

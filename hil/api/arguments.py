@@ -59,10 +59,15 @@ def several(given: str | Path | Iterable[Any]) -> list[Any]:
     return [given] if isinstance(given, str | Path) else list(given)
 
 
+def listed_plugins(plugin: Plugins) -> list[str | Path | type]:
+    """Return the plug-ins as a list, which can be read more than once."""
+    given = several(plugin) if isinstance(plugin, Iterable) else [plugin]
+    return [each for each in given if each is not None]
+
+
 def offering(plugin: Plugins) -> AbstractContextManager[tuple[Plugin, ...]]:
     """Return the context in which settings may name these plug-ins."""
-    given = several(plugin) if isinstance(plugin, Iterable) else [plugin]
-    return finding.offering(each for each in given if each is not None)
+    return finding.offering(listed_plugins(plugin))
 
 
 def as_library(source: str | Path | Library | None) -> Library | None:

@@ -1,11 +1,12 @@
 """Loading and playing scenarios."""
 
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from hil.api.arguments import Plugins, as_library, as_sinks, offering
+from hil.api.arguments import Plugins, as_library, as_sinks, listed_plugins, offering
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome, read_home_model
 from hil.nilm.identify.library import Library
@@ -37,6 +38,7 @@ def load(
     cannot play. `plugin` gives files, programs or classes, which take the roles for which the pipeline names
     nothing else; the scenarios carry them from then on.
     """
+    plugin = listed_plugins(plugin)
     with offering(plugin) as plugins:
         loaded = load_scenarios(scenarios, {**(set or {}), **({} if seed is None else {"seed": seed})})
     meters = [each.name for each in loaded if each.settings.sensor.period]
@@ -44,7 +46,7 @@ def load(
         raise InputError(f"{meters[0]} has a smart meter, and the {unfit[0]} reads waveforms")
     if rig is not None:
         _rig_for(loaded, rig)
-    return loaded
+    return [replace(each, provenance=each.provenance.with_options(plugin=plugin)) for each in loaded]
 
 
 def run(
@@ -83,6 +85,8 @@ def run(
     if replay is not None and (realtime or rig is not None):
         neither = f"neither {option('realtime')} nor {option('rig')}"
         raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
+    given = {"library": library, "realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt}
+    loaded = replace(loaded, provenance=loaded.provenance.with_options(**given, ca_file=ca_file))
     wiring = None if rig is None else _rig_for([loaded], rig)
     testbed = _testbed(loaded, wiring, replay, paced=realtime or mqtt is not None)
     detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring)

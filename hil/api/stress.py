@@ -1,11 +1,11 @@
 """Looking for the smallest scenario that breaks a monitor."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hil.api.arguments import Plugins
+from hil.api.arguments import Plugins, listed_plugins
 from hil.api.scenarios import load, run
 from hil.errors import HilError, InputError, option
 from hil.experiments.stress.judging import with_fair_expectations
@@ -37,7 +37,7 @@ def stress(
     The finding is written to `out`, which must not exist yet.
     """
     check_range("examples", examples, 1, MOST_EXAMPLES)
-    plugin = list(plugin) if isinstance(plugin, Iterator) else plugin  # it is read twice
+    plugin = listed_plugins(plugin)
     source, *others = find_scenarios(scenario)
     if others:
         raise InputError(f"{scenario} holds several scenarios; stress one at a time")

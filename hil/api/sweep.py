@@ -1,10 +1,10 @@
 """Sweeping a scenario's settings."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from hil.api.arguments import Plugins
+from hil.api.arguments import Plugins, listed_plugins
 from hil.api.scenarios import load
 from hil.errors import InputError, option
 from hil.experiments.sweep.execution import run_sweep
@@ -34,7 +34,7 @@ def sweep(
 
     Runs are kept in `out` as they end, and those already there are not played again.
     """
-    plugin = list(plugin) if isinstance(plugin, Iterator) else plugin  # each combination reads it
+    plugin = listed_plugins(plugin)
 
     def load_one(overrides: Mapping[str, object]) -> Scenario:
         loaded, *others = load(scenario, set=overrides, plugin=plugin)

@@ -1,10 +1,7 @@
 """The commands that play many runs: `sweep` and `stress`."""
 
 import json
-import os
-import shlex
 import signal
-import subprocess
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +12,7 @@ from hil import report
 from hil.cli import options
 from hil.cli.output import complain, progress_bar
 from hil.cli.run import EXIT_STATUS
+from hil.text import shell_command
 
 
 def sweep(
@@ -106,6 +104,5 @@ def stress(
         )
     words = ["hil", "run", str(outcome.finding and outcome.finding.file)]
     words += [word for path in plugin or [] for word in ("--plugin", str(path))]
-    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-    report.show_stress(report.new_console(), outcome, command)
+    report.show_stress(report.new_console(), outcome, shell_command(words))
     raise Exit(0 if outcome.passed else 1)

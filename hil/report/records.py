@@ -32,6 +32,8 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             "verdict": result.verdict,
             "error": result.error,
             "notes": result.notes,
+            "provenance": asdict(result.provenance),
+            "signal": result.signal,
             "duration": result.duration,
             "rate": result.rate,
             **({"rig": asdict(result.rig)} if result.rig else {}),
@@ -51,6 +53,7 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             "gaps": [_gap(gap, result.rate) for gap in result.gaps],
             "truth": [_true_edge(edge) for edge in result.truth],
             "events": [event_record(event) for event in result.events],
+            "outcomes": list(map(asdict, result.outcomes)),
             "excused": [pair.event.time for pair in result.matching.excused],
             **({} if files is None else {"files": files}),
         }

@@ -105,6 +105,9 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         home=learned if isinstance(learned, StoredHome) else None,
         appliances=appliances,
         phases=scorer.phases,
+        outcomes=() if failure else score.outcomes,
+        signal=None if failure else scorer.signal(settings.tolerance),
+        provenance=scenario.provenance,
     )
 
 

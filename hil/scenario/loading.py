@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
 from hil.formats.document import Document, read_document
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.scenario import steps
+from hil.scenario.provenance import provenance_of
 from hil.scenario.schema import MOST_APPLIANCES, Appliance, ScenarioFile, Step
 from hil.scenario.validation import check_consistency
+from hil.scoring.provenance import Provenance
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
 from hil.sim.model import ApplianceModel
 from hil.text import unknown
@@ -38,6 +40,7 @@ class Scenario:
     settings: ScenarioFile
     models: Mapping[str, ApplianceModel]
     switchings: Mapping[str, tuple[Switching, ...]]
+    provenance: Provenance = field(default_factory=Provenance, compare=False)
 
     def header(self) -> RunHeader:
         """Return what a recording says of this scenario, by which a replay knows it."""
@@ -109,7 +112,7 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
         document.complain(place, message)
     if document.faulty:
         raise document.report()
-    return scenario
+    return replace(scenario, provenance=provenance_of(path, settings.pipeline, overrides))
 
 
 def load_model(source: str | Path) -> tuple[Path, ApplianceModel]:
@@ -125,7 +128,8 @@ def load_model(source: str | Path) -> tuple[Path, ApplianceModel]:
 def reseeded(scenario: Scenario, seed: int) -> Scenario:
     """Return the scenario as if it had been loaded with this seed."""
     settings = scenario.settings.model_copy(update={"seed": seed})
-    return _drawn(scenario.name, settings, scenario.models, steps.unfold(enumerate(settings.steps)))
+    drawn = _drawn(scenario.name, settings, scenario.models, steps.unfold(enumerate(settings.steps)))
+    return replace(drawn, provenance=scenario.provenance)
 
 
 def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:

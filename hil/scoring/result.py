@@ -18,6 +18,8 @@ from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import HEADLINE_METRICS, Check, Metrics
+from hil.scoring.outcomes import Outcome
+from hil.scoring.provenance import Provenance
 from hil.text import ShortRepr
 
 Verdict = Literal["pass", "fail", "error"]
@@ -114,6 +116,10 @@ class Result:
     appliances: dict[str, Metrics] = field(default_factory=dict)
     """The metrics of each metered appliance or group."""
     phases: tuple[str, ...] = LINES[:1]
+    outcomes: tuple[Outcome, ...] = ()
+    signal: str | None = None
+    """A checksum of the samples, the truth and the rules of scoring. Runs that share it can be compared."""
+    provenance: Provenance = field(default_factory=Provenance, compare=False)
 
     def __repr__(self) -> str:
         measured = (
@@ -149,6 +155,7 @@ class Score(ShortRepr):
     metrics: Metrics
     notes: tuple[str, ...] = ()
     appliances: dict[str, Metrics] = field(default_factory=dict)
+    outcomes: tuple[Outcome, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,5 +1,7 @@
 """The sink that compares the pipeline's output with the truth, for waveforms and readings alike."""
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -23,6 +25,7 @@ from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
 from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
 from hil.scoring.metrics import APPLIANCE_METRICS, Metrics
+from hil.scoring.outcomes import outcomes
 from hil.scoring.result import Score
 
 Named = TypeVar("Named", TrueEdge, Event)
@@ -47,6 +50,7 @@ class Scorer(Sink):
         self._unmetered, self._scored_as = unmetered, scored_as or {}
         self._truth: list[TrueEdge] = []
         self._gaps: list[Gap] = []
+        self._sums: dict[str, int] = {}
         self._detections: dict[float, float] = {}
         self._labels: dict[float, float] = {}
 
@@ -71,8 +75,13 @@ class Scorer(Sink):
     def on_samples(self, samples: Samples, phase: str) -> None:
         if isinstance(samples, Gap):
             self._gaps.append(samples)
-        elif isinstance(samples, Block):
+            return
+        if isinstance(samples, Block):
             self.clipped += len(samples.clipped)
+        # A sum of the values' bits costs next to nothing, and does not depend on the size of the blocks.
+        for values in (samples.voltage, samples.current) if isinstance(samples, Block) else (samples.watts,):
+            bits = np.asarray(values, np.float64).view(np.uint64)
+            self._sums[phase] = (self._sums.get(phase, 0) + int(bits.sum())) % 2**64
 
     def on_frame(self, frame: Frame) -> None:
         assert self.stream
@@ -123,7 +132,17 @@ class Scorer(Sink):
         }
         note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads."
         scored = tuple(edge for edge in truth if edge.scored)
-        return Score(scored, matching, metrics, (note,) if matching.excused else (), appliances)
+        notes = (note,) if matching.excused else ()
+        return Score(scored, matching, metrics, notes, appliances, outcomes(matching, named))
+
+    def signal(self, tolerance: float) -> str:
+        """Return a checksum of the samples, the truth and the rules by which `score` judges."""
+        edges = sorted(
+            (round(edge.earliest, 6), edge.direction, edge.appliance or "", edge.stage or 0, edge.scored)
+            for edge in map(self._grouped, self._truth)
+        )
+        facts = sorted(self._sums.items()), edges, sorted(self._scored_as.items()), tolerance
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
     def _grouped(self, edge: Named) -> Named:
         name = self._scored_as.get(edge.appliance or "", edge.appliance)

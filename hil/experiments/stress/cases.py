@@ -71,7 +71,8 @@ class Case:
             changes["time_of_day"] = "00:00"
         if scenario.settings.sensor.period:  # so that every case has the scenario's monitor
             changes["trained_on"] = trained_on(scenario)
-        return with_settings(replace(played, duration=self.duration), **changes)
+        unwritten = replace(scenario.provenance, arguments=None)  # no file holds the case
+        return with_settings(replace(played, duration=self.duration, provenance=unwritten), **changes)
 
 
 def pace(scenario: Scenario) -> float:

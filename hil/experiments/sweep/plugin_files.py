@@ -1,6 +1,5 @@
 """A plug-in's files: packed for a worker that may not see our disk, and digested for resuming."""
 
-import ast
 import hashlib
 import io
 import json
@@ -8,9 +7,7 @@ import os
 import pickle
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +15,13 @@ import cloudpickle
 from pydantic_core import to_jsonable_python
 
 from hil.errors import InputError
+from hil.pipeline.plugins.files import files_of
 from hil.pipeline.plugins.source import EntryPoint, GivenClass, Plugin, Program, PythonFile
 from hil.pipeline.settings import Choice
 from hil.scenario.loading import Scenario
 
 LARGEST_FILE = 20_000_000
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "pywavelets", "lightgbm")
-
-
-def files_of(plugin: Plugin) -> list[Path]:
-    """Return a plug-in's file, the modules beside it that it imports, and the files that it lists."""
-    source = plugin.source
-    assert isinstance(source, PythonFile | Program)
-    folder, files = source.path.parent, [source.path]
-    for path in files if isinstance(source, PythonFile) else ():  # it grows as imports are found
-        files += [module for module in _imported(path, folder) if module.is_file() and module not in files]
-    for pattern in plugin.files:
-        inside = not (Path(pattern).anchor or ".." in Path(pattern).parts or not pattern)
-        if not (listed := sorted(filter(Path.is_file, folder.glob(pattern))) if inside else []):
-            raise InputError(f"{source.path}: HIL_FILES lists {pattern!r}, which is no file in its folder")
-        files += listed
-    return files
-
-
-def _imported(path: Path, folder: Path) -> Iterator[Path]:
-    with suppress(OSError, SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
-            for name in [node.module] if isinstance(node, ast.ImportFrom) and node.module else names:
-                if (top := folder / name.partition(".")[0]).name != "hil":
-                    yield from (top.with_suffix(".py"), *sorted(top.rglob("*.py")))
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -123,7 +97,7 @@ def _plugin_parts(choice: Choice) -> Iterator[bytes]:
         yield secrets.token_bytes()  # nothing vouches for a class in memory, so its runs never resume
     elif isinstance(source, EntryPoint):
         yield f"{source.module}:{source.attribute}".encode()
-        files = _package_files(source.module)
+        files = files_of(choice.plugin)
     else:
         folders, files = [source.path.parent, *folders], files_of(choice.plugin)
     named = (folder / str(setting) for setting in (choice.model_extra or {}).values() for folder in folders)
@@ -131,14 +105,6 @@ def _plugin_parts(choice: Choice) -> Iterator[bytes]:
         status = path.stat()
         small = status.st_size <= LARGEST_FILE
         yield path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode()
-
-
-def _package_files(module: str) -> list[Path]:
-    spec = find_spec(module.partition(".")[0])
-    if spec and spec.submodule_search_locations:
-        paths = (path for folder in spec.submodule_search_locations for path in Path(folder).rglob("*"))
-        return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
-    return [Path(spec.origin)] if spec and spec.origin else []
 
 
 def _digest(parts: Iterable[bytes]) -> str:

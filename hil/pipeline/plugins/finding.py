@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 
 from hil.errors import InputError, PluginError
@@ -21,6 +22,7 @@ _offered: ContextVar[tuple[Plugin, ...]] = ContextVar("plug-ins", default=())
 def offering(given: Iterable[str | Path | type]) -> Iterator[tuple[Plugin, ...]]:
     """Load plug-ins, so that settings that are validated inside may name them and keep those they name."""
     plugins = tuple(dict.fromkeys([*_offered.get(), *(each for one in given for each in _plugins_in(one))]))
+    plugins = tuple(_qualified(plugin, plugins) for plugin in plugins)
     taken = {(role, name): "hil" for role in METHOD_OF for name in registry.names(role)}
     for plugin in plugins:
         if other := taken.get((plugin.role, plugin.name)):
@@ -47,6 +49,22 @@ def installed(*roles: Role) -> dict[str, Plugin]:
         for point in entry_points(group=f"hil.{role}s")
         if point.name not in registry.names(role)
     }
+
+
+def _qualified(plugin: Plugin, plugins: Iterable[Plugin]) -> Plugin:
+    """Return a plug-in whose name others share as `old/name`, by what differs in their paths."""
+    paths = {
+        each: each.source.path.parts
+        for each in plugins
+        if (each.role, each.name) == (plugin.role, plugin.name)
+        and isinstance(each.source, PythonFile | Program)
+    }
+    if len(paths) < 2 or plugin not in paths:
+        return plugin
+    start = len(os.path.commonprefix(list(paths.values())))  # noqa: RUF071  (of parts, not letters)
+    end = len(os.path.commonprefix([parts[start:][::-1] for parts in paths.values()]))  # noqa: RUF071
+    own = paths[plugin][start : len(paths[plugin]) - end]
+    return replace(plugin, name="/".join([*(part.removesuffix(".py") for part in own), plugin.name]))
 
 
 def _plugins_in(given: str | Path | type) -> list[Plugin]:

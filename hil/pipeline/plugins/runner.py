@@ -33,7 +33,7 @@ class PluginRunner:
 
     def defaults(self, plugin: Plugin) -> str:
         with plugin_errors():
-            return defaults(plugin.source.classes()[plugin.name], plugin.role)
+            return defaults(plugin.load_class(), plugin.role)
 
     def check(self, plugin: Plugin, settings: dict[str, Any]) -> None:
         self._prepare(plugin, settings)
@@ -88,7 +88,7 @@ class PluginRunner:
 
     def _prepare(self, plugin: Plugin, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         with plugin_errors():
-            algorithm = plugin.source.classes()[plugin.name]
+            algorithm = plugin.load_class()
             fields = settings_of(algorithm, plugin.role)
         try:
             return algorithm, settings if fields is None else checked(plugin.name, fields, settings)

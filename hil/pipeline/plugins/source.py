@@ -102,6 +102,9 @@ class Plugin:
     def __str__(self) -> str:
         return f"{self.role} {self.name}"
 
+    def load_class(self) -> Any:
+        return self.source.classes()[self.name.rpartition("/")[2]]  # a name may start with its folder's
+
 
 def roles_of(algorithm: object) -> list[Role]:
     """Return the roles that a class can take. A sink takes no other, since it sees the truth."""
