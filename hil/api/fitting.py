@@ -10,7 +10,8 @@ from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
 from hil.fitting.switching import find_switching
 from hil.formats.atomic import replacing
-from hil.formats.waveforms.reading import OpenRecording, open_recording
+from hil.formats.in_memory import name_of
+from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.messages import LINES, Frame
 from hil.nilm.identify.library import IDLE_WATTS
 from hil.pipeline.chain import Pipeline
@@ -19,15 +20,15 @@ from hil.sinks.collectors import FrameCollector
 
 
 def fit(
-    recording: str | Path,
+    recording: AnyRecording,
     *,
     out: str | Path | None = None,
     triggered: bool = False,
     **layout: Unpack[RecordingOptions],
 ) -> FittedModel:
     """Return an appliance model that is fitted to one recorded switching, and write it to `out`."""
-    path = Path(recording)
-    with open_recording(path, recording_layout(path, layout)) as opened:
+    path = name_of(recording, "recording")
+    with open_recording(recording, recording_layout(path, layout)) as opened:
         if out is not None:
             check_target(path, Path(out))
         if opened.duration > LONGEST_RECORDING:

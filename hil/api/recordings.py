@@ -23,11 +23,12 @@ from hil.api.arguments import (
 )
 from hil.errors import ErrorCollector, InputError, in_file, option
 from hil.formats.atomic import remove_abandoned_drafts, updating
+from hil.formats.in_memory import is_path, name_of
 from hil.formats.labels import Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import is_table
 from hil.formats.outputs import ESTIMATES, check_out
-from hil.formats.waveforms.reading import OpenRecording, open_recording
+from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
 from hil.messages import Frame
 from hil.nilm.identify.library import Example, Library
@@ -50,7 +51,7 @@ from hil.sources.playback import Playback
 
 
 def detect(
-    recording: str | Path,
+    recording: AnyRecording,
     *,
     library: str | Path | Library | None = None,
     truth: str | Path | None = None,
@@ -71,8 +72,8 @@ def detect(
     `set` is as for `teach`. `out` names a CSV file for each appliance's watts, and `report` an HTML file.
     Of a meter table it returns the base load and the recurring loads.
     """
-    path, own_sinks = Path(recording), as_sinks(sinks)
-    if not path.exists():
+    path, own_sinks = name_of(recording, "recording"), as_sinks(sinks)
+    if is_path(recording) and not path.exists():
         raise InputError(f"{recording}: cannot be read: no such file")
     page = None
     if report is not None:  # this and a table's modules would slow every other start
@@ -104,7 +105,7 @@ def detect(
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
     scorer, traces, energy = _EdgeScorer(), TraceCollector(), EnergyCounter(taught or ())
-    with open_recording(path, recording_layout(path, layout)) as whole, ExitStack() as files:
+    with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
         opened = _as_taught(whole, known)
         summary = opened.inspect()
         labels = _labels(opened, Path(truth), taught or ()) if truth else []

@@ -60,7 +60,7 @@ def fit_model(path: Path, summary: Summary, recorded: RecordedSwitching) -> Fitt
 
 def check_target(recording: Path, out: Path) -> None:
     """Refuse a model's path that would replace anything but an earlier fit."""
-    if out.exists() and out.samefile(recording):
+    if out.exists() and recording.exists() and out.samefile(recording):
         raise InputError(f"{out}: is the recording itself; give {option('out')} another name")
     if out.suffix.lower() not in YAML_SUFFIXES:
         raise InputError(f"{out}: a model's name should end in .yaml")

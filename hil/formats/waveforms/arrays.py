@@ -1,13 +1,21 @@
-"""A recording that is held in arrays."""
+"""Recordings that are held in memory: arrays, and a DataFrame of samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Real
 
-from hil.messages import Floats
+import numpy as np
+
+from hil.errors import InputError
+from hil.formats.in_memory import DataFrame, as_polars
+from hil.formats.waveforms.channels import Channels
+from hil.formats.waveforms.signals import HIGHEST_RATE, LOWEST_RATE
+from hil.messages import LINES, Floats
+from hil.tabular import Columns, Tabular
 from hil.text import ShortRepr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recording(ShortRepr):
+class Recording(ShortRepr, Tabular):
     """Samples of the mains, which may stand wherever a recording's path may. NaN is a lost sample."""
 
     voltage: Floats
@@ -16,3 +24,70 @@ class Recording(ShortRepr):
     """Amperes, in the same shape."""
     rate: float
     """Samples a second."""
+    wired_rightly: bool = field(default=False, kw_only=True)
+    """Whether each current's line and sign are known to be right, so that negative power is export."""
+
+    def __post_init__(self) -> None:
+        for name in ("voltage", "current"):
+            object.__setattr__(self, name, _samples(name, getattr(self, name)))
+        if self.current.shape != self.voltage.shape:
+            raise InputError(
+                f"`current` should have the shape of `voltage`, {self.voltage.shape}, not {self.current.shape}"
+            )
+        rate = np.asarray(self.rate, object)
+        if not (rate.size == 1 and isinstance(rate.item(), Real) and LOWEST_RATE <= rate <= HIGHEST_RATE):
+            raise InputError(
+                f"`rate` should be {LOWEST_RATE} to {HIGHEST_RATE:,} samples a second, not {self.rate!r:.40}"
+            )
+        object.__setattr__(self, "rate", float(rate.item()))
+
+    @property
+    def duration(self) -> float:
+        return float(self.voltage.shape[-1] / self.rate)
+
+    def signals(self) -> dict[str, Floats]:
+        """Return `voltage` and `current` by name, or of several lines `voltage L1` and so on."""
+        kinds = {"voltage": np.atleast_2d(self.voltage), "current": np.atleast_2d(self.current)}
+        return {
+            f"{kind} {line}" if len(rows) > 1 else kind: row
+            for kind, rows in kinds.items()
+            for line, row in zip(LINES, rows, strict=False)
+        }
+
+    def columns(self) -> Columns:
+        return {"time": np.arange(self.voltage.shape[-1]) / self.rate, **self.signals()}
+
+
+def channels_of(given: Recording | DataFrame) -> Channels:
+    if isinstance(given, Recording):
+        signals = given.signals()
+        rates = dict.fromkeys(signals, given.rate)
+        return Channels("arrays", signals, rates, wired_rightly=given.wired_rightly)
+    import polars as pl
+
+    samples, units = {}, {}
+    for cells in as_polars(given):
+        if cells.dtype == pl.Datetime:
+            elapsed = (cells - cells.min()).dt.total_nanoseconds() / 1e9
+            samples[cells.name], units[cells.name] = elapsed.to_numpy(), "s"
+        elif cells.dtype.is_numeric() or cells.dtype == pl.String:
+            samples[cells.name] = cells.cast(pl.Float64, strict=False).to_numpy()
+    return Channels("DataFrame", samples, units=units)
+
+
+def _samples(name: str, given: object) -> Floats:
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind not in "iufO" or not array.ndim:
+            raise TypeError
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        kind = getattr(given, "dtype", type(given).__name__)
+        raise InputError(f"`{name}` should be real numbers, in rows of one length, not this {kind}") from None
+    if array.ndim > 2 or (array.ndim == 2 and len(array) > len(LINES)) or not array.size:
+        hint = "; transpose it" if array.ndim == 2 and 0 < array.shape[1] <= len(LINES) else ""
+        raise InputError(
+            f"`{name}` should be samples, or a row of them for each of up to three lines, "
+            f"not of the shape {array.shape}{hint}"
+        )
+    return np.where(given.mask, np.nan, array) if isinstance(given, np.ma.MaskedArray) else array

@@ -11,6 +11,8 @@ import numpy as np
 
 from hil.errors import InputError, in_file
 from hil.formats.atomic import readable
+from hil.formats.in_memory import DataFrame, name_of
+from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.signals import Signals, choose
@@ -25,6 +27,7 @@ _MODULES = {
     ".npz": "npz",
 }
 """The module for each suffix. Each has `open_channels`, and is imported only when it is needed."""
+AnyRecording = str | Path | Recording | DataFrame
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,25 @@ class OpenRecording:
                     yield from [Gap(start, offset + last, cause)] * count
 
 
+def has_recording_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _MODULES
+
+
 @contextmanager
-def open_recording(path: Path, layout: RecordingLayout) -> Iterator[OpenRecording]:
+def open_recording(
+    given: AnyRecording, layout: RecordingLayout, parameter: str = "recording"
+) -> Iterator[OpenRecording]:
     """Open a recording of any format. Missing rows, and samples that are not numbers, become gaps."""
-    if (module := _MODULES.get(path.suffix.lower())) is None:
-        raise InputError(f"{path}: a recording's name should end in one of {', '.join(_MODULES)}")
+    path = name_of(given, parameter)
     with ExitStack() as stack:
         with reading(path):
-            path.open("rb").close()  # the libraries word this failure badly
-            channels = stack.enter_context(import_module(f"{__package__}.{module}").open_channels(path))
+            if isinstance(given, Recording | DataFrame):
+                channels = channels_of(given)
+            elif module := _MODULES.get(path.suffix.lower()):
+                path.open("rb").close()  # the libraries word this failure badly
+                channels = stack.enter_context(import_module(f"{__package__}.{module}").open_channels(path))
+            else:
+                raise InputError(f"a recording's name should end in one of {', '.join(_MODULES)}")
             signals = choose(channels, layout)
         if channels.wired_rightly and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
