@@ -31,7 +31,6 @@ from .fitting.goodness_of_fit import Figures as Figures, StageFit as StageFit
 from .fitting.model_file import FittedModel as FittedModel
 from .formats.home_model import StoredHome as StoredHome
 from .formats.labels import Label as Label
-from .formats.meters.layout import TimeStyle as TimeStyle
 from .formats.waveforms.arrays import Recording as Recording
 from .formats.waveforms.inspection import Summary as Summary
 from .messages import (
@@ -42,6 +41,7 @@ from .messages import (
     Edge as Edge,
     Estimate as Estimate,
     Event as Event,
+    Events as Events,
     Frame as Frame,
     Gap as Gap,
     Notice as Notice,
@@ -50,6 +50,7 @@ from .messages import (
     Samples as Samples,
     StreamInfo as StreamInfo,
     TrueEdge as TrueEdge,
+    TrueEdges as TrueEdges,
     Truth as Truth,
     Usage as Usage,
 )
@@ -95,3 +96,4 @@ from .scoring.result import (
 )
 from .sim.model import ApplianceModel as ApplianceModel
 from .sinks.totals import Consumption as Consumption, Status as Status, Update as Update
+from .tabular import Tabular as Tabular, TimeStyle as TimeStyle

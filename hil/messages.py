@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hil.tabular import Columns, Tabular, attributes, beside
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Phasors = NDArray[np.complex128]
@@ -209,6 +211,29 @@ class TrueEdge:
     """If not, as when a variable load is set to another level, an event here is neither due nor false."""
 
 
+class Events(tuple[Event, ...], Tabular):
+    """A tuple of events, which is also a table."""
+
+    __slots__ = ()
+
+    def columns(self) -> Columns:
+        plain = (name for name in Event.__slots__ if name not in ("candidates", "phases"))
+        return attributes(self, plain) | {"phases": ["+".join(event.phases) for event in self]}
+
+
+class TrueEdges(tuple[TrueEdge, ...], Tabular):
+    """A tuple of true edges, which is also a table with the columns of a labels file."""
+
+    __slots__ = ()
+
+    def columns(self) -> Columns:
+        return {
+            "time": [(edge.earliest + edge.latest) / 2 for edge in self],
+            **attributes(self, ("direction", "appliance", "stage", "earliest", "latest", "scored")),
+            "phases": ["+".join(edge.phases) for edge in self],
+        }
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Readings:
     """A smart meter's mean watts over the `period` from each rising `time`. Lost readings have no row."""
@@ -227,7 +252,7 @@ class Readings:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Usage:
+class Usage(Tabular):
     """Mean watts and stage per appliance (columns) over readings (rows) that start at `time`."""
 
     time: Floats
@@ -238,6 +263,9 @@ class Usage:
 
     def __getitem__(self, rows: slice) -> "Usage":
         return Usage(self.time[rows], self.period, self.appliances, self.watts[rows], self.stages[rows])
+
+    def columns(self) -> Columns:
+        return beside({"time": self.time}, self.appliances, self.watts)
 
     @staticmethod
     def side_by_side(usages: Sequence["Usage"]) -> "Usage":
@@ -259,6 +287,9 @@ class Estimate(Usage):
     def __getitem__(self, rows: slice) -> "Estimate":
         time, watts, stages, other = self.time[rows], self.watts[rows], self.stages[rows], self.other[rows]
         return replace(self, time=time, watts=watts, stages=stages, other=other)
+
+    def columns(self) -> Columns:
+        return beside({"time": self.time, "other": self.other}, self.appliances, self.watts)
 
     @staticmethod
     def joined(parts: Sequence["Estimate"]) -> "Estimate":

@@ -54,7 +54,7 @@ class ScenarioTest(pytest.Item):
         given = [self.config.invocation_params.dir / file for file in self.config.getoption("hil_plugin")]
         try:
             [scenario] = hil.load(self.path, plugin=[*self.config.getini("hil_plugins"), *given])
-            result = hil.run(scenario)
+            result = hil.run(scenario, traces=False)
         except hil.HilError as error:
             message = "\n".join(map(plain, str(error).splitlines()))
             raise pytest.fail.Exception(message, pytrace=False) from None

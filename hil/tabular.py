@@ -1,7 +1,12 @@
-"""The base of every result that can be a DataFrame."""
+"""The base of every result that can be a DataFrame, and that shows itself in a notebook."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from pandas import DataFrame as PandasDataFrame
@@ -13,8 +18,20 @@ Columns = Mapping[str, Collection[Any]]
 """Arrays or lists of one length, by name. None is a missing value."""
 
 
+@dataclass(frozen=True)
+class TimeStyle:
+    """How a file writes its times: as seconds, or as dates, which have a zone if one is known."""
+
+    dates: bool = False
+    zone: str | None = None
+
+    def column(self, seconds: NDArray[np.float64]) -> NDArray[Any]:
+        """Return times for `Tabular.columns`. Dates with a zone are in UTC."""
+        return np.rint(seconds * 1e6).astype(np.int64).astype("datetime64[us]") if self.dates else seconds
+
+
 class Tabular:
-    """Something that is a table. A subclass gives its `columns`."""
+    """Something that is a table. A subclass gives its `columns`, and for a zone in `time` has a `clock`."""
 
     __slots__ = ()
 
@@ -25,10 +42,35 @@ class Tabular:
         """Return the table as a polars DataFrame."""
         import polars
 
-        return polars.DataFrame(dict(self.columns()), strict=False)
+        frame = polars.DataFrame(dict(self.columns()), strict=False, nan_to_null=True)
+        if zone := self._zone(frame.columns):
+            frame = frame.with_columns(frame["time"].dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+        return frame
 
     def to_pandas(self) -> PandasDataFrame:
         """Return the table as a pandas DataFrame."""
         import pandas
 
-        return pandas.DataFrame(dict(self.columns()))
+        frame = pandas.DataFrame(dict(self.columns()))
+        if zone := self._zone(frame.columns):
+            frame["time"] = frame["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
+        return frame
+
+    def _zone(self, names: Collection[str]) -> str | None:
+        return getattr(self, "clock", TimeStyle()).zone if "time" in names else None
+
+    def _repr_html_(self) -> str:
+        # The one call up the layers: a notebook asks the result itself, and only `report` can draw.
+        return str(import_module("hil.report.html.notebook").cell(self))
+
+
+def attributes(rows: Sequence[object], names: Iterable[str]) -> dict[str, list[Any]]:
+    """Return a column for each of these attributes of the rows."""
+    return {name: [getattr(row, name) for row in rows] for name in names}
+
+
+def beside(own: Columns, names: Iterable[str], values: NDArray[Any]) -> Columns:
+    """Return a table's `own` columns with one for each appliance, which is renamed if its name is taken."""
+    headings = (f"{name} (appliance)" if name in own else name for name in names)
+    first, *rest = own.items()
+    return dict([first, *zip(headings, values.T, strict=True), *rest])

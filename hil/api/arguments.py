@@ -71,7 +71,7 @@ def offering(plugin: Plugins) -> AbstractContextManager[tuple[Plugin, ...]]:
 
 
 def as_library(source: str | Path | Library | None) -> Library | None:
-    return read_library(Path(source)) if isinstance(source, str | Path) else source
+    return source if isinstance(source, Library | None) else read_library(Path(source))
 
 
 def as_sinks(sinks: Iterable[Sink]) -> list[Sink]:

@@ -12,14 +12,15 @@ from hil.api.arguments import TableOptions, as_sinks, table_layout
 from hil.errors import InputError, option
 from hil.formats.headings import words
 from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model, write_home_model
+from hil.formats.in_memory import name_of
 from hil.formats.meters.layout import TableLayout
-from hil.formats.meters.reading import read_table
+from hil.formats.meters.reading import AnyTable, read_table
 from hil.formats.meters.resampling import at_period
 from hil.formats.meters.writing import write_table
 from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.validation_messages import explain
 from hil.graph import run_graph
-from hil.messages import Estimate, Event, Readings, Usage
+from hil.messages import Estimate, Event, Events, Readings, Usage
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import BELOW_ZERO, Household, exports
 from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads
@@ -39,7 +40,7 @@ _FEWEST_READINGS = 100
 
 
 def train(
-    table: str | Path,
+    table: AnyTable,
     out: str | Path,
     *,
     method: str | None = None,
@@ -49,12 +50,12 @@ def train(
     **layout: Unpack[TableOptions],
 ) -> Training:
     """Learn a home from a meter table with submeters, and write its model to `out`."""
-    path, out = Path(table), Path(out)
-    read_as, choice = table_layout(table, layout), _method(method, set or {})
+    path, out = name_of(table, "table"), Path(out)
+    read_as, choice = table_layout(path, layout), _method(method, set or {})
     check_out(out, HOME_MODEL, table=path)
     if period is not None and not 0 < period < np.inf:
         raise InputError(f"{option('period')} should be above 0 seconds, not {period:g}")
-    read = read_table(path, read_as)
+    read = read_table(table, read_as)
     period = period or read.household.mains.period
     household, notes = at_period(path, read.household, period, option("period"))
     names, mains = household.appliances, household.mains
@@ -87,7 +88,7 @@ def train(
 
 
 def disaggregate(
-    table: str | Path,
+    table: AnyTable,
     model: str | Path,
     *,
     out: str | Path | None = None,
@@ -102,7 +103,11 @@ def disaggregate(
     A model that plainly does not fit the home is refused, unless `force` is true. `report` names an
     HTML file to write.
     """
-    path, kept, read_as = Path(table), None if out is None else Path(out), table_layout(table, layout)
+    path, kept, read_as = (
+        name_of(table, "table"),
+        None if out is None else Path(out),
+        table_layout(name_of(table, "table"), layout),
+    )
     page = None
     if report is not None:  # the page's modules would slow every other start
         from hil.report.html.page import checked_path
@@ -110,7 +115,7 @@ def disaggregate(
         page = checked_path(report)
     if kept:
         check_out(kept, ESTIMATES, table=path, model=Path(model))
-    home, read = read_home_model(Path(model)), read_table(path, read_as)
+    home, read = read_home_model(Path(model)), read_table(table, read_as)
     names, levels = home.model.appliances, home.model.stage_watts
     household, notes = at_period(path, read.household, home.model.period, "the model")
     household, mains = _as_model_names(household, names), household.mains
@@ -151,11 +156,11 @@ def disaggregate(
     return result
 
 
-def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[Sink]) -> Survey:
+def survey(given: AnyTable, layout: TableLayout, page: Path | None, sinks: Sequence[Sink]) -> Survey:
     """Return what the mains alone shows of a home, and write its `page`."""
-    table, traces = read_table(path, layout), TraceCollector()
+    path, table, traces = name_of(given, "table"), read_table(given, layout), TraceCollector()
     mains = table.household.mains
-    run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks] if page else sinks)
+    run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks])
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
     # The base load also runs while generation hides it.
     beneath = np.full(len(mains), base) if exports(mains.watts) else np.minimum(mains.watts, base)
@@ -164,8 +169,8 @@ def survey(path: Path, layout: TableLayout, page: Path | None, sinks: Sequence[S
         base_watts=base,
         base_kwh=kwh(beneath, mains.period),
         loads=tuple(recurring_loads(mains)) if fine else None,
-        events=tuple(_events(mains)) if fine else (),
-        traces=traces.traces() if page else None,
+        events=Events(_events(mains) if fine else ()),
+        traces=traces.traces(),
         clock=table.clock,
     )
     if page:

@@ -1,14 +1,18 @@
 """Showing what an appliance model draws."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from hil.errors import in_file
 from hil.runs.profile import ModelProfile, profile
 from hil.scenario.loading import load_model
+from hil.sim.model import ApplianceModel
 
 
-def show(model: str | Path, *, report: str | Path | None = None) -> ModelProfile:
-    """Return the figures of one start and stop of a model, given by its file or bundled name.
+def show(
+    model: str | Path | Mapping[str, object] | ApplianceModel, *, report: str | Path | None = None
+) -> ModelProfile:
+    """Return the figures of one start and stop of a model, given by its file, bundled name or keys.
 
     `report` names an HTML file to write.
     """

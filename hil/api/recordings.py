@@ -30,7 +30,7 @@ from hil.formats.meters.reading import is_table
 from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
-from hil.messages import Frame
+from hil.messages import Events, Frame
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.pipeline.chain import Pipeline
@@ -118,7 +118,7 @@ def detect(
         file=path,
         duration=opened.duration,
         rate=opened.rate,
-        events=tuple(scorer.events),
+        events=Events(scorer.events),
         gaps=scorer.gaps,
         named=taught is not None,
         score=annotated(score, tolerance, taught) if score else None,

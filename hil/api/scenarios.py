@@ -15,7 +15,7 @@ from hil.protocols import Sink
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
 from hil.runtime import run_in_thread
-from hil.scenario.loading import Scenario, load_scenarios
+from hil.scenario.loading import AnyScenario, Scenario, load_scenarios
 from hil.scoring.result import Result
 from hil.sinks.collectors import Progress
 
@@ -26,13 +26,13 @@ P = ParamSpec("P")
 
 
 def load(
-    *scenarios: str | Path,
+    *scenarios: AnyScenario,
     seed: int | None = None,
     set: Mapping[str, object] | None = None,
     rig: str | Path | None = None,
     plugin: Plugins = None,
 ) -> list[Scenario]:
-    """Return the scenarios of files, folders or bundled names, checked and ready to play.
+    """Return the scenarios of files, folders, bundled names or mappings, checked and ready to play.
 
     `set` replaces dotted keys, as in `{"sensor.snr_db": 20}`. Given a `rig` file, it refuses what that rig
     cannot play. `plugin` gives files, programs or classes, which take the roles for which the pipeline names
@@ -50,13 +50,13 @@ def load(
 
 
 def run(
-    scenario: str | Path | Scenario,
+    scenario: AnyScenario | Scenario,
     *,
     seed: int | None = None,
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
     sinks: Iterable[Sink] = (),
-    library: str | Path | Library | None = None,
+    library: str | Path | Library | StoredHome | None = None,
     out: str | Path | None = None,
     realtime: bool = False,
     rig: str | Path | None = None,
@@ -64,13 +64,14 @@ def run(
     mqtt: str | None = None,
     ca_file: str | Path | None = None,
     progress: Progress | None = None,
+    traces: bool = True,
 ) -> Result:
     """Play one scenario, and return its result. `progress` is told the share that is done.
 
     `sinks` are your own, which see the run beside ours. With `mqtt`, as in `mqtt://host/topic`, a program
-    there is the detector.
+    there is the detector. Without `traces` the result holds no power or usage over time, which saves time.
     """
-    if isinstance(scenario, str | Path):
+    if not isinstance(scenario, Scenario):
         loaded, *others = load(scenario, seed=seed, set=set, plugin=plugin)
         if others:
             raise InputError(f"{scenario} holds several scenarios; run each that `hil.load` returns")
@@ -92,7 +93,14 @@ def run(
     detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring)
     taught = _taught(loaded, library)
     playing = partial(
-        play, loaded, taught, testbed=testbed, detector=detector, sinks=as_sinks(sinks), progress=progress
+        play,
+        loaded,
+        taught,
+        testbed=testbed,
+        detector=detector,
+        sinks=as_sinks(sinks),
+        progress=progress,
+        traced=traces,
     )
     if out is None:
         return playing()
@@ -155,9 +163,13 @@ def _mqtt_detector(
     return MqttDetector(address, scenario.settings.mains.lines)
 
 
-def _taught(scenario: Scenario, library: str | Path | Library | None) -> Library | StoredHome | None:
+def _taught(
+    scenario: Scenario, library: str | Path | Library | StoredHome | None
+) -> Library | StoredHome | None:
     if not scenario.settings.sensor.period:
+        if isinstance(library, StoredHome):
+            raise InputError(f"{scenario.name} has waveforms, so `library` is a signature library")
         return as_library(library)
     if isinstance(library, Library):
-        raise InputError(f"{scenario.name} has a smart meter, so `library` is the path of a trained model")
-    return None if library is None else read_home_model(Path(library))
+        raise InputError(f"{scenario.name} has a smart meter, so `library` is a trained model")
+    return library if isinstance(library, StoredHome | None) else read_home_model(Path(library))

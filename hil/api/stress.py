@@ -13,8 +13,9 @@ from hil.experiments.stress.limits import Limits, check_range
 from hil.experiments.stress.search import Finding, Stress, StressSearch
 from hil.experiments.stress.strategies import fitted
 from hil.formats.atomic import replacing
-from hil.report.stress_file import free_name, heading, scenario_text
-from hil.scenario.loading import Scenario, find_scenarios
+from hil.report.stress_file import free_name, heading
+from hil.scenario.loading import AnyScenario, Scenario, find_scenarios
+from hil.scenario.writing import scenario_text
 from hil.sinks.collectors import Progress
 
 EXAMPLES = 100
@@ -22,7 +23,7 @@ MOST_EXAMPLES = 100_000
 
 
 def stress(
-    scenario: str | Path,
+    scenario: AnyScenario,
     *,
     limits: Limits | None = None,
     examples: int = EXAMPLES,
@@ -48,7 +49,7 @@ def stress(
     limits = fitted(limits or Limits(), loaded)
     search = StressSearch(loaded, limits, examples, progress)
     found = search.run()
-    finding = _confirmed(found, source, plugin, out) if found else None
+    finding = _confirmed(found, plugin, out) if found else None
     return Stress(
         scenario=loaded.name,
         seed=loaded.settings.seed,
@@ -70,14 +71,14 @@ def _check_free(out: Path) -> None:
         raise InputError(f"{out}: cannot be written: {out.parent} is not a folder that you can write to")
 
 
-def _confirmed(found: Scenario, source: Path, plugin: Plugins, out: str | Path | None) -> Finding:
+def _confirmed(found: Scenario, plugin: Plugins, out: str | Path | None) -> Finding:
     """Play the file as `hil run` would, and keep it only if it fails."""
     file = None if out is None else free_name(Path(out))  # the name may have been taken meanwhile
     with TemporaryDirectory() as scratch, replacing(file or Path(scratch, "found.yaml")) as draft:
-        text = scenario_text(found, source, draft.parent)
+        text = scenario_text(found, draft.parent)
         draft.write_text(text, encoding="utf-8")
         [written] = load(draft, set={"name": found.name}, plugin=plugin)
-        result = run(written)
+        result = run(written, traces=False)
         if result.verdict == "pass":
             raise HilError(f"this case failed once and then passed, so the monitor does not repeat:\n{text}")
         text = heading(found.name, result) + text

@@ -12,14 +12,14 @@ from hil.experiments.sweep.plan import plan_sweep
 from hil.experiments.sweep.pool import Finished, Job, play_here
 from hil.experiments.sweep.result import Sweep
 from hil.report.sweep_files import check_free, keep_sweep
-from hil.scenario.loading import Scenario
+from hil.scenario.loading import AnyScenario, Scenario
 from hil.sinks.collectors import Progress
 
 SEEDS = 5
 
 
 def sweep(
-    scenario: str | Path,
+    scenario: AnyScenario,
     *,
     vary: Mapping[str, Iterable[object]] | None = None,
     seeds: int = SEEDS,

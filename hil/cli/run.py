@@ -56,7 +56,14 @@ def run(
 ) -> None:
     """Play scenarios and judge them."""
     play = partial(
-        hil.run, library=library, realtime=realtime, rig=rig, replay=replay, mqtt=mqtt, ca_file=ca_file
+        hil.run,
+        traces=False,
+        library=library,
+        realtime=realtime,
+        rig=rig,
+        replay=replay,
+        mqtt=mqtt,
+        ca_file=ca_file,
     )
     with _reporting(junit, on_rig=rig is not None) as add_to_junit:
         loaded = hil.load(*scenarios, seed=seed, set=options.parsed(settings), rig=rig, plugin=plugin)

@@ -1,16 +1,19 @@
-"""A YAML file that people edit. It collects every mistake, each with its line, to be reported at once."""
+"""A YAML file that people edit, or a mapping in its place. It collects every mistake, to report at once."""
 
 import copy
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from hil.errors import InputError, option
+from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
+from hil.formats.in_memory import name_of
 from hil.formats.validation_messages import Place, explain
 from hil.formats.yaml_text import DEEPEST_YAML, LARGEST_YAML, TOO_DEEP, YamlMistake, parse_yaml
 
@@ -18,15 +21,19 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Path | Mapping[str, object], parameter: str = "scenario") -> None:
+        self.path = path = name_of(source, parameter)
         self._overridden: list[Place] = []
         self._mistakes: list[tuple[int, str]] = []
-        try:
-            with readable(path), path.open("rb") as file:
-                self._root, data = parse_yaml(file.read(LARGEST_YAML + 1))
-        except YamlMistake as error:
-            raise InputError(f"{path}:{error.line}: {error}") from error
+        if isinstance(source, Mapping):
+            with in_file(path):
+                self._root, data = None, _as_yaml_data(source)
+        else:
+            try:
+                with readable(path), path.open("rb") as file:
+                    self._root, data = parse_yaml(file.read(LARGEST_YAML + 1))
+            except YamlMistake as error:
+                raise InputError(f"{path}:{error.line}: {error}") from error
         if not isinstance(data, dict):
             raise InputError(f"{path}:1: should hold keys and values, one `key: value` a line")
         self.data: dict[Any, Any] = data
@@ -47,15 +54,20 @@ class Document:
 
     def validate(self, schema: type[Schema], context: object = None) -> Schema | None:
         """Return the document as a `schema`, or None with its mistakes noted."""
+        return self.validate_part((), self.data, schema, context)
+
+    def validate_part(
+        self, at: Place, data: object, schema: type[Schema], context: object = None
+    ) -> Schema | None:
         try:
-            return schema.model_validate(self.data, context=context)
+            return schema.model_validate(data, context=context)
         except ValidationError as error:
             for place, message in explain(error.errors(), schema):
-                self.complain(place, message)
+                self.complain((*at, *place), message)
             return None
 
     def complain(self, place: Place, message: str) -> None:
-        place = tuple(part for part in place if part != "[key]")
+        place = tuple(part for part in place if part not in ("[key]", "[name]"))
         line, found = self._locate(place)
         for key in self._overridden:
             if place[: len(key)] == key or (found != place and key[: len(place)] == place):
@@ -64,7 +76,7 @@ class Document:
                 return
         named = found[:-1] if found and f"'{found[-1]}'" in message else found
         where = f"{_dotted(named)}: " if named else ""
-        self._mistakes.append((line, f"{self.path}:{line}: {where}{message}"))
+        self._mistakes.append((line, f"{self.path}:{f'{line}:' if self._root else ''} {where}{message}"))
 
     def include(self, place: Place, error: InputError) -> None:
         """Note the mistakes of another file, which is named at `place`."""
@@ -81,6 +93,8 @@ class Document:
 
     def _locate(self, place: Place) -> tuple[int, Place]:
         """Return a place's line, and those of its parts that the file has: pydantic adds its own."""
+        if self._root is None:
+            return 1, _present(self.data, place)
         node, line, found = self._root, self._root.start_mark.line, []
         for part in place:
             children: dict[str, tuple[Any, Any]] = {}
@@ -95,8 +109,37 @@ class Document:
         return line + 1, tuple(found)
 
 
-def read_document(path: Path, schema: type[Schema]) -> Schema:
-    document = Document(path)
+def _as_yaml_data(value: object, level: int = 0) -> Any:
+    """Return a copy that holds only what YAML would: dictionaries, lists, and Python's own scalars."""
+    if level > DEEPEST_YAML:
+        raise InputError(TOO_DEEP)
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {
+            k.item() if isinstance(k, np.generic) else k: _as_yaml_data(v, level + 1)
+            for k, v in value.items()
+        }
+    if isinstance(value, list | tuple | range):
+        return [_as_yaml_data(each, level + 1) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _present(data: Any, place: Place) -> Place:
+    found = []
+    for part in place:
+        if isinstance(data, dict | list) and part in (data if isinstance(data, dict) else range(len(data))):
+            data = data[part]  # type: ignore[index]
+            found.append(part)
+    return tuple(found)
+
+
+def read_document(
+    source: Path | Mapping[str, object], schema: type[Schema], parameter: str = "model"
+) -> Schema:
+    document = Document(source, parameter)
     if (value := document.validate(schema)) is None:
         raise document.report()
     return value

@@ -4,7 +4,7 @@ import csv
 from dataclasses import asdict
 from pathlib import Path
 
-from hil.experiments.sweep.result import Combination, Sweep, value_text
+from hil.experiments.sweep.result import Combination, Sweep
 from hil.formats.atomic import remove_abandoned_drafts, replacing, replacing_together
 from hil.formats.delimited import as_text
 from hil.formats.outputs import OutputFolder, StoredFormat, digest
@@ -47,14 +47,6 @@ def _write_runs(path: Path, sweep: Sweep) -> None:
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        rows = csv.writer(file)
-        rows.writerow([*map(as_text, sweep.varied), "seed", "verdict", *sweep.metrics, "unmet", "error"])
-        for combination in sweep.combinations:
-            values = [
-                value if type(value) in (int, float) else as_text(value_text(value))
-                for value in combination.values.values()
-            ]
-            for run in combination.runs:
-                metrics = map(run.by_name.get, sweep.metrics)
-                unmet, error = " ".join(run.unmet), as_text(run.error or "")
-                rows.writerow([*values, run.seed, run.verdict, *metrics, unmet, error])
+        columns = sweep.columns()
+        for row in (columns.keys(), *zip(*columns.values(), strict=True)):
+            csv.writer(file).writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)

@@ -7,6 +7,7 @@ from hil.errors import ActorError, HilError, InputError, RigError
 from hil.formats.home_model import StoredHome
 from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
+from hil.messages import Events
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
@@ -19,6 +20,7 @@ from hil.scoring.energy import Energy
 from hil.scoring.metrics import METRICS, Check, by_name
 from hil.scoring.result import Result
 from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Recorder
+from hil.sinks.estimates import UsageCollector
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
@@ -35,10 +37,12 @@ def play(
     sinks: Sequence[Sink] = (),
     record: Record | None = None,
     progress: Progress | None = None,
+    traced: bool = False,
 ) -> Result:
     """Return the result of one run. Unless it is `taught`, the monitor learns first.
 
     `record` takes the samples and the truth, and with it the result holds what a report plots.
+    A `traced` result holds that in any case, and the watts over time.
     """
     settings, testbed = scenario.settings, testbed or Testbed(scenario)
     tell = progress if progress and not testbed.interactive else lambda share: None
@@ -47,6 +51,7 @@ def play(
         _check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
     scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector()
+    usage = UsageCollector() if traced else None
     days = HouseholdCollector(settings.sensor.resolution)
     notes: list[str] = []
     failure: HilError | None = None
@@ -56,7 +61,8 @@ def play(
         with testbed.held():
             learned, done = (taught, 0.0) if taught else learn(testbed, tell)
             library = learned if isinstance(learned, Library) else None
-            ours: list[Sink] = [Recorder(record, library or Library()), traces] if record else []
+            ours: list[Sink] = [Recorder(record, library or Library())] if record else []
+            ours += [traces, usage] if usage else [traces] if record else []
             ours += [scorer, *([days] if settings.sensor.period else [])]
             ours += [ProgressReporter(part_of(tell, done, 1))] if progress else []
             model = learned.model if isinstance(learned, StoredHome) else learned
@@ -75,7 +81,9 @@ def play(
     result = replace(result, notes=tuple(_notes(testbed, result, scorer, learned, taught is not None)))
     result = testbed.annotated(result, scorer, taught is not None)
     notes = [*settings.pipeline.notes(), *result.notes, *notes]
-    return replace(result, notes=tuple(notes), traces=traces.traces() if record else None)
+    if usage:
+        result = replace(result, usage=usage.estimated(), true_usage=usage.true())
+    return replace(result, notes=tuple(notes), traces=traces.traces() if record or traced else None)
 
 
 def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None) -> Result:
@@ -92,7 +100,7 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         duration=stream.length * period if period and stream and stream.length else scenario.duration,
         rate=stream.rate if stream else 1 / period if period else settings.sensor.rate,
         truth=score.truth,
-        events=tuple(scorer.events),
+        events=Events(scorer.events),
         gaps=scorer.gaps,
         matching=score.matching,
         metrics=metrics,

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from hil.errors import ErrorCollector, InputError
 from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
 from hil.formats.document import Document, read_document
+from hil.formats.in_memory import name_of
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.scenario import steps
 from hil.scenario.provenance import provenance_of
@@ -29,6 +30,8 @@ TAIL_READINGS = 3
 """Readings that a smart meter's run without a `duration` lasts beyond its last edge."""
 # A recording of version 1 has a digest without these keys, so at their defaults they stay out of it.
 _LATER_KEYS = {"phases": 1, "unbalance": 0, "gain_error": 0, "phase_error": 0, "phase": None}
+AnyScenario = str | Path | Mapping[str, object]
+"""A file, a folder, a bundled name, or a mapping with a file's keys."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Scenario:
     models: Mapping[str, ApplianceModel]
     switchings: Mapping[str, tuple[Switching, ...]]
     provenance: Provenance = field(default_factory=Provenance, compare=False)
+    folder: Path = field(default=Path(), compare=False)
+    """Where the paths of its models count from."""
 
     def header(self) -> RunHeader:
         """Return what a recording says of this scenario, by which a replay knows it."""
@@ -61,8 +66,10 @@ class Scenario:
         return f"<Scenario {self.name}: {self.duration:g} s, seed {self.settings.seed}>"
 
 
-def find_scenarios(source: str | Path) -> list[Path]:
-    """Return the files that a file, a folder or a bundled name stands for."""
+def find_scenarios(source: AnyScenario) -> Sequence[Path | Mapping[str, object]]:
+    """Return the files that a file, a folder or a bundled name stands for. A mapping stands for itself."""
+    if isinstance(source, Mapping):
+        return [source]
     path, names = Path(source), bundled("scenarios")
     if path.is_file():
         return [path]
@@ -77,7 +84,7 @@ def find_scenarios(source: str | Path) -> list[Path]:
     raise InputError(unknown("scenario", str(source), names))
 
 
-def load_scenarios(sources: Iterable[str | Path], overrides: Mapping[str, object]) -> list[Scenario]:
+def load_scenarios(sources: Iterable[AnyScenario], overrides: Mapping[str, object]) -> list[Scenario]:
     scenarios, mistakes = [], ErrorCollector()
     for source in sources:
         with mistakes.collecting():
@@ -88,9 +95,9 @@ def load_scenarios(sources: Iterable[str | Path], overrides: Mapping[str, object
     return scenarios
 
 
-def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
+def load_scenario(source: Path | Mapping[str, object], overrides: Mapping[str, object]) -> Scenario:
     """Read and check one scenario. `overrides` maps dotted keys to the values that replace the file's."""
-    document = Document(path)
+    document, path = Document(source), source if isinstance(source, Path) else None
     for key, value in overrides.items():
         document.override(key, value, _names(document.data.get("appliances")))
     declared = document.data.get("appliances", False)
@@ -107,16 +114,20 @@ def load_scenario(path: Path, overrides: Mapping[str, object]) -> Scenario:
     if settings is None or document.faulty:
         raise document.report()
 
-    scenario = _drawn(settings.name or path.stem, settings, models, actions)
+    scenario = _drawn(settings.name or (path.stem if path else "scenario"), settings, models, actions)
     for place, message in chain(check_consistency(settings, scenario.duration), _check_training(scenario)):
         document.complain(place, message)
     if document.faulty:
         raise document.report()
-    return replace(scenario, provenance=provenance_of(path, settings.pipeline, overrides))
+    provenance = provenance_of(path, settings.pipeline, overrides)
+    return replace(scenario, provenance=provenance, folder=document.path.parent.absolute())
 
 
-def load_model(source: str | Path) -> tuple[Path, ApplianceModel]:
+def load_model(source: str | Path | Mapping[str, object] | ApplianceModel) -> tuple[Path, ApplianceModel]:
     """Return the file that a path or a bundled name stands for, and its appliance model."""
+    if isinstance(source, Mapping | ApplianceModel):
+        own = source if isinstance(source, ApplianceModel) else read_document(source, ApplianceModel)
+        return name_of(source, "model"), own
     path, names = Path(source), bundled("appliance_models")
     if not (os.path.isfile(path) or _names_a_file(str(source))):  # noqa: PTH113
         if str(source) not in names:
@@ -129,7 +140,7 @@ def reseeded(scenario: Scenario, seed: int) -> Scenario:
     """Return the scenario as if it had been loaded with this seed."""
     settings = scenario.settings.model_copy(update={"seed": seed})
     drawn = _drawn(scenario.name, settings, scenario.models, steps.unfold(enumerate(settings.steps)))
-    return replace(drawn, provenance=scenario.provenance)
+    return replace(drawn, provenance=scenario.provenance, folder=scenario.folder)
 
 
 def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:
@@ -173,7 +184,12 @@ def _valid_appliances(declared: Mapping[str, object]) -> dict[str, Appliance]:
 def _read_models(document: Document, installed: Mapping[str, Appliance]) -> dict[str, ApplianceModel]:
     models, names = {}, bundled("appliance_models")
     for name, appliance in installed.items():
-        place, source = ("appliances", name, "model"), appliance.model.replace("\\", "/")  # as on Windows
+        place = ("appliances", name, "model")
+        if isinstance(appliance.model, dict):
+            if own := document.validate_part(place, appliance.model, ApplianceModel):
+                models[name] = own
+            continue
+        source = appliance.model.replace("\\", "/")  # as on Windows
         path = document.path.parent / source if _names_a_file(source) else names.get(source)
         if path is None:
             document.complain(place, unknown("model", source, names))

@@ -8,9 +8,11 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainSerializer,
     PlainValidator,
+    Tag,
     ValidationInfo,
     create_model,
     field_validator,
@@ -88,10 +90,16 @@ _Connection = Annotated[
 ]
 
 
+_Model = Annotated[
+    Annotated[str, Tag("[name]")] | Annotated[dict[str, Any], Tag("[keys]")],
+    Discriminator(lambda given: "[keys]" if isinstance(given, dict) else "[name]"),
+]
+
+
 class Appliance(_Section):
     """An appliance model, and how it is installed in this house."""
 
-    model: str = Field(description="A bundled model, or a model file's path relative to the scenario.")
+    model: _Model = Field(description="A bundled model, a file's path from the scenario, or a model's keys.")
     watts: float | None = Field(None, ge=-200_000, le=200_000, description="Resizes its largest stage.")
     rated_voltage: float | None = Field(None, ge=100, le=480, description="Replaces the model's.")
     phase: _Connection = Field(

@@ -1,21 +1,21 @@
 """The results of training on a meter table, disaggregating one and surveying one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from hil.formats.meters.layout import TimeStyle
-from hil.messages import Estimate, Event
+from hil.messages import Estimate, Events
 from hil.nilm.homes.household import Household, exports, generates
 from hil.nilm.homes.loads import Load, kwh
-from hil.scoring.energy import UsageScores
+from hil.scoring.energy import UsageScore, UsageScores
 from hil.scoring.result import Traces
+from hil.tabular import Columns, Tabular, TimeStyle, attributes
 from hil.text import ShortRepr
 
 OTHER = "other"
 
 
 @dataclass(frozen=True, repr=False)
-class TableResult(ShortRepr):
+class TableResult(ShortRepr, Tabular):
     file: Path
     understood: str
     """How the file was read."""
@@ -57,6 +57,17 @@ class Training(TableResult):
     obstacles: dict[str, str]
     """Why an appliance was not learned."""
 
+    def columns(self) -> Columns:
+        """Return a row for each appliance, with its scores on the held-out readings."""
+        names, comparison = list(self.stage_watts), self.comparison
+        scores = [comparison.scores.appliances[name] for name in names]
+        return {
+            "appliance": names,
+            "metered_kwh": [comparison.metered_kwh[name] for name in names],
+            **attributes(scores, (each.name for each in fields(UsageScore))),
+            "obstacle": list(map(self.obstacles.get, names)),
+        }
+
 
 @dataclass(frozen=True, repr=False)
 class Disaggregation(TableResult):
@@ -69,6 +80,9 @@ class Disaggregation(TableResult):
     """The estimated energy of each appliance, and of `other`."""
     comparison: SubmeterComparison | None
 
+    def columns(self) -> Columns:
+        return {**self.estimate.columns(), "time": self.clock.column(self.estimate.time)}
+
 
 @dataclass(frozen=True, repr=False)
 class Survey(TableResult):
@@ -78,5 +92,8 @@ class Survey(TableResult):
     base_kwh: float
     loads: tuple[Load, ...] | None
     """The recurring loads, or None where the readings are too coarse to show any."""
-    events: tuple[Event, ...]
+    events: Events
     """The steps in the mains, unnamed, on the table's clock."""
+
+    def columns(self) -> Columns:
+        return attributes(self.loads or (), (each.name for each in fields(Load)))

@@ -12,7 +12,7 @@ from hil.errors import HilError
 from hil.formats.home_model import StoredHome
 from hil.formats.labels import Label
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import LINES, Edge, Event, Gap, Phasors, TrueEdge
+from hil.messages import LINES, Edge, Estimate, Event, Events, Gap, Phasors, TrueEdges, Usage
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
@@ -20,6 +20,7 @@ from hil.scoring.matching import Matching
 from hil.scoring.metrics import HEADLINE_METRICS, Check, Metrics
 from hil.scoring.outcomes import Outcome
 from hil.scoring.provenance import Provenance
+from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr
 
 Verdict = Literal["pass", "fail", "error"]
@@ -86,15 +87,15 @@ class RigFacts:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Tabular):
     """One run of a scenario: its truth, what the monitor found, and the verdict."""
 
     scenario: str
     seed: int
     duration: float
     rate: float
-    truth: tuple[TrueEdge, ...]
-    events: tuple[Event, ...]
+    truth: TrueEdges
+    events: Events
     gaps: tuple[Gap, ...]
     matching: Matching
     """Its edges and events bear their group's name, if they have one."""
@@ -111,8 +112,8 @@ class Result:
     """The seconds of a smart meter's reading. Such a run has `home` and `household`, but no events."""
     home: StoredHome | None = None
     household: Household | None = None
-    traces: Traces | None = None
-    """What a report plots. Only a run that is kept in a folder gathers it."""
+    traces: Traces | None = field(default=None, compare=False)
+    """What a report plots. A run without `traces` has neither this nor the usages."""
     appliances: dict[str, Metrics] = field(default_factory=dict)
     """The metrics of each metered appliance or group."""
     phases: tuple[str, ...] = LINES[:1]
@@ -120,6 +121,12 @@ class Result:
     signal: str | None = None
     """A checksum of the samples, the truth and the rules of scoring. Runs that share it can be compared."""
     provenance: Provenance = field(default_factory=Provenance, compare=False)
+    usage: Estimate | None = field(default=None, compare=False)
+    """The estimated watts over time, if a disaggregator ran. A long run's are means over a longer period."""
+    true_usage: Usage | None = field(default=None, compare=False)
+
+    def columns(self) -> Columns:
+        return attributes(self.outcomes, Outcome.__slots__)
 
     def __repr__(self) -> str:
         measured = (
@@ -150,7 +157,7 @@ class Result:
 class Score(ShortRepr):
     """A stream's events against its true edges."""
 
-    truth: tuple[TrueEdge, ...]
+    truth: TrueEdges
     matching: Matching
     metrics: Metrics
     notes: tuple[str, ...] = ()
@@ -159,22 +166,28 @@ class Score(ShortRepr):
 
 
 @dataclass(frozen=True, repr=False)
-class Detection(ShortRepr):
+class Detection(ShortRepr, Tabular):
     """What the monitor found in a recording."""
 
     file: Path
     duration: float
     rate: float
-    events: tuple[Event, ...]
+    events: Events
     gaps: tuple[Gap, ...]
     named: bool
     """Whether an identifier ran."""
     score: Score | None
     summary: Summary
-    traces: Traces | None = None
+    traces: Traces | None = field(default=None, compare=False)
     watt_hours: Mapping[str, float] = field(default_factory=dict)
     """With a library, the estimated energy of each appliance and of `other`, which export makes negative."""
     phases: tuple[str, ...] = LINES[:1]
+    usage: Estimate | None = field(default=None, compare=False)
+    """With a library, the estimated watts over time."""
+
+    def columns(self) -> Columns:
+        """Return a row for each true edge and false alarm, or without truth for each event."""
+        return attributes(self.score.outcomes, Outcome.__slots__) if self.score else self.events.columns()
 
 
 @dataclass(frozen=True, repr=False)

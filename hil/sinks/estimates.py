@@ -1,4 +1,4 @@
-"""The sinks that sum a recording's estimates up, and write them as CSV. Neither keeps a row."""
+"""The sinks that sum estimates up, hold them and write them as CSV. None grows with the stream's length."""
 
 import csv
 import gzip
@@ -12,9 +12,12 @@ import numpy as np
 from hil.errors import InputError
 from hil.formats.atomic import replacing, writing
 from hil.formats.delimited import as_text
-from hil.messages import READING_PERIOD, Frame, StreamInfo
+from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers, StreamInfo, Truth, Usage
 from hil.protocols import Sink
 from hil.scoring.homes import OTHER
+
+MOST_ROWS = 2**17
+"""The rows of a usage that is held: 3.6 hours of waveforms."""
 
 
 class EnergyCounter(Sink):
@@ -30,6 +33,73 @@ class EnergyCounter(Sink):
             sums = (*estimate.watts.sum(axis=0), estimate.other.sum())
             for name, watts in zip((*estimate.appliances, OTHER), sums, strict=True):
                 self.watt_hours[name] += float(watts) * estimate.period / 3600
+
+
+class UsageCollector(Sink):
+    """Holds the estimated and the true watts over time."""
+
+    name, lossless = "usage", True
+
+    def __init__(self) -> None:
+        self._estimated, self._true = _Means(0), _Means(0)
+
+    def on_start(self, stream: StreamInfo) -> None:
+        self._estimated, self._true = _Means(stream.start), _Means(stream.start)
+
+    def on_frame(self, frame: Frame) -> None:
+        if frame.estimate is not None:
+            self._estimated.add(frame.estimate, frame.estimate.other)
+
+    def on_truth(self, truth: Truth) -> None:
+        if isinstance(truth, Usage):
+            self._true.add(truth, np.zeros(len(truth.time)))
+
+    def estimated(self) -> Estimate | None:
+        return self._estimated.result()
+
+    def true(self) -> Usage | None:
+        own = self._true.result()
+        return own and Usage(own.time, own.period, own.appliances, own.watts, own.stages)
+
+
+class _Means:
+    """Readings in at most `MOST_ROWS` rows. Each has its readings' mean watts and highest stage."""
+
+    def __init__(self, start: float) -> None:
+        self._start, self._period, self._halvings = start, 0.0, 0
+        self._counts, self._other = np.zeros(MOST_ROWS), np.zeros(MOST_ROWS)
+        self._sums: dict[str, Floats] = {}
+        self._stages: dict[str, Integers] = {}
+
+    def add(self, usage: Usage, other: Floats) -> None:
+        self._period = usage.period
+        readings = np.rint((usage.time - self._start) / usage.period).astype(np.int64)
+        while readings.max(initial=0) >> self._halvings >= MOST_ROWS:
+            self._halve()
+        rows = readings >> self._halvings
+        np.add.at(self._counts, rows, 1.0)
+        np.add.at(self._other, rows, other)
+        for name, watts, stages in zip(usage.appliances, usage.watts.T, usage.stages.T, strict=True):
+            if name not in self._sums:
+                self._sums[name], self._stages[name] = np.zeros(MOST_ROWS), np.zeros(MOST_ROWS, np.int64)
+            np.add.at(self._sums[name], rows, watts)
+            np.maximum.at(self._stages[name], rows, stages)
+
+    def _halve(self) -> None:
+        self._halvings += 1
+        sums = self._counts, self._other, *self._sums.values()
+        for join, columns in ((np.add, sums), (np.maximum, self._stages.values())):
+            for column in columns:
+                column[: MOST_ROWS // 2], column[MOST_ROWS // 2 :] = join(column[::2], column[1::2]), 0
+
+    def result(self) -> Estimate | None:
+        if not len(rows := np.flatnonzero(self._counts)):
+            return None
+        period, counts, shape = self._period * 2**self._halvings, self._counts[rows], (-1, len(rows))
+        watts = np.array([own[rows] / counts for own in self._sums.values()]).reshape(shape).T
+        stages = np.array([own[rows] for own in self._stages.values()], np.int64).reshape(shape).T
+        time = (self._start + rows * period).round(6)
+        return Estimate(time, period, tuple(self._sums), watts, stages, self._other[rows] / counts)
 
 
 class EstimateWriter(Sink):

@@ -18,6 +18,7 @@ from hil.messages import (
     Samples,
     StreamInfo,
     TrueEdge,
+    TrueEdges,
     Truth,
     Usage,
 )
@@ -131,7 +132,7 @@ class Scorer(Sink):
             if name not in self._unmetered
         }
         note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads."
-        scored = tuple(edge for edge in truth if edge.scored)
+        scored = TrueEdges(edge for edge in truth if edge.scored)
         notes = (note,) if matching.excused else ()
         return Score(scored, matching, metrics, notes, appliances, outcomes(matching, named))
 

@@ -10,7 +10,7 @@ import hil as api
 from hil.experiments.stress.cases import interrupted, shorter
 from hil.experiments.stress.limits import KINDS, Limits, blinds, end_of
 from hil.experiments.stress.strategies import cases
-from hil.report.stress_file import scenario_text
+from hil.scenario.writing import scenario_text
 from hil.sources.simulation import Simulation, true_edges
 
 ROOT = Path(__file__).parents[2]
@@ -183,7 +183,7 @@ def test_an_interrupted_case_and_its_shorter_ones_are_valid_scenarios(tmp_path_f
     cut, file = interrupted(case, truth, Limits(), chance), tmp_path_factory.mktemp("cut") / "cut.yaml"
     assert cut.steps == case.steps and 0 < cut.duration - truth[-1].earliest < 0.1
     for each in (cut, chance.choice([cut, *shorter(cut)])):
-        file.write_text(scenario_text(each.applied_to(PAPER_RUN), file, file.parent))
+        file.write_text(scenario_text(each.applied_to(PAPER_RUN), file.parent))
         assert api.load(file)[0].settings.expect == {}
 
 

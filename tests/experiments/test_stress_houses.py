@@ -11,9 +11,9 @@ from hil.experiments.stress.cases import interrupted, shorter
 from hil.experiments.stress.houses import CHANGES
 from hil.experiments.stress.limits import Limits
 from hil.experiments.stress.strategies import cases
-from hil.report.stress_file import scenario_text
 from hil.runs import learning
 from hil.scenario.derived import training_days
+from hil.scenario.writing import scenario_text
 from hil.sources.simulation import timelines, true_edges
 
 HOUSE = {
@@ -50,9 +50,7 @@ def load(tmp_path_factory):
     path = tmp_path_factory.mktemp("stress") / "house.yaml"
 
     def loaded(given):
-        path.write_text(
-            json.dumps(given) if isinstance(given, dict) else scenario_text(given, path, path.parent)
-        )
+        path.write_text(json.dumps(given) if isinstance(given, dict) else scenario_text(given, path.parent))
         return hil.load(path)[0]
 
     return loaded

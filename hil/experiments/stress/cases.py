@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from random import Random
+from typing import Any
 
 from hil.experiments.stress.houses import Change, changed, twins, with_settings
 from hil.experiments.stress.limits import Limits, blinds, end_of, make_fault, strengths
@@ -13,6 +14,7 @@ from hil.scenario.derived import trained_on
 from hil.scenario.loading import Scenario
 from hil.scenario.schema import LONGEST_DURATION, Step
 from hil.scenario.steps import drawn_appliances, switchings, unfold
+from hil.scenario.writing import scenario_text
 from hil.sim.behaviour import longest_transition, plan
 from hil.sim.faults.kinds import ClockError, Fault, Timed
 
@@ -61,6 +63,18 @@ class Case:
     interrupted: bool = False
     """Whether it ends or loses samples at an edge, so that it is held to no expectation."""
     house: tuple[Change, ...] = ()
+    scenario: Scenario | None = field(default=None, compare=False, repr=False)
+    """The scenario that it was drawn for."""
+
+    def __str__(self) -> str:
+        """Return the case as a scenario's YAML, which `hil run` plays."""
+        return scenario_text(self.applied_to(self.scenario)) if self.scenario else repr(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Print the YAML for Hypothesis and IPython. The comment takes the comma that Hypothesis adds."""
+        for line in (*str(self).splitlines(), "# end of the scenario"):
+            printer.break_()
+            printer.text(line)
 
     def applied_to(self, scenario: Scenario) -> Scenario:
         played = _with_steps(changed(scenario, self.house), self.steps)
@@ -88,7 +102,7 @@ def arrange(
 
     Appliances that are on from the start do not count towards that.
     """
-    scenario, lead = changed(scenario, house), LEAD * pace(scenario)
+    original, scenario, lead = scenario, changed(scenario, house), LEAD * pace(scenario)
     steps = [Step(at=0, turn_on=name) for name in _always_on(scenario)]
     on = {*scenario.settings.running, *(step.appliance for step in steps)}
     faults: list[Fault] = []
@@ -130,7 +144,7 @@ def arrange(
                 free = _round_up(end_of(fault) + CLEARANCE)
         end = max(end, settled)
     duration = math.ceil(end + TAIL * pace(scenario))
-    return Case(tuple(steps), tuple(faults), duration, tuple(made), house=tuple(house))
+    return Case(tuple(steps), tuple(faults), duration, tuple(made), house=tuple(house), scenario=original)
 
 
 def _always_on(scenario: Scenario) -> list[str]:

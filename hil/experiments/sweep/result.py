@@ -8,6 +8,7 @@ import numpy as np
 
 from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name, is_share
 from hil.scoring.result import Verdict
+from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr
 
 CONFIDENCE = 0.95
@@ -70,7 +71,7 @@ class Combination(ShortRepr):
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep(ShortRepr):
+class Sweep(ShortRepr, Tabular):
     """The runs of every combination of some settings."""
 
     scenario: str
@@ -106,6 +107,21 @@ class Sweep(ShortRepr):
             name for name in HEADLINE_METRICS for each in self.combinations if each.estimates[name].measured
         }
         return tuple(metric for metric in self.metrics if metric in shown)
+
+    def columns(self) -> Columns:
+        """Return a row for each run. A varied value that is no number is text."""
+        runs = self.runs
+        values, measured = [c.values for c in self.combinations for _ in c.runs], [r.by_name for r in runs]
+        return {
+            **{
+                key: [own[key] if type(own[key]) in (int, float) else value_text(own[key]) for own in values]
+                for key in self.varied
+            },
+            **attributes(runs, ("seed", "verdict")),
+            **{metric: [own.get(metric) for own in measured] for metric in self.metrics},
+            "unmet": [" ".join(run.unmet) for run in runs],
+            "error": [run.error for run in runs],
+        }
 
 
 def value_text(value: object) -> str:

@@ -11,7 +11,8 @@ import polars as pl
 
 from hil.errors import InputError, option
 from hil.extras import missing_extra
-from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout, TimeStyle
+from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout
+from hil.tabular import TimeStyle
 
 _MOST_BYTES = 4e9
 _POWER = (("power", "active"), ("power", "apparent"))

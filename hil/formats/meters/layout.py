@@ -9,6 +9,7 @@ import numpy as np
 from hil.errors import InputError
 from hil.messages import Floats
 from hil.nilm.homes.household import Household
+from hil.tabular import TimeStyle
 
 Unit = Literal["W", "kW", "Wh", "kWh", "Wh-counter", "kWh-counter"]
 DateOrder = Literal["dmy", "mdy"]
@@ -34,21 +35,15 @@ class TableLayout:
     """Why the mains is below zero: a `reversed` clamp is turned round, and `export` keeps its sign."""
 
 
-@dataclass(frozen=True)
-class TimeStyle:
-    """How a file writes its times: as seconds, or as dates, which have a zone if one is known."""
-
-    dates: bool = False
-    zone: str | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class MeterTable:
     household: Household
     understood: str
     """How the file was read, in one line."""
-    clock: TimeStyle
-    """The file's form of times, in which `write_table` gives them back."""
+
+    @property
+    def clock(self) -> TimeStyle:
+        return self.household.clock
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError, in_file, option
+from hil.formats.in_memory import DataFrame, is_path, name_of
 from hil.formats.meters import spans, units
 from hil.formats.meters.headings import Columns, choose
 from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, TableLayout
@@ -16,10 +17,19 @@ from hil.nilm.homes.household import Household
 _PARQUET, _HDF5 = (".parquet", ".pq"), (".h5", ".hdf5", ".hdf")
 _TEXT = (".csv", ".tsv", ".txt", ".dat", ".gz")
 _AMPERES = "A"
+AnyTable = str | Path | DataFrame | Household
 
 
-def is_table(path: Path) -> bool:
+def is_table(given: object) -> bool:
     """Return whether this is meter data and not a waveform recording."""
+    path = name_of(given, "recording")
+    if isinstance(given, DataFrame):
+        from hil.formats.meters.tables import frame_holds_readings
+
+        with in_file(path):
+            return frame_holds_readings(given)
+    if not is_path(given):
+        return isinstance(given, Household)
     if path.is_dir():
         return (path / "labels.dat").is_file()
     if path.suffix.lower() not in _TEXT:
@@ -29,24 +39,42 @@ def is_table(path: Path) -> bool:
     return holds_readings(path)
 
 
-def read_table(path: Path, layout: TableLayout | None = None) -> MeterTable:
+def read_table(table: AnyTable, layout: TableLayout | None = None) -> MeterTable:
     from polars.exceptions import PolarsError
 
-    layout = layout or TableLayout()
+    layout, path = layout or TableLayout(), name_of(table, "table")
     try:
         with in_file(path):
-            file = _open(path, layout)
+            if isinstance(table, Household):
+                return _as_it_is(table, layout)
+            file = _open(table if isinstance(table, DataFrame) else path, layout)
             return _table(file, choose(file, layout), layout)
     except (OSError, UnicodeError, PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read: {cause}") from error
 
 
-def _open(path: Path, layout: TableLayout) -> MeterFile:
+def _as_it_is(household: Household, layout: TableLayout) -> MeterTable:
+    mains, names = household.mains, household.appliances
+    if given := [option(name) for name, value in vars(layout).items() if value is not None]:
+        raise InputError(f"a Household is read already, so it takes no {' or '.join(given)}")
+    shapes = np.shape(mains.time), np.shape(mains.watts), np.shape(household.watts)
+    if shapes != ((len(mains),), (len(mains),), (len(mains), len(names))):
+        raise InputError(f"needs a row of watts for each time, and a column for each appliance, not {shapes}")
+    if not (
+        len(mains) and mains.period > 0 and (np.diff(mains.time) > 0).all() and np.isfinite(mains.watts).all()
+    ):
+        raise InputError("needs readings of the mains at rising times. One that was lost has no row")
+    return MeterTable(household, f"Household; {len(mains):,} readings every {mains.period:g} s")
+
+
+def _open(path: Path | DataFrame, layout: TableLayout) -> MeterFile:
     from hil.formats.meters import datasets, tables, times
 
     if layout.timezone:
         times.check_zone(layout.timezone)
+    if not isinstance(path, Path):
+        return tables.open_frame(path, layout)
     if path.is_dir():
         return datasets.open_folder(path)
     if path.suffix.lower() in _PARQUET:
@@ -92,7 +120,7 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
                 f"put its right unit in its heading, or leave it out of {option('appliances')}"
             )
     readings = Readings(time[kept], period, mains, amperes)
-    household = Household(readings, tuple(columns.appliances.values()), watts)
+    household = Household(readings, tuple(columns.appliances.values()), watts, clock=file.clock)
 
     irregular = leading.irregularity
     said = [
@@ -105,7 +133,7 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
         f"current {columns.current!r}" if columns.current else "",
         f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
     ]
-    return MeterTable(household, "; ".join(filter(None, said)), file.clock)
+    return MeterTable(household, "; ".join(filter(None, said)))
 
 
 def _units(groups: list[ColumnGroup], columns: Columns, layout: TableLayout) -> dict[str, str]:

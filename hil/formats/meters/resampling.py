@@ -25,7 +25,7 @@ def resample(household: Household, period: float) -> Household:
         watts[:, column] = means(household.watts[:, column])
     amperes = None if mains.amperes is None else means(mains.amperes)
     readings = Readings(slots[kept] * period, period, means(mains.watts), amperes)
-    return Household(readings, household.appliances, watts)
+    return Household(readings, household.appliances, watts, clock=household.clock)
 
 
 def at_period(path: Path, household: Household, period: float, by: str) -> tuple[Household, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""Reads meter tables in CSV or Parquet, with a column for each meter or a row for each meter and time."""
+"""Reads meter tables in CSV, Parquet or a DataFrame, with a column or else rows for each meter."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +12,12 @@ import polars as pl
 from hil.errors import InputError
 from hil.formats.delimited import Row, Table, open_table
 from hil.formats.headings import words
+from hil.formats.in_memory import DataFrame, as_polars
 from hil.formats.meters import times
 from hil.formats.meters.headings import may_be_power, stated_unit
-from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout, TimeStyle
+from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout
 from hil.messages import Floats
+from hil.tabular import TimeStyle
 
 _WITH_UNIT = r"(?i)^(.*\d)\s*(k?wh?)$"
 _MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
@@ -31,12 +33,16 @@ _NUMERIC = r"^[+-]?[.,]?\d[^:/]*$"
 def open_text(path: Path, layout: TableLayout) -> MeterFile:
     with _open(path) as table:
         frame = _frame(table, table.text())
-    return _meter_file(frame, table, layout)
+    return _meter_file(frame, table, table.form, layout)
 
 
 def open_parquet(path: Path, layout: TableLayout) -> MeterFile:
     with path.open("rb") as file:
-        return _meter_file(pl.read_parquet(file), None, layout)
+        return _meter_file(pl.read_parquet(file), None, "Parquet", layout)
+
+
+def open_frame(frame: DataFrame, layout: TableLayout) -> MeterFile:
+    return _meter_file(as_polars(frame), None, "DataFrame", layout)
 
 
 def holds_readings(path: Path) -> bool:
@@ -46,12 +52,25 @@ def holds_readings(path: Path) -> bool:
             rows = [row.cells for row in islice(table.rows, 200)]
     except InputError:
         return False
-    if not any(may_be_power(name) and not times.is_time(name) for name in table.header.cells):
-        return False
     text = "\n".join(table.separator.join(f'"{cell}"' for cell in row) for row in rows)
+    return _are_readings(table.header.cells, lambda: _frame(table, text), table)
+
+
+def frame_holds_readings(frame: DataFrame) -> bool:
+    """Return whether the frame's first rows are meter readings, as `holds_readings` does of a file."""
+    head = as_polars(frame).head(200)
+    timed = len(head) and times.time_columns(head.columns, [str(cell) for cell in head.row(0)])
+    return "mains" in map(words, head.columns) or (
+        bool(timed) and _are_readings(head.columns, head.clone, None)
+    )
+
+
+def _are_readings(names: Sequence[str], rows: Callable[[], pl.DataFrame], table: Table | None) -> bool:
+    if not any(may_be_power(name) and not times.is_time(name) for name in names):
+        return False
     for layout in (TableLayout(), TableLayout(date_order="dmy")):  # either order shows the step
         with suppress(InputError):
-            stamps, _ = _read_stamps(_frame(table, text), table, layout)
+            stamps, _ = _read_stamps(rows(), table, layout)
             break
     else:
         return True  # so that the table's reader says what is wrong with it
@@ -100,9 +119,8 @@ def _plain_number(cell: str) -> float:
         raise ValueError("is not a number") from None
 
 
-def _meter_file(frame: pl.DataFrame, table: Table | None, layout: TableLayout) -> MeterFile:
-    """Return the meters in the cells of a CSV `table` or, without one, of a Parquet file."""
-    form = table.form if table else "Parquet"
+def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: TableLayout) -> MeterFile:
+    """Return the meters in the cells of a CSV `table` or, without one, in typed columns."""
     stamps, used = _read_stamps(frame, table, layout)
     zone = layout.timezone or getattr(stamps.dtype, "time_zone", None)
     if "utc" in words(used[0]).split():

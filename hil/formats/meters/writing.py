@@ -8,8 +8,8 @@ import numpy as np
 from hil.errors import InputError
 from hil.formats.atomic import replacing
 from hil.formats.delimited import as_text
-from hil.formats.meters.layout import TimeStyle
 from hil.messages import Floats
+from hil.tabular import TimeStyle
 
 
 def write_table(

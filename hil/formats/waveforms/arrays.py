@@ -32,7 +32,7 @@ class Recording(ShortRepr, Tabular):
             object.__setattr__(self, name, _samples(name, getattr(self, name)))
         if self.current.shape != self.voltage.shape:
             raise InputError(
-                f"`current` should have the shape of `voltage`, {self.voltage.shape}, not {self.current.shape}"
+                f"`current` has the shape {self.current.shape}, but `voltage` has {self.voltage.shape}"
             )
         rate = np.asarray(self.rate, object)
         if not (rate.size == 1 and isinstance(rate.item(), Real) and LOWEST_RATE <= rate <= HIGHEST_RATE):

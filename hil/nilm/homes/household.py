@@ -1,10 +1,11 @@
 """What a home is learned from: its mains, and submeters on the appliances of interest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hil.messages import Floats, Integers, Readings
+from hil.tabular import Columns, Tabular, TimeStyle, beside
 
 DAY = 86_400.0
 BELOW_ZERO = -20.0
@@ -22,7 +23,7 @@ def generates(submeter: Floats) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Household:
+class Household(Tabular):
     """A home's mains readings with its submeters."""
 
     mains: Readings
@@ -31,9 +32,16 @@ class Household:
     """A row per reading and a column per appliance; NaN where a submeter gave nothing."""
     most_generated: float = 0.0
     """The watts by which the loads may exceed the mains, as far as training has found."""
+    clock: TimeStyle = field(default=TimeStyle(), kw_only=True)
+    """The form of times in the table that it was read from."""
 
     def __getitem__(self, rows: slice | Integers) -> "Household":
-        return Household(self.mains[rows], self.appliances, self.watts[rows], self.most_generated)
+        return replace(self, mains=self.mains[rows], watts=self.watts[rows])
+
+    def columns(self) -> Columns:
+        own = {"time": self.clock.column(self.mains.time), "mains": self.mains.watts}
+        own |= {} if self.mains.amperes is None else {"current (A)": self.mains.amperes}
+        return own | dict(beside(own, self.appliances, self.watts))
 
     def split(self) -> tuple[Integers, Integers]:
         """The rows to learn from, and those held out: every fourth day, or eighth of a shorter stretch."""
