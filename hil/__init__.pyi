@@ -8,6 +8,7 @@ from .api.fitting import fit as fit
 from .api.homes import disaggregate as disaggregate, train as train
 from .api.live import check_rig as check_rig, monitor as monitor
 from .api.models import show as show
+from .api.reading import read as read
 from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
 from .api.stress import stress as stress
@@ -74,6 +75,7 @@ from .rig.probes import Measurement as Measurement
 from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile
 from .scenario.loading import Scenario as Scenario
 from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores
+from .scoring.folders import FolderDetection as FolderDetection, NamedRecording as NamedRecording
 from .scoring.homes import (
     Disaggregation as Disaggregation,
     SubmeterComparison as SubmeterComparison,
@@ -90,6 +92,7 @@ from .scoring.result import (
     Result as Result,
     RigFacts as RigFacts,
     Score as Score,
+    Teaching as Teaching,
     TeachResult as TeachResult,
     Trace as Trace,
     Traces as Traces,

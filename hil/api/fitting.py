@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from hil.api.arguments import RecordingOptions, recording_layout
+from hil.api.checking import checked
 from hil.api.recordings import play_recording
 from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
@@ -19,6 +20,7 @@ from hil.pipeline.settings import PipelineSettings
 from hil.sinks.collectors import FrameCollector
 
 
+@checked
 def fit(
     recording: AnyRecording,
     *,

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from hil.api.arguments import TableOptions, as_sinks, table_layout
+from hil.api.checking import checked
 from hil.errors import InputError, option
 from hil.formats.headings import words
 from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model, write_home_model
@@ -39,6 +40,7 @@ from hil.sources.playback import Playback
 _FEWEST_READINGS = 100
 
 
+@checked
 def train(
     table: AnyTable,
     out: str | Path,
@@ -87,6 +89,7 @@ def train(
     )
 
 
+@checked
 def disaggregate(
     table: AnyTable,
     model: str | Path,

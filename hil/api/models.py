@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from hil.api.checking import checked
 from hil.errors import in_file
 from hil.runs.profile import ModelProfile, profile
 from hil.scenario.loading import load_model
 from hil.sim.model import ApplianceModel
 
 
+@checked
 def show(
     model: str | Path | Mapping[str, object] | ApplianceModel, *, report: str | Path | None = None
 ) -> ModelProfile:

@@ -1,36 +1,41 @@
 """Finding the events in recordings, and teaching from them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack, cast
 
 from hil.api.arguments import (
     FileOptions,
-    Paths,
     Plugins,
     RecordingOptions,
     as_library,
     as_sinks,
     choose_pipeline,
+    listed_plugins,
     offering,
     only,
     recording_layout,
-    several,
     table_layout,
 )
+from hil.api.checking import check_type, checked
 from hil.errors import ErrorCollector, InputError, in_file, option
 from hil.formats.atomic import remove_abandoned_drafts, updating
-from hil.formats.in_memory import is_path, name_of
-from hil.formats.labels import Label, refuse_lines
+from hil.formats.in_memory import DataFrame, is_path, name_of
+from hil.formats.labels import AnyLabels, Label, refuse_lines
 from hil.formats.library import read_library, write_library
-from hil.formats.meters.reading import is_table
+from hil.formats.meters.reading import AnyTable, is_table
 from hil.formats.outputs import ESTIMATES, check_out
+from hil.formats.waveforms.arrays import Recording
+from hil.formats.waveforms.folders import by_appliance
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
-from hil.messages import Events, Frame
+from hil.messages import Events, Frame, TrueEdge
+from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
 from hil.pipeline.chain import Pipeline
@@ -39,22 +44,24 @@ from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
 from hil.runs.labelled import TOLERANCE, learn_labelled, with_phases
 from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
+from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
-from hil.scoring.result import Detection, TeachResult
+from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
-from hil.sinks.estimates import EnergyCounter, writing_estimates
+from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
 
 
+@checked
 def detect(
-    recording: AnyRecording,
+    recording: AnyRecording | Household,
     *,
     library: str | Path | Library | None = None,
-    truth: str | Path | None = None,
+    truth: AnyLabels | None = None,
     tolerance: float | None = None,
     triggered: bool = False,
     detector: str | None = None,
@@ -65,12 +72,14 @@ def detect(
     out: str | Path | None = None,
     report: str | Path | None = None,
     progress: Progress | None = None,
+    traces: bool = True,
     **layout: Unpack[FileOptions],
-) -> Detection | Survey:
+) -> Detection | Survey | FolderDetection:
     """Return the events in a recording; with a library their appliances, and with `truth` a score.
 
     `set` is as for `teach`. `out` names a CSV file for each appliance's watts, and `report` an HTML file.
-    Of a meter table it returns the base load and the recurring loads.
+    Of a meter table it returns the base load and the recurring loads, and of a folder with a subfolder for
+    each appliance the name of each recording. `traces` is as for `run`.
     """
     path, own_sinks = name_of(recording, "recording"), as_sinks(sinks)
     if is_path(recording) and not path.exists():
@@ -81,20 +90,35 @@ def detect(
         from hil.report.html.runs import write_detection
 
         page = checked_path(report)
-    if is_table(path):
+    if is_table(recording) or isinstance(recording, Household):
         from hil.api.homes import survey
 
         unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
         unused |= {"detector": detector, "identifier": identifier, "out": out}
         given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
-        return survey(path, table_layout(path, given), page, own_sinks)
+        return survey(cast(AnyTable, recording), table_layout(path, given), page, own_sinks)
+    plugin, labelled = listed_plugins(plugin), truth is not None
     with offering(plugin):
         settings = choose_pipeline(
             detector, identifier, set or {}, triggered=triggered, naming=library is not None
         )
-    tolerance = checked_tolerance(tolerance, ScenarioFile.model_fields["tolerance"].default, bool(truth))
+    tolerance = checked_tolerance(tolerance, ScenarioFile.model_fields["tolerance"].default, labelled)
     known = as_library(library)
     taught = known.appliances if known and settings.names_appliances else None
+    if is_path(recording) and path.is_dir():
+        only("with one recording", False, truth=truth, out=out, report=report, sinks=own_sinks or None)
+        if known is None or taught is None:
+            raise InputError(
+                f"{path}: to name a folder's recordings, give {option('library')} and an identifier"
+            )
+        chosen: dict[str, Any] = {
+            "detector": detector,
+            "identifier": identifier,
+            "set": set,
+            "plugin": plugin,
+        }
+        detect_one = partial(detect, library=known, triggered=triggered, traces=False, **chosen, **layout)
+        return _detect_folder(path, known, detect_one, progress)
     only(f"with {option('library')} and an identifier", taught is not None, out=out)
     if out is not None:
         check_out(Path(out), ESTIMATES, recording=path)
@@ -104,16 +128,17 @@ def detect(
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
-    scorer, traces, energy = _EdgeScorer(), TraceCollector(), EnergyCounter(taught or ())
+    scorer, energy = _EdgeScorer(), EnergyCounter(taught or ())
+    plots, usage = TraceCollector(), UsageCollector()
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
         opened = _as_taught(whole, known)
         summary = opened.inspect()
-        labels = _labels(opened, Path(truth), taught or ()) if truth else []
-        ours = [scorer, energy, ProgressReporter(progress), *([traces] if page else [])]
+        labels = [] if truth is None else _labels(opened, truth, taught or ())
+        ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
         if out is not None:
             ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
         play_recording(opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
-    score = scorer.score(tolerance, named=taught is not None, exact=False) if truth else None
+    score = scorer.score(tolerance, named=taught is not None, exact=False) if labelled else None
     detection = Detection(
         file=path,
         duration=opened.duration,
@@ -125,59 +150,106 @@ def detect(
         summary=summary,
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
-        traces=traces.traces() if page else None,
+        traces=plots.traces() if traces or page else None,
+        usage=usage.estimated(),
     )
     if page:
         write_detection(page, detection)
     return detection
 
 
+def _detect_folder(
+    folder: Path, library: Library, detect_one: Callable[[Path], object], progress: Progress | None
+) -> FolderDetection:
+    named, passed_over = by_appliance(folder)
+    recordings = []
+    for done, (name, file) in enumerate(named, 1):
+        try:
+            if not isinstance(found := detect_one(file), Detection):
+                raise InputError(f"{file}: is a meter table")
+            recordings.append(NamedRecording(file, name, found))
+        except InputError as error:  # one bad file does not cost the others their results
+            recordings.append(NamedRecording(file, name, None, str(error)))
+        if progress:
+            progress(done / len(named))
+    taught = {folded(name) for name in library.appliances}
+    untaught = sorted({name for name, _ in named if folded(name) not in taught})
+    return FolderDetection(folder, tuple(recordings), tuple(passed_over), tuple(untaught))
+
+
+@checked
 def teach(
-    library: str | Path,
-    recordings: Mapping[str, str | Path] | Iterable[tuple[str, str | Path]] | Paths,
+    library: str | Path | Library | None,
+    recordings: AnyRecording | Mapping[str, AnyRecording] | Iterable[tuple[str, AnyRecording] | AnyRecording],
     *,
-    truth: Paths | None = None,
+    truth: AnyLabels | Iterable[AnyLabels] | None = None,
     tolerance: float | None = None,
     triggered: bool = False,
     detector: str | None = None,
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
     **layout: Unpack[RecordingOptions],
-) -> list[TeachResult]:
-    """Add recordings to a library file: named ones, each of one appliance alone, or any with their `truth`.
+) -> Teaching:
+    """Add recordings to a library: each under a name, from a folder of subfolders, or by `truth`.
 
+    A library's file is made or extended. With a `Library` or None, the result's `library` is a new one.
     If one is refused, none is added. `set` takes dotted keys, as in `{"pipeline.detector.threshold": 7}`.
     """
     with offering(plugin):
         settings = choose_pipeline(detector, None, set or {}, triggered=triggered, naming=False)
-    tolerance = checked_tolerance(tolerance, TOLERANCE, bool(truth))
-    given = several(recordings.items() if isinstance(recordings, Mapping) else recordings)
-    if any(isinstance(each, str | Path) != bool(truth) for each in given):
-        raise InputError("give each recording either a name or `truth`")
-    if triggered and truth:
+    labels = [] if truth is None else _one_or_more(truth)
+    labels = [labels] if labels and isinstance(labels[0], TrueEdge) else labels
+    tolerance = checked_tolerance(tolerance, TOLERANCE, bool(labels))
+    given, passed_over = _named(_one_or_more(recordings), labelled=bool(labels))
+    if triggered and labels:
         raise InputError(
             f"a {option('triggered')} clip holds one start: teach it by name, without {option('truth')}"
         )
-    paths = [Path(each if truth else each[1]) for each in given]
-    names = labels_files(paths, list(map(Path, several(truth)))) if truth else [name for name, _ in given]
-    pipeline, target = Pipeline(settings, None, triggered), Path(library)
-    known, results, errors = _existing(target), list[TeachResult](), ErrorCollector()
-    for path, name in zip(paths, names, strict=True):
-        with errors.collecting(), open_recording(path, recording_layout(path, layout)) as opened:
+    pipeline, labels = Pipeline(settings, None, triggered), labels and labels_files(given, labels)
+    known, results, errors = _existing(library), list[TeachResult](), ErrorCollector()
+    for number, (name, each) in enumerate(given):
+        parameter = f"recordings[{number if labels else name!r}]"
+        check_type(parameter, each, AnyRecording)
+        read_as = recording_layout(name_of(each, parameter), layout)
+        with errors.collecting(), open_recording(each, read_as, parameter) as opened:
             so_far = _extended(known, results)
             recording = _as_taught(opened, so_far)
-            if truth:
-                results.append(_teach_labelled(recording, Path(name), so_far, pipeline, tolerance))
+            if labels:
+                results.append(_teach_labelled(recording, labels[number], so_far, pipeline, tolerance))
             else:
-                results.append(_teach_alone(recording, str(name), so_far, pipeline))
+                results.append(_teach_alone(recording, name, so_far, pipeline))
     errors.raise_any()
-    with updating(target):
-        known = _existing(target)  # another `teach` may have extended it meanwhile
-        for name in _extended(Library(), results).appliances:
-            _check_spelling(name, known)
-        remove_abandoned_drafts(target.resolve().parent)
-        write_library(target, _extended(known, results))
-    return results
+    if not isinstance(library, Library | None):
+        with updating(target := Path(library)):
+            known = _existing(target)  # another `teach` may have extended it meanwhile
+            for name in _extended(Library(), results).appliances:
+                _check_spelling(name, known)
+            remove_abandoned_drafts(target.resolve().parent)
+            write_library(target, _extended(known, results))
+    return Teaching(results, _extended(known, results), passed_over)
+
+
+def _one_or_more(given: Any) -> list[Any]:
+    if isinstance(given, str | os.PathLike | Recording | DataFrame):
+        return [given]
+    return list(given.items() if isinstance(given, Mapping) else given)
+
+
+def _named(given: list[Any], labelled: bool) -> tuple[list[tuple[str, Any]], list[Path]]:
+    """Return each recording with its name, empty if it is labelled, and the files passed over."""
+    named, passed_over = list[tuple[str, Any]](), list[Path]()
+    for each in given:
+        pair = isinstance(each, tuple | list) and len(each) == 2
+        if not pair:
+            check_type("recordings", each, AnyRecording)
+        if pair != labelled and (pair or labelled):
+            named.append((str(each[0]), each[1]) if pair else ("", each))
+        elif not labelled and is_path(each) and Path(each).is_dir():
+            own, others = by_appliance(Path(each))
+            named, passed_over = named + own, passed_over + others
+        else:
+            raise InputError("give each recording either a name or `truth`, or a folder of subfolders")
+    return named, passed_over
 
 
 def play_recording(
@@ -201,13 +273,15 @@ def _as_taught(recording: OpenRecording, library: Library | None) -> OpenRecordi
     return recording.summed() if examples and not any(example.phase for example in examples) else recording
 
 
-def _labels(recording: OpenRecording, path: Path, known: Sequence[str]) -> list[Label]:
+def _labels(recording: OpenRecording, truth: AnyLabels, known: Sequence[str]) -> list[Label]:
     """Return a recording's labels. A single channel may be any line, so there their lines are ignored."""
-    labels, phases = labels_of(recording.path, recording.duration, path, known), recording.phases
+    labels, phases = labels_of(recording.path, recording.duration, truth, known), recording.phases
     if len(phases) == 1:
         return [replace(label, edge=replace(label.edge, phases=())) for label in labels]
     absent = ((label.line, line) for label in labels for line in label.edge.phases if line not in phases)
-    refuse_lines(path, ((row, f"{recording.path} has no line {line}") for row, line in absent))
+    refuse_lines(
+        name_of(truth, "truth"), ((row, f"{recording.path} has no line {line}") for row, line in absent)
+    )
     return labels
 
 
@@ -246,9 +320,10 @@ def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: 
 
 
 def _teach_labelled(
-    recording: OpenRecording, labels_file: Path, known: Library, pipeline: Pipeline, tolerance: float
+    recording: OpenRecording, truth: AnyLabels, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
-    labels = _labels(recording, labels_file, known.appliances)
+    labels_file = name_of(truth, "truth")
+    labels = [label for label in _labels(recording, truth, known.appliances) if label.edge.scored]
     if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):
         raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
@@ -272,8 +347,10 @@ def _check_spelling(name: str, library: Library) -> None:
         )
 
 
-def _existing(library: Path) -> Library:
-    return read_library(library) if library.exists() else Library()
+def _existing(library: str | Path | Library | None) -> Library:
+    if isinstance(library, Library | None):
+        return library or Library()
+    return read_library(Path(library)) if Path(library).exists() else Library()
 
 
 def _extended(library: Library, results: Iterable[TeachResult]) -> Library:

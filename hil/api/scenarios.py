@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 from hil.api.arguments import Plugins, as_library, as_sinks, listed_plugins, offering
+from hil.api.checking import checked
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome, read_home_model
 from hil.nilm.identify.library import Library
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
+@checked
 def load(
     *scenarios: AnyScenario,
     seed: int | None = None,
@@ -49,6 +51,7 @@ def load(
     return [replace(each, provenance=each.provenance.with_options(plugin=plugin)) for each in loaded]
 
 
+@checked
 def run(
     scenario: AnyScenario | Scenario,
     *,

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hil.api.arguments import Plugins, listed_plugins
+from hil.api.checking import checked
 from hil.api.scenarios import load, run
 from hil.errors import HilError, InputError, option
 from hil.experiments.stress.judging import with_fair_expectations
@@ -22,6 +23,7 @@ EXAMPLES = 100
 MOST_EXAMPLES = 100_000
 
 
+@checked
 def stress(
     scenario: AnyScenario,
     *,

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from hil.api.arguments import Plugins, listed_plugins
+from hil.api.checking import checked
 from hil.api.scenarios import load
 from hil.errors import InputError, option
 from hil.experiments.sweep.execution import run_sweep
@@ -18,6 +19,7 @@ from hil.sinks.collectors import Progress
 SEEDS = 5
 
 
+@checked
 def sweep(
     scenario: AnyScenario,
     *,

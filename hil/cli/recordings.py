@@ -1,5 +1,6 @@
 """The commands for recordings: `teach`, `detect` and `fit`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import hil
 from hil import report
 from hil.cli import options
 from hil.cli.output import complain, progress_bar, show
+from hil.text import plain
 
 
 @options.reading_recordings
@@ -19,7 +21,8 @@ def teach(
         list[str],
         Argument(
             metavar="[NAME=]FILE",
-            help="Recordings of one appliance each; a name may repeat. With --truth, any recordings.",
+            help="Recordings of one appliance each; a name may repeat. Or a folder with a subfolder for "
+            "each. With --truth, any recordings.",
         ),
     ],
     truth: options.TruthOption = None,
@@ -47,6 +50,8 @@ def teach(
     )
     if as_json:
         print(*map(report.teach_json, results), sep="\n")
+        for note in report.passed_over_notes(results.passed_over):
+            print(plain(note), file=sys.stderr)
     else:
         report.show_teaching(report.new_console(), library, results)
 
@@ -57,16 +62,22 @@ def _labelled(example: str) -> Path:
     return Path(example)
 
 
-def _split(example: str) -> tuple[str, Path]:
+def _split(example: str) -> tuple[str, Path] | Path:
+    if example and Path(example).is_dir():
+        return Path(example)
     name, _, file = example.partition("=")
     if not (name and file):
-        raise hil.InputError(f"{example}: should be NAME=FILE, as in kettle=kettle.npz, or come with --truth")
+        raise hil.InputError(
+            f"{example}: should be NAME=FILE, as in kettle=kettle.npz, or a folder, or come with --truth"
+        )
     return name, Path(file).expanduser()  # not every shell expands a ~ that follows a =
 
 
 @options.reading_either
 def detect(
-    files: Annotated[list[Path], Argument(metavar="FILE", help="Recordings or meter tables.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE", help="Recordings, meter tables, or folders of subfolders.")
+    ],
     library: options.LibraryFile = None,
     triggered: options.TriggeredOption = False,
     truth: options.TruthOption = None,
@@ -96,6 +107,7 @@ def detect(
         hil.detect,
         out=out,
         report=page,
+        traces=False,
         library=read_library(library) if library else None,
         tolerance=tolerance,
         triggered=triggered,
@@ -119,6 +131,11 @@ def detect(
         if isinstance(detection, hil.Detection):
             detections.append(detection)
             show(detection, as_json, report.detection_json, report.show_detection)
+        elif isinstance(detection, hil.FolderDetection):
+            show(detection, as_json, report.folder_json, report.show_folder)
+            for fault in filter(None, (each.error for each in detection.recordings)):
+                complain(fault)
+                status = hil.InputError.exit_status
         else:
             show(detection, as_json, report.table_json, report.show_survey)
         console.line(len(files) > 1 and not as_json)

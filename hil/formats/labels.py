@@ -1,21 +1,29 @@
 """The true edges of recordings, as CSV. docs/recordings.md describes it for users."""
 
 import csv
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
+from typing import cast
 
-from hil.errors import InputError
+from hil.errors import InputError, in_file
 from hil.formats.atomic import replacing
 from hil.formats.delimited import Row, Table, as_text, open_table
 from hil.formats.headings import parse_unit, split_unit
-from hil.messages import LINES, Direction, TrueEdge
+from hil.formats.in_memory import DataFrame, as_polars, name_of
+from hil.messages import LINES, Direction, TrueEdge, TrueEdges
+from hil.tabular import Columns
 
 _COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "phases", "file")
 _DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
 _HIGHEST_STAGE = 99
 _MOST_MISTAKES = 20
+_HEADER = "the columns `time`, in seconds, and `direction`"
+AnyLabels = str | Path | DataFrame | Sequence[TrueEdge]
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,40 @@ def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
             writer.writerow(dict(zip(_COLUMNS, cells, strict=False)))
 
 
-def read_labels(path: Path) -> list[Label]:
+def holds_labels(path: Path) -> bool:
+    with suppress(InputError), open_table(path, _is_header, _HEADER):
+        return True
+    return False
+
+
+@contextmanager
+def _opened(given: AnyLabels) -> Iterator[Table]:
+    """Open a file, or give labels in memory the form of one whose lines count from 0."""
+    path = name_of(given, "truth")
+    if isinstance(given, DataFrame):
+        with in_file(path):
+            columns: Columns = as_polars(given).fill_nan(None).to_dict(as_series=False)
+    elif isinstance(given, str | os.PathLike):
+        with open_table(path, _is_header, _HEADER) as table:
+            yield table
+        return
+    elif isinstance(given, Sequence) and all(isinstance(edge, TrueEdge) for edge in given):
+        columns = TrueEdges(cast(Sequence[TrueEdge], given)).columns()
+    else:
+        raise InputError(f"`truth` should be a path, a DataFrame or a list of TrueEdge, not {given!r:.60}")
+    if not _is_header(list(columns)):
+        raise InputError(f"{path}: needs {_HEADER}")
+    texts = (
+        ["" if cell is None else str(cell) for cell in row] for row in zip(*columns.values(), strict=True)
+    )
+    yield Table(Row(0, list(columns)), starmap(Row, enumerate(texts)), ",", ".", str, iter(()))
+
+
+def read_labels(given: AnyLabels) -> list[Label]:
     """Return a file's labels in order of time. A faulty file is refused with its mistakes."""
     lines: dict[tuple[TrueEdge, str | None], int] = {}
-    labels, mistakes = [], []
-    with open_table(path, _is_header, "the columns `time`, in seconds, and `direction`") as table:
+    path, labels, mistakes = name_of(given, "truth"), [], []
+    with _opened(given) as table:
         columns = list(map(_column, table.header.cells))
         if twice := [column for column in _COLUMNS if columns.count(column) > 1]:
             raise InputError(f"{path}:{table.header.line}: two columns give the {twice[0]}")
@@ -127,7 +164,8 @@ def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
     phases = tuple(sorted(set(re.findall(r"\w+", cells.get("phases", "").upper()))))
     if not set(phases) <= set(LINES):
         raise ValueError(f"phases should be lines, as in L2 or L1+L2+L3, not {cells['phases']!r}")
+    scored = cells.get("scored", "").casefold() != "false"
     edge = TrueEdge(
-        earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases
+        earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases, scored
     )
     return Label(row.line, edge, cells.get("file"))

@@ -99,6 +99,13 @@ class OutputFolder:
         return digests.get(name) == digest(path)
 
 
+def stored_format(path: Path) -> str | None:
+    """Return the name of the format that a JSON file states at its start."""
+    with readable(path), path.open("rb") as file:
+        found = re.search(rb'"format":\s*"([\w-]+)"', file.read(_HEAD_BYTES))
+    return found[1].decode() if found else None
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,6 +3,7 @@ from .junit import junit_report as junit_report
 from .records import (
     detection_json as detection_json,
     fit_json as fit_json,
+    folder_json as folder_json,
     profile_json as profile_json,
     result_json as result_json,
     table_json as table_json,
@@ -12,7 +13,7 @@ from .records import (
 from .stress_file import free_name as free_name
 from .sweep_files import combination_record as combination_record
 from .sweep_tables import breakages as breakages
-from .tables import shortfall as shortfall
+from .tables import passed_over_notes as passed_over_notes, shortfall as shortfall
 from .terminal.experiments import show_stress as show_stress, show_sweep as show_sweep
 from .terminal.fit import show_fit as show_fit
 from .terminal.homes import (
@@ -25,6 +26,7 @@ from .terminal.monitor import live_view as live_view, plain_lines as plain_lines
 from .terminal.profile import show_profile as show_profile
 from .terminal.recordings import (
     show_detection as show_detection,
+    show_folder as show_folder,
     show_teaching as show_teaching,
     show_total as show_total,
 )

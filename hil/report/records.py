@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hil.formats.labels import edge_time
 from hil.formats.waveforms.inspection import Summary
 from hil.messages import Event, Gap, Outage, TrueEdge
+from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import Survey, TableResult
 from hil.scoring.result import Detection, Result, TeachResult
 
@@ -79,6 +80,14 @@ def detection_json(detection: Detection) -> str:
             "events": [event_record(event) for event in detection.events],
         }
     )
+
+
+def folder_json(found: FolderDetection) -> str:
+    columns = found.columns()
+    recordings = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    shares = {"accuracy": found.accuracy, "appliances": found.appliances, "untaught": found.untaught}
+    files = {"recordings": recordings, "passed_over": list(map(str, found.passed_over))}
+    return json.dumps({"folder": str(found.folder), **shares, **files})
 
 
 def teach_json(result: TeachResult) -> str:

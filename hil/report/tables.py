@@ -6,6 +6,7 @@ A header that starts with `>` is that of a column of numbers.
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from rich.text import Text
 
@@ -13,6 +14,7 @@ from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.nilm.homes.loads import COARSEST_PERIOD
 from hil.scoring.energy import Energy, UsageScore
+from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, TableResult
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
@@ -241,6 +243,33 @@ def detection_facts(detection: Detection) -> str:
     events, score = detection.events, detection.score
     facts = f"{_stream(detection.duration, detection.rate)}, {counted(len(events), 'event')}"
     return facts + (f", {counted(len(score.truth), 'label')}" if score else "")
+
+
+def folder_facts(found: FolderDetection) -> str:
+    right, count = sum(each.right for each in found.recordings), len(found.recordings)
+    return f"{right:,} of {counted(count, 'recording')} named rightly ({found.accuracy:.1%})"
+
+
+def folder_table(found: FolderDetection) -> Cells:
+    rows = []
+    for name, share in found.appliances.items():
+        own = [each for each in found.recordings if each.appliance == name]
+        wrong = Counter(answer(each) for each in own if not each.right).most_common(3)
+        mistakes = ", ".join(f"{said} ({count:,})" for said, count in wrong)
+        rows.append([plain(name), f"{len(own):,}", f"{share:.0%}", mistakes])
+    return ["Appliance", ">Recordings", ">Right", "Else"], rows
+
+
+def answer(recording: NamedRecording) -> str:
+    if recording.error:
+        return "not read"
+    return plain(recording.named or "unknown") if recording.starts else "no start"
+
+
+def passed_over_notes(files: Sequence[Path]) -> list[str]:
+    more = f" and {len(files) - 5:,} more" if len(files) > 5 else ""
+    listed = ", ".join(map(str, files[:5])) + more
+    return [f"Passed over, as hidden, no recording or in no subfolder: {listed}."] if files else []
 
 
 def score_rows(metrics: Metrics) -> list[list[str]]:

@@ -8,13 +8,14 @@ from os.path import normcase, realpath
 from pathlib import Path
 
 from hil.errors import InputError, option
-from hil.formats.labels import Label, read_labels, refuse_lines
+from hil.formats.in_memory import name_of
+from hil.formats.labels import AnyLabels, Label, read_labels, refuse_lines
 from hil.scoring.matching import Matching, edge_metrics
 from hil.scoring.metrics import Metrics
 from hil.scoring.result import Score
 
 
-def labels_files(recordings: Sequence[Path], given: Sequence[Path]) -> list[Path]:
+def labels_files(recordings: Sequence[object], given: Sequence[AnyLabels]) -> list[AnyLabels]:
     """Return the labels file of each recording."""
     if len(given) == len(recordings):
         return list(given)
@@ -26,9 +27,9 @@ def labels_files(recordings: Sequence[Path], given: Sequence[Path]) -> list[Path
     )
 
 
-def labels_of(recording: Path, duration: float, path: Path, known: Collection[str]) -> list[Label]:
+def labels_of(recording: Path, duration: float, given: AnyLabels, known: Collection[str]) -> list[Label]:
     """Return a recording's labels. Names that differ only in case are spelt as `known`, or as first used."""
-    labels = read_labels(path)
+    path, labels = name_of(given, "truth"), read_labels(given)
     if files := {label.file for label in labels if label.file}:
         own = {file for file in files if _place(path.parent / file) == _place(recording)}
         if not own:

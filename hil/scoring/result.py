@@ -1,6 +1,6 @@
 """The records of a run and of a recording, with what a report plots. Reporters only read them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -203,3 +203,13 @@ class TeachResult(ShortRepr):
     """Unlabelled edges that were learned, each with its appliance."""
     unlabelled: tuple[Edge, ...] = ()
     """Unlabelled edges that were left out."""
+
+
+class Teaching(list[TeachResult]):
+    """A list of what each recording taught, with the extended `library`."""
+
+    def __init__(self, results: Iterable[TeachResult], library: Library, passed_over: Iterable[Path]) -> None:
+        super().__init__(results)
+        self.library = library
+        self.passed_over = tuple(passed_over)
+        """A folder's files that are hidden, or are no recordings."""

@@ -1,7 +1,6 @@
 """The pages of a run, a recording and a meter table."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from markupsafe import Markup
@@ -30,7 +29,9 @@ def write_detection(path: Path, detection: Detection) -> None:
 
 def _run(result: Result) -> Iterator[Markup]:
     traces, named = result.traces or Traces(), tables.names_appliances(result)
-    colours = _colours(traces, (*(() if result.period else result.truth), *result.events), result.appliances)
+    colours = colours_of(
+        traces, (*(() if result.period else result.truth), *result.events), result.appliances
+    )
     axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
     gaps = _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
@@ -56,7 +57,7 @@ def _run(result: Result) -> Iterator[Markup]:
 
 def _detection(detection: Detection) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
-    colours = _colours(traces, (*(score.truth if score else ()), *events))
+    colours = colours_of(traces, (*(score.truth if score else ()), *events))
     axis, gaps = TimeAxis(0, detection.duration), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
     yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
@@ -103,7 +104,7 @@ def _listed(number: int, noun: str) -> str:
     return f"{first}{tables.counted(number, noun)}. Click a time to see it in the power."
 
 
-def _colours(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterable[str] = ()) -> Colours:
+def colours_of(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterable[str] = ()) -> Colours:
     return Colours(
         sorted({*traces.true, *traces.estimated, *groups, *(edge.appliance or "" for edge in edges)})
     )
@@ -149,8 +150,6 @@ def _survey(survey: Survey) -> Iterator[Markup]:
 def _over_time(result: Disaggregation | Survey, colours: Colours) -> Iterator[Markup]:
     traces = result.traces or Traces()
     if mains := traces.power:
-        axis = TimeAxis.of_readings(mains.start, mains.stop)
-        if result.clock.dates:
-            axis = replace(axis, title="Time (UTC)" if result.clock.zone else "Time", unit=None)
+        axis = TimeAxis.of_table(mains.start, mains.stop, result.clock)
         yield timeline.power(mains, axis, colours, {}, ())
         yield timeline.appliances(traces, axis, colours, "submeter")

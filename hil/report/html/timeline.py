@@ -4,7 +4,7 @@ import math
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup
@@ -16,6 +16,7 @@ from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, fig
 from hil.report.tables import counted
 from hil.scoring.matching import Matching
 from hil.scoring.result import Trace, Traces
+from hil.tabular import TimeStyle
 
 MOST_MARKS = 8_000
 """The most edges that one row shows."""
@@ -24,6 +25,7 @@ _MARGIN = {"l": 76, "r": 12, "t": 14, "b": 44, "autoexpand": False}
 _FROM_ZERO = {"rangemode": "tozero", "zeroline": True, "zerolinecolor": GREY}
 _LANE, _POWER, _LINE, _HEADING, _STRIP = 22, 260, 100, 24, 26  # pixels
 
+FAULTY_LANES = ("Misnamed", "Missed", "False")
 Lanes = Mapping[str, Sequence[TrueEdge | Event]]
 
 
@@ -39,6 +41,11 @@ class TimeAxis:
     def of_readings(cls, start: float, stop: float) -> "TimeAxis":
         name, unit = ("days", 86_400) if stop - start > 3 * 86_400 else ("hours", 3600)
         return cls(start, stop, f"Time ({name})", unit)
+
+    @classmethod
+    def of_table(cls, start: float, stop: float, clock: TimeStyle) -> "TimeAxis":
+        axis = cls.of_readings(start, stop)
+        return replace(axis, title="Time (UTC)" if clock.zone else "Time", unit=None) if clock.dates else axis
 
     def plot(self, name: str, data: list[PlotSpec], layout: PlotSpec, bottom: str) -> Markup:
         xaxis = {"title": {"text": self.title}, "anchor": bottom, "type": "linear" if self.unit else "date"}
@@ -111,7 +118,7 @@ def lines(traces: Traces, axis: TimeAxis) -> Markup:
     layout: PlotSpec = {"height": _LINE * count}
     for row, (line, trace) in enumerate(traces.lines.items()):
         number, domain = str(row + 1) if row else "", [1 - (row + 1) / count, 1 - (row + 0.15) / count]
-        data.append(_band(_within(trace, _USAGE_BINS // 2 // count), f"y{number}", INK, line))
+        data.append(_band(within(trace, _USAGE_BINS // 2 // count), f"y{number}", INK, line))
         layout[f"yaxis{number}"] = {"title": {"text": f"{line} (W)"}, "domain": domain, **_FROM_ZERO}
     return html.section(
         "Lines", "They add up to the power above.", axis.plot("lines", data, layout, f"y{count}")
@@ -143,7 +150,7 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
             left -= _STRIP
             number, colour = str(len(data) + 1) if data else "", colours[name]
             fill = faint(colour, 0.3 if side == truth else 0.85)
-            band = _band(_within(trace, _USAGE_BINS // count), f"y{number}", fill, side)
+            band = _band(within(trace, _USAGE_BINS // count), f"y{number}", fill, side)
             data.append(band | {"grounded": True})
             layout[f"yaxis{number}"] = {
                 "domain": [left / height, (left + _STRIP - 3) / height],
@@ -154,7 +161,7 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
     return html.section("Appliances", "", axis.plot("appliances", data, layout, f"y{number}"))
 
 
-def _within(trace: Trace, bins: int) -> Trace:
+def within(trace: Trace, bins: int) -> Trace:
     while len(trace.low) > max(bins, 1):
         trace = trace.halved()
     return trace
@@ -189,7 +196,7 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
 
     shown = sorted(edges, key=when)[:MOST_MARKS]
     kinds = {name: n for n, name in enumerate(dict.fromkeys(edge.appliance for edge in shown))}
-    faulty = lane in ("Misnamed", "Missed", "False")
+    faulty = lane in FAULTY_LANES
     marks = {
         "row": row,
         "names": [label(name or "", 60) for name in kinds],

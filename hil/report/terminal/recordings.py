@@ -1,6 +1,6 @@
 """Recordings in the terminal: the events found in them, and what they taught."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -12,8 +12,9 @@ from hil.nilm.identify.library import Library
 from hil.report import tables
 from hil.report.tables import counted, watts
 from hil.report.terminal.layout import MOST_ROWS, heading, show_edges, show_notes, show_table, table
+from hil.scoring.folders import FolderDetection
 from hil.scoring.metrics import Metrics
-from hil.scoring.result import Detection, TeachResult
+from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.text import plain
 
 
@@ -36,6 +37,20 @@ def show_detection(console: Console, detection: Detection) -> None:
     show_table(console, ["Appliance", ">Estimated Wh"], energy)
 
 
+def show_folder(console: Console, found: FolderDetection) -> None:
+    console.print(heading(found.folder, tables.folder_facts(found)), soft_wrap=True)
+    rows = (
+        [plain(each.file.relative_to(found.folder)), tables.answer(each), "" if each.right else "wrong"]
+        for each in found.recordings
+    )
+    show_table(console, ["Recording", "Answer", ""], rows)
+    show_table(console, *tables.folder_table(found))
+    notes = [f"{name} is not in the library." for name in found.untaught]
+    quiet = [each.detection for each in found.recordings if each.detection and not each.detection.events]
+    notes += [f"No events in {each.file}: {each.summary.why_quiet}." for each in quiet[:1]]
+    show_notes(console, notes + tables.passed_over_notes(found.passed_over))
+
+
 def show_summary(console: Console, summary: Summary, file: Path | None = None) -> None:
     subject = f"{plain(file)}: read" if file else "Read"
     console.print(f"{subject} as {plain(summary.understood)}", style="dim", soft_wrap=True)
@@ -48,7 +63,7 @@ def show_total(console: Console, recordings: int, metrics: Metrics) -> None:
     show_table(console, ["Metric", ">Value"], tables.score_rows(metrics))
 
 
-def show_teaching(console: Console, library: Path, results: Sequence[TeachResult]) -> None:
+def show_teaching(console: Console, library: Path, results: Teaching) -> None:
     rows = [row for result in results for row in _learned(result)]
     phase = "Phase" if any(row[1] for row in rows) else ""
     console.print(table(["Appliance", phase, "Recording", ">Starts", ">Edges", "Stages"], rows))
@@ -62,6 +77,7 @@ def show_teaching(console: Console, library: Path, results: Sequence[TeachResult
     show_notes(
         console, [f"Nothing was learned of {name}." for name in sorted(filter(None, labelled - taught))]
     )
+    show_notes(console, tables.passed_over_notes(results.passed_over))
     console.print(f"\nAdded {counted(len(results), 'recording')} to {plain(library)}", soft_wrap=True)
 
 

@@ -1,0 +1,104 @@
+"""Opening any file that hil reads, as the thing that it holds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from hil.api.arguments import FileOptions, Plugins, only, recording_layout, table_layout
+from hil.api.checking import checked
+from hil.api.scenarios import load
+from hil.errors import InputError
+from hil.formats.atomic import readable
+from hil.formats.bundled import YAML_SUFFIXES
+from hil.formats.document import Document
+from hil.formats.home_model import StoredHome, read_home_model
+from hil.formats.labels import holds_labels, read_labels
+from hil.formats.library import read_library
+from hil.formats.meters.reading import is_table, read_table
+from hil.formats.outputs import stored_format
+from hil.formats.waveforms.arrays import Recording
+from hil.formats.waveforms.reading import open_recording
+from hil.messages import Block, TrueEdges
+from hil.nilm.homes.household import Household
+from hil.nilm.identify.library import Library
+from hil.scenario.loading import Scenario, load_model
+from hil.sim.model import ApplianceModel
+
+LARGEST_FILE = 1_000_000_000
+"""The most bytes of a file that is read whole."""
+MOST_VALUES = 100_000_000
+"""The most voltages and currents of a recording together: 800 MB."""
+
+
+@checked
+def read(
+    path: str | Path, *, plugin: Plugins = None, **layout: Unpack[FileOptions]
+) -> Recording | Household | TrueEdges | Library | StoredHome | Scenario | ApplianceModel:
+    """Return what a file holds: a recording, meter table, labels, library, home model, scenario or model.
+
+    `plugin` is for a scenario or home model that names one. Everything is read into memory.
+    """
+    path = Path(path)
+    with readable(path):
+        if path.stat().st_size > LARGEST_FILE:
+            raise _too_large(path, f"a file of up to {LARGEST_FILE // 10**6:,} MB")
+    suffix = path.suffix.lower()
+    stored = suffix in (".json", *YAML_SUFFIXES)
+    only("with a scenario or a home model", stored, plugin=plugin)
+    if stored or holds_labels(path):
+        only("with a recording or a meter table", False, **layout)
+        return (
+            _yaml(path, plugin)
+            if suffix in YAML_SUFFIXES
+            else _json(path, plugin)
+            if stored
+            else _edges(path)
+        )
+    if is_table(path):
+        return read_table(path, table_layout(path, layout)).household
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder without a meter table's labels.dat; name a file in it")
+    return _recording(path, layout)
+
+
+def _yaml(path: Path, plugin: Plugins) -> Scenario | ApplianceModel:
+    keys = Document(path).data
+    if "daq" in keys:
+        raise InputError(f"{path}: describes a rig; give its path to `hil.run` or `hil.check_rig`")
+    return load_model(path)[1] if "circuits" in keys else load(path, plugin=plugin)[0]
+
+
+def _json(path: Path, plugin: Plugins) -> Library | StoredHome:
+    match stored_format(path):
+        case "hil-library":
+            return read_library(path)
+        case "hil-home-model":
+            return read_home_model(path)
+    raise InputError(f"{path}: is no signature library or home model")
+
+
+def _edges(path: Path) -> TrueEdges:
+    labels = read_labels(path)
+    if len({label.file for label in labels}) > 1:
+        raise InputError(f"{path}: labels several recordings; give its path as `truth`")
+    return TrueEdges(label.edge for label in labels)
+
+
+def _recording(path: Path, layout: Mapping[str, object]) -> Recording:
+    with open_recording(path, recording_layout(path, layout)) as opened:
+        lines, length = len(opened.phases), opened.signals.length
+        if 2 * lines * length > MOST_VALUES:
+            raise _too_large(path, f"up to {MOST_VALUES // 2 // lines:,} samples of such a recording")
+        opened.inspect()
+        samples = np.full((2, lines, length), np.nan)
+        for number, block in enumerate(opened.blocks):
+            if isinstance(block, Block):
+                samples[:, number % lines, block.start : block.stop] = block.voltage, block.current
+    voltage, current = samples if lines > 1 else samples[:, 0]
+    return Recording(voltage, current, opened.rate, wired_rightly=True)
+
+
+def _too_large(path: Path, most: str) -> InputError:
+    return InputError(f"{path}: `hil.read` takes {most}; give its path to the function that is to use it")

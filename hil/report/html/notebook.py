@@ -1,0 +1,186 @@
+"""A result in a notebook's cell: a summary and a few plots, with no script and no style sheet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+from markupsafe import Markup
+
+from hil.experiments.sweep.result import Sweep, value_text
+from hil.formats.waveforms.arrays import Recording
+from hil.messages import Floats, Usage
+from hil.nilm.homes.household import Household
+from hil.report import sweep_tables, tables
+from hil.report.html.page import GREY, INK, Colours, faint, html, table
+from hil.report.html.runs import colours_of
+from hil.report.html.sketches import WIDTH, by_name, over_time
+from hil.report.html.timeline import Lanes, TimeAxis, edge_lanes
+from hil.scoring.folders import FolderDetection
+from hil.scoring.homes import OTHER, Disaggregation, Survey, TableResult, Training
+from hil.scoring.metrics import is_latency
+from hil.scoring.result import Detection, Result, Trace, Traces
+from hil.sinks.traces import Envelope
+from hil.tabular import Tabular, TimeStyle
+
+MOST_ROWS, MOST_PLOTS = 12, 6
+_BLUE = Colours(["any"])["any"]
+
+
+def cell(shown: Tabular) -> Markup:
+    # A report's style sheet puts an interval on a line of its own.
+    return Markup("\n").join(_parts(shown)).replace(Markup("<small>"), Markup("<br><small>"))
+
+
+def _parts(shown: Tabular) -> Iterator[Markup]:
+    match shown:
+        case Result():
+            yield from _run(shown)
+        case Detection():
+            yield from _detection(shown)
+        case FolderDetection():
+            yield html.title(shown.folder, tables.folder_facts(shown))
+            yield from _table(*tables.folder_table(shown))
+            yield _bars("Share named rightly", shown.appliances)
+        case TableResult():
+            yield html.title(shown.file.name, shown.understood)
+            yield html.notes(shown.notes)
+            yield from _home(shown)
+        case Sweep():
+            yield from _sweep(shown)
+        case Recording():
+            yield html.title(type(shown).__name__, f"{shown.duration:,.6g} s at {shown.rate:,.10g} Hz")
+            for name, samples in shown.signals().items():
+                title = f"{name} ({'V' if name.startswith('voltage') else 'A'})"
+                yield over_time(
+                    title, {"": (_peaks(samples, shown.rate), INK)}, TimeAxis(0, shown.duration), 70
+                )
+        case Household() | Usage():
+            yield from _readings(type(shown).__name__, shown, getattr(shown, "clock", TimeStyle()))
+        case _:
+            columns = shown.columns()
+            rows = list(zip(*columns.values(), strict=True))
+            yield html.title(type(shown).__name__, tables.counted(len(rows), "row"))
+            yield from _table(list(columns), rows)
+
+
+def _run(result: Result) -> Iterator[Markup]:
+    yield html.title(result.scenario, tables.run_facts(result))
+    yield html.verdict(result.verdict, tables.verdict_reason(result))
+    yield html.notes(
+        [*(result.error or "").splitlines(), *result.notes, *tables.loss_notes(result)][:MOST_ROWS]
+    )
+    if not result.error:
+        yield table(["Metric", ">Value", "Limit", ""], tables.metric_rows(result))
+    lanes = edge_lanes(result.matching, tables.names_appliances(result))
+    axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
+    truth = "reference" if result.rig else "true"
+    yield from _traces(result.traces, axis, {"Found": result.events} if result.error else lanes, truth)
+
+
+def _detection(detection: Detection) -> Iterator[Markup]:
+    yield html.title(detection.file.name, tables.detection_facts(detection))
+    score, events = detection.score, detection.events
+    notes = [*detection.summary.warnings, *(score.notes if score else ()), *tables.loss_notes(detection)]
+    yield html.notes(notes[:MOST_ROWS] + ([] if events else [f"No events: {detection.summary.why_quiet}."]))
+    if score:
+        yield table(["Metric", ">Value"], tables.score_rows(score.metrics))
+    else:
+        yield from _table(*tables.events_table(events, detection.named, detection.phases))
+    lanes = edge_lanes(score.matching, detection.named) if score else {"Found": events}
+    yield from _traces(detection.traces, TimeAxis(0, detection.duration), lanes)
+
+
+def _home(result: TableResult) -> Iterator[Markup]:
+    if isinstance(result, Training):
+        yield from _table(*tables.scores_table("Held out", result.comparison))
+        scores = result.comparison.scores.appliances
+        yield _bars("Energy accuracy", {name: score.energy_accuracy for name, score in scores.items()})
+    elif isinstance(result, Disaggregation):
+        yield from _table(*tables.energy_table(result))
+        yield from _readings("Estimate", result.estimate, result.clock)
+    elif isinstance(result, Survey):
+        yield from _table(*tables.loads_table(result))
+        if result.traces and (mains := result.traces.power):
+            yield from _traces(result.traces, TimeAxis.of_table(mains.start, mains.stop, result.clock), {})
+
+
+def _traces(traces: Traces | None, axis: TimeAxis, lanes: Lanes, truth: str = "true") -> Iterator[Markup]:
+    if not (traces and traces.power):
+        return
+    colours = colours_of(traces, (edge for edges in lanes.values() for edge in edges))
+    yield over_time("Power (W)", {"": (traces.power, INK)}, axis, 140, lanes, colours)
+    names = sorted({*traces.true, *traces.estimated})
+    for name in names[:MOST_PLOTS]:
+        bands = {truth: (_grounded(traces.true[name]), faint(GREY, 0.4))} if name in traces.true else {}
+        bands |= {"estimated": (traces.estimated[name], colours[name])} if name in traces.estimated else {}
+        yield over_time(f"{name} (W)", bands, axis, 40)
+    yield _more(len(names) - MOST_PLOTS, "appliance")
+
+
+def _readings(title: str, shown: Household | Usage, clock: TimeStyle) -> Iterator[Markup]:
+    time, period = (
+        (shown.mains.time, shown.mains.period) if isinstance(shown, Household) else (shown.time, shown.period)
+    )
+    yield html.title(title, f"{tables.counted(len(time), 'reading')}, one every {period:g} s")
+    if not len(time):
+        return
+    start, stop, colours = time[0], time[-1] + period, Colours(sorted(shown.appliances))
+    axis = TimeAxis.of_table(start, stop, clock) if clock.dates or stop > 7200 else TimeAxis(0, stop)
+    columns = {name: watts for name, watts in shown.columns().items() if name not in ("time", "current (A)")}
+    for name in sorted(columns, key=lambda name: name not in ("mains", OTHER))[:MOST_PLOTS]:
+        envelope = Envelope(start, period, 2 * WIDTH)
+        envelope.add(time, np.asarray(columns[name]))
+        yield over_time(f"{name} (W)", {"": (envelope.trace(), colours.get(name, INK))}, axis, 56)
+    yield _more(len(columns) - MOST_PLOTS, "appliance")
+
+
+def _sweep(sweep: Sweep) -> Iterator[Markup]:
+    yield html.title(sweep.scenario, sweep_tables.sweep_facts(sweep))
+    yield html.verdict(sweep.verdict, sweep_tables.sweep_tally(sweep))
+    yield html.notes([*sweep_tables.breakages(sweep), *sweep_tables.remarks(sweep)][:MOST_ROWS])
+    names = [", ".join(map(value_text, each.values.values())) for each in sweep.combinations]
+    figures = {
+        header: [str(own).splitlines() for own in cells]
+        for header, cells in sweep_tables.columns(sweep).items()
+    }
+    across = ", ".join(sweep.varied)
+    yield from _table([across, *figures], list(zip(names, *figures.values(), strict=True)))
+    for metric in sweep.shown_metrics[:MOST_PLOTS] if sweep.varied else ():
+        estimates = [each.estimates[metric] for each in sweep.combinations]
+        low, mean, high = np.array([(own.low, own.mean, own.high) for own in estimates], np.float32).T
+        bands = {
+            "95% interval": (Trace(0, 1, low, high), faint(_BLUE, 0.2)),
+            "mean": (Trace(0, 1, mean, mean), _BLUE),
+        }
+        yield by_name(metric + " (s)" * is_latency(metric), names, bands, across)
+
+
+def _bars(title: str, values: Mapping[str, float | None]) -> Markup:
+    heights = np.full((len(values), 5), np.nan, np.float32)  # the outer fifths part the bars
+    heights[:, 1:-1] = np.array(list(values.values()), np.float32)[:, None]
+    return by_name(
+        title, list(values), {"": (_grounded(Trace(0, 0.2, heights.ravel(), heights.ravel())), _BLUE)}
+    )
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[Markup]:
+    def brief(value: object) -> object:
+        return "" if value is None else round(value, 4) if isinstance(value, float) else value
+
+    yield table(headers, (list(map(brief, row)) for row in islice(rows, MOST_ROWS)))
+    yield _more(len(rows) - MOST_ROWS, "row")
+
+
+def _more(count: int, noun: str) -> Markup:
+    return html.notes([f"And {tables.counted(count, f'more {noun}')}."] if count > 0 else [])
+
+
+def _grounded(trace: Trace) -> Trace:
+    return Trace(trace.start, trace.step, np.minimum(trace.low, 0), np.maximum(trace.high, 0))
+
+
+def _peaks(samples: Floats, rate: float) -> Trace:
+    """Return the samples' envelope. Unless they are few, each bin holds a whole mains cycle."""
+    size = max(len(samples) // WIDTH, round(rate / 50) if len(samples) > rate else 1)
+    low, high = (join.reduceat(samples, np.arange(0, len(samples), size)) for join in (np.fmin, np.fmax))
+    return Trace(0, size / rate, low.astype(np.float32), high.astype(np.float32))
