@@ -272,7 +272,11 @@ def test_the_architecture_page_draws_the_real_graph(scenario_file, monkeypatch, 
     """With HIL_UPDATE_DOCS=1, this redraws it."""
     graphs, run = [], Graph.run
     monkeypatch.setattr(Graph, "run", lambda graph: graphs.append(graph) or run(graph))
-    hil.run(scenario_file(appliances={"fan": "fan", "kettle": "kettle"}, steps=[]), out=tmp_path, traces=False / "run")
+    hil.run(
+        scenario_file(appliances={"fan": "fan", "kettle": "kettle"}, steps=[]),
+        out=tmp_path / "run",
+        traces=False,
+    )
     nodes = {actor.name: re.sub(r"\W", "_", actor.name) for actor in graphs[-1].actors}
     lines = [f'  {node}["{name}"]' for name, node in nodes.items() if name != node]
     for name, node in nodes.items():

@@ -113,7 +113,7 @@ def _traces(traces: Traces | None, axis: TimeAxis, lanes: Lanes, truth: str = "t
     for name in names[:MOST_PLOTS]:
         bands = {truth: (_grounded(traces.true[name]), faint(GREY, 0.4))} if name in traces.true else {}
         bands |= {"estimated": (traces.estimated[name], colours[name])} if name in traces.estimated else {}
-        yield over_time(f"{name} (W)", bands, axis, 40)
+        yield over_time(f"{name} (W)", bands, axis, 48)
     yield _more(len(names) - MOST_PLOTS, "appliance")
 
 

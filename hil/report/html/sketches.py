@@ -90,7 +90,7 @@ def _image(
         xs={round(float(_across(np.array(at), *span))): text for at, text in ticks.items()},
         ys={
             round(top + height * (high - y) / (high - low)): f"{y:,.6g}"
-            for y in _ticks(low, high, height // 28)
+            for y in _ticks(low, high, max(height // 28, 3))
         },
         lanes=[(_TOP + _LANE * row + 2, name, marks) for row, (name, marks) in enumerate(lanes.items())],
     )
@@ -103,6 +103,6 @@ def _across(values: Floats, start: float, stop: float) -> Floats:
 
 def _ticks(low: float, high: float, most: int) -> list[float]:
     """Return round values from `low` to `high`."""
-    least = (high - low or 1) / max(most, 1)
+    least = (high - low or 1) / most
     step = next(step for n in (1, 2, 5, 10) if (step := n * 10 ** np.floor(np.log10(least))) >= least)
     return [float(step * n) for n in range(int(np.ceil(low / step)), int(high / step + 1e-6) + 1)]

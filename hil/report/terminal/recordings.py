@@ -48,6 +48,8 @@ def show_folder(console: Console, found: FolderDetection) -> None:
     notes = [f"{name} is not in the library." for name in found.untaught]
     quiet = [each.detection for each in found.recordings if each.detection and not each.detection.events]
     notes += [f"No events in {each.file}: {each.summary.why_quiet}." for each in quiet[:1]]
+    if len(quiet) == len(found.recordings):
+        notes.append("For clips that start at the switch-on, give --triggered.")
     show_notes(console, notes + tables.passed_over_notes(found.passed_over))
 
 
