@@ -11,6 +11,7 @@ from .api.models import show as show
 from .api.reading import read as read
 from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
+from .api.simulation import simulate as simulate
 from .api.stress import stress as stress
 from .api.sweep import sweep as sweep
 from .errors import (
@@ -54,6 +55,7 @@ from .messages import (
     TrueEdges as TrueEdges,
     Truth as Truth,
     Usage as Usage,
+    Window as Window,
 )
 from .nilm.homes.fingerprint import Fingerprint as Fingerprint
 from .nilm.homes.household import Household as Household
@@ -61,6 +63,7 @@ from .nilm.homes.loads import Load as Load
 from .nilm.homes.protocols import HomeModel as HomeModel
 from .nilm.identify.evidence import Evidence as Evidence
 from .nilm.identify.library import Example as Example, Library as Library
+from .nilm.identify.windows import Windows as Windows
 from .protocols import (
     Detector as Detector,
     Disaggregator as Disaggregator,
@@ -98,5 +101,6 @@ from .scoring.result import (
     Traces as Traces,
 )
 from .sim.model import ApplianceModel as ApplianceModel
+from .sinks.simulated import SimulatedRecording as SimulatedRecording
 from .sinks.totals import Consumption as Consumption, Status as Status, Update as Update
 from .tabular import Tabular as Tabular, TimeStyle as TimeStyle

@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from hil.errors import ActorError, attributed_to
-from hil.messages import Frame, Notice, Outage, Samples, StreamInfo, Truth
+from hil.errors import ActorError, InputError, attributed_to
+from hil.formats.labels import edge_time
+from hil.messages import Direction, Frame, Notice, Outage, Samples, StreamInfo, TrueEdge, Truth
 from hil.pipeline.chain import Pipeline
+from hil.pipeline.registry import TRUE_EDGES
 from hil.protocols import Sink
 from hil.runtime import Actor, Channel, Graph, Inbox, run_blocking
 from hil.runtime.blocking import ActorThread
+from hil.scoring.matching import WIDEST_TIMED_WINDOW
 
 SINK_TIMEOUT = 60.0
 """Seconds after which a threaded sink's call counts as hung, if its stream has ended."""
@@ -31,6 +34,8 @@ class Stream:
     truth: Sequence[Channel[Truth]] = ()
     """The true edges and watts. These and the notices go to sinks only."""
     notices: Sequence[Channel[Notice | Outage]] = ()
+    edges: Sequence[TrueEdge] | None = None
+    """The true edges, if they are known ahead of the samples."""
 
 
 class Source(Protocol):
@@ -51,6 +56,8 @@ async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequ
     async with graph.resources:
         stream = await source.open(graph)
         samples = dict(zip(stream.info.phases, stream.samples, strict=True))
+        if pipeline and pipeline.settings.detector.is_truth:
+            pipeline = replace(pipeline, given_edges=_times_and_directions(stream))
         frames = [await pipeline.connect(graph, stream.info, stream.samples)] if pipeline else []
         graph.optional(*stream.truth, *stream.notices, *frames)
         inboxes = [_add_sink(graph, sink, stream, samples, frames) for sink in sinks]
@@ -60,6 +67,29 @@ async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequ
         for sink, inbox in zip(sinks, inboxes, strict=True)
         if inbox.dropped
     ]
+
+
+def _times_and_directions(stream: Stream) -> dict[str, list[tuple[float, Direction]]]:
+    """Return all of the truth that ever enters a pipeline, by line. A variable load's move is no edge."""
+    needs, lines = f"the detector {TRUE_EDGES} needs", stream.info.phases
+    if stream.edges is None:
+        raise InputError(f"{needs} a simulation, or a recording with its labels")
+    edges = [each for each in stream.edges if each.scored or each.earliest == each.latest]
+    for edge in edges:
+        if (width := edge.latest - edge.earliest) > WIDEST_TIMED_WINDOW:
+            raise InputError(
+                f"{needs} exact times, but the edge at {edge_time(edge):g} s is {width:.3g} s wide"
+            )
+        if len(lines) > 1 and not edge.phases:
+            raise InputError(f"{needs} each label's `phases`, but the one at {edge_time(edge):g} s has none")
+    return {
+        line: [
+            (max(edge_time(each), 0), each.direction)
+            for each in edges
+            if len(lines) == 1 or line in each.phases
+        ]
+        for line in lines
+    }
 
 
 def _add_sink(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -168,6 +168,36 @@ class Edge:
         return Event(time, way, appliance, stage, confidence, watts, at, at)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Window:
+    """The mains cycles around an edge, a row of `POINTS` each, from the voltage's rising zero crossing."""
+
+    BEFORE: ClassVar[int] = 6
+    AFTER: ClassVar[int] = 10
+    """The first of these is the earliest cycle that the edge may have touched."""
+    POINTS: ClassVar[int] = 32
+    FEATURES: ClassVar[tuple[str, ...]] = (
+        *("sign", "watts", "amperes"),
+        *(f"shape_{point}" for point in range(POINTS)),
+        *(f"course_{cycle}" for cycle in range(AFTER)),
+    )
+
+    edge: Edge
+    voltage: Floats
+    current: Floats
+    complete: bool
+    """If not, a gap, an end or another edge cut it short, and copies stand in for the missing cycles."""
+
+    @property
+    def features(self) -> Floats:
+        """The change in the current, as one row for a classifier. `FEATURES` names its columns."""
+        change = self.current[self.BEFORE :] - self.current[: self.BEFORE].mean(axis=0)
+        step, sign = change[-4:].mean(axis=0), 1.0 if self.edge.direction == "on" else -1.0
+        watts, amperes = np.mean(step * self.voltage[-4:]), np.sqrt(np.mean(step**2))
+        course, size = np.sqrt(np.mean(change**2, axis=1)), max(amperes, 1e-6)
+        return np.concatenate([[sign, watts, amperes], sign * step / size, course / size])
+
+
 @dataclass(frozen=True, slots=True)
 class Candidate:
     """One explanation of an edge: this appliance went from one stage to another. Stage 0 is off."""
@@ -279,6 +309,14 @@ class Usage(Tabular):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class TrueCurrents(Usage):
+    """A block's usage, with each appliance's own amperes by line, from the sample index `start`."""
+
+    start: int
+    currents: Sequence[Mapping[str, Floats]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Estimate(Usage):
     """A disaggregator's usage. With `other`, the unexplained watts, each row adds up to the mains."""
 
@@ -326,6 +364,8 @@ class Frame:
     phase: str = "L1"
     lost: tuple[Gap, ...] = ()
     """Earlier samples that never reached a detector beyond a broker."""
+    windows: tuple[Window, ...] = ()
+    """For a plug-in: the windows that these samples complete. Every edge gets one, in order."""
 
 
 @dataclass(frozen=True)

@@ -119,10 +119,11 @@ def choose_pipeline(
     *,
     triggered: bool,
     naming: bool,
+    labelled: bool = False,
 ) -> PipelineSettings:
     """Return the algorithms for a stream that has no scenario. A choice that could have no effect is refused.
 
-    `overrides` has a scenario's dotted keys, and `naming` says whether there is a library.
+    `overrides` has a scenario's dotted keys. `naming` says that there is a library, and `labelled` truth.
     """
     names = {"detector": detector, "identifier": identifier}
     chosen: dict[str, Any] = {role: {} if name is None else {"name": name} for role, name in names.items()}
@@ -154,6 +155,11 @@ def choose_pipeline(
         raise InputError("\n".join(lines)) from error
     if settings.detector.is_none:
         raise InputError("a recording needs a detector; `hil list` shows them")
+    if settings.detector.is_truth and not labelled:
+        raise InputError(
+            f"the detector {settings.detector.name} needs the truth ahead of the samples: a simulation, or a "
+            f"recording with {option('truth')}"
+        )
     if triggered and (chosen["detector"] or settings.detector.plugin):
         raise InputError(f"{option('triggered')} takes the detector's place, so none can be chosen or set")
     if chosen["identifier"] and not (naming or settings.identifier.is_none):

@@ -100,7 +100,12 @@ def detect(
     plugin, labelled = listed_plugins(plugin), truth is not None
     with offering(plugin):
         settings = choose_pipeline(
-            detector, identifier, set or {}, triggered=triggered, naming=library is not None
+            detector,
+            identifier,
+            set or {},
+            triggered=triggered,
+            naming=library is not None,
+            labelled=truth is not None,
         )
     tolerance = checked_tolerance(tolerance, ScenarioFile.model_fields["tolerance"].default, labelled)
     known = as_library(library)
@@ -138,18 +143,20 @@ def detect(
         if out is not None:
             ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
         play_recording(opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
-    score = scorer.score(tolerance, named=taught is not None, exact=False) if labelled else None
+    named, true_edges = taught is not None, settings.detector.is_truth
+    score = scorer.score(tolerance, named=named, exact=False, true_edges=true_edges) if labelled else None
     detection = Detection(
         file=path,
         duration=opened.duration,
         rate=opened.rate,
         events=Events(scorer.events),
         gaps=scorer.gaps,
-        named=taught is not None,
+        named=named,
         score=annotated(score, tolerance, taught) if score else None,
         summary=summary,
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
+        true_edges=true_edges,
         traces=plots.traces() if traces or page else None,
         usage=usage.estimated(),
     )
@@ -196,7 +203,9 @@ def teach(
     If one is refused, none is added. `set` takes dotted keys, as in `{"pipeline.detector.threshold": 7}`.
     """
     with offering(plugin):
-        settings = choose_pipeline(detector, None, set or {}, triggered=triggered, naming=False)
+        settings = choose_pipeline(
+            detector, None, set or {}, triggered=triggered, naming=False, labelled=truth is not None
+        )
     labels = [] if truth is None else _one_or_more(truth)
     labels = [labels] if labels and isinstance(labels[0], TrueEdge) else labels
     tolerance = checked_tolerance(tolerance, TOLERANCE, bool(labels))
@@ -323,13 +332,14 @@ def _teach_labelled(
     recording: OpenRecording, truth: AnyLabels, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
     labels_file = name_of(truth, "truth")
-    labels = [label for label in _labels(recording, truth, known.appliances) if label.edge.scored]
+    every = _labels(recording, truth, known.appliances)
+    labels = [label for label in every if label.edge.scored]
     if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):
         raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     refuse_lines(labels_file, faulty)
     summary, teacher, scorer = recording.inspect(), Teacher(), Scorer()
-    play_recording(recording, labels, pipeline, [teacher, scorer])
+    play_recording(recording, every, pipeline, [teacher, scorer])
     labels = with_phases(labels, scorer.events, tolerance)
     result = learn_labelled(recording.path, summary, teacher.windows, labels, tolerance)
     if not result.examples:

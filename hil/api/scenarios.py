@@ -51,6 +51,23 @@ def load(
     return [replace(each, provenance=each.provenance.with_options(plugin=plugin)) for each in loaded]
 
 
+def one_scenario(
+    scenario: AnyScenario | Scenario,
+    seed: int | None,
+    set: Mapping[str, object] | None,
+    plugin: Plugins = None,
+) -> Scenario:
+    """Return the scenario that a function was given, loaded if it is not yet."""
+    if isinstance(scenario, Scenario):
+        if seed is not None or set or plugin:
+            raise InputError("this scenario is already loaded; give `seed`, `set` and `plugin` to `hil.load`")
+        return scenario
+    loaded, *others = load(scenario, seed=seed, set=set, plugin=plugin)
+    if others:
+        raise InputError(f"{scenario} holds several scenarios; run each that `hil.load` returns")
+    return loaded
+
+
 @checked
 def run(
     scenario: AnyScenario | Scenario,
@@ -74,14 +91,7 @@ def run(
     `sinks` are your own, which see the run beside ours. With `mqtt`, as in `mqtt://host/topic`, a program
     there is the detector. Without `traces` the result holds no power or usage over time, which saves time.
     """
-    if not isinstance(scenario, Scenario):
-        loaded, *others = load(scenario, seed=seed, set=set, plugin=plugin)
-        if others:
-            raise InputError(f"{scenario} holds several scenarios; run each that `hil.load` returns")
-    elif seed is not None or set or plugin:
-        raise InputError("this scenario is already loaded; give `seed`, `set` and `plugin` to `hil.load`")
-    else:
-        loaded = scenario
+    loaded = one_scenario(scenario, seed, set, plugin)
     if ca_file is not None and mqtt is None:
         raise InputError(f"{option('ca_file')} goes with {option('mqtt')}")
     if replay is not None and mqtt is not None:
@@ -157,8 +167,9 @@ def _mqtt_detector(
     from hil.mqtt.detector import MqttDetector
     from hil.rig.wiring import refuse_plug_topic
 
-    if plugin := scenario.settings.pipeline.detector.plugin:
-        raise InputError(f"{option('mqtt')} takes the place of the {plugin}; give only one of them")
+    if (chosen := scenario.settings.pipeline.detector).plugin or chosen.is_truth:
+        other = chosen.plugin or f"detector {chosen.name}"
+        raise InputError(f"{option('mqtt')} takes the place of the {other}; give only one of them")
     if scenario.settings.sensor.period:
         raise InputError(f"{scenario.name} has a smart meter, and {option('mqtt')} sends waveforms")
     address = parse_address(url, ca_file, rig.mqtt if rig else None)

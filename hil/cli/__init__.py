@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hil.cli import catalogue, experiments, homes, live, recordings, run
+from hil.cli import catalogue, experiments, homes, live, recordings, run, simulation
 from hil.cli.output import complain, guarding_output
 from hil.errors import HilError, on_command_line
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     "3 something broke.",
 )
 for command in (
-    *(run.run, experiments.sweep, experiments.stress, live.monitor),
+    *(run.run, experiments.sweep, experiments.stress, simulation.simulate, live.monitor),
     *(recordings.teach, recordings.detect, recordings.fit, homes.train, homes.disaggregate),
 ):
     app.command()(command)

@@ -141,7 +141,7 @@ def detect(
         console.line(len(files) > 1 and not as_json)
     scores = [detection.score for detection in detections if detection.score]
     if len(scores) > 1 and not as_json:
-        report.show_total(console, len(scores), pooled(scores, detections[0].named))
+        report.show_total(console, len(scores), pooled(scores, detections[0].named, detections[0].true_edges))
     raise Exit(status)
 
 

@@ -18,7 +18,7 @@ from hil.formats.in_memory import DataFrame, as_polars, name_of
 from hil.messages import LINES, Direction, TrueEdge, TrueEdges
 from hil.tabular import Columns
 
-_COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "phases", "file")
+_COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "phases", "scored", "file")
 _DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
 _HIGHEST_STAGE = 99
 _MOST_MISTAKES = 20
@@ -36,10 +36,11 @@ class Label:
     """The path of its recording, relative to the labels, where they cover several."""
 
 
-def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
+def write_labels(path: Path, truth: Sequence[TrueEdge], with_lines: bool = False) -> None:
     """Write the edges, with their windows and lines where those say anything."""
     columns = list(_COLUMNS[: 6 if any(edge.earliest != edge.latest for edge in truth) else 4])
-    columns += ["phases"] if any(set(edge.phases) - {LINES[0]} for edge in truth) else []
+    columns += ["phases"] if with_lines or any(set(edge.phases) - {LINES[0]} for edge in truth) else []
+    columns += [] if all(edge.scored for edge in truth) else ["scored"]
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
@@ -52,6 +53,7 @@ def write_labels(path: Path, truth: Sequence[TrueEdge]) -> None:
                 edge.stage,
                 *window,
                 "+".join(edge.phases),
+                str(edge.scored).lower(),
             )
             writer.writerow(dict(zip(_COLUMNS, cells, strict=False)))
 
@@ -164,7 +166,7 @@ def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
     phases = tuple(sorted(set(re.findall(r"\w+", cells.get("phases", "").upper()))))
     if not set(phases) <= set(LINES):
         raise ValueError(f"phases should be lines, as in L2 or L1+L2+L3, not {cells['phases']!r}")
-    scored = cells.get("scored", "").casefold() != "false"
+    scored = cells.get("scored", "").casefold() not in ("no", "false", "0")
     edge = TrueEdge(
         earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases, scored
     )

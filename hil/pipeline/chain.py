@@ -1,12 +1,12 @@
 """The pipeline's actors: filters, power meter, detector, identifier and disaggregator."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
-from hil.messages import Block, Event, Frame, Gap, Samples, StreamInfo
+from hil.messages import Block, Direction, Event, Frame, Gap, Samples, StreamInfo
 from hil.nilm.detect.triggered import Triggered
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import HomeModel
@@ -42,6 +42,8 @@ class Pipeline:
     triggered: bool = False
     """Whether the samples start at a switch-on, which takes the detector's place."""
     detector: RemoteDetector | None = None
+    given_edges: Mapping[str, Sequence[tuple[float, Direction]]] = field(default_factory=dict)
+    """For the detector `true-edges`, each line's times and directions. The graph fills them in."""
 
     async def connect(
         self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
@@ -82,7 +84,7 @@ class Pipeline:
         frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
         if self.detector:
             frames = await self.detector.connect(graph, rate, phase, frames)
-        for name, step in () if stream.period else self._naming_steps(rate):
+        for name, step in () if stream.period else self._naming_steps(rate, phase):
             frames = _add_step(graph, name + suffix, step, frames)
         return frames
 
@@ -117,10 +119,14 @@ class Pipeline:
             settings = settings.model_copy(update=plugins)
         return replace(self, settings=settings, learned=library)
 
-    def _naming_steps(self, rate: float) -> Iterator[tuple[str, steps.FrameStep]]:
+    def _naming_steps(self, rate: float, phase: str) -> Iterator[tuple[str, steps.FrameStep]]:
         settings = self.settings
         if self.triggered:
             yield "detector", steps.detecting(Triggered(), rate)
+        elif settings.detector.is_truth:
+            given = settings.detector.build(rate)
+            given.expect(self.given_edges[phase])
+            yield "detector", steps.detecting(given, rate)
         elif not self.detector:
             if settings.detector.is_none:
                 return

@@ -14,6 +14,7 @@ from hil.protocols import Role
 from hil.text import unknown
 
 NONE = "none"
+TRUE_EDGES = "true-edges"
 
 # The first of each role is its default.
 _BUILT_IN: dict[Role, dict[str, str]] = {
@@ -22,6 +23,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "cusum": "hil.nilm.baselines.cusum:Cusum",
         "sdm": "hil.nilm.baselines.sdm:Sdm",
         "wdsdm": "hil.nilm.baselines.sdm:Wdsdm",
+        TRUE_EDGES: "hil.nilm.detect.given:GivenEdges",
     },
     "identifier": {
         "adaptive-knn": "hil.nilm.identify.knn:WeightedKnn",

@@ -96,6 +96,11 @@ class Choice(BaseModel):
 class DetectorChoice(Choice):
     role = "detector"
 
+    @property
+    def is_truth(self) -> bool:
+        """Whether the true edges take a detector's place."""
+        return self.name == registry.TRUE_EDGES
+
 
 class IdentifierChoice(Choice):
     role = "identifier"

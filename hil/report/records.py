@@ -35,6 +35,7 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             "notes": result.notes,
             "provenance": asdict(result.provenance),
             "signal": result.signal,
+            "true_edges": result.true_edges,
             "duration": result.duration,
             "rate": result.rate,
             **({"rig": asdict(result.rig)} if result.rig else {}),
@@ -66,6 +67,7 @@ def detection_json(detection: Detection) -> str:
     scored: dict[str, object] = {}
     if score := detection.score:
         scored = {"notes": score.notes, "metrics": score.metrics, "appliances": score.appliances}
+        scored["true_edges"] = detection.true_edges
         scored["truth"] = list(map(_true_edge, score.truth))
     return json.dumps(
         {

@@ -140,7 +140,7 @@ def _stream(duration: float, rate: float) -> str:
 
 
 def run_facts(result: Result) -> str:
-    facts = f"{_extent(result)}, seed {result.seed}"
+    facts = f"{_extent(result)}, seed {result.seed}" + ", on the true edges" * result.true_edges
     if result.rig:
         simulated = Counter(result.rig.switches.values())["simulated"]
         real = len(result.rig.switches) - simulated
@@ -242,7 +242,8 @@ def _value(check: Check) -> str:
 def detection_facts(detection: Detection) -> str:
     events, score = detection.events, detection.score
     facts = f"{_stream(detection.duration, detection.rate)}, {counted(len(events), 'event')}"
-    return facts + (f", {counted(len(score.truth), 'label')}" if score else "")
+    facts += f", {counted(len(score.truth), 'label')}" if score else ""
+    return facts + ", on the true edges" * detection.true_edges
 
 
 def folder_facts(found: FolderDetection) -> str:

@@ -18,7 +18,7 @@ _TRAINING_SHARE = 0.8  # of the time that a smart meter's run takes
 
 
 def rehearse(scenario: Scenario) -> Library:
-    """Return what the monitor learns from each metered appliance, switched on and off once, alone.
+    """Return what the monitor learns from each metered appliance, which is switched on and off alone.
 
     An appliance that the detector does not notice stays out of the library.
     """
@@ -49,13 +49,16 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
 
 def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
     scenario = testbed.scenario
-    rehearsals = {
-        name: testbed.rehearsal(name) for name in scenario.models if name in scenario.settings.metered
-    }
-    seconds = scenario.duration + sum(each.duration for each in rehearsals.values())
+    rehearsals = [  # in rounds, which lets a real appliance rest
+        (name, testbed.rehearsal(name, number))
+        for number in range(scenario.settings.rehearsals)
+        for name in scenario.models
+        if name in scenario.settings.metered
+    ]
+    seconds = scenario.duration + sum(each.duration for _, each in rehearsals)
     examples: list[Example] = []
     done = 0.0
-    for name, rehearsal in rehearsals.items():
+    for name, rehearsal in rehearsals:
         start, done = done, done + (rehearsal.duration / seconds if testbed.rehearses_live else 0)
         teacher, reporter = Teacher(), ProgressReporter(part_of(progress, start, done) if done else None)
         source, pipeline = testbed.rehearsal_source(rehearsal), Pipeline(rehearsal.settings.pipeline)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hil.errors import ActorError, HilError, InputError, RigError
+from hil.errors import ActorError, HilError, InputError, RigError, on_command_line, option
 from hil.formats.home_model import StoredHome
 from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
@@ -17,7 +17,7 @@ from hil.runs.learning import learn, part_of
 from hil.runs.testbed import Testbed
 from hil.scenario.loading import Scenario
 from hil.scoring.energy import Energy
-from hil.scoring.metrics import METRICS, Check, by_name
+from hil.scoring.metrics import METRICS, Check, by_name, judges_detector
 from hil.scoring.result import Result
 from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Recorder
 from hil.sinks.estimates import UsageCollector
@@ -90,7 +90,8 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
     """Return the result that the scorer has gathered, checked against the scenario's expectations."""
     settings, stream = scenario.settings, scorer.stream
     named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)
-    score = scorer.score(settings.tolerance, named=named)
+    true_edges = settings.pipeline.detector.is_truth
+    score = scorer.score(settings.tolerance, named=named, true_edges=true_edges)
     metrics = dict.fromkeys(METRICS) | ({} if failure else score.metrics)
     appliances = {} if failure else score.appliances
     measured, period = by_name(metrics, appliances), settings.sensor.period
@@ -113,6 +114,7 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         home=learned if isinstance(learned, StoredHome) else None,
         appliances=appliances,
         phases=scorer.phases,
+        true_edges=true_edges,
         outcomes=() if failure else score.outcomes,
         signal=None if failure else scorer.signal(settings.tolerance),
         provenance=scenario.provenance,
@@ -159,6 +161,16 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
                 f"`rated_voltage: {volts:.0f}` makes it one that was built for that."
             )
     yield from result.notes
+    if result.true_edges and (unmet := list(filter(judges_detector, scenario.settings.expect))):
+        yield (
+            f"So what is expected of {', '.join(unmet)} cannot be met. To judge the names alone, give "
+            + (
+                option("set", "'expect={label_accuracy: {min: 1}}'")
+                if on_command_line.get()
+                else "`set` an `expect` of their own"
+            )
+            + "."
+        )
     if scorer.clipped:
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
     if (home := result.home) and (household := result.household):

@@ -52,9 +52,9 @@ class RigTestbed(Testbed):
                 print(f"warning: {plain(warning)}", file=sys.stderr, flush=True)
             yield
 
-    def rehearsal(self, name: str) -> Scenario:
+    def rehearsal(self, name: str, number: int) -> Scenario:
         switch = self._switches.get(name)
-        return rehearsal_of(self.scenario, name, switch.delay if switch else None)
+        return rehearsal_of(self.scenario, name, switch.delay if switch else None, number)
 
     def rehearsal_source(self, rehearsal: Scenario) -> RigSource:
         self._rehearsals.append(RigSource(rehearsal, self._rig, None))
@@ -86,7 +86,8 @@ class RigTestbed(Testbed):
         )
         gapped = (name for source in self._rehearsals if source.gaps for name in source.scenario.models)
         lost = (
-            f"Samples were lost in the rehearsal of {name}, so it may be taught badly." for name in gapped
+            f"Samples were lost in the rehearsal of {name}, so it may be taught badly."
+            for name in dict.fromkeys(gapped)
         )
         misplaced = (
             f"The current also followed {name}'s switch on {' and '.join(lines)}, "

@@ -40,9 +40,9 @@ class Testbed:
         """Return the context in which the rehearsals and the run take place, outside any event loop."""
         return nullcontext()
 
-    def rehearsal(self, name: str) -> Scenario:
-        """Return the scenario in which one appliance is learned."""
-        return rehearsal_of(self.scenario, name)
+    def rehearsal(self, name: str, number: int) -> Scenario:
+        """Return the scenario of an appliance's rehearsal, counted from 0."""
+        return rehearsal_of(self.scenario, name, number=number)
 
     def rehearsal_source(self, rehearsal: Scenario) -> Source:
         return Simulation.of(rehearsal)

@@ -20,17 +20,24 @@ VARIABLE_HOLD = 20.0
 """Seconds for which a simulated variable load is left on, to show how far it varies."""
 
 
-def rehearsal_of(scenario: Scenario, name: str, switch_delay: float | None = None) -> Scenario:
+def rehearsal_of(
+    scenario: Scenario, name: str, switch_delay: float | None = None, number: int = 0
+) -> Scenario:
     """Return one appliance's rehearsal: on and off once, with the same mains, sensor and pipeline.
 
     A real appliance has a `switch_delay`, and keeps its model, since its programme cannot be skipped.
+    Each `number` has a seed of its own.
     """
     model = scenario.models[name] if switch_delay is not None else _shortened(scenario.models[name])
     delay, varies = switch_delay or 0, any(each.sway or each.restless for each in model.circuits.values())
     hold = VARIABLE_HOLD if varies and switch_delay is None else HOLD
     lasts = longest_programme(model) if switch_delay is None and model.programme else hold
     off_at = LEAD + delay + longest_transition(model, True) + lasts
-    seed = scenario.settings.seed + 1 + zlib.crc32(f"rehearsal of {name}".encode())
+    seed = (
+        scenario.settings.seed
+        + 1
+        + zlib.crc32(f"rehearsal {f'{number} ' if number else ''}of {name}".encode())
+    )
     return replace(
         scenario,
         duration=off_at + delay + longest_transition(model, False) + TAIL,

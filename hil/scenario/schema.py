@@ -258,6 +258,9 @@ class ScenarioFile(_Section):
     unmetered: list[Declared] = Field([], description="Appliances that are neither taught nor scored.")
     steps: list[Step]
     faults: list[Fault] = Field([], max_length=MOST_FAULTS)
+    rehearsals: int = Field(
+        1, ge=1, le=100, description="How often each appliance is rehearsed, to be learned."
+    )
     training_days: int | None = Field(
         None, ge=1, le=31, description="From how many days a smart meter's monitor learns."
     )

@@ -92,7 +92,9 @@ def _check_waveform(settings: ScenarioFile) -> Mistakes:
 def _check_meter(settings: ScenarioFile, period: float, duration: float) -> Mistakes:
     keys = [("sensor", key) for key in Sensor.model_fields if key not in _METER_SENSOR]
     roles = [("pipeline", role) for role in ("detector", "identifier")]
-    for place in _given(settings, *keys, *roles, ("mains", "frequency_wander"), ("tolerance",)):
+    for place in _given(
+        settings, *keys, *roles, ("mains", "frequency_wander"), ("tolerance",), ("rehearsals",)
+    ):
         yield place, "goes with waveforms, but `sensor.period` makes this a smart meter"
     if settings.pipeline.filters:
         yield ("pipeline", "filters"), "act on waveforms, but `sensor.period` makes this a smart meter"

@@ -11,7 +11,7 @@ from hil.errors import InputError, option
 from hil.formats.in_memory import name_of
 from hil.formats.labels import AnyLabels, Label, read_labels, refuse_lines
 from hil.scoring.matching import Matching, edge_metrics
-from hil.scoring.metrics import Metrics
+from hil.scoring.metrics import Metrics, judges_detector
 from hil.scoring.result import Score
 
 
@@ -77,7 +77,7 @@ def annotated(score: Score, tolerance: float, taught: Collection[str] | None) ->
     return replace(score, notes=tuple(notes), appliances=score.appliances if names else {})
 
 
-def pooled(scores: Sequence[Score], named: bool) -> Metrics:
+def pooled(scores: Sequence[Score], named: bool, true_edges: bool = False) -> Metrics:
     """Return the metrics of several recordings' edges, taken together."""
     every = [score.matching for score in scores]
     matching = Matching(
@@ -86,7 +86,8 @@ def pooled(scores: Sequence[Score], named: bool) -> Metrics:
         tuple(edge for each in every for edge in each.missed),
         tuple(event for each in every for event in each.false_alarms),
     )
-    return edge_metrics(matching, named)
+    metrics = edge_metrics(matching, named)
+    return metrics | dict.fromkeys(filter(judges_detector, metrics) if true_edges else ())
 
 
 def _place(path: Path) -> str:

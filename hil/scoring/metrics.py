@@ -69,6 +69,12 @@ def by_name(metrics: Metrics, appliances: Mapping[str, Metrics]) -> Metrics:
     }
 
 
+def judges_detector(metric: str) -> bool:
+    """Return whether a metric, overall or of an appliance, says only how well the edges were found."""
+    own = split_name(metric)[1]
+    return own in ("missed", "false_alarms", "event_f1") or "detect_latency" in own
+
+
 def is_latency(metric: str) -> bool:
     return "latency" in split_name(metric)[1]
 

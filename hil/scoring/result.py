@@ -117,6 +117,8 @@ class Result(Tabular):
     appliances: dict[str, Metrics] = field(default_factory=dict)
     """The metrics of each metered appliance or group."""
     phases: tuple[str, ...] = LINES[:1]
+    true_edges: bool = False
+    """Whether the true edges took the detector's place, so that detection is not measured."""
     outcomes: tuple[Outcome, ...] = ()
     signal: str | None = None
     """A checksum of the samples, the truth and the rules of scoring. Runs that share it can be compared."""
@@ -133,8 +135,9 @@ class Result(Tabular):
             f"{name}={value:.4g}" for name in HEADLINE_METRICS if (value := self.metrics[name]) is not None
         )
         unmet = [check.metric for check in self.checks if not check.passed]
+        given = ", on the true edges" * self.true_edges
         lines = [
-            f"<Result {self.scenario}, seed {self.seed}: {self.verdict}",
+            f"<Result {self.scenario}, seed {self.seed}{given}: {self.verdict}",
             f"{self.duration:g} s, {len(self.truth)} true edges, {len(self.events)} events",
             self.error or ", ".join(measured),
             f"not met: {', '.join(unmet)}" if unmet and not self.error else "",
@@ -182,6 +185,8 @@ class Detection(ShortRepr, Tabular):
     watt_hours: Mapping[str, float] = field(default_factory=dict)
     """With a library, the estimated energy of each appliance and of `other`, which export makes negative."""
     phases: tuple[str, ...] = LINES[:1]
+    true_edges: bool = False
+    """Whether the labels took the detector's place, so that detection is not measured."""
     usage: Estimate | None = field(default=None, compare=False)
     """With a library, the estimated watts over time."""
 

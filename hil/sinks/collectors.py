@@ -36,6 +36,22 @@ class ProgressReporter(Sink):
             self._progress(self._done / self._length)
 
 
+class SourceProgress(Sink):
+    """Reports the share of the stream that has left the source, for a graph that may have no pipeline."""
+
+    name, lossless = "progress", True
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._done = progress, 0
+
+    def on_start(self, stream: StreamInfo) -> None:
+        self._length = (stream.length or 1) * len(stream.phases)
+
+    def on_samples(self, samples: Samples, phase: str) -> None:
+        self._done += len(samples) if isinstance(samples, Readings) else samples.stop - samples.start
+        self._progress(self._done / self._length)
+
+
 class FrameCollector(Sink):
     """Keeps a part of every frame."""
 

@@ -25,11 +25,15 @@ from hil.messages import (
 from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
 from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
-from hil.scoring.metrics import APPLIANCE_METRICS, Metrics
+from hil.scoring.metrics import APPLIANCE_METRICS, Metrics, judges_detector
 from hil.scoring.outcomes import outcomes
 from hil.scoring.result import Score
 
 Named = TypeVar("Named", TrueEdge, Event)
+_TRUE_EDGES = (
+    "The true edges took the detector's place, each passed on once its watts were measured. Misses, false "
+    "alarms, event F1 and the latency of detection are not measured."
+)
 
 
 class Scorer(Sink):
@@ -108,8 +112,11 @@ class Scorer(Sink):
         else:
             self.energy.add_truth(self._comparable(truth))
 
-    def score(self, tolerance: float, *, named: bool, exact: bool = True) -> Score:
-        """Return the matched edges and every metric that the stream allows. `exact` is as for `match`."""
+    def score(self, tolerance: float, *, named: bool, exact: bool = True, true_edges: bool = False) -> Score:
+        """Return the matched edges and every metric that the stream allows. `exact` is as for `match`.
+
+        If the pipeline was given the `true_edges`, nothing about their detection is measured.
+        """
         truth, stream = sorted(self._truth, key=lambda edge: edge.earliest), self.stream
         waveforms = stream is not None and not stream.period
         edges = list(map(self._grouped, truth if waveforms else ()))
@@ -133,8 +140,13 @@ class Scorer(Sink):
         }
         note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads."
         scored = TrueEdges(edge for edge in truth if edge.scored)
-        notes = (note,) if matching.excused else ()
-        return Score(scored, matching, metrics, notes, appliances, outcomes(matching, named))
+        notes, each_edge = [note] if matching.excused else [], outcomes(matching, named)
+        if true_edges:
+            for own in (metrics, *appliances.values()):
+                own |= dict.fromkeys(filter(judges_detector, own))
+            notes.insert(0, _TRUE_EDGES)
+            each_edge = tuple(replace(each, detect_latency=None) for each in each_edge)
+        return Score(scored, matching, metrics, tuple(notes), appliances, each_edge)
 
     def signal(self, tolerance: float) -> str:
         """Return a checksum of the samples, the truth and the rules by which `score` judges."""

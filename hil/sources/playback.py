@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hil.formats.waveforms.reading import OpenRecording
 from hil.graph import Stream
-from hil.messages import Readings, Samples, StreamInfo, Truth
+from hil.messages import Readings, Samples, StreamInfo, TrueEdge, Truth
 from hil.runtime import Channel, Graph
 
 T = TypeVar("T")
@@ -24,11 +24,14 @@ class Playback:
     """Each stretch of samples, for one phase after another."""
     truth: Iterable[Truth] = ()
     name: str = "recording"
+    edges: Sequence[TrueEdge] | None = None
 
     @classmethod
-    def of_recording(cls, recording: OpenRecording, truth: Iterable[Truth] = ()) -> "Playback":
+    def of_recording(cls, recording: OpenRecording, truth: Sequence[Truth] = ()) -> "Playback":
         info = StreamInfo(recording.rate, recording.signals.length, phases=recording.phases)
-        return cls(info, recording.blocks, truth)
+        return cls(
+            info, recording.blocks, truth, edges=[each for each in truth if isinstance(each, TrueEdge)]
+        )
 
     @classmethod
     def of_readings(cls, mains: Readings, truth: Iterable[Truth] = ()) -> "Playback":
@@ -40,7 +43,7 @@ class Playback:
         truth = graph.actor("truth", partial(_play, self.truth))
         others: list[Channel[Samples]] = [Channel() for _ in self.info.phases[1:]]
         first = graph.actor(self.name, partial(_play, self.samples, others), also=others)
-        return Stream(self.info, [first, *others], [truth])
+        return Stream(self.info, [first, *others], [truth], edges=self.edges)
 
 
 async def _play(messages: Iterable[T], others: Sequence[Channel[T]] = ()) -> AsyncGenerator[T, None]:

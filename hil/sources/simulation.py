@@ -8,7 +8,19 @@ from itertools import cycle, groupby
 from typing import Any, TypeVar
 
 from hil.graph import Stream
-from hil.messages import LINES, Block, Draw, Gap, Samples, StreamInfo, Tick, TrueEdge, Truth, Usage
+from hil.messages import (
+    LINES,
+    Block,
+    Draw,
+    Gap,
+    Samples,
+    StreamInfo,
+    Tick,
+    TrueCurrents,
+    TrueEdge,
+    Truth,
+    Usage,
+)
 from hil.pipeline.receiving import Resequencer
 from hil.runtime import Channel, Graph, Inbox, VirtualClock, WallClock
 from hil.scenario.loading import Scenario
@@ -44,6 +56,8 @@ class Simulation:
     paced: bool = False
     block_sizes: Sequence[int] = ()
     """The samples or readings in each block, in turn, in place of the usual number."""
+    with_currents: bool = False
+    """Whether the truth has every appliance, unmetered or not, with its own current."""
 
     @classmethod
     def of(cls, scenario: Scenario, paced: bool = False, block_size: int | None = None) -> "Simulation":
@@ -52,9 +66,18 @@ class Simulation:
         sizes = [block_size] if block_size else ()
         return cls(timelines(scenario, scenario.models), *bus, settings.unmetered, paced, sizes)
 
+    @property
+    def rate(self) -> float:
+        return 1 / self.sensor.period if self.sensor.period else self.sensor.rate
+
+    @property
+    def length(self) -> int:
+        """The number of samples or readings."""
+        exact = self.duration * self.rate
+        return int(exact + 1e-6) if self.sensor.period else max(round(exact), 1)
+
     async def open(self, graph: Graph) -> Stream:
-        period, rate = self.sensor.period, 1 / self.sensor.period if self.sensor.period else self.sensor.rate
-        length = int(self.duration * rate + 1e-6) if period else max(round(self.duration * rate), 1)
+        period, rate, length = self.sensor.period, self.rate, self.length
         wall = WallClock() if self.paced else None
         phases = LINES[:1] if period else self.mains.lines
         info = StreamInfo(
@@ -68,10 +91,11 @@ class Simulation:
         )
         ticks = graph.actor("clock", partial(self._tick, wall or VirtualClock(), rate, length))
         samples, draws = (self._add_meter if period else self._add_digitiser)(graph, ticks, length)
-        metered = [channel for name, channel in draws.items() if name not in self.unmetered]
+        metered = [each for name, each in draws.items() if self.with_currents or name not in self.unmetered]
         inboxes: list[Inbox[Any]] = [Inbox([channel]) for channel in (ticks, *metered)]
-        truth = graph.actor("submeters", partial(self._truth, rate, *inboxes), *inboxes)
-        return Stream(info, samples, [truth])
+        edges = true_edges(self.timelines)
+        truth = graph.actor("submeters", partial(self._truth, deque(edges), *inboxes), *inboxes)
+        return Stream(info, samples, [truth], edges=edges)
 
     async def _tick(
         self, clock: WallClock | VirtualClock, rate: float, length: int
@@ -119,14 +143,18 @@ class Simulation:
         return [graph.map("sensor", meter.SmartMeter(self.sensor, self.seed).measure, bus)], draws
 
     async def _truth(
-        self, rate: float, ticks: Inbox[Tick], *draws: Inbox[Draw]
+        self, edges: deque[TrueEdge], ticks: Inbox[Tick], *draws: Inbox[Draw]
     ) -> AsyncGenerator[Truth, None]:
-        edges = deque(true_edges(self.timelines))
         async for tick in ticks:
-            while edges and edges[0].earliest < tick.stop / rate:
+            while edges and edges[0].earliest < tick.stop / self.rate:
                 yield edges.popleft()
             if draws:
-                yield Usage.side_by_side([(await anext(inbox)).usage for inbox in draws])
+                drawn = [await anext(inbox) for inbox in draws]
+                usage = Usage.side_by_side([each.usage for each in drawn])
+                if self.with_currents:
+                    columns = (getattr(usage, name) for name in Usage.__slots__)
+                    usage = TrueCurrents(*columns, tick.start, [each.currents for each in drawn])
+                yield usage
         for edge in edges:
             yield edge
 

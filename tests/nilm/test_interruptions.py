@@ -19,7 +19,7 @@ RATE = 2500
 FEWER = settings(max_examples=settings().max_examples // 2)
 LOADS = (loads.lamp, loads.screen, loads.bulb, loads.motor, loads.kettle, loads.dimmer, loads.laptop)
 DETECTORS, IDENTIFIERS, DISAGGREGATORS = (
-    [name for name in registry.names(role) if name != registry.NONE]
+    [name for name in registry.names(role) if name not in (registry.NONE, registry.TRUE_EDGES)]
     for role in ("detector", "identifier", "disaggregator")
 )
 

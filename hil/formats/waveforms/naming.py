@@ -7,6 +7,9 @@ from hil.formats.headings import find_column, names_time, parse_unit, split_unit
 from hil.formats.waveforms.channels import Channels
 
 FULL_SCALE = "full scale"
+SIMULATED = "hil simulate"
+TRUE_CURRENT = "true current of "
+"""How the channel of a simulated appliance starts. Its name, which follows, says nothing of what it holds."""
 _TIME = re.compile(r"\b(time|timestamp|datetime)s\b|^(x|x value|x data|zeit|temps|second)$")
 _NAMED = {
     "V": re.compile(r"[vu] ?l?\d?|.*\b(voltage|volts?|spannung|tension)\d*\b.*"),
@@ -38,6 +41,8 @@ def unit_of(heading: str, stated: str | None) -> tuple[str, float]:
 
 
 def is_time(heading: str, stated: str | None) -> bool:
+    if heading.startswith(TRUE_CURRENT):
+        return False
     return unit_of(heading, stated)[0] == "s" or names_time(_bare(heading), _TIME)
 
 
@@ -67,7 +72,7 @@ def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, st
 
 def _place(channels: Channels, heading: str) -> tuple[str, int] | None:
     """Return what a channel measures, and the index of its line."""
-    for name in (heading, _bare(heading)):
+    for name in () if heading.startswith(TRUE_CURRENT) else (heading, _bare(heading)):
         letters = words(name.rpartition(".")[2]).replace(" ", "")  # without its MATLAB struct
         for found in filter(None, (pattern.fullmatch(letters) for pattern in _ON_LINE)):
             unit = (

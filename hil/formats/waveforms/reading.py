@@ -15,6 +15,7 @@ from hil.formats.in_memory import DataFrame, name_of
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
+from hil.formats.waveforms.naming import TRUE_CURRENT
 from hil.formats.waveforms.signals import Signals, choose
 from hil.messages import LINES, Block, Gap
 
@@ -25,6 +26,7 @@ _MODULES = {
     ".tdms": "tdms",
     ".lvm": "lvm",
     ".npz": "npz",
+    **dict.fromkeys((".cfg", ".cff"), "comtrade"),
 }
 """The module for each suffix. Each has `open_channels`, and is imported only when it is needed."""
 AnyRecording = str | Path | Recording | DataFrame
@@ -110,7 +112,8 @@ def open_recording(
             else:
                 raise InputError(f"a recording's name should end in one of {', '.join(_MODULES)}")
             signals = choose(channels, layout)
-        if channels.wired_rightly and layout == RecordingLayout():
+        simulated = any(name.startswith(TRUE_CURRENT) for name in channels.samples)
+        if (channels.wired_rightly or simulated) and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
         yield OpenRecording(path, signals, layout, channels.gaps)
 

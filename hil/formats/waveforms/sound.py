@@ -9,7 +9,7 @@ from typing import Any
 from soundfile import SoundFile
 
 from hil.formats.waveforms.channels import Channels, Lazy
-from hil.formats.waveforms.naming import FULL_SCALE
+from hil.formats.waveforms.naming import FULL_SCALE, SIMULATED
 
 
 @contextmanager
@@ -20,6 +20,12 @@ def open_channels(path: Path) -> Iterator[Channels]:
             file.seek(start)
             return file.read(stop - start, always_2d=True)[:, channel]
 
-        samples = {str(n + 1): Lazy(file.frames, partial(read, n)) for n in range(file.channels)}
+        writer, _, listed = file.title.partition(": ")
+        names = dict(enumerate(listed.split(","))) if writer == SIMULATED else {}
+        samples = {
+            names.get(n, str(n + 1)): Lazy(file.frames, partial(read, n)) for n in range(file.channels)
+        }
         units = {} if file.subtype in ("FLOAT", "DOUBLE") else dict.fromkeys(samples, FULL_SCALE)
-        yield Channels(file.format, samples, dict.fromkeys(samples, file.samplerate), units)
+        yield Channels(
+            file.format, samples, dict.fromkeys(samples, file.samplerate), units, wired_rightly=bool(names)
+        )

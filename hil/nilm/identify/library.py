@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from hil.messages import Direction
+from hil.messages import LINES, Direction, Edge
 from hil.nilm.identify.evidence import Evidence
+from hil.nilm.identify.windows import LabelledWindow, Windows, window_of
 from hil.text import ShortRepr
 
 IDLE_WATTS = 1.0
@@ -34,6 +35,18 @@ class Library(ShortRepr):
     @property
     def appliances(self) -> tuple[str, ...]:
         return tuple(sorted({example.appliance for example in self.examples}))
+
+    def windows(self) -> Windows:
+        """Return the examples as a data set, laid out as a frame's windows are."""
+        return Windows.of(
+            LabelledWindow(
+                window_of(Edge(each.evidence.time, each.direction, 0.0), each.evidence),
+                each.appliance,
+                (each.after or each.before) if each.direction == "on" else (each.before or each.after),
+                each.phase or LINES[0],
+            )
+            for each in self.examples
+        )
 
     def on_phase(self, phase: str) -> "Library":
         """Return the examples that count on one line of a supply with several."""

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from hil.messages import Block, Cycles, Edge, Event, Frame, Readings
+from hil.nilm.identify.windows import WindowCutter
 from hil.nilm.power.cycles import NO_CYCLES
 from hil.pipeline.steps import DECISION_PERIOD, end_of_slice
 
@@ -39,8 +41,14 @@ class Slicer:
         self._cycles = NO_CYCLES
         self._edges: list[Edge] = []
         self._events: list[Event] = []
+        self._cutter = WindowCutter(rate)
 
     def cut(self, frame: Frame) -> Iterator[Frame]:
+        """Yield the frame's slices, each with the windows that it completes."""
+        for piece in self._slices(frame):
+            yield replace(piece, windows=windows) if (windows := self._cutter.windows(piece)) else piece
+
+    def _slices(self, frame: Frame) -> Iterator[Frame]:
         """Yield whole slices. The rest waits for the next block, unless a gap or the end comes first."""
         block = frame.samples
         self._edges += frame.edges

@@ -98,6 +98,8 @@ def refuse_unplayable(scenarios: Iterable[Scenario], rig: RigFile) -> None:
 def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
     if scenario.settings.sensor.period:
         yield "a rig samples waveforms, and `sensor.period` asks for a smart meter: give `sensor.rate`"
+    if (detector := scenario.settings.pipeline.detector).is_truth:
+        yield f"the detector {detector.name} needs the truth ahead of the samples, which no rig has"
     if scenario.settings.faults:
         yield (
             "faults are simulated, and a rig measures what is there: drop them, as with "
