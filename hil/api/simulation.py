@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from hil.api.checking import checked
 from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
 from hil.formats.atomic import writing
@@ -33,6 +33,7 @@ MOST_BYTES = 2e9
 _WINDOW_BYTES = 2 * 8 * (Window.BEFORE + Window.AFTER) * Window.POINTS
 
 
+@checked
 def simulate(
     scenario: AnyScenario | Scenario,
     *,
@@ -47,9 +48,8 @@ def simulate(
     `out` names a .tdms, .npz, .csv, .wav or .cfg file, which gets its labels beside it. The result's arrays
     then stay on the disk. With `seeds`, it returns the windows around the true edges of so many seeds.
     """
-    loaded = one_scenario(scenario, seed, set)
-    if not isinstance(out, str | Path | None):
-        raise InputError(f"{option('out')} should be a file's path, not {out!r}")
+    no_pipeline = {} if isinstance(scenario, Scenario) else {"pipeline": None}  # it may name a plug-in
+    loaded = one_scenario(scenario, seed, {**(set or {}), **no_pipeline})
     path, tell = None if out is None else Path(out), progress or (lambda share: None)
     if seeds is not None:
         return _windows(loaded, seeds, path, tell)
@@ -107,7 +107,7 @@ def _household(scenario: Scenario, out: Path | None, progress: Progress) -> Hous
 
 def _windows(scenario: Scenario, seeds: int, out: Path | None, progress: Progress) -> Windows:
     first = scenario.settings.seed
-    if not isinstance(seeds, Integral) or isinstance(seeds, bool) or seeds < 1:
+    if seeds < 1:
         raise InputError(f"{option('seeds')} should be a whole number from 1, not {seeds!r}")
     if first + seeds > 2**63:
         raise InputError(f"{option('seeds')} takes seeds below 2**63, not {first + seeds - 1}")

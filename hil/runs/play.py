@@ -162,15 +162,8 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
             )
     yield from result.notes
     if result.true_edges and (unmet := list(filter(judges_detector, scenario.settings.expect))):
-        yield (
-            f"So what is expected of {', '.join(unmet)} cannot be met. To judge the names alone, give "
-            + (
-                option("set", "'expect={label_accuracy: {min: 1}}'")
-                if on_command_line.get()
-                else "`set` an `expect` of their own"
-            )
-            + "."
-        )
+        remedy = option("set", "'expect={label_accuracy: {min: 1}}'" if on_command_line.get() else "expect")
+        yield f"So what is expected of {', '.join(unmet)} cannot be met. To judge names alone, give {remedy}."
     if scorer.clipped:
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
     if (home := result.home) and (household := result.household):

@@ -183,7 +183,7 @@ class WindowCollector(Sink):
 
     def labelled(self, truth: Sequence[TrueEdge], seed: int) -> list[LabelledWindow]:
         """Return a row for each scored edge on each of its lines. A window of two edges is incomplete."""
-        times, rows = [edge.earliest for edge in truth], []
+        times, rows = [edge.earliest for edge in truth], list[LabelledWindow]()
         for window, phase in sorted(self._windows, key=lambda each: (each[0].edge.time, each[1])):
             time, direction = window.edge.time, window.edge.direction
             near = truth[bisect_left(times, time) : bisect_right(times, time + EDGE_DOUBT)]

@@ -152,7 +152,7 @@ class Simulation:
                 drawn = [await anext(inbox) for inbox in draws]
                 usage = Usage.side_by_side([each.usage for each in drawn])
                 if self.with_currents:
-                    columns = (getattr(usage, name) for name in Usage.__slots__)
+                    columns = usage.time, usage.period, usage.appliances, usage.watts, usage.stages
                     usage = TrueCurrents(*columns, tick.start, [each.currents for each in drawn])
                 yield usage
         for edge in edges:

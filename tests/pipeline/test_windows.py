@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import hil
+from hil.formats.library import read_library
+from hil.pipeline.chain import Pipeline
 from hil.report import result_json, result_text
 from hil.runs.learning import rehearse
 from hil.runs.play import play
@@ -79,8 +81,6 @@ def test_edges_that_coincide_are_one_step_and_a_near_one_cuts_a_window_short():
 
 def test_a_librarys_windows_are_like_the_data_sets_also_from_its_file(tmp_path):
     hil.run(TWO, out=tmp_path)
-    from hil.formats.library import read_library
-
     taught, data = read_library(tmp_path / "library.json").windows(), hil.simulate(TWO, seeds=1)
     assert taught.complete.all() and taught.stage.tolist() == [1] * 4
     for row in range(4):
@@ -107,8 +107,6 @@ def test_the_identifier_learns_no_name_and_nothing_ahead_of_the_samples():
 
 
 def test_any_other_pipeline_is_given_no_truth(monkeypatch):
-    from hil.pipeline.chain import Pipeline
-
     given, connect = [], Pipeline.connect
     monkeypatch.setattr(
         Pipeline, "connect", lambda self, *rest: given.append(self.given_edges) or connect(self, *rest)

@@ -135,6 +135,13 @@ def test_a_simulated_load_follows_the_measured_mains_and_a_gap_passes_through(bu
     assert "A rig ignores the scenario's mains, sensor.noise_amps." in result.notes
 
 
+def test_a_real_appliance_is_rehearsed_as_often_as_the_scenario_says(bulb, rig_file):
+    with stand_in("IB") as device:
+        result = hil.run(bulb(pipeline={}, rehearsals=2), rig=rig_file(device))
+        assert [switched.on for switched in device.history] == [True, False] * 3
+    assert (len(result.library.examples), result.metrics["label_accuracy"]) == (4, 1)
+
+
 def test_a_plug_is_scored_but_not_timed_and_a_library_spares_the_rehearsal(bulb, rig_file, broker):
     scenario = bulb(pipeline={}, mains={"voltage": 220})
     library = hil.run(scenario).library

@@ -91,6 +91,10 @@ def test_a_file_holds_each_appliances_own_current(tmp_path, suffix):
         np.testing.assert_allclose(next(recording.blocks).current, data.currents["K"], atol=1e-5)
 
 
+def test_the_scenarios_pipeline_plays_no_part():
+    assert len(hil.simulate({**PLAIN, "pipeline": {"detector": "NotGiven"}}).truth) == 2
+
+
 def test_the_comtrade_library_reads_what_we_write(tmp_path):
     data = hil.simulate(HOUSE, out=tmp_path / "bus.cfg")
     record = comtrade.load(str(tmp_path / "bus.cfg"), use_double_precision=True)
