@@ -13,6 +13,7 @@ from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
 from .api.simulation import simulate as simulate
 from .api.stress import stress as stress
+from .api.suites import compare as compare, run_suite as run_suite
 from .api.sweep import sweep as sweep
 from .errors import (
     ActorError as ActorError,
@@ -77,6 +78,7 @@ from .rig.guard import NotOffError as NotOffError
 from .rig.probes import Measurement as Measurement
 from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile
 from .scenario.loading import Scenario as Scenario
+from .scoring.comparison import Comparison as Comparison, Problem as Problem, Regression as Regression
 from .scoring.energy import Energy as Energy, UsageScore as UsageScore, UsageScores as UsageScores
 from .scoring.folders import FolderDetection as FolderDetection, NamedRecording as NamedRecording
 from .scoring.homes import (
@@ -88,6 +90,7 @@ from .scoring.homes import (
 from .scoring.matching import Match as Match, Matching as Matching
 from .scoring.metrics import Check as Check, Limit as Limit
 from .scoring.outcomes import Outcome as Outcome
+from .scoring.paired import Change as Change
 from .scoring.provenance import Algorithm as Algorithm, Provenance as Provenance
 from .scoring.result import (
     Detection as Detection,
@@ -100,6 +103,8 @@ from .scoring.result import (
     Trace as Trace,
     Traces as Traces,
 )
+from .scoring.stored import StoredResult as StoredResult
+from .scoring.suite import Suite as Suite
 from .sim.model import ApplianceModel as ApplianceModel
 from .sinks.simulated import SimulatedRecording as SimulatedRecording
 from .sinks.totals import Consumption as Consumption, Status as Status, Update as Update

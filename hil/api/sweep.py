@@ -8,9 +8,10 @@ from hil.api.arguments import Plugins, listed_plugins
 from hil.api.checking import checked
 from hil.api.scenarios import load
 from hil.errors import InputError, option
+from hil.experiments.pool import Finished, Job, play_here
+from hil.experiments.suite import check_size
 from hil.experiments.sweep.execution import run_sweep
 from hil.experiments.sweep.plan import plan_sweep
-from hil.experiments.sweep.pool import Finished, Job, play_here
 from hil.experiments.sweep.result import Sweep
 from hil.report.sweep_files import check_free, keep_sweep
 from hil.scenario.loading import AnyScenario, Scenario
@@ -56,8 +57,7 @@ def sweep(
 
 def _job_player(workers: int | None, scheduler: str | None) -> Callable[[Sequence[Job]], Finished]:
     if scheduler is None:
-        if workers is not None and workers < 1:
-            raise InputError(f"{option('workers')} should be at least 1")
+        check_size(1, 1, workers)
         return partial(play_here, workers=workers)
     if workers is not None:
         raise InputError(

@@ -22,7 +22,7 @@ app = typer.Typer(
     "3 something broke.",
 )
 for command in (
-    *(run.run, experiments.sweep, experiments.stress, simulation.simulate, live.monitor),
+    *(run.run, experiments.compare, experiments.sweep, experiments.stress, simulation.simulate, live.monitor),
     *(recordings.teach, recordings.detect, recordings.fit, homes.train, homes.disaggregate),
 ):
     app.command()(command)

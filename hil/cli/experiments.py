@@ -1,16 +1,16 @@
-"""The commands that play many runs: `sweep` and `stress`."""
+"""The commands that are about many runs: `sweep`, `compare` and `stress`."""
 
 import json
 import signal
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import hil
 from hil import report
 from hil.cli import options
-from hil.cli.output import complain, progress_bar
+from hil.cli.output import complain, progress_bar, show
 from hil.cli.run import EXIT_STATUS
 from hil.text import shell_command
 
@@ -30,7 +30,7 @@ def sweep(
         Path | None, Option(metavar="DIR", help="Keep the runs, CSV and plots here, and resume from here.")
     ] = None,
     as_json: options.JsonOption = False,
-    workers: Annotated[int | None, Option(metavar="N", help="Processes; by default, one a core.")] = None,
+    workers: options.WorkersOption = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Play on the Dask cluster at tcp://HOST:PORT.")
     ] = None,
@@ -62,6 +62,37 @@ def sweep(
     for breakage in report.breakages(result):
         complain(breakage)
     raise Exit(EXIT_STATUS[result.verdict])
+
+
+def compare(
+    old: Annotated[Path, Argument(metavar="OLD", help="What `hil run --json` printed, or its --out folder.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The same, of the monitor that is judged.")],
+    margin: Annotated[
+        list[str] | None,
+        Option(metavar="[METRIC=]CHANGE", help="A change to tolerate, as in missed=0.5 or '*latency*=0.02'."),
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")] = None,
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE.md", help="Write a pull request's comment.")
+    ] = None,
+    page: options.ReportOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Tell whether NEW is worse than OLD: exit 1 if so, and 2 if that cannot be told."""
+    margins = dict(map(_margin, margin or []))
+    comparison = hil.compare(old, new, margin=margins, junit=junit, markdown=markdown, report=page)
+    show(comparison, as_json, report.comparison_json, report.show_comparison)
+    if comparison.verdict == "undecided":
+        raise hil.InputError(comparison.reason)
+    raise Exit(int(comparison.verdict == "worse"))
+
+
+def _margin(text: str) -> tuple[str, float]:
+    metric, _, change = text.rpartition("=")
+    try:
+        return metric.strip() or "*", float(change)
+    except ValueError:
+        raise hil.InputError(f"--margin {text}: should be a number, or as in missed=0.5") from None
 
 
 def stress(

@@ -57,7 +57,12 @@ def progress_bar(title: object) -> Iterator[Callable[[float], None] | None]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(
-        *columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True, refresh_per_second=4
+        *columns,
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,  # or a suite's JSON would go to the bar's stream
     )
     task, due = bar.add_task(plain(title), total=1), time.monotonic() + PROGRESS_DELAY
     with ExitStack() as shown:

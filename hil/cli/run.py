@@ -1,12 +1,11 @@
 """The command `run`."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -16,12 +15,20 @@ from hil.cli import options
 from hil.cli.output import complain, progress_bar, show
 from hil.errors import HilError, InputError, RigError
 
+if TYPE_CHECKING:
+    from hil.experiments.suite import PlannedRun
+    from hil.report.junit import AddCase
+
 EXIT_STATUS = {"pass": 0, "fail": 1, "error": 3}
 
 
 def run(
     scenarios: Annotated[list[str], Argument(metavar="SCENARIO", help="Files, folders or bundled names.")],
     seed: options.SeedOption = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Play each scenario on this many seeds, in parallel.")
+    ] = None,
+    workers: options.WorkersOption = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Replace a key, as in sensor.snr_db=20. May repeat."),
@@ -55,74 +62,81 @@ def run(
     ] = None,
 ) -> None:
     """Play scenarios and judge them."""
-    play = partial(
-        hil.run,
-        traces=False,
-        library=library,
-        realtime=realtime,
-        rig=rig,
-        replay=replay,
-        mqtt=mqtt,
-        ca_file=ca_file,
-    )
-    with _reporting(junit, on_rig=rig is not None) as add_to_junit:
-        loaded = hil.load(*scenarios, seed=seed, set=options.parsed(settings), rig=rig, plugin=plugin)
-        several = len(loaded) > 1
-        results = []
-        folders = [out / name if out and several else out for name in _subfolders([s.name for s in loaded])]
-        for scenario, kept in zip(loaded, folders, strict=True):  # before anything switches
-            if kept:
-                report.check_free(kept, meter=bool(scenario.settings.sensor.period))
-        for scenario, folder in zip(loaded, folders, strict=True):
-            try:
-                with progress_bar(scenario.name) as progress:
-                    result = play(scenario, out=folder, progress=progress)
-            except HilError as error:
-                if rig is None or isinstance(error, InputError):
-                    raise
-                from hil.runs.play import judge
-                from hil.sinks.scorer import Scorer
+    from hil.experiments.suite import plan_suite
 
-                result = judge(scenario, Scorer(), None, error)
-            results.append(result)
+    live = realtime or rig is not None or mqtt is not None
+    if replay is not None and seeds is not None:
+        raise InputError("--replay judges one recording, so it takes no --seeds")
+    if workers is not None and (seeds is None or live):
+        raise InputError("--workers goes only with --seeds, and with runs that are not paced")
+    results: list[hil.Result] = []
+    with _reporting(junit, on_rig=rig is not None) as add_to_junit, ExitStack() as stack:
+        load = partial(hil.load, *scenarios, set=options.parsed(settings), rig=rig, plugin=plugin)
+        runs = plan_suite(load(seed=seed), seeds, out)
+        for other in sorted({run.seed for run in runs}) if rig and seeds else ():
+            load(seed=other)  # so that no seed is refused after another has switched
+        add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
+        if seeds is None or live:
+            given = {"realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt, "ca_file": ca_file}
+            played = _in_turn(
+                runs, partial(hil.run, traces=False, library=library, **given), on_rig=rig is not None
+            )
+        else:
+            from hil.api.suites import in_parallel
+
+            played = in_parallel(runs, library, workers, stack.enter_context(progress_bar(scenarios[0])))
+        for result in stack.enter_context(closing(played)):
+            name = result.scenario if seeds is None else f"{result.scenario}, seed {result.seed}"
             try:
-                add_to_junit(result)
-                show(result, as_json, report.result_json, report.show_result)
-                print(end="\n\n" if several and not as_json else "")
+                if junit:
+                    add_to_junit(name, result.verdict, result.error or report.result_text(result))
+                if add_to_list:
+                    add_to_list(result)
+                if as_json or seeds is None:
+                    show(result, as_json, report.result_json, report.show_result)
+                    print(end="\n\n" if runs[1:] and not as_json else "")
             finally:  # the error may say that a heater is still on, and a closed pipe must not hide that
-                if result.error:
-                    complain(f"{result.scenario}: {result.error}")
-            if result.error and rig and (unplayed := loaded[len(results) :]):
-                complain(f"not played on a broken rig: {', '.join(each.name for each in unplayed)}")
-                break
-    if several and not as_json:
-        report.show_tally(report.new_console(), results)
+                if result.error and (seeds is None or all(result.error != each.error for each in results)):
+                    complain(f"{name}: {result.error}")
+            results.append(replace(result, library=hil.Library(), home=None, household=None, traces=None))
+    if (seeds or runs[1:]) and not as_json:
+        report.show_tally(report.new_console(), results, seeds is not None)
     raise Exit(max(EXIT_STATUS[result.verdict] for result in results))
 
 
-@contextmanager
-def _reporting(junit: Path | None, on_rig: bool) -> Iterator[Callable[["hil.Result"], None]]:
-    if junit is None:
-        yield lambda result: None
-        return
+def _in_turn(
+    runs: Sequence["PlannedRun"], play: Callable[..., "hil.Result"], on_rig: bool
+) -> Generator["hil.Result", None, None]:
+    """Yield the results from this process. On a rig a failed set-up is a result too, and the last."""
+    from hil.runs.play import broken
 
+    for done, run in enumerate(runs, 1):
+        scenario = run.drawn()
+        try:
+            with progress_bar(scenario.name) as progress:
+                result = play(scenario, out=run.folder, progress=progress)
+        except HilError as error:
+            if not on_rig or isinstance(error, InputError):
+                raise
+            result = broken(scenario, error)
+        yield result
+        if (
+            result.error
+            and on_rig
+            and (unplayed := dict.fromkeys(each.scenario.name for each in runs[done:]))
+        ):
+            complain(f"not played on a broken rig: {', '.join(unplayed)}")
+            return
+
+
+@contextmanager
+def _reporting(junit: Path | None, on_rig: bool) -> Iterator["AddCase"]:
     played = False
     try:
-        with report.junit_report(junit, report.result_text) as add_to_junit:
+        with report.junit_report(junit, "hil run") as add_to_junit:
             yield add_to_junit
             played = True
     except InputError as error:
         if played and on_rig:  # exit 2 would say that nothing was switched
             raise RigError(str(error)) from error
         raise
-
-
-def _subfolders(names: Sequence[str]) -> Iterator[str]:
-    """Yield a folder name for each, safe on any system and distinct even where it ignores letter case."""
-    taken: set[str] = set()
-    for name in names:
-        safe = re.sub(r"[^\w-]", "_", name)[:100]
-        choices = (f"{safe}-{number}" if number > 1 else safe for number in count(1))
-        choice = next(choice for choice in choices if choice.casefold() not in taken)
-        taken.add(choice.casefold())
-        yield choice

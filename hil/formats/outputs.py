@@ -137,6 +137,10 @@ class StoredFormat:
                 document = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not a {self.noun}, or cut short: it is not valid JSON") from error
+        return self.check(path, document)
+
+    def check(self, path: Path | str, document: object) -> dict[str, Any]:
+        """Return a JSON document, or raise `InputError` unless it is of this format and a known version."""
         if not isinstance(document, dict) or document.get("format") != self.name:
             raise InputError(f"{path}: not a {self.noun}; `{self.command}` makes one")
         if (version := document.get("version")) not in range(1, self.version + 1):
@@ -147,7 +151,7 @@ class StoredFormat:
         return document
 
     @contextmanager
-    def validating(self, path: Path) -> Iterator[None]:
+    def validating(self, path: Path | str) -> Iterator[None]:
         """Turn a `ValueError` about the file's content into an `InputError` that calls it damaged."""
         try:
             yield

@@ -1,6 +1,7 @@
-from .folder import check_free as check_free
+from .folder import listing_results as listing_results
 from .junit import junit_report as junit_report
 from .records import (
+    comparison_json as comparison_json,
     detection_json as detection_json,
     fit_json as fit_json,
     folder_json as folder_json,
@@ -31,4 +32,5 @@ from .terminal.recordings import (
     show_total as show_total,
 )
 from .terminal.rig import show_rig as show_rig
-from .terminal.run import result_text as result_text, show_result as show_result, show_tally as show_tally
+from .terminal.run import result_text as result_text, show_result as show_result
+from .terminal.suites import show_comparison as show_comparison, show_tally as show_tally

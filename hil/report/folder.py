@@ -1,26 +1,29 @@
 """The folder that keeps a run: enough to inspect it, and to put its signal through a monitor again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 from hil.errors import InputError, RigError
+from hil.experiments.suite import PlannedRun
 from hil.formats.atomic import replacing, replacing_together, writing
 from hil.formats.home_model import write_home_model
 from hil.formats.labels import write_labels
 from hil.formats.library import write_library
 from hil.formats.meters.writing import write_table
-from hil.formats.outputs import OutputFolder, OutputKind, digest
+from hil.formats.outputs import OutputFolder, digest
 from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
 from hil.formats.waveforms.runs import RECORDING, SIMULATED, protect, write_recording
 from hil.report.html.runs import write_run
 from hil.report.records import result_json
 from hil.scoring.result import Result
+from hil.scoring.stored import RESULT, RESULT_FORMAT, RESULTS
 
-_RESULT, _LABELS, _REPORT = "result.json", "labels.csv", "report.html"
+_LABELS, _REPORT = "labels.csv", "report.html"
 _LIBRARY, _TABLE, _MODEL = "library.json", "table.csv", "model.json"
-_FOLDER = OutputFolder(_RESULT, OutputKind.of_json("a result of `hil run`", "hil-result"))
+_FOLDER = OutputFolder(RESULT, RESULT_FORMAT.kind)
 
 
 def check_free(folder: Path, meter: bool) -> None:
@@ -29,6 +32,31 @@ def check_free(folder: Path, meter: bool) -> None:
     _FOLDER.claim(folder, (_LABELS, _REPORT, *((_TABLE, _MODEL) if meter else (_LIBRARY,))))
     if not meter and (folder / RECORDING).exists():
         SIMULATED.claim(folder / RECORDING)
+
+
+@contextmanager
+def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Iterator[Callable[[Result], None]]:
+    """Check the runs' folders, and yield a function that adds a result to the list in a suite's `out`.
+
+    The list tells this suite's runs from those that an earlier one left in the folder.
+    """
+    for run in runs:
+        if run.folder:
+            check_free(run.folder, meter=bool(run.scenario.settings.sensor.period))
+    if out is None or [run.folder for run in runs] == [out]:
+        yield lambda result: None
+        return
+    path, modes = out / RESULTS, chain("w", repeat("a"))
+    if out.is_dir():
+        RESULT_FORMAT.kind.claim(path)
+
+    def add(result: Result) -> None:
+        with writing(path):
+            out.mkdir(parents=True, exist_ok=True)
+            with path.open(next(modes), encoding="utf-8") as file:
+                file.write(result_json(result) + "\n")
+
+    yield add
 
 
 def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result]) -> Result:
@@ -57,7 +85,7 @@ def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result
         write_labels(drafts / _LABELS, result.truth)
         write_run(drafts / _REPORT, result)
         files = earlier | {draft.name: digest(draft) for draft in sorted(drafts.iterdir())}
-        with replacing(drafts / _RESULT) as temporary:
+        with replacing(drafts / RESULT) as temporary:
             temporary.write_text(result_json(result, files) + "\n", encoding="utf-8")
     return result
 
@@ -91,7 +119,7 @@ def _recording(folder: Path, header: RunHeader | None) -> Iterator[Record]:
     if header is None:
         yield lambda message: None
         return
-    outdated = [folder / name for name in (_RESULT, _LABELS, _LIBRARY, _REPORT)]
+    outdated = [folder / name for name in (RESULT, _LABELS, _LIBRARY, _REPORT)]
     with write_recording(folder / RECORDING, header.rate, outdated) as record:
         record(header)
         yield record
@@ -104,7 +132,7 @@ def _drafting(folder: Path) -> Iterator[Path]:
         new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        with replacing_together(folder, _RESULT) as drafts:
+        with replacing_together(folder, RESULT) as drafts:
             yield drafts
     except BaseException:
         if new:

@@ -6,63 +6,57 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from hil.errors import HilError, InputError
+from hil.errors import HilError, InputError, option
 from hil.formats.atomic import replacing, writing
 from hil.formats.outputs import OutputKind
-from hil.scoring.result import Result
+from hil.scoring.result import Verdict
 from hil.text import plain
 
 _JUNIT = OutputKind(
-    "a JUnit report of `hil run`", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"'
+    "a JUnit report of hil", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"'
 )
+_TAGS = {"pass": "system-out", "fail": "failure", "error": "error"}
+AddCase = Callable[[str, Verdict, str], None]
+"""A function that takes a test's name, verdict and text, whose first line is the message."""
 
 
 @contextmanager
-def junit_report(path: Path, describe: Callable[[Result], str]) -> Iterator[Callable[[Result], None]]:
-    """Yield a function that adds a result. A command that stops early leaves an error, not an old report."""
+def junit_report(path: Path | None, command: str) -> Iterator[AddCase]:
+    """Yield a function that adds a test. A command that stops early leaves an error, not an old report."""
+    if path is None:
+        yield lambda name, verdict, text: None
+        return
     if path.suffix.lower() != ".xml":
-        raise InputError(f"--junit {path}: the report's name should end in .xml")
+        raise InputError(f"{option('junit', str(path))}: the report's name should end in .xml")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     _JUNIT.claim(path)
     cases: list[Element] = []
     began = time.monotonic()
 
-    def add(result: Result) -> None:
+    def add(name: str, verdict: Verdict, text: str) -> None:
         nonlocal began
-        cases.append(_case(result, describe(result), time.monotonic() - began))
+        cases.append(_case(name, verdict, text, time.monotonic() - began))
         began = time.monotonic()
 
-    ending = [_stopped("stopped before every scenario was played")]
+    ending = [_case(command, "error", "stopped before every scenario was played")]
     _write(path, ending)
     try:
         yield add
         ending = []
     except HilError as error:
-        ending = [_stopped(str(error))]
+        ending = [_case(command, "error", str(error))]
         raise
     finally:
         _write(path, cases + ending)
 
 
-def _case(result: Result, text: str, seconds: float) -> Element:
-    case = Element("testcase", classname="hil", name=plain(result.scenario), time=f"{seconds:.3f}")
-    if result.verdict == "pass":
-        SubElement(case, "system-out").text = text
-    else:
-        _add_problem(case, "error" if result.error else "failure", result.error or text)
-    return case
-
-
-def _stopped(reason: str) -> Element:
-    case = Element("testcase", classname="hil", name="hil run", time="0")
-    _add_problem(case, "error", reason)
-    return case
-
-
-def _add_problem(case: Element, tag: str, text: str) -> None:
+def _case(name: str, verdict: Verdict, text: str, seconds: float = 0) -> Element:
+    case = Element("testcase", classname="hil", name=plain(name), time=f"{seconds:.3f}")
     lines = [plain(line) for line in text.split("\n")]  # XML cannot hold control characters
-    SubElement(case, tag, message=lines[0]).text = "\n".join(lines)
+    message = {} if verdict == "pass" else {"message": lines[0]}
+    SubElement(case, _TAGS[verdict], message).text = "\n".join(lines)
+    return case
 
 
 def _write(path: Path, cases: list[Element]) -> None:

@@ -7,27 +7,29 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic_core import to_jsonable_python
+
 from hil.formats.labels import edge_time
 from hil.formats.waveforms.inspection import Summary
 from hil.messages import Event, Gap, Outage, TrueEdge
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import Survey, TableResult
 from hil.scoring.result import Detection, Result, TeachResult
+from hil.scoring.stored import RESULT_FORMAT
 
 if TYPE_CHECKING:
     from hil.fitting.model_file import FittedModel
     from hil.runs.profile import ModelProfile
+    from hil.scoring.comparison import Comparison
     from hil.sinks.totals import Update
-
-FORMAT_VERSION = 1
 
 
 def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
     """Return a result as JSON, with the digests of the `files` that are kept beside it."""
     return json.dumps(
         {
-            "format": "hil-result",
-            "version": FORMAT_VERSION,
+            "format": RESULT_FORMAT.name,
+            "version": RESULT_FORMAT.version,
             "scenario": result.scenario,
             "seed": result.seed,
             "verdict": result.verdict,
@@ -60,6 +62,12 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             **({} if files is None else {"files": files}),
         }
     )
+
+
+def comparison_json(comparison: "Comparison") -> str:
+    """Return a comparison as JSON, in which a margin without limit is null."""
+    record = {"verdict": comparison.verdict, "reason": comparison.reason, **asdict(comparison)}
+    return json.dumps(to_jsonable_python(record, inf_nan_mode="null"))
 
 
 def detection_json(detection: Detection) -> str:

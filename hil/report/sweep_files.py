@@ -1,7 +1,7 @@
 """A sweep as JSON and CSV."""
 
 import csv
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from hil.experiments.sweep.result import Combination, Sweep
@@ -23,7 +23,8 @@ def check_free(folder: Path) -> None:
 
 def combination_record(combination: Combination) -> dict[str, object]:
     expect = {metric: limit.model_dump() for metric, limit in combination.expect.items()}
-    return asdict(combination) | {"expect": expect}
+    runs = [{key: own for key, own in vars(run).items() if key != "outcomes"} for run in combination.runs]
+    return asdict(replace(combination, runs=())) | {"runs": runs, "expect": expect}
 
 
 def keep_sweep(folder: Path, sweep: Sweep) -> None:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
-from hil.report.tables import APPLIANCE_HEADERS, counted
-from hil.scoring.metrics import is_latency, is_share, metric_name, split_name
+from hil.report.comparison_tables import FIGURE_HEADERS, figures, metric_label, number
+from hil.report.tables import APPLIANCE_HEADERS, Cells, counted
+from hil.scoring.metrics import is_latency, metric_name, split_name
+from hil.scoring.paired import FEWEST_SEEDS
 from hil.text import plain
 
 MOST_REMARKS = 10
@@ -55,13 +57,13 @@ def _tallied(sweep: Sweep, remarks: Sequence[str]) -> list[str]:
 
 def columns(sweep: Sweep) -> dict[str, list[Text]]:
     """Return each column's header, and its cell for each combination."""
-    figures = {">Passed": [_passes(each) for each in sweep.combinations]}
+    cells = {">Passed": [_passes(each) for each in sweep.combinations]}
     for metric in sweep.shown_metrics:
         appliance, own = split_name(metric)
         lines = f"{plain(appliance)}.\n{own}" if appliance else own.replace("_", "_\n", 1)
         header = f">{lines}" + (" (ms)" if is_latency(metric) else "")
-        figures[header] = [_figure(metric, each) for each in sweep.combinations]
-    return figures
+        cells[header] = [_figure(metric, each) for each in sweep.combinations]
+    return cells
 
 
 def appliance_means(sweep: Sweep) -> tuple[list[str], list[list[str | Text]]]:
@@ -86,9 +88,39 @@ def appliance_means(sweep: Sweep) -> tuple[list[str], list[list[str | Text]]]:
     return ["Appliance", *(plain(key).replace(".", ".\n") for key in sweep.varied), *headers.values()], rows
 
 
+def paired_changes(sweep: Sweep) -> tuple[str, Cells]:
+    """Return a line on the paired comparisons, and the table of the changes that are beyond chance."""
+    if len(sweep.combinations) == 1:
+        return "", ([], [])
+    if len(sweep.seeds) < FEWEST_SEEDS:
+        return f"A paired comparison takes {FEWEST_SEEDS} seeds.", ([], [])
+    rows = [
+        [
+            _values(each),
+            _values(sweep.combinations[each.baseline or 0], each),
+            metric_label(own.metric),
+            *figures(own),
+        ]
+        for each in sweep.combinations
+        for own in each.changes
+        if own.judgement in ("worse", "better")
+    ]
+    line = (
+        "Paired by seed, these changed beyond chance:"
+        if rows
+        else "Paired by seed, nothing changed beyond chance."
+    )
+    return line, (["Of", "Against", "Metric", *FIGURE_HEADERS], rows)
+
+
+def _values(combination: Combination, beside: Combination | None = None) -> str:
+    own = (value for key, value in combination.values.items() if not beside or beside.values[key] != value)
+    return plain(", ".join(map(value_text, own)))
+
+
 def _mean(metric: str, combination: Combination) -> Text:
     mean, unmet = combination.estimates[metric].mean, any(metric in run.unmet for run in combination.runs)
-    return Text("-" if mean is None else _number(metric, mean), "red" if unmet else "")
+    return Text("-" if mean is None else number(metric, mean), "red" if unmet else "")
 
 
 def _passes(combination: Combination) -> Text:
@@ -114,10 +146,4 @@ def _figure(metric: str, combination: Combination) -> Text:
 def _interval(metric: str, estimate: MeanEstimate) -> str:
     if estimate.low is None or estimate.high is None:
         return "no interval" if estimate.measured == 1 else "all alike"
-    return f"{_number(metric, estimate.low)} to {_number(metric, estimate.high)}"
-
-
-def _number(metric: str, value: float) -> str:
-    if is_latency(metric):
-        return f"{value * 1000:.0f}"
-    return f"{value:.3f}" if is_share(metric) or metric.endswith("energy_error") else f"{value:.2f}"
+    return f"{number(metric, estimate.low)} to {number(metric, estimate.high)}"

@@ -121,6 +121,11 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
     )
 
 
+def broken(scenario: Scenario, failure: HilError) -> Result:
+    """Return the result of a run that gave none."""
+    return judge(scenario, Scorer(), None, failure)
+
+
 def _check_model(scenario: Scenario, home: StoredHome) -> None:
     period, method = scenario.settings.sensor.interval, scenario.settings.pipeline.disaggregator
     if method.is_none:

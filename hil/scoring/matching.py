@@ -154,15 +154,14 @@ def latency_metrics(
 ) -> Metrics:
     timed = [pair for pair in matching.matches if pair.timed]
     any_label = any(pair.event.appliance is not None for pair in timed)
-    latencies = {
-        "detect": [pair.since_edge(detected(pair.event)) for pair in timed],
-        "label": [pair.since_edge(labelled(pair.event)) for pair in timed if any_label],
-    }
-    return {
-        f"{prefix}{decision}_latency_{name}": float(np.percentile(seconds, percent)) if seconds else None
-        for decision, seconds in latencies.items()
-        for name, percent in (("p50", 50), ("p95", 95), ("max", 100))
-    }
+    detections = [pair.since_edge(detected(pair.event)) for pair in timed]
+    labels = [pair.since_edge(labelled(pair.event)) for pair in timed if any_label]
+    return percentiles(f"{prefix}detect_latency", detections) | percentiles(f"{prefix}label_latency", labels)
+
+
+def percentiles(latency: str, seconds: Sequence[float]) -> Metrics:
+    values = np.percentile(seconds, (50, 95, 100)).tolist() if seconds else [None] * 3
+    return {f"{latency}_{name}": value for name, value in zip(("p50", "p95", "max"), values, strict=True)}
 
 
 def _share_a_line(edge: TrueEdge, found: Edge | Event) -> bool:

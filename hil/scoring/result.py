@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,10 @@ from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr
 
 Verdict = Literal["pass", "fail", "error"]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=get_args(Verdict).index, default="pass")
 
 
 @dataclass(frozen=True, eq=False)

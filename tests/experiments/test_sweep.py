@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import hil
-from hil.experiments.sweep import pool
+from hil.experiments import pool
+from hil.experiments.packing import fingerprint, pack, unpack
+from hil.experiments.sweep.execution import play_run
 from hil.experiments.sweep.plan import parse_varied, plan_sweep
-from hil.experiments.sweep.plugin_files import fingerprint, pack, unpack
 from hil.formats.bundled import bundled
 from hil.messages import Block
 from hil.runs.play import play
@@ -193,7 +194,7 @@ def test_a_plugin_travels_with_its_modules(scenario, plugin, tmp_path):
 def test_a_pool_that_kills_its_workers_removes_the_files_that_they_unpacked(
     scenario, plugin, tmp_path, monkeypatch
 ):
-    job = pool.Job(1, pack(*hil.load(scenario, plugin=plugin, set=ALONE)))
+    job = pool.Job(1, pack(*hil.load(scenario, plugin=plugin, set=ALONE)), play_run)
     shutil.rmtree(plugin.parent)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with closing(pool.Pool()) as workers:
@@ -205,7 +206,7 @@ def test_a_pool_that_kills_its_workers_removes_the_files_that_they_unpacked(
 def test_a_worker_that_cannot_start_names_the_option_as_the_caller_spells_it(monkeypatch):
     monkeypatch.setattr(pool, "_start_worker", Mock(side_effect=OSError(11, "no more processes")))
     with pytest.raises(hil.HilError, match="try fewer --workers"):
-        list(pool.play_here([pool.Job(1, b"", on_command_line=True)], 1))
+        list(pool.play_here([pool.Job(1, b"", play_run, on_command_line=True)], 1))
 
 
 @pytest.mark.parametrize("listed", ["missing.bin", "../short.yaml"])

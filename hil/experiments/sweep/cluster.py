@@ -10,13 +10,13 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.errors import HilError, InputError, option
-from hil.experiments.sweep.plugin_files import code_fingerprint
-from hil.experiments.sweep.pool import Finished, Job, Pool
-from hil.experiments.sweep.result import SweepRun
+from hil.experiments.packing import code_fingerprint
+from hil.experiments.pool import Crash, Finished, Job, Pool
 from hil.extras import missing_extra
 
 try:
@@ -48,9 +48,9 @@ def play_on_cluster(jobs: Sequence[Job], address: str) -> Finished:
                 key=[f"hil-{sweep}-{index}" for index in range(len(jobs))],
                 sweep=sweep,
                 code=code,
-                on_command_line=jobs[0].on_command_line,
+                like=replace(jobs[0], packed=b""),
             )
-            yield from _gather(client, futures, jobs, address)
+            yield from _gather(client, futures, address)
         except (OSError, distributed.client.CancelledError) as error:
             raise HilError(f"lost the Dask scheduler at {address}") from error
         finally:
@@ -73,7 +73,7 @@ def _connect(address: str) -> Any:
         raise HilError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
 
-def _gather(client: Any, futures: Sequence[Any], jobs: Sequence[Job], address: str) -> Finished:
+def _gather(client: Any, futures: Sequence[Any], address: str) -> Finished:
     ended: SimpleQueue[Any] = SimpleQueue()
     indices = {future.key: index for index, future in enumerate(futures)}
     for future in futures:
@@ -99,20 +99,20 @@ def _gather(client: Any, futures: Sequence[Any], jobs: Sequence[Job], address: s
             future.add_done_callback(ended.put)
             continue
         except distributed.KilledWorker:
-            run = SweepRun.broken(jobs[indices[future.key]].seed, "every Dask worker that took it died")
+            run = Crash("every Dask worker that took it died")
         except ImportError as error:
             raise HilError(f"a Dask worker lacks hil: {error}") from error
         yield indices.pop(future.key), run
 
 
-def _play(seed: int, packed: bytes, sweep: str, code: str, on_command_line: bool) -> SweepRun:
+def _play(seed: int, packed: bytes, sweep: str, code: str, like: Job) -> object:
     if sweep not in _pools and code != code_fingerprint():
         raise HilError(
             "a Dask worker has another version of hil, numpy, scipy, PyWavelets or LightGBM, "
             "so its results could differ; install the same ones everywhere"
         )
     multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may have no children
-    return _pools.setdefault(sweep, Pool()).play(Job(seed, packed, on_command_line))
+    return _pools.setdefault(sweep, Pool()).play(replace(like, seed=seed, packed=packed))
 
 
 def _close(sweep: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from itertools import chain
@@ -12,14 +12,16 @@ from tempfile import TemporaryFile
 from pydantic import TypeAdapter, ValidationError
 
 from hil.errors import InputError
+from hil.experiments.packing import code_fingerprint, fingerprint, pack
+from hil.experiments.pool import Crash, Finished, Job
 from hil.experiments.sweep.plan import SweepPlan
-from hil.experiments.sweep.plugin_files import code_fingerprint, fingerprint, pack
-from hil.experiments.sweep.pool import Finished, Job
 from hil.experiments.sweep.result import Combination, Sweep, SweepRun, estimate, pass_rate
 from hil.formats.atomic import writing
 from hil.formats.outputs import StoredFormat
+from hil.runs.play import play
 from hil.scenario.loading import Scenario
 from hil.scoring.metrics import METRICS
+from hil.scoring.paired import changes
 
 _FORMAT = StoredFormat("hil-sweep-run", 1, "sweep's run", "hil sweep", "sweep again")
 _LATER_METRICS = ("named_recall", "worst_energy_accuracy")  # the first release stored none of these
@@ -79,8 +81,15 @@ def run_sweep(
 
     if missing := [place for place in places if place not in runs]:
         packed = [pack(scenario) for scenario in scenarios]
-        with closing(play_jobs([Job(seed, packed[number]) for number, seed in missing])) as finished:
-            for index, run in finished:
+        with closing(
+            play_jobs([Job(seed, packed[number], play_run) for number, seed in missing])
+        ) as finished:
+            for index, played in finished:
+                run = (
+                    SweepRun.broken(missing[index][1], played.message)
+                    if isinstance(played, Crash)
+                    else played
+                )
                 runs[missing[index]] = run
                 if store:
                     store.keep(fingerprints[missing[index][0]], run)
@@ -93,11 +102,35 @@ def run_sweep(
     measured = (name for place in places for name in runs[place].by_name)
     expected = (name for scenario in scenarios for name in scenario.settings.expect)
     metrics = list(dict.fromkeys(chain(METRICS, measured, expected)))
-    combinations = tuple(
+    combinations = [
         _sum_up(values, scenario, metrics, tuple(runs[number, seed] for seed in plan.seeds))
         for number, (values, scenario) in enumerate(plan.combinations)
+    ]
+    return Sweep(
+        scenarios[0].name, plan.varied, plan.fixed, plan.seeds, tuple(_compared(combinations)), resumed
     )
-    return Sweep(scenarios[0].name, plan.varied, plan.fixed, plan.seeds, combinations, resumed)
+
+
+def play_run(scenario: Scenario) -> SweepRun:
+    result = play(scenario)
+    unmet = tuple(check.metric for check in result.checks if not (check.passed or result.error))
+    credits = scenario.settings.pipeline.notes()  # the sweep gives these, since it knows every combination
+    notes = tuple(note for note in result.notes if note not in credits)
+    facts = result.seed, result.verdict, result.metrics, unmet, notes, result.error
+    return SweepRun(*facts, result.appliances, result.outcomes)
+
+
+def _compared(combinations: Sequence[Combination]) -> Iterator[Combination]:
+    """Yield each with its changes from the first: the first of its signal, if the pipeline is varied."""
+    firsts: dict[str, int] = {}
+    for number, each in enumerate(combinations):
+        signal = [value for key, value in each.values.items() if key.partition(".")[0] != "pipeline"]
+        baseline = firsts.setdefault(repr(signal) if len(signal) < len(each.values) else "", number)
+        runs = zip(combinations[baseline].runs, each.runs, strict=True)
+        pairs = [(old, new) for old, new in runs if not (old.error or new.error)]
+        yield (
+            each if baseline == number else replace(each, baseline=baseline, changes=changes({"": pairs}, {}))
+        )
 
 
 def _sum_up(

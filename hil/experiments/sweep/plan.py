@@ -11,12 +11,12 @@ from pathlib import PurePath
 import numpy as np
 
 from hil.errors import ErrorCollector, InputError, option
+from hil.experiments.suite import check_size
 from hil.experiments.sweep.result import value_text
 from hil.formats.document import parse_setting
 from hil.scenario.loading import Scenario
 
 MOST_COMBINATIONS = 1_000
-MOST_RUNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,9 @@ def _plain(where: str, value: object) -> object:
 
 
 def _check_size(combinations: int, seeds: int) -> None:
-    if seeds < 1:
-        raise InputError(f"{option('seeds')} should be at least 1")
     if combinations > MOST_COMBINATIONS:
         raise InputError(f"{combinations:,} combinations are too many; a sweep takes {MOST_COMBINATIONS:,}")
-    if combinations * seeds > MOST_RUNS:
-        raise InputError(f"{combinations * seeds:,} runs are too many; a sweep takes {MOST_RUNS:,}")
+    check_size(combinations, seeds)
 
 
 def _blame_varied(error: InputError, values: Mapping[str, object]) -> InputError:

@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-import numpy as np
-
 from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name, is_share
-from hil.scoring.result import Verdict
+from hil.scoring.outcomes import Outcome
+from hil.scoring.paired import CONFIDENCE, Change, student_interval
+from hil.scoring.result import Verdict, worst
 from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr
 
-CONFIDENCE = 0.95
 _TAIL = (1 - CONFIDENCE) / 2
-_ALIKE = 1e-9  # values that differ by less do so by rounding
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class SweepRun:
     notes: tuple[str, ...] = ()
     error: str | None = None
     appliances: dict[str, Metrics] = field(default_factory=dict)
+    outcomes: tuple[Outcome, ...] = field(default=(), repr=False)
 
     @property
     def by_name(self) -> Metrics:
@@ -65,6 +64,10 @@ class Combination(ShortRepr):
     pass_rate: MeanEstimate
     """The share of all runs that passed. Broken ones count as not passed."""
     expect: Mapping[str, Limit]
+    baseline: int | None = None
+    """The index of the combination that it is compared with."""
+    changes: tuple[Change, ...] = ()
+    """Each metric's change from there, paired by seed."""
 
     def count(self, verdict: Verdict) -> int:
         return sum(run.verdict == verdict for run in self.runs)
@@ -91,8 +94,7 @@ class Sweep(ShortRepr, Tabular):
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {run.verdict for run in self.runs}
-        return "error" if "error" in verdicts else "fail" if "fail" in verdicts else "pass"
+        return worst(run.verdict for run in self.runs)
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -137,14 +139,11 @@ def value_text(value: object) -> str:
 
 def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
     """Return the mean over seeds with Student's interval, cut to what the metric can be."""
-    from scipy.special import stdtrit  # scipy.stats would add half a second to every sweep
-
     known = [value for value in values if value is not None]
     counts = len(known), len(values) - len(known)
-    if not known or max(known) - min(known) < _ALIKE:
+    low, high = student_interval(known) if known else (None, None)
+    if low is None or high is None:
         return MeanEstimate(known[0] if known else None, None, None, *counts)
-    margin = stdtrit(len(known) - 1, 1 - _TAIL) * np.std(known, ddof=1) / len(known) ** 0.5
-    low, high = fmean(known) - margin, fmean(known) + margin
     low = max(low, 0) if min(known) >= 0 else low
     high = min(high, 1) if is_share(metric) else high
     return MeanEstimate(fmean(known), float(low), float(high), *counts)

@@ -10,7 +10,15 @@ from markupsafe import Markup
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
 from hil.report.html.charts import categories
 from hil.report.html.page import FAULT, INK, Colours, PlotSpec, figure, html, label, table, write_page
-from hil.report.sweep_tables import appliance_means, breakages, columns, remarks, sweep_facts, sweep_tally
+from hil.report.sweep_tables import (
+    appliance_means,
+    breakages,
+    columns,
+    paired_changes,
+    remarks,
+    sweep_facts,
+    sweep_tally,
+)
 from hil.scoring.metrics import is_latency, is_share
 
 _PASSED = "runs passed"
@@ -30,6 +38,8 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     figures = {header: [str(cell).splitlines() for cell in cells] for header, cells in columns(sweep).items()}
     rows = zip(*varied.values(), *figures.values(), strict=True)
     yield html.section("Combinations", "Each mean is above its interval.", table([*varied, *figures], rows))
+    line, cells = paired_changes(sweep)
+    yield html.section("Changes", "", html.notes(filter(None, [line])), table(*cells))
     yield html.section("Scores by appliance", "Means over seeds.", table(*appliance_means(sweep)))
 
 

@@ -8,9 +8,17 @@ from rich.table import Table
 from rich.text import Text
 
 from hil.experiments.sweep.result import Sweep, value_text
-from hil.report.sweep_tables import appliance_means, columns, remarks, sweep_facts, sweep_tally
+from hil.report.sweep_tables import (
+    appliance_means,
+    columns,
+    paired_changes,
+    remarks,
+    sweep_facts,
+    sweep_tally,
+)
 from hil.report.tables import counted, verdict_text
 from hil.report.terminal.layout import MOST_ROWS, heading, show_notes, show_table, table
+from hil.report.terminal.suites import show_changes
 from hil.text import plain
 
 if TYPE_CHECKING:
@@ -31,6 +39,7 @@ def show_sweep(console: Console, sweep: Sweep) -> None:
         console.print("--out or --json gives each appliance's means.", style="dim")
     else:
         show_table(console, headers, rows)
+    show_changes(console, *paired_changes(sweep))
     show_notes(console, remarks(sweep))
     console.print()
     console.print(Text.assemble(verdict_text(sweep.verdict), "  ", sweep_tally(sweep)))

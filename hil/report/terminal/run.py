@@ -1,6 +1,5 @@
 """A run in the terminal: its edges, its expectations and the verdict."""
 
-from collections.abc import Sequence
 from io import StringIO
 
 from rich.console import Console
@@ -8,9 +7,8 @@ from rich.text import Text
 
 from hil.report import tables
 from hil.report.tables import verdict_reason, verdict_text
-from hil.report.terminal.layout import heading, show_edges, show_notes, show_table, table
+from hil.report.terminal.layout import heading, show_edges, show_notes, show_table
 from hil.scoring.result import Result
-from hil.text import plain
 
 
 def show_result(console: Console, result: Result, only_wrong: bool = False) -> None:
@@ -32,12 +30,3 @@ def result_text(result: Result) -> str:
     console = Console(file=text, width=110, color_system=None, markup=False, emoji=False, force_jupyter=False)
     show_result(console, result, only_wrong=True)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def show_tally(console: Console, results: Sequence[Result]) -> None:
-    rows = (
-        (plain(result.scenario), verdict_text(result.verdict), verdict_reason(result)) for result in results
-    )
-    console.print(table(["Scenario", "Verdict", ""], rows))
-    passed = sum(result.verdict == "pass" for result in results)
-    console.print(f"\n{passed} of {len(results)} scenarios passed")

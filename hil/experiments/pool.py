@@ -1,4 +1,4 @@
-"""Plays a sweep's jobs in worker processes, on this computer or under a Dask worker."""
+"""Plays a sweep's or a suite's jobs in worker processes, on this computer or under a Dask worker."""
 
 import os
 import re
@@ -9,36 +9,43 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import loky
 import psutil
 from loky.backend import resource_tracker
 
 from hil.errors import HilError, describe, on_command_line, option
-from hil.experiments.sweep.plugin_files import unpack
-from hil.experiments.sweep.result import SweepRun
+from hil.experiments.packing import unpack
 from hil.pipeline.plugins.hosts import end_all
-from hil.runs.play import play
-from hil.scenario.loading import reseeded
+from hil.scenario.loading import Scenario, reseeded
 
-Finished = Generator[tuple[int, SweepRun], None, None]
-"""Each job's index and its run, as they end."""
+Finished = Generator[tuple[int, Any], None, None]
+"""Each job's index and what its task returned, or its `Crash`, as they end."""
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run: a seed, and a scenario that is unpacked only where it is played."""
+    """One run: a seed, a scenario that is unpacked only where it is played, and the task that plays it."""
 
     seed: int
     packed: bytes
+    task: Callable[[Scenario], object]
     on_command_line: bool = field(default_factory=on_command_line.get)
     """How messages spell options, which no thread or process inherits."""
+
+
+@dataclass(frozen=True)
+class Crash:
+    """Why a job's task returned nothing."""
+
+    message: str
 
 
 class Pool:
@@ -50,20 +57,19 @@ class Pool:
         self._scratch = Path(tempfile.gettempdir(), f"hil-{secrets.token_hex(8)}")
         """The folder for plug-ins' files. A worker makes it if it needs it."""
 
-    def play(self, job: Job) -> SweepRun:
-        """Return the job's run. A job whose process dies gets one more, as it may not be the cause."""
+    def play(self, job: Job) -> object:
+        """Return what the task does. A job whose process dies gets one more, as it may not be the cause."""
         on_command_line.set(job.on_command_line)
         thread = threading.get_ident()
         for _ in range(2):
             try:
                 with self._lock:
                     if self._closed:
-                        raise HilError("the sweep has ended")
+                        raise HilError("the pool has closed")
                     if thread not in self._executors:
                         self._executors[thread] = _start_worker(self._scratch)
                     future = self._executors[thread].submit(_play, job, self._scratch)
-                run: SweepRun = future.result()
-                return run
+                return future.result()
             except BrokenExecutor as error:
                 self._executors.pop(thread).shutdown()
                 status = re.search(r"workers are \{\w+\((-?\d+)\)", str(error))
@@ -71,9 +77,7 @@ class Pool:
                 raise HilError(
                     f"cannot start a worker: {error.strerror}; try fewer {option('workers')}"
                 ) from error
-        return SweepRun.broken(
-            job.seed, "its process died twice" + (f", last with status {status[1]}" if status else "")
-        )
+        return Crash("its process died twice" + (f", last with status {status[1]}" if status else ""))
 
     def close(self, kill: bool = True) -> None:
         with self._lock:
@@ -112,7 +116,7 @@ def _start_worker(scratch: Path) -> loky.ProcessPoolExecutor:
 
 
 def _prepare(parent: int, scratch: Path) -> None:
-    """Keep a worker's prints out of the sweep's output, leave Ctrl-C to the sweep, and never outlive it."""
+    """Keep a worker's prints out of its parent's output, leave Ctrl-C to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
@@ -128,14 +132,9 @@ def _prepare(parent: int, scratch: Path) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _play(job: Job, scratch: Path) -> SweepRun:
+def _play(job: Job, scratch: Path) -> object:
     on_command_line.set(job.on_command_line)
     try:
-        scenario = unpack(job.packed, scratch)
-        result = play(reseeded(scenario, job.seed))
+        return job.task(reseeded(unpack(job.packed, scratch), job.seed))
     except Exception as error:
-        return SweepRun.broken(job.seed, describe(error))
-    unmet = tuple(check.metric for check in result.checks if not (check.passed or result.error))
-    credits = scenario.settings.pipeline.notes()  # the sweep gives these, since it knows every combination
-    notes = tuple(note for note in result.notes if note not in credits)
-    return SweepRun(job.seed, result.verdict, result.metrics, unmet, notes, result.error, result.appliances)
+        return Crash(describe(error))

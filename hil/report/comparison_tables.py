@@ -1,0 +1,98 @@
+"""The tables and lines of text that every report shows of a comparison."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from hil.report.tables import Cells, counted
+from hil.scoring.comparison import Comparison, Regression
+from hil.scoring.metrics import METRICS, is_latency, is_share, split_name
+from hil.scoring.paired import Change
+from hil.scoring.result import Verdict
+from hil.text import plain
+
+VERDICTS: dict[str, Verdict] = {"worse": "fail", "same": "pass", "better": "pass", "undecided": "error"}
+LEGEND = (
+    "Means of a run, with the paired 95% interval of each change. Worse and better are beyond the margin, "
+    "and beyond chance among all the metrics."
+)
+FIGURE_HEADERS = [">Old", ">New", ">Change", ">95% interval", ""]
+
+
+def comparison_facts(comparison: Comparison) -> str:
+    counts = len(comparison.scenarios), len(comparison.seeds), comparison.pairs
+    return ", ".join(map(counted, counts, ("scenario", "seed", "paired run")))
+
+
+def problem_lines(comparison: Comparison) -> list[str]:
+    return [plain(f"{each.scenario} {each.text}") for each in comparison.problems]
+
+
+def number(metric: str, value: float, sign: str = "") -> str:
+    """Return a mean or its change: a latency in milliseconds, without the unit."""
+    if is_latency(metric):
+        return f"{value * 1000:{sign}z.0f}"
+    return f"{value:{sign}z.{3 if is_share(metric) or metric.endswith('energy_error') else 2}f}"
+
+
+def figures(change: Change) -> list[str]:
+    metric, moved = change.metric, change.judgement != "equal"
+    interval = "every seed" if moved and change.seeds > 1 else ""
+    if change.low is not None and change.high is not None:
+        interval = f"{number(metric, change.low, '+')} to {number(metric, change.high, '+')}"
+    step = number(metric, change.new - change.old, "+") if moved else ""
+    return [number(metric, change.old), number(metric, change.new), step, interval, change.judgement]
+
+
+def metric_label(metric: str) -> str:
+    return plain(metric) + (" (ms)" if is_latency(metric) else "")
+
+
+def pooled(changes: Iterable[Change]) -> list[Change]:
+    own = (each for each in changes if each.scenario is None and each.metric in METRICS)
+    return sorted(own, key=lambda each: METRICS.index(each.metric))
+
+
+def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple[str, Cells]]:
+    """Yield each table with its title. Unless `every` row is wanted, the details are only what moved."""
+
+    def shown(changes: Iterable[Change], *judgements: str) -> list[Change]:
+        kept = (each for each in changes if every or each.judgement in ("worse", "better", *judgements))
+        return sorted(kept, key=lambda each: each.judgement != "worse")
+
+    changes = comparison.changes
+    yield (
+        "Pooled",
+        (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in pooled(changes)]),
+    )
+    own = shown((each for each in changes if split_name(each.metric)[0]), "within chance")
+    yield "By appliance", (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in own])
+    rows = [
+        [plain(c.scenario), metric_label(c.metric), *figures(c)]
+        for c in shown(c for c in changes if c.scenario)
+    ]
+    yield "By scenario", (["Scenario", "Metric", *FIGURE_HEADERS], rows)
+
+
+def regression_tally(comparison: Comparison, shown: int) -> str:
+    count = len(comparison.regressions)
+    first = f"; the first {shown} follow" if count > shown else ""
+    return f"{counted(count, 'new mistake')}, and {comparison.mended:,} mended{first}."
+
+
+def regression_lines(regressions: Sequence[Regression]) -> Iterator[tuple[str, list[str], str]]:
+    """Yield each run's name, its new mistakes and the command that plays it again."""
+    for (scenario, seed, command), own in groupby(
+        regressions, lambda each: (each.scenario, each.seed, each.command)
+    ):
+        yield plain(f"{scenario}, seed {seed}"), list(map(_mistake, own)), plain(command or "")
+
+
+def _mistake(regression: Regression) -> str:
+    outcome = regression.outcome
+    fault = {
+        "false": "false alarm" + (f", named {outcome.named}" if outcome.named else ""),
+        "misnamed": f"named {outcome.named}" if outcome.named else "not named",
+    }.get(outcome.kind, outcome.kind)
+    return plain(
+        f"{outcome.time:.3f} s, {outcome.appliance or ''} {outcome.direction}: {fault}".replace(",  ", ", ")
+    )

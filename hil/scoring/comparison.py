@@ -1,0 +1,235 @@
+"""Two sets of results, paired by scenario and seed: is the new monitor worse than the old?"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from hil.errors import InputError
+from hil.scoring.outcomes import Outcome, paired
+from hil.scoring.paired import FEWEST_SEEDS, Change, Margins, changes, margin_of
+from hil.scoring.result import Result
+from hil.scoring.stored import StoredResult
+from hil.tabular import Columns, Tabular, attributes
+
+AnyResult = Result | StoredResult
+Runs = dict[str, dict[int, AnyResult]]
+"""Results by scenario and seed."""
+Pair = tuple[AnyResult, AnyResult]
+_SAME_ALARM = 0.1  # seconds within which two runs' false alarms are one
+_SEVERITY = {"right": 0, "wrong stage": 1, "misnamed": 2, "missed": 3}
+_MOST_SEEDS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Regression:
+    """An edge that the new monitor misses or misnames and the old one did not, or a new false alarm."""
+
+    scenario: str
+    seed: int
+    outcome: Outcome
+    command: str | None
+    """The command that plays the new run again, if its scenario and plug-ins came from files."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong with a scenario's runs, apart from their figures."""
+
+    scenario: str
+    kind: Literal["missing", "error", "unmeasured", "signal"]
+    """The first three make the new monitor worse. Runs of another signal cannot be compared."""
+    text: str
+    command: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
+    """How a new monitor's runs differ from an old one's. As a table, it is its `changes`."""
+
+    scenarios: tuple[str, ...]
+    seeds: tuple[int, ...]
+    pairs: int
+    differences: tuple[str, ...]
+    """What the two were played with, where that differs."""
+    changes: tuple[Change, ...]
+    regressions: tuple[Regression, ...]
+    mended: int
+    """How many of the old monitor's mistakes the new one does not make."""
+    problems: tuple[Problem, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def verdict(self) -> Literal["worse", "same", "better", "undecided"]:
+        """`same` means no change beyond chance and the margins. A loss outweighs any gain."""
+        judged = {change.judgement for change in self.changes}
+        if any(problem.kind == "signal" for problem in self.problems):
+            return "undecided"
+        if self.problems or "worse" in judged:
+            return "worse"
+        if len(self.seeds) < FEWEST_SEEDS and (judged != {"equal"} or self.regressions):
+            return "undecided"
+        return "better" if "better" in judged else "same"
+
+    @property
+    def reason(self) -> str:
+        """The verdict's grounds, in one line."""
+        if differing := [problem.scenario for problem in self.problems if problem.kind == "signal"]:
+            return f"the signals differ in {', '.join(differing)}"
+        if self.verdict == "undecided":
+            return f"too few runs to tell: it takes {FEWEST_SEEDS} seeds in both, not {len(self.seeds)}"
+        if self.verdict == "same":
+            equal = all(change.judgement == "equal" for change in self.changes)
+            return "every metric is equal" if equal else "no metric changed beyond chance and its margin"
+        grounds = [f"{problem.scenario} {problem.text}" for problem in self.problems]
+        grounds += dict.fromkeys(each.metric for each in self.changes if each.judgement == self.verdict)
+        return ", ".join(grounds[:6]).partition("\n")[0] + (
+            f" and {len(grounds) - 6} more" if grounds[6:] else ""
+        )
+
+    def columns(self) -> Columns:
+        return attributes(self.changes, (own.name for own in fields(Change)))
+
+    def __repr__(self) -> str:
+        moved = (each for each in self.changes if each.judgement in ("worse", "better") and not each.scenario)
+        lines = [f"{each.metric}: {each.old:.4g} to {each.new:.4g}, {each.judgement}" for each in moved]
+        return (
+            "\n ".join(
+                [f"<Comparison of {self.pairs} pairs of runs: {self.verdict}; {self.reason}", *lines[:8]]
+            )
+            + ">"
+        )
+
+
+def by_scenario(results: Iterable[AnyResult], source: object) -> Runs:
+    runs: Runs = defaultdict(dict)
+    for result in results:
+        if result.seed in runs[result.scenario]:
+            raise InputError(
+                f"{source}: holds two runs of {result.scenario} on seed {result.seed}; keep one night's runs "
+                "in a file, and give each scenario its own name"
+            )
+        runs[result.scenario][result.seed] = result
+    return dict(runs)
+
+
+def compare_runs(old: Runs, new: Runs, margins: Margins) -> Comparison:
+    pairs: dict[str, list[Pair]] = {}
+    problems = [Problem(name, "missing", "is missing from the new runs") for name in old if name not in new]
+    notes = [f"{name} has no old runs, so it is not compared." for name in new if name not in old]
+    for name in filter(new.__contains__, old):
+        both = [(old[name][seed], new[name][seed]) for seed in sorted(old[name].keys() & new[name].keys())]
+        sound = [pair for pair in both if not (pair[0].error or pair[1].error)]
+        own = list(_problems(name, both, sound, margins))
+        problems += own
+        if sound and not any(problem.kind == "signal" for problem in own):
+            pairs[name] = sound
+        if lone := old[name].keys() ^ new[name].keys():
+            notes.append(f"{name} is not compared on {_seeds(lone)}, which only one side played.")
+        if broken := [before.seed for before, _ in both if before.error]:
+            notes.append(f"{name} is not compared on {_seeds(broken)}, where the old run broke.")
+    for name in new:
+        unpaired = [run for seed, run in new[name].items() if run.error and seed not in old.get(name, ())]
+        problems += _errors(name, unpaired)
+    every = [pair for own in pairs.values() for pair in own]
+    if any(None in (before.signal, after.signal) for before, after in every):
+        notes.append("Some results hold no checksum of their samples, so only their true edges were checked.")
+    return Comparison(
+        scenarios=tuple(pairs),
+        seeds=tuple(sorted({before.seed for before, _ in every})),
+        pairs=len(every),
+        differences=_differences(
+            (old[name][min(old[name])], new[name][min(new[name])]) for name in old if name in new
+        ),
+        changes=changes(pairs, margins),
+        regressions=tuple(
+            Regression(after.scenario, after.seed, outcome, after.provenance.command(after.seed))
+            for before, after in every
+            for outcome in _new_mistakes(before, after)
+        ),
+        mended=sum(len(_new_mistakes(after, before)) for before, after in every),
+        problems=tuple(problems),
+        notes=tuple(notes),
+    )
+
+
+def _problems(name: str, both: Sequence[Pair], sound: Sequence[Pair], margins: Margins) -> Iterator[Problem]:
+    if not both:
+        yield Problem(name, "signal", "has no seed that both played")
+    yield from _errors(name, [after for before, after in both if after.error and not before.error])
+    if differing := [before.seed for before, after in sound if not _same_signal(before, after)]:
+        text = f"has other samples, true edges, tolerance or groups on {_seeds(differing)}"
+        yield Problem(name, "signal", text)
+        return
+    measured = [
+        {metric for pair in sound for metric, value in pair[side].metrics.items() if value is not None}
+        for side in (0, 1)
+    ]
+    lost = (
+        metric for metric in sorted(measured[0] - measured[1]) if margin_of(metric, margins) < float("inf")
+    )
+    if listed := ", ".join(metric for metric in lost if not metric.startswith(("wall_", "clipped"))):
+        yield Problem(name, "unmeasured", f"no longer measures {listed}")
+
+
+def _errors(name: str, broken: Sequence[AnyResult]) -> Iterator[Problem]:
+    for first in broken[:1]:
+        text = f"breaks on {_seeds(run.seed for run in broken)}: {first.error}"
+        yield Problem(name, "error", text, first.provenance.command(first.seed))
+
+
+def _same_signal(old: AnyResult, new: AnyResult) -> bool:
+    if old.signal and new.signal:
+        return old.signal == new.signal
+    edges = [
+        sorted((round(edge.earliest, 6), edge.appliance or "") for edge in run.truth) for run in (old, new)
+    ]
+    return edges[0] == edges[1] and (old.duration, old.rate) == (new.duration, new.rate)
+
+
+def _new_mistakes(old: AnyResult, new: AnyResult) -> list[Outcome]:
+    if (edges := paired(old.outcomes, new.outcomes)) is None:
+        return []
+    mistakes = [
+        after for before, after in edges if _SEVERITY.get(after.kind, 0) > _SEVERITY.get(before.kind, 2)
+    ]
+    known = [each for each in old.outcomes if each.kind == "false"]
+    for alarm in (each for each in new.outcomes if each.kind == "false"):
+        near = (
+            own
+            for own in known
+            if own.direction == alarm.direction and abs(own.time - alarm.time) <= _SAME_ALARM
+        )
+        if same := next(near, None):
+            known.remove(same)
+        else:
+            mistakes.append(alarm)
+    return sorted(mistakes, key=lambda each: each.time)
+
+
+def _differences(pairs: Iterable[Pair]) -> tuple[str, ...]:
+    lines = []
+    for pair in pairs:
+        old, new = map(_played_with, pair)
+        changed = (key for key in old | new if old and new and old.get(key) != new.get(key))
+        lines += [f"{key}: {old.get(key, 'not set')} -> {new.get(key, 'not set')}" for key in changed]
+    return tuple(dict.fromkeys(lines))
+
+
+def _played_with(result: AnyResult) -> Mapping[str, str]:
+    provenance = result.provenance
+    facts = {"hil": provenance.hil} if provenance.hil else {}
+    for each in provenance.algorithms:
+        role = f"{each.role} {each.name}" if each.role in ("filter", "sink") else each.role
+        settings = "".join(f" {key}={json.dumps(value)}" for key, value in each.settings.items())
+        facts[role] = each.name + (f" ({each.digest[:8]})" if each.digest else "") + settings
+    return facts | {
+        key: json.dumps(own) for key, own in provenance.set.items() if not key.startswith("pipeline")
+    }
+
+
+def _seeds(seeds: Iterable[int]) -> str:
+    listed = sorted(seeds)
+    more = f" and {len(listed) - _MOST_SEEDS_NAMED:,} more" if listed[_MOST_SEEDS_NAMED:] else ""
+    return f"seed{'s' if listed[1:] else ''} {', '.join(map(str, listed[:_MOST_SEEDS_NAMED]))}{more}"
