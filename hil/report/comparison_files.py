@@ -88,19 +88,15 @@ def _markdown(comparison: Comparison) -> list[str]:
         "\n".join(f"- {_code(line)}" for line in facts[:_MOST_ROWS]),
     ]
     for title, (headers, rows) in parts.change_tables(comparison):
-        names = len(headers) - len(parts.FIGURE_HEADERS)
         lines = [
             [header.removeprefix(">") for header in headers],
             ["---:" if header.startswith(">") else "---" for header in headers],
         ]
-        for *cells, judgement in rows[:_MOST_ROWS]:
+        for metric, *cells, judgement in rows[:_MOST_ROWS]:
             bold = "**" if judgement in ("worse", "better") else ""
-            own = (_code(cell).replace("|", "\\|") for cell in cells[:names])
-            lines.append([*own, *cells[names:], f"{bold}{judgement}{bold}"])
+            lines.append([_code(metric).replace("|", "\\|"), *cells, f"{bold}{judgement}{bold}"])
         more = f", the first {_MOST_ROWS} of {len(rows):,} rows" if rows[_MOST_ROWS:] else ""
-        blocks += (
-            [f"**{title}**{more}", "\n".join(f"| {' | '.join(line)} |" for line in lines)] if rows else []
-        )
+        blocks += [f"**{_code(title)}**{more}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
     blocks += [parts.LEGEND, parts.regression_tally(comparison, _MOST_MISTAKES)] if comparison.changes else []
     for run, mistakes, command in parts.regression_lines(comparison.regressions[:_MOST_MISTAKES]):
         blocks += [_code(run), "\n".join(f"    {line}" for line in (*mistakes, command) if line)]

@@ -60,17 +60,15 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
         return sorted(kept, key=lambda each: each.judgement != "worse")
 
     changes = comparison.changes
-    yield (
-        "Pooled",
-        (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in pooled(changes)]),
-    )
-    own = shown((each for each in changes if split_name(each.metric)[0]), "within chance")
-    yield "By appliance", (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in own])
-    rows = [
-        [plain(c.scenario), metric_label(c.metric), *figures(c)]
-        for c in shown(c for c in changes if c.scenario)
-    ]
-    yield "By scenario", (["Scenario", "Metric", *FIGURE_HEADERS], rows)
+    tables = {
+        "Pooled": pooled(changes),
+        "By appliance": shown((each for each in changes if split_name(each.metric)[0]), "within chance"),
+    }
+    for scenario in comparison.scenarios:
+        tables[plain(f"In {scenario}")] = shown(each for each in changes if each.scenario == scenario)
+    for title, own in tables.items():
+        if own:
+            yield title, (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in own])
 
 
 def regression_tally(comparison: Comparison, shown: int) -> str:

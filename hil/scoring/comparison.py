@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Literal
 
 from hil.errors import InputError
+from hil.scoring.metrics import METRICS, is_share
 from hil.scoring.outcomes import Outcome, paired
 from hil.scoring.paired import FEWEST_SEEDS, Change, Margins, changes, margin_of
 from hil.scoring.result import Result
@@ -81,12 +82,21 @@ class Comparison(Tabular):
             return f"too few runs to tell: it takes {FEWEST_SEEDS} seeds in both, not {len(self.seeds)}"
         if self.verdict == "same":
             equal = all(change.judgement == "equal" for change in self.changes)
-            return "every metric is equal" if equal else "no metric changed beyond chance and its margin"
-        grounds = [f"{problem.scenario} {problem.text}" for problem in self.problems]
-        grounds += dict.fromkeys(each.metric for each in self.changes if each.judgement == self.verdict)
-        return ", ".join(grounds[:6]).partition("\n")[0] + (
-            f" and {len(grounds) - 6} more" if grounds[6:] else ""
-        )
+            doubtful = ", ".join(
+                each.metric for each in self.changes if each.metric in METRICS and _in_doubt(each)
+            )
+            hint = f"; more seeds would tell about {doubtful}" if doubtful else ""
+            return (
+                "every metric is equal" if equal else f"no metric changed beyond chance and its margin{hint}"
+            )
+        grounds = [f"{problem.scenario} {problem.text}".partition("\n")[0] for problem in self.problems]
+        moved = [each for each in self.changes if each.judgement == self.verdict]
+        overall = dict.fromkeys(each.metric for each in moved if not each.scenario)
+        grounds += [
+            *overall,
+            *(f"{each.metric} in {each.scenario}" for each in moved if each.metric not in overall),
+        ]
+        return ", ".join(grounds[:6]) + (f" and {len(grounds) - 6} more" if grounds[6:] else "")
 
     def columns(self) -> Columns:
         return attributes(self.changes, (own.name for own in fields(Change)))
@@ -100,6 +110,13 @@ class Comparison(Tabular):
             )
             + ">"
         )
+
+
+def _in_doubt(change: Change) -> bool:
+    """Return whether a pooled loss is within chance among all the metrics, but not by its own interval."""
+    if change.scenario or change.judgement != "within chance" or change.low is None or change.high is None:
+        return False
+    return change.high < 0 if is_share(change.metric) else change.low > 0
 
 
 def by_scenario(results: Iterable[AnyResult], source: object) -> Runs:

@@ -59,7 +59,7 @@ def show_comparison(console: Console, comparison: Comparison) -> None:
     for line in comparison.differences:
         console.print(plain(line), style="dim", soft_wrap=True)
     for title, cells in parts.change_tables(comparison):
-        show_changes(console, title if cells[1] else "", cells)
+        show_changes(console, title, cells)
     if comparison.changes:
         console.print(f"\n{parts.LEGEND}", style="dim")
     if comparison.regressions or comparison.mended:
