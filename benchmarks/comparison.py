@@ -1,5 +1,6 @@
 """How often `hil compare` fails a monitor that is as good as the old one, and one that is worse."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,19 +44,18 @@ class Monitor:
         )
 
 
-def failures(new: Monitor, appliances: int, seeds: Sequence[int], trials: int, pool: int) -> list[float]:
-    """Return the share of comparisons that say `worse`, for each number of seeds, with no margin.
-
-    Each comparison draws its seeds from a `pool` that both monitors have played.
-    """
+def verdicts(
+    new: Monitor, appliances: int, seeds: Sequence[int], trials: int, pool: int
+) -> list[Counter[str]]:
+    """Return the verdicts of comparisons on each number of seeds, drawn from a `pool` that both have played."""
     rng = np.random.default_rng(appliances)
     pairs = [[each.run(seed, appliances, rng) for each in (Monitor(), new)] for seed in range(pool)]
 
-    def fails(count: int) -> bool:
+    def verdict(count: int) -> str:
         drawn = [pairs[seed] for seed in rng.choice(pool, count, replace=False)]
-        return hil.compare(*zip(*drawn, strict=True), margin=0).verdict == "worse"
+        return hil.compare(*zip(*drawn, strict=True), margin=0).verdict
 
-    return [sum(fails(count) for _ in range(trials)) / trials for count in seeds]
+    return [Counter(verdict(count) for _ in range(trials)) for count in seeds]
 
 
 def table(seeds: Sequence[int] = (5, 10, 20), trials: int = 1000, pool: int = 2000) -> Table:
@@ -66,8 +66,12 @@ def table(seeds: Sequence[int] = (5, 10, 20), trials: int = 1000, pool: int = 20
         "Misses 6% of edges, not 3%": (Monitor(misses=0.06), 10),
         "Answers 10 ms later": (Monitor(delay=0.01), 10),
     }
-    rows = [[name, *map(percent, failures(*case, seeds, trials, pool))] for name, case in cases.items()]
-    return Table("Comparison", ["Called worse, %", *(f"{count} seeds" for count in seeds)], rows)
+
+    def cell(counts: Counter[str]) -> str:
+        return f"{percent(counts['worse'] / trials)} ({percent(counts['undecided'] / trials)})"
+
+    rows = [[name, *map(cell, verdicts(*case, seeds, trials, pool))] for name, case in cases.items()]
+    return Table("Comparison", ["Worse (undecided), %", *(f"{count} seeds" for count in seeds)], rows)
 
 
 def main() -> int:

@@ -64,7 +64,7 @@ def run(
     """Play scenarios and judge them."""
     from hil.experiments.suite import plan_suite
 
-    live = realtime or rig is not None or mqtt is not None
+    live = realtime or any(each is not None for each in (rig, mqtt, ca_file))
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and (seeds is None or live):
@@ -77,10 +77,8 @@ def run(
             load(seed=other)  # so that no seed is refused after another has switched
         add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
         if seeds is None or live:
-            given = {"realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt, "ca_file": ca_file}
-            played = _in_turn(
-                runs, partial(hil.run, traces=False, library=library, **given), on_rig=rig is not None
-            )
+            play = partial(hil.run, traces=False, library=library, realtime=realtime, rig=rig, replay=replay)
+            played = _in_turn(runs, partial(play, mqtt=mqtt, ca_file=ca_file), on_rig=rig is not None)
         else:
             from hil.api.suites import in_parallel
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -71,6 +71,8 @@ class Comparison(Tabular):
             return "worse"
         if len(self.seeds) < FEWEST_SEEDS and (judged != {"equal"} or self.regressions):
             return "undecided"
+        if self._unproven:
+            return "undecided"
         return "better" if "better" in judged else "same"
 
     @property
@@ -78,6 +80,8 @@ class Comparison(Tabular):
         """The verdict's grounds, in one line."""
         if differing := [problem.scenario for problem in self.problems if problem.kind == "signal"]:
             return f"the signals differ in {', '.join(differing)}"
+        if self.verdict == "undecided" and len(self.seeds) >= FEWEST_SEEDS:
+            return f"too few runs to tell: {self._unproven} is worse on every seed, which may still be chance"
         if self.verdict == "undecided":
             return f"too few runs to tell: it takes {FEWEST_SEEDS} seeds in both, not {len(self.seeds)}"
         if self.verdict == "same":
@@ -97,6 +101,12 @@ class Comparison(Tabular):
             *(f"{each.metric} in {each.scenario}" for each in moved if each.metric not in overall),
         ]
         return ", ".join(grounds[:6]) + (f" and {len(grounds) - 6} more" if grounds[6:] else "")
+
+    @property
+    def _unproven(self) -> str | None:
+        """A pooled metric that lost on every seed. Only more seeds can show that to be chance or not."""
+        pooled = (each for each in self.changes if each.metric in METRICS and not each.scenario)
+        return next((each.metric for each in pooled if each.worse_seeds == len(self.seeds)), None)
 
     def columns(self) -> Columns:
         return attributes(self.changes, (own.name for own in fields(Change)))
@@ -234,7 +244,7 @@ def _differences(pairs: Iterable[Pair]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(lines))
 
 
-def _played_with(result: AnyResult) -> Mapping[str, str]:
+def _played_with(result: AnyResult) -> dict[str, str]:
     provenance = result.provenance
     facts = {"hil": provenance.hil} if provenance.hil else {}
     for each in provenance.algorithms:

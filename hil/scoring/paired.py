@@ -66,6 +66,8 @@ class Change:
     high: float | None
     """The paired 95% interval of `new - old`. Both are None if every seed changed alike."""
     seeds: int
+    worse_seeds: int
+    """On how many of them it is worse by more than the margin."""
     margin: float
     chance: float
     """How often equally good monitors show as plain a change, in the same direction, in any metric."""
@@ -101,7 +103,7 @@ def margin_of(metric: str, margins: Margins) -> float:
     """Return a metric's margin: by its own name, by the last pattern that fits, or by default."""
     bare = split_name(metric)[1]
     fitting = (
-        own for key, own in reversed(margins.items()) if fnmatchcase(metric, key) or fnmatchcase(bare, key)
+        own for key, own in reversed([*margins.items()]) if fnmatchcase(metric, key) or fnmatchcase(bare, key)
     )
     usual = 0.005 if is_latency(metric) else 0.002 if is_share(metric) or bare == "energy_error" else 0.0
     return margins.get(metric, next(fitting, usual))
@@ -133,11 +135,11 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
     for column, (key, chance) in enumerate(zip(values, chances(losses, tolerated).tolist(), strict=True)):
         known, margin = ~np.isnan(steps[:, column]), float(tolerated[column])
         before, after = means[:, known, column].mean(axis=1).tolist()
-        interval, judgement = (
-            student_interval(steps[known, column]),
-            _judge(losses[known, column], margin, chance),
+        (low, high), own = student_interval(steps[known, column]), losses[known, column]
+        counts = len(own), int((own > margin + ALIKE).sum())
+        found.append(
+            Change(*key, before, after, low, high, *counts, margin, chance, _judge(own, margin, chance))
         )
-        found.append(Change(*key, before, after, *interval, int(known.sum()), margin, chance, judgement))
     return tuple(found)
 
 
@@ -148,11 +150,11 @@ def chances(losses: Floats, margins: Floats) -> Floats:
     as well have had the other sign, all together. So signs are flipped, and no distribution is assumed.
     """
     seeds, known = (~np.isnan(losses)).sum(axis=0), np.nan_to_num(losses)
-    spread = np.sqrt((known**2).sum(axis=0))
+    spread = np.maximum(np.sqrt((known**2).sum(axis=0)), ALIKE)
 
     def plainness(sums: Floats) -> Floats:  # it rises with Student's t, and stays finite without spread
         beyond = sums > (margins + ALIKE) * seeds
-        return np.divide(sums, spread, out=np.zeros(sums.shape), where=beyond)
+        return np.where(beyond, sums / spread, 0.0)
 
     plainest = np.concatenate([plainness(signs @ known).max(axis=1) for signs in _flips(len(known))])
     seen = plainness(abs(known.sum(axis=0)))

@@ -23,8 +23,11 @@ THRESHOLD = ROOT / "examples/my_detector.py"
 LAMP = "lamp | @all `<b>`"
 SCENARIO = {
     "sensor": {"rate": 2500},
-    "appliances": {"kettle": "kettle", LAMP: {"model": "incandescent_bulb", "watts": 45}},
-    "steps": [{"at": 1, "turn_on": "kettle"}, {"at": 2, "turn_on": LAMP}],
+    "appliances": {
+        "heater": {"model": "incandescent_bulb", "watts": 300},
+        LAMP: {"model": "incandescent_bulb", "watts": 60},
+    },
+    "steps": [{"at": 1, "turn_on": "heater"}, {"at": 2, "turn_on": LAMP}],
     "duration": 3,
     "pipeline": {"identifier": "none"},
 }
@@ -44,7 +47,7 @@ def played(tmp_path_factory):
             for path in sorted(suite.iterdir())
             for seed in range(1, 7)
         ]
-        for name, watts in {"good": 30, "poor": 500}.items()
+        for name, watts in {"good": 30, "poor": 150}.items()
     }
 
 
@@ -91,11 +94,11 @@ def test_a_suite_refuses(hil, words, message):
 
 def test_a_result_records_what_it_was_played_with(played):
     provenance = json.loads(result_json(played["poor"][0]))["provenance"]
-    assert provenance["set"] == {"pipeline.detector.watts": 500} and re.match(r"\d+\.\d+", provenance["hil"])
+    assert provenance["set"] == {"pipeline.detector.watts": 150} and re.match(r"\d+\.\d+", provenance["hil"])
     assert provenance["algorithms"][0] == {
         "role": "detector",
         "name": "Threshold",
-        "settings": {"watts": 500},
+        "settings": {"watts": 150},
         "file": "my_detector.py",
         "digest": hashlib.sha256(THRESHOLD.read_bytes()).hexdigest(),
     }
@@ -139,6 +142,18 @@ def test_too_few_seeds_tell_nothing_unless_nothing_changed(compare, played):
 def test_a_loss_on_most_of_a_few_seeds_asks_for_more(compare, played):
     done = compare(played["good"][:6], [*played["poor"][:4], *played["good"][4:6]])
     assert done.status == 0 and "more seeds would tell about missed" in " ".join(done.rows)
+
+
+def test_a_loss_on_every_seed_never_passes(compare, played):
+    def with_alarms(counts):  # another flip of the signs makes these as plain as the misses
+        return [replace(run, metrics=run.metrics | {"false_alarms": n}) for run, n in counts]
+
+    old, new = (own[:5] for own in played.values())
+    done = compare(
+        with_alarms(zip(old, [0, 1, 0, 1, 0], strict=True)),
+        with_alarms(zip(new, [1, 0, 1, 0, 1], strict=True)),
+    )
+    assert done.status == 2 and "missed is worse on every seed" in done.err
 
 
 def test_other_signals_are_not_compared(compare, played):
@@ -206,7 +221,7 @@ def test_the_first_releases_result_is_compared_with_todays():
 
 
 def test_a_sweep_tells_two_plugins_of_one_name_apart_and_pairs_them(hil, scenario_file, tmp_path):
-    for folder, watts in {"old": "30", "new": "500"}.items():
+    for folder, watts in {"old": "30", "new": "150"}.items():
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "mine.py").write_text(THRESHOLD.read_text().replace("30", watts))
     words = "--plugin old/mine.py --plugin new/mine.py --vary pipeline.detector=old/Threshold,new/Threshold"
@@ -235,5 +250,5 @@ def test_the_manuals_nightly_job_passes_until_the_firmware_gets_worse(tmp_path):
 
     assert night(30) == 0
     baseline = (tmp_path / "baseline.jsonl").read_text()
-    assert night(500) == 1 and (tmp_path / "baseline.jsonl").read_text() == baseline
+    assert night(150) == 1 and (tmp_path / "baseline.jsonl").read_text() == baseline
     assert "### hil: worse" in (tmp_path / "reports/compare.md").read_text()
