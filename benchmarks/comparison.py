@@ -47,7 +47,7 @@ class Monitor:
 def verdicts(
     new: Monitor, appliances: int, seeds: Sequence[int], trials: int, pool: int
 ) -> list[Counter[str]]:
-    """Return the verdicts of comparisons on each number of seeds, drawn from a `pool` that both have played."""
+    """Return the verdicts of comparisons on each number of seeds, drawn from a `pool` that both played."""
     rng = np.random.default_rng(appliances)
     pairs = [[each.run(seed, appliances, rng) for each in (Monitor(), new)] for seed in range(pool)]
 

@@ -24,8 +24,8 @@ LAMP = "lamp | @all `<b>`"
 SCENARIO = {
     "sensor": {"rate": 2500},
     "appliances": {
-        "heater": {"model": "incandescent_bulb", "watts": 300},
-        LAMP: {"model": "incandescent_bulb", "watts": 60},
+        "heater": {"model": "kettle", "watts": 300},
+        LAMP: {"model": "kettle", "watts": 60},
     },
     "steps": [{"at": 1, "turn_on": "heater"}, {"at": 2, "turn_on": LAMP}],
     "duration": 3,
