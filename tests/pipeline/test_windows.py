@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -170,3 +171,13 @@ def test_each_rehearsal_has_its_own_seed_and_the_first_is_the_single_one():
 def test_the_example_learns_from_the_library():
     result = hil.run(TWO, set={"rehearsals": 2}, plugin=ROOT / "examples/sklearn_identifier.py")
     assert result.metrics["stage_accuracy"] == 1 and result.metrics["label_latency_max"] < 0.22
+
+
+def test_the_manuals_walk_through_ends_in_a_comparison(capsys):
+    page = (ROOT / "docs/simulated-data.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {"__name__": "__main__"})
+    assert names["scores"].min() > 0.95 and names["comparison"].verdict == "worse"
+    assert not {each.seed for each in names["new"]} & set(names["data"].seed)
+    assert all(each.true_edges and each.metrics["label_accuracy"] == 1 for each in names["new"])
+    assert hil.compare(names["old"], names["new"], margin={"*latency*": 0.2}).verdict != "worse"
+    assert "label_latency" in capsys.readouterr().out
