@@ -12,10 +12,10 @@ from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import read_table
 from hil.messages import Estimate
 from hil.nilm.homes.household import DAY, Household
-from hil.nilm.homes.protocols import HomeModel, Trained, read_whole
+from hil.nilm.homes.protocols import Learned, OwnMethod, read_whole
 from hil.protocols import Method
 
-Train = Callable[[Household, Callable[[float], None]], Trained]
+Train = Callable[[Household], OwnMethod]
 
 CONDITIONS = ("Clean", "6% unmetered", "Real mains")
 PAPER_GROUPS = {
@@ -70,7 +70,7 @@ def under(condition: str, home: Household) -> Household:
 
 @dataclass(frozen=True)
 class Trial:
-    model: HomeModel
+    model: Learned
     stream: Method
     truth: Household
     estimate: Estimate
@@ -81,7 +81,7 @@ class Trial:
 def trial(train: Train, home: Household) -> Trial:
     """The first 70% of the rows train, and the rest test."""
     split = int(0.7 * len(home.mains))
-    model = train(home[:split], lambda _: None).model
+    model = train(home[:split]).model
     stream, start = model.start(), time.process_time()
     estimate = read_whole(stream, home.mains[split:])
     return Trial(model, stream, home[split:], estimate, time.process_time() - start)

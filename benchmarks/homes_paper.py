@@ -59,11 +59,11 @@ def ablation(homes: Homes) -> Iterator[Table]:
     features = [name for name in _FEATURES if has_current or name != "current"]
     variants: dict[tuple[str, str], Train] = {
         (method, name): partial(
-            dsm_ddl.train, feature=_FEATURES[name], separability=method == "DSM-DDL", screening=0.0
+            dsm_ddl.DsmDdl, feature=_FEATURES[name], separability=method == "DSM-DDL", screening=0.0
         )
         for method, name in product(("DDL", "DSM-DDL"), features)
     }
-    variants["DSM-DDL", "KLE, screened at 0.5"] = dsm_ddl.train
+    variants["DSM-DDL", "KLE, screened at 0.5"] = dsm_ddl.DsmDdl
     rows = []
     for condition in CONDITIONS:
         cases = [under(condition, home) for home in homes.values()]
@@ -135,7 +135,7 @@ def similarity(homes: Homes) -> Iterator[Table]:
 
 
 def comparison(homes: Homes) -> Iterator[Table]:
-    methods: dict[str, Train] = {"`dsm-ddl`": dsm_ddl.train, "`boosted`, the default": boosted.train}
+    methods: dict[str, Train] = {"`dsm-ddl`": dsm_ddl.DsmDdl, "`boosted`, the default": boosted.Boosted}
     rows = [
         [method, *(_clean_and_real(train, home) for home in homes.values())]
         for method, train in methods.items()

@@ -15,7 +15,7 @@ from hil.formats.home_model import read_home_model
 from hil.formats.meters.writing import write_table
 from hil.messages import Readings
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import HomeModel
+from hil.pipeline.methods import HomeModel
 
 _TRAINING_ROWS = 250_000
 _SINGLE_READINGS = 500

@@ -34,6 +34,7 @@ from .fitting.goodness_of_fit import Figures as Figures, StageFit as StageFit
 from .fitting.model_file import FittedModel as FittedModel
 from .formats.home_model import StoredHome as StoredHome
 from .formats.labels import Label as Label
+from .formats.meters.split import Split as Split
 from .formats.waveforms.arrays import Recording as Recording
 from .formats.waveforms.inspection import Summary as Summary
 from .messages import (
@@ -61,10 +62,10 @@ from .messages import (
 from .nilm.homes.fingerprint import Fingerprint as Fingerprint
 from .nilm.homes.household import Household as Household
 from .nilm.homes.loads import Load as Load
-from .nilm.homes.protocols import HomeModel as HomeModel
 from .nilm.identify.evidence import Evidence as Evidence
 from .nilm.identify.library import Example as Example, Library as Library
 from .nilm.identify.windows import Windows as Windows
+from .pipeline.methods import HomeModel as HomeModel
 from .protocols import (
     Detector as Detector,
     Disaggregator as Disaggregator,
@@ -72,6 +73,7 @@ from .protocols import (
     Identifier as Identifier,
     Method as Method,
     Sink as Sink,
+    StoredMethod as StoredMethod,
 )
 from .rig.check import RigCheck as RigCheck, SwitchCheck as SwitchCheck
 from .rig.guard import NotOffError as NotOffError

@@ -5,7 +5,7 @@ inferred, and is None in the last frame, when the algorithm reports whatever it 
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 from hil.messages import (
     Block,
@@ -61,10 +61,21 @@ class Disaggregator(Protocol):
 
 
 class Method(Protocol):
-    """A smart meter's disaggregator. A plug-in learns as it is made: `Method(household, **settings)`."""
+    """A smart meter's disaggregator, which learns as it is made: `Method(household, **settings)`."""
 
     def estimate(self, readings: Readings | None) -> Estimate | None:
         """Return the rows that these readings, or the end, have made final."""
+
+
+class StoredMethod(Method, Protocol):
+    """A method whose model is kept. It may have `stage_watts`: per appliance, each stage's watts from 0."""
+
+    def save(self) -> Any:
+        """Return all that it has learned, as bytes or as data for JSON."""
+
+    @classmethod
+    def restore(cls, saved: Any) -> Self:
+        """Return the method that saved this, ready for its first reading."""
 
 
 class Sink:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from hil.errors import InputError, option
 from hil.formats.document import with_value
+from hil.formats.home_model import StoredHome, read_home_model
 from hil.formats.library import read_library
 from hil.formats.meters.layout import DateOrder, Negative, TableLayout, Unit
 from hil.formats.validation_messages import explain
@@ -74,6 +75,18 @@ def as_library(source: str | Path | Library | None) -> Library | None:
     return source if isinstance(source, Library | None) else read_library(Path(source))
 
 
+def as_home(parameter: str, source: object, plugins: Iterable[Plugin]) -> StoredHome:
+    """Return a trained model, with the plug-in that runs it if it is not ours."""
+    if isinstance(source, StoredHome):
+        return source.run_by(*plugins)
+    if isinstance(source, str | Path):
+        return read_home_model(Path(source), *plugins)
+    raise InputError(
+        f"{option(parameter)} should be the path of a trained model, or the `model` of what `hil.train` "
+        f"returns, not a {type(source).__name__}"
+    )
+
+
 def as_sinks(sinks: Iterable[Sink]) -> list[Sink]:
     given = list(sinks) if isinstance(sinks, Iterable) else [sinks]
     if strays := [each for each in given if not isinstance(each, Sink)]:
@@ -119,11 +132,13 @@ def choose_pipeline(
     *,
     triggered: bool,
     naming: bool,
+    meter: bool = False,
     labelled: bool = False,
 ) -> PipelineSettings:
     """Return the algorithms for a stream that has no scenario. A choice that could have no effect is refused.
 
     `overrides` has a scenario's dotted keys. `naming` says that there is a library, and `labelled` truth.
+    `meter` says that a trained model reads a smart meter.
     """
     names = {"detector": detector, "identifier": identifier}
     chosen: dict[str, Any] = {role: {} if name is None else {"name": name} for role, name in names.items()}
@@ -165,9 +180,9 @@ def choose_pipeline(
     if chosen["identifier"] and not (naming or settings.identifier.is_none):
         raise InputError(f"an identifier runs only in `hil detect` with {option('library')}")
     unused = settings.disaggregator.passed_over + (() if naming else tuple(finding.offered("identifier")))
-    if unused and not (settings.detector.plugin or (naming and settings.identifier.plugin)):
+    if unused and not (meter or settings.detector.plugin or (naming and settings.identifier.plugin)):
         raise InputError(
             f"{', '.join(unused)} would not run: an identifier needs {option('library')}, and a "
-            "disaggregator `hil run`"
+            f"disaggregator `hil run`, or at a smart meter's rate {option('model')}"
         )
     return settings

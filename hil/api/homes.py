@@ -8,15 +8,16 @@ from typing import Unpack
 import numpy as np
 from pydantic import ValidationError
 
-from hil.api.arguments import TableOptions, as_sinks, table_layout
+from hil.api.arguments import Plugins, TableOptions, as_home, as_sinks, offering, table_layout
 from hil.api.checking import checked
 from hil.errors import InputError, option
 from hil.formats.headings import words
-from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model, write_home_model
+from hil.formats.home_model import HOME_MODEL, StoredHome, write_home_model
 from hil.formats.in_memory import name_of
 from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import AnyTable, read_table
 from hil.formats.meters.resampling import at_period
+from hil.formats.meters.split import Split, split_rows
 from hil.formats.meters.writing import write_table
 from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.validation_messages import explain
@@ -25,11 +26,14 @@ from hil.messages import Estimate, Event, Events, Readings, Usage
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import BELOW_ZERO, Household, exports
 from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads
+from hil.nilm.homes.protocols import read_whole
 from hil.nilm.homes.switchings import base_load, switchings
+from hil.pipeline import methods
 from hil.pipeline.chain import Pipeline
-from hil.pipeline.registry import METHODS
+from hil.pipeline.plugins.source import Plugin
 from hil.pipeline.settings import MethodChoice, PipelineSettings
 from hil.protocols import Sink
+from hil.runs.learning import part_of
 from hil.scoring.diagnosis import why_not_learned
 from hil.scoring.energy import score_usage
 from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, Training
@@ -43,18 +47,25 @@ _FEWEST_READINGS = 100
 @checked
 def train(
     table: AnyTable,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     method: str | None = None,
     set: Mapping[str, object] | None = None,
+    plugin: Plugins = None,
+    split: Split | None = None,
     period: float | None = None,
     progress: Progress | None = None,
     **layout: Unpack[TableOptions],
 ) -> Training:
-    """Learn a home from a meter table with submeters, and write its model to `out`."""
-    path, out = name_of(table, "table"), Path(out)
-    read_as, choice = table_layout(path, layout), _method(method, set or {})
-    check_out(out, HOME_MODEL, table=path)
+    """Learn a home from a meter table with submeters, and return its model, which `out` keeps.
+
+    It is scored on held-out readings, by a model that learned only from the others: every fourth day, or
+    the last share that `split` gives, or those from its time on. The final model learns from all.
+    """
+    path, kept = name_of(table, "table"), None if out is None else Path(out)
+    read_as, choice = table_layout(path, layout), _method(method, set or {}, plugin)
+    if kept:
+        check_out(kept, HOME_MODEL, table=path)
     if period is not None and not 0 < period < np.inf:
         raise InputError(f"{option('period')} should be above 0 seconds, not {period:g}")
     read = read_table(table, read_as)
@@ -70,18 +81,26 @@ def train(
         )
     if len(mains) < _FEWEST_READINGS:
         raise InputError(f"{path}: training needs {_FEWEST_READINGS} readings or more, not {len(mains)}")
-    trained = choice.train(household, progress)
-    model, estimated = trained.model, trained.held_out.watts
-    write_home_model(out, StoredHome(choice.name, model, Fingerprint.of(mains)))
-    scores = score_usage(household.watts[household.split()[1]], estimated, names, model.stage_watts)
+    rows, tell = split_rows(household, split, read.clock), progress or (lambda share: None)
+    learning, held_out = household[rows[0]], household[rows[1]]
+    trial = methods.train(choice, learning, part_of(tell, 0, 0.4))
+    estimated = read_whole(trial.start(), held_out.mains).watts
+    model = methods.train(choice, household, part_of(tell, 0.45, 1))
+    home = StoredHome(model, Fingerprint.of(mains))
+    if kept:
+        write_home_model(kept, home)
+    scores = score_usage(held_out.watts, estimated, names, model.stage_watts)
+    if split is not None:
+        notes += (f"Held out: the last {len(held_out.mains):,} of {len(mains):,} readings.",)
     obstacles = {
         name: reason
         for column, name in enumerate(names)
-        if (reason := why_not_learned(household, column, estimated, scores.appliances[name]))
+        if (reason := why_not_learned(household, column, estimated, scores.appliances[name], rows))
     }
     return Training(
         *(path, read.understood, notes, mains.period, kwh(mains.watts, mains.period)),
-        out=out,
+        out=kept,
+        model=home,
         method=choice.name,
         stage_watts=dict(zip(names, model.stage_watts, strict=True)),
         comparison=SubmeterComparison.of(household, scores),
@@ -92,8 +111,9 @@ def train(
 @checked
 def disaggregate(
     table: AnyTable,
-    model: str | Path,
+    model: str | Path | StoredHome,
     *,
+    plugin: Plugins = None,
     out: str | Path | None = None,
     sinks: Iterable[Sink] = (),
     report: str | Path | None = None,
@@ -117,12 +137,15 @@ def disaggregate(
 
         page = checked_path(report)
     if kept:
-        check_out(kept, ESTIMATES, table=path, model=Path(model))
-    home, read = read_home_model(Path(model)), read_table(table, read_as)
+        stored = {"model": Path(model)} if isinstance(model, str | Path) else {}
+        check_out(kept, ESTIMATES, table=path, **stored)
+    with offering(plugin) as plugins:
+        home = as_home("model", model, _methods(plugins))
+    read = read_table(table, read_as)
     names, levels = home.model.appliances, home.model.stage_watts
     household, notes = at_period(path, read.household, home.model.period, "the model")
     household, mains = _as_model_names(household, names), household.mains
-    notes += _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
+    notes += home.model.notes() + _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
     metered = tuple(name for name in names if name in household.appliances)
     true = household.watts[:, [household.appliances.index(name) for name in metered]]
     truth = Usage(
@@ -190,15 +213,30 @@ def _events(mains: Readings) -> Iterator[Event]:
         yield Event(time, "on" if watts > 0 else "off", None, None, 0.0, watts, at, at)
 
 
-def _method(method: str | None, settings: Mapping[str, object]) -> MethodChoice:
+def _method(method: str | None, settings: Mapping[str, object], plugin: Plugins) -> MethodChoice:
     if "name" in settings:
         raise InputError(f"{option('set', 'name')}: choose the method with {option('method')}")
     try:
-        return MethodChoice.model_validate({"name": METHODS[0] if method is None else method, **settings})
+        with offering(plugin) as plugins:
+            _methods(plugins)
+            choice = MethodChoice.model_validate({**({} if method is None else {"name": method}), **settings})
     except ValidationError as error:
         mistakes = explain(error.errors(), MethodChoice)
         lines = (f"{option('set', place[0])}: {message}" if place else message for place, message in mistakes)
         raise InputError("\n".join(lines)) from error
+    if choice.passed_over:
+        raise InputError(f"{choice.passed_over[0]} would not run, since {option('method', method)} is hil's")
+    if choice.plugin:
+        methods.require_storing(choice.plugin)
+    return choice
+
+
+def _methods(plugins: Sequence[Plugin]) -> Sequence[Plugin]:
+    """Return the plug-ins, unless one of their files has no method for meter data."""
+    with_method = {each.source for each in plugins if each.role == "method"}
+    if strays := [each for each in plugins if each.source not in with_method]:
+        raise InputError(f"a meter table needs a class with the method `estimate`, not the {strays[0]}")
+    return plugins
 
 
 def _as_model_names(household: Household, known: tuple[str, ...]) -> Household:

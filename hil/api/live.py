@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from hil.api.arguments import Plugins, as_library, as_sinks, choose_pipeline, offering, only, several
+from hil.api.arguments import Plugins, as_home, as_library, as_sinks, choose_pipeline, offering, only, several
 from hil.errors import InputError, option
-from hil.formats.home_model import read_home_model
+from hil.formats.home_model import StoredHome
+from hil.messages import Notice
 from hil.mqtt.address import parse_address
 from hil.nilm.identify.library import Library
 from hil.pipeline.settings import DisaggregatorChoice
@@ -33,7 +34,7 @@ def monitor(
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
     sinks: Iterable[Sink] = (),
-    model: str | Path | None = None,
+    model: str | Path | StoredHome | None = None,
     field: str | None = None,
     unit: str | None = None,
     silence: float | None = None,
@@ -65,11 +66,14 @@ def monitor(
     except ValueError:
         raise InputError(f"{option('rate')} should be 1,000 to 50,000 Hz, not {rate:g}") from None
     with offering(plugin) as plugins:
-        steps = [each for each in plugins if each.role != "sink"] or None
+        steps = [each for each in plugins if each.role not in ("sink", "method")] or None
+        methods = [each for each in plugins if each.role == "method"]
         keys = [key for key in set or () if not key.startswith("pipeline.sinks")] or None
         only(f"with waveforms, not {option('model')}", model is None, plugin=steps, library=library, set=keys)
-        chosen = choose_pipeline(None, None, set or {}, triggered=False, naming=library is not None)
-        pipeline = chosen.model_copy(update={"disaggregator": DisaggregatorChoice()})
+        chosen = choose_pipeline(
+            None, None, set or {}, triggered=False, naming=library is not None, meter=model is not None
+        )
+    pipeline = chosen.model_copy(update={"disaggregator": DisaggregatorChoice()})
     wiring = None if rig is None else read_rig(Path(rig))
     secure = [url for url in (source, publish, send_samples) if url and url.lower().startswith("mqtts:")]
     only("with an mqtts:// address", bool(secure), ca_file=ca_file)
@@ -88,7 +92,7 @@ def monitor(
 
     origin = wiring or listened
     assert origin
-    meter = None if model is None else _meter(Path(model), field, unit or "W", silence)
+    meter = None if model is None else _meter(as_home("model", model, methods), field, unit or "W", silence)
     settings = MonitorSettings(
         origin,
         meter,
@@ -100,6 +104,8 @@ def monitor(
         home_assistant,
         samples,
     )
+    for note in meter.home.model.notes() if meter else ():
+        tell(Notice(note))
     return watch(settings, tell, stop or threading.Event(), as_sinks(sinks))
 
 
@@ -108,10 +114,9 @@ def check_rig(rig: str | Path, *, switch: str | Iterable[str] = ()) -> RigCheck:
     return check.check_rig(read_rig(Path(rig)), several(switch))
 
 
-def _meter(model: Path, field: str | None, unit: str, silence: float | None) -> MeterSettings:
+def _meter(home: StoredHome, field: str | None, unit: str, silence: float | None) -> MeterSettings:
     if unit.casefold() not in _SCALES:
         raise InputError(f"{option('unit')} should be W or kW, not {unit!r}")
-    home = read_home_model(model)
     period = home.model.period
     if silence is not None and silence < period:
         raise InputError(f"{option('silence')} should be at least the model's period, {period:g} s")

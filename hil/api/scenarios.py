@@ -6,10 +6,10 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from hil.api.arguments import Plugins, as_library, as_sinks, listed_plugins, offering
+from hil.api.arguments import Plugins, as_home, as_library, as_sinks, listed_plugins, offering
 from hil.api.checking import checked
 from hil.errors import InputError, option
-from hil.formats.home_model import StoredHome, read_home_model
+from hil.formats.home_model import StoredHome
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import RemoteDetector
 from hil.protocols import Sink
@@ -184,6 +184,10 @@ def _taught(
         if isinstance(library, StoredHome):
             raise InputError(f"{scenario.name} has waveforms, so `library` is a signature library")
         return as_library(library)
-    if isinstance(library, Library):
-        raise InputError(f"{scenario.name} has a smart meter, so `library` is a trained model")
-    return library if isinstance(library, StoredHome | None) else read_home_model(Path(library))
+    if library is None:
+        return None
+    chosen = scenario.settings.pipeline.disaggregator
+    if chosen.passed_over:
+        way = option("set", f"pipeline.disaggregator={chosen.passed_over[0]}")
+        raise InputError(f"{scenario.name} names {chosen.name}, so a model of your method needs {way}")
+    return as_home("library", library, filter(None, [chosen.plugin]))

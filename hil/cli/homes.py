@@ -23,6 +23,11 @@ def train(
     period: Annotated[
         float | None, Option(metavar="SECONDS", help="Average the readings first, to suit a slower meter.")
     ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="SHARE|TIME", help="Score on the last share of the readings, or from this time on."),
+    ] = None,
+    plugin: options.PluginOption = None,
     as_json: options.JsonOption = False,
     **layout: Any,
 ) -> None:
@@ -30,7 +35,15 @@ def train(
     chosen = options.parsed(settings)
     with progress_bar(table.name) as progress:
         training = hil.train(
-            table, out, method=method, set=chosen, period=period, progress=progress, **layout
+            table,
+            out,
+            method=method,
+            set=chosen,
+            period=period,
+            split=split,
+            plugin=plugin,
+            progress=progress,
+            **layout,
         )
     show(training, as_json, report.table_json, report.show_training)
 
@@ -40,6 +53,7 @@ def disaggregate(
     table: Annotated[Path, Argument(metavar="TABLE", help="Meter readings: the mains, at least.")],
     model: Annotated[Path, Option("--model", metavar="MODEL", help="A model from `hil train`.")],
     out: Annotated[Path | None, Option(metavar="CSV", help="Keep each reading's watts here.")] = None,
+    plugin: options.PluginOption = None,
     page: options.ReportOption = None,
     force: Annotated[bool, Option("--force", help="Go on although the model does not fit the home.")] = False,
     as_json: options.JsonOption = False,
@@ -48,6 +62,6 @@ def disaggregate(
     """Split a home's mains into appliances, scored by any submeters."""
     with progress_bar(table.name) as progress:
         result = hil.disaggregate(
-            table, model, out=out, report=page, force=force, progress=progress, **layout
+            table, model, plugin=plugin, out=out, report=page, force=force, progress=progress, **layout
         )
     show(result, as_json, report.table_json, report.show_disaggregation)

@@ -9,12 +9,12 @@ from typing import Protocol
 from hil.messages import Block, Direction, Event, Frame, Gap, Samples, StreamInfo
 from hil.nilm.detect.triggered import Triggered
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import HomeModel
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import NO_CYCLES, CycleMeter
 from hil.pipeline import steps
+from hil.pipeline.methods import HomeModel
 from hil.pipeline.phases import EstimateJoiner, EventJoiner
-from hil.pipeline.plugins.instance import PluginStep
+from hil.pipeline.plugins.instance import PluginMethod, PluginStep
 from hil.pipeline.settings import Choice, DisaggregatorChoice, IdentifierChoice, PipelineSettings
 from hil.runtime import Channel, Graph, Inbox
 
@@ -38,7 +38,7 @@ class Pipeline:
 
     settings: PipelineSettings
     learned: Library | HomeModel | Household | None = None
-    """A library for waveforms. For a smart meter, a trained model, or the days that a plug-in learns from."""
+    """A library for waveforms. For a smart meter, a trained model, or days for a plug-in that stores none."""
     triggered: bool = False
     """Whether the samples start at a switch-on, which takes the detector's place."""
     detector: RemoteDetector | None = None
@@ -94,9 +94,10 @@ class Pipeline:
         learned, chosen = self.learned, self.settings.disaggregator
         step: steps.FrameStep
         if isinstance(learned, Household):
-            step = PluginStep(chosen, stream.rate, learned)
+            step = PluginMethod(chosen, stream.rate, learned)
         elif learned and not isinstance(learned, Library):
-            step = steps.estimating(learned.start())
+            method = learned.start()
+            step = method if isinstance(method, PluginMethod) else steps.estimating(method)
         elif isinstance(learned, Library) and self._identifies and not (chosen.is_none or stream.period):
             step = _step(chosen, stream.rate, learned.stage_watts() if chosen.plugin else learned)
         else:
@@ -121,6 +122,12 @@ class Pipeline:
 
     def _naming_steps(self, rate: float, phase: str) -> Iterator[tuple[str, steps.FrameStep]]:
         settings = self.settings
+        if self._identifies and (plugin := settings.identifier.plugin) and plugin.detects_too:
+            both = settings.identifier.model_copy(
+                update=(settings.detector.model_extra or {}) | (settings.identifier.model_extra or {})
+            )
+            yield "detector and identifier", PluginStep(both, rate, rate, self.learned)
+            return
         if self.triggered:
             yield "detector", steps.detecting(Triggered(), rate)
         elif settings.detector.is_truth:

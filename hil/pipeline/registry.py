@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, create_model
 
+from hil.nilm.homes.protocols import OwnMethod
 from hil.protocols import Role
 from hil.text import unknown
 
@@ -33,8 +34,8 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "super-state": "hil.nilm.disaggregate.waveform:SuperStateDisaggregator",
     },
     "method": {
-        "boosted": "hil.nilm.homes.boosted:train",
-        "dsm-ddl": "hil.nilm.baselines.dsm_ddl:train",
+        "boosted": "hil.nilm.homes.boosted:Boosted",
+        "dsm-ddl": "hil.nilm.baselines.dsm_ddl:DsmDdl",
     },
 }
 METHODS = tuple(_BUILT_IN["method"])
@@ -57,10 +58,10 @@ def names(role: Role) -> list[str]:
     return [*ours, NONE] if role in ("detector", "identifier", "disaggregator") else ours
 
 
-def find(role: Role, name: str, sibling: str | None = None) -> Callable[..., Any]:
-    """Return one of our algorithms, or the attribute `sibling` of its module."""
+def find(role: Role, name: str) -> Callable[..., Any]:
+    """Return one of our algorithms."""
     module, _, attribute = _BUILT_IN[role][name].partition(":")
-    algorithm: Callable[..., Any] = getattr(import_module(module), sibling or attribute)
+    algorithm: Callable[..., Any] = getattr(import_module(module), attribute)
     return algorithm
 
 
@@ -71,7 +72,7 @@ def settings_of(algorithm: Any, role: Role) -> Fields | None:
         taken = signature.bind_partial(*given).arguments
     except TypeError:
         raise TypeError(f"its constructor should start `__init__(self, {', '.join(given)}`") from None
-    if inspect.isfunction(algorithm):  # our methods also take `progress`
+    if isinstance(algorithm, type) and issubclass(algorithm, OwnMethod):  # ours also take `progress`
         taken = signature.bind_partial(*given, None).arguments
     own = [keyword for keyword in signature.parameters.values() if keyword.name not in taken]
     if any(keyword.kind is keyword.VAR_KEYWORD for keyword in own):

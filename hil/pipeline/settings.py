@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from hil.errors import PluginError, attributed_to, option
-from hil.nilm.homes.generation import train_beside_generators
-from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import Trained
+from hil.errors import PluginError, option
 from hil.pipeline import registry
 from hil.pipeline.plugins.finding import installed, offered
 from hil.pipeline.plugins.hosts import ask
@@ -37,10 +42,11 @@ class Choice(BaseModel):
             return validate(given)
         ours = [name for role in (cls.role, *cls.other_roles) for name in registry.names(role)]
         plugins, settings = offered(cls.role, *cls.other_roles), dict(given)
+        if cls.role == "identifier":  # a program names only its own edges, so it follows the detector
+            plugins = {name: each for name, each in plugins.items() if not each.detects_too}
         if len(plugins) > 1 and "name" not in settings:
-            raise ValueError(
-                f"choose one of {', '.join(plugins)}, with " + option("set", f"pipeline.{cls.role}=NAME")
-            )
+            way = ("method", "NAME") if cls.role == "method" else ("set", f"pipeline.{cls.role}=NAME")
+            raise ValueError(f"choose one of {', '.join(plugins)}, with {option(*way)}")
         name = settings.pop("name", next(iter([*plugins, *ours]), ""))
         plugin = None if name in ours else cls._plugin_named(name, ours)
         if plugin:
@@ -57,13 +63,20 @@ class Choice(BaseModel):
         return choice
 
     @classmethod
+    def of(cls, plugin: Plugin) -> Self:
+        """Return the choice of a plug-in that takes no settings, as when its model is restored."""
+        choice = cls.model_construct(name=plugin.name)
+        choice._plugin = plugin
+        return choice
+
+    @classmethod
     def _plugin_named(cls, name: object, ours: list[str]) -> Plugin:
-        roles = () if cls.role == "method" else (cls.role, *cls.other_roles)  # `hil train` stores only ours
+        roles = cls.role, *cls.other_roles
         plugins = offered(*roles)
         if str(name) not in plugins:
             plugins = installed(*roles) | plugins
         if str(name) not in plugins:
-            hint = f" (one of your own needs {option('plugin', 'FILE')})" if roles and not plugins else ""
+            hint = f" (one of your own needs {option('plugin', 'FILE')})" if not plugins else ""
             raise ValueError(unknown(cls.role, name, [*ours, *plugins]) + hint)
         return plugins[str(name)]
 
@@ -112,14 +125,9 @@ class DisaggregatorChoice(Choice):
 
 
 class MethodChoice(Choice):
-    """One of our methods for meter data, which learn a home and then read its mains."""
+    """A method for meter data, which learns a home and then reads its mains."""
 
     role = "method"
-
-    def train(self, household: Household, progress: Callable[[float], None] | None = None) -> Trained:
-        with attributed_to(f"training with {self.name}"):
-            tell = progress or (lambda share: None)
-            return train_beside_generators(household, lambda loads: self.build(loads, tell))
 
 
 class FilterChoice(Choice):
@@ -162,7 +170,7 @@ class PipelineSettings(BaseModel):
 
     detector: Annotated[DetectorChoice, _or_name(DetectorChoice)] = Field(default_factory=DetectorChoice)
     identifier: Annotated[IdentifierChoice, _or_name(IdentifierChoice)] = Field(
-        default_factory=IdentifierChoice
+        default_factory=dict, validate_default=True
     )
     disaggregator: Annotated[DisaggregatorChoice, _or_name(DisaggregatorChoice)] = Field(
         default_factory=DisaggregatorChoice
@@ -173,6 +181,22 @@ class PipelineSettings(BaseModel):
     sinks: Annotated[dict[str, SinkChoice], _with_offered("sink")] = Field(
         default_factory=dict, validate_default=True
     )
+
+    @field_validator("identifier", mode="wrap")
+    @classmethod
+    def _follow_program(cls, given: Any, validate: Callable[[Any], Choice], info: ValidationInfo) -> Choice:
+        """Make a program that names appliances the identifier behind itself, unless there is another."""
+        plugins, chosen = offered("identifier"), info.data.get("detector")
+        detector = chosen.plugin if chosen else None
+        own = plugins.get(detector.name) if detector else None
+        if own and isinstance(given, dict) and all(each.detects_too for each in plugins.values()):
+            given = {"name": own.name} | given
+        choice = validate(given)
+        if (plugin := choice.plugin) and plugin.detects_too and chosen and plugin != own:
+            raise ValueError(f"{plugin.name} names only its own edges, but the detector is {chosen.name}")
+        if own and own.detects_too and plugin != own:
+            choice._passed_over += (own.name,)
+        return choice
 
     @property
     def choices(self) -> tuple[Choice, ...]:

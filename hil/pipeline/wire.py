@@ -12,7 +12,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from hil.messages import LINES, Block, Direction, Event, Gap
+from hil.messages import LINES, Block, Cycles, Direction, Event, Gap
+from hil.nilm.identify.library import Example
 
 VERSION = 1
 SAMPLES, EVENTS, STATUS, PHASES = "samples", "events", "status", "phases"
@@ -25,6 +26,7 @@ _LAST_INDEX = 2**48
 _HIGHEST_RATE = 1e7
 _MAGIC = b"HIL" + bytes([VERSION])
 _HEADER = struct.Struct("<4sIIIQQd")
+_EXAMPLE = struct.Struct("<IIIfIII")
 _SAMPLE = np.dtype(("<f4", 2))
 
 
@@ -37,6 +39,8 @@ class PacketKind(IntEnum):
     BLOCK = 1
     GAP = 2
     END = 3
+    EXAMPLE = 4
+    """Only for a program that names appliances; it never crosses a broker."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,19 @@ class Encoder:
         for first in range(0, len(pairs), MOST_SAMPLES):
             part, start = pairs[first : first + MOST_SAMPLES], samples.start + first
             yield self._header(PacketKind.BLOCK, start, start + len(part)) + part.tobytes()
+
+    def example(self, example: Example) -> bytes:
+        """Return a taught edge: its facts, its appliance's name, and its cycles as rows of floats."""
+        evidence, name = example.evidence, example.appliance.encode()
+        counts = len(evidence.before), len(evidence.after), len(name)
+        facts = _EXAMPLE.pack(
+            example.direction == "on", example.before, example.after, example.watts, *counts
+        )
+        cycles = Cycles.joined([evidence.before, evidence.after])
+        times = cycles.start - evidence.time, cycles.end - evidence.time
+        phasors = np.hstack([cycles.voltage, cycles.current]).astype("<c8", order="C").view("<f4")
+        rows = np.column_stack([*times, cycles.watts, phasors]).astype("<f4")
+        return self._header(PacketKind.EXAMPLE, 0, 0) + facts + name + rows.tobytes()
 
     def end(self) -> bytes:
         return self._header(PacketKind.END, self.position, self.position)

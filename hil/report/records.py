@@ -127,7 +127,7 @@ def profile_json(profile: "ModelProfile") -> str:
 
 def table_json(result: TableResult) -> str:
     """Return a result as JSON without its rows, which `--out` and `--report` keep."""
-    rows = ("estimate", "traces", "clock")
+    rows = ("estimate", "traces", "clock", "model")
     shown = {field.name: getattr(result, field.name) for field in fields(result) if field.name not in rows}
     if isinstance(result, Survey):
         shown["events"] = list(map(event_record, result.events))

@@ -7,7 +7,7 @@ from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.pipeline.chain import Pipeline
-from hil.pipeline.settings import MethodChoice
+from hil.pipeline.methods import stores, train
 from hil.runs.testbed import Testbed
 from hil.scenario.derived import training_days
 from hil.scenario.loading import Scenario
@@ -35,11 +35,10 @@ def learn(testbed: Testbed, progress: Progress) -> tuple[Library | StoredHome | 
     days = HouseholdCollector(settings.sensor.resolution)
     run_graph(Simulation.of(training_days(testbed.scenario)), None, [days])
     household = days.household()
-    if chosen.plugin:  # it learns as it is constructed
+    if chosen.plugin and not stores(chosen.plugin):  # it learns as it is constructed
         return household, 0.0
-    method = MethodChoice.model_validate(chosen.model_dump())
-    model = method.train(household, lambda share: progress(_TRAINING_SHARE * share)).model
-    return StoredHome(method.name, model, Fingerprint.of(household.mains)), _TRAINING_SHARE
+    model = train(chosen, household, part_of(progress, 0, _TRAINING_SHARE))
+    return StoredHome(model, Fingerprint.of(household.mains)), _TRAINING_SHARE
 
 
 def part_of(progress: Progress, start: float, stop: float) -> Progress:

@@ -130,8 +130,6 @@ def _check_model(scenario: Scenario, home: StoredHome) -> None:
     period, method = scenario.settings.sensor.interval, scenario.settings.pipeline.disaggregator
     if method.is_none:
         raise InputError(f"{scenario.name} has no disaggregator, so it has no use for a trained model")
-    if method.plugin:
-        raise InputError(f"the {method.plugin} learns for itself, so it has no use for a trained model")
     if abs(home.model.period - period) > 1e-6:
         raise InputError(
             f"the model learned from a reading every {home.model.period:g} s, "
@@ -172,6 +170,7 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
     if scorer.clipped:
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
     if (home := result.home) and (household := result.household):
+        yield from home.model.notes() if taught else ()
         stages = dict(zip(home.model.appliances, home.model.stage_watts, strict=True))
         for name in household.appliances:
             if len(stages.get(name, ())) < 2:

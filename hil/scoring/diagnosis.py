@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.messages import Floats
+from hil.messages import Floats, Integers
 from hil.nilm.homes.household import Household, generates
 from hil.scoring.energy import FLICKER, UsageScore
 
@@ -12,11 +12,17 @@ _FEWEST_RUNS = 10
 _ALIKE = 0.3  # the share by which two appliances' watts may differ and still be confused
 
 
-def why_not_learned(household: Household, column: int, estimated: Floats, score: UsageScore) -> str | None:
+def why_not_learned(
+    household: Household,
+    column: int,
+    estimated: Floats,
+    score: UsageScore,
+    split: tuple[Integers, Integers] | None = None,
+) -> str | None:
     """Return why an appliance was not learned, or None. `estimated` and `score` are of the held-out rows."""
     if min(score.f1 or 0, score.energy_accuracy or 0) >= _GOOD_ENOUGH:
         return None
-    watts, (learned, held_out) = household.watts[:, column], household.split()
+    watts, (learned, held_out) = household.watts[:, column], split or household.split()
     if (missing := float(np.isnan(watts).mean())) > 0.5:
         return f"its submeter is missing for {missing:.0%} of the readings"
     if generates(watts):
@@ -32,7 +38,7 @@ def why_not_learned(household: Household, column: int, estimated: Floats, score:
         return f"too few runs to learn from: {runs}"
     if not on[held_out].any():
         return "it did not run on the held-out days, so it is untested"
-    if similar := _confused_with(household, column, estimated, size):
+    if similar := _confused_with(household, column, estimated - household.watts[held_out], size):
         return f"it looks like {similar}: both draw about {size:,.0f} W"
     unmetered = household.mains.watts - np.nansum(household.watts, axis=1)
     rivals = np.count_nonzero(np.diff(unmetered) > size / 2) / max(_starts(on), 1)
@@ -83,9 +89,9 @@ def _unseen(household: Household, watts: Floats, size: float) -> str | None:
     return "its steps do not show in the mains; is it on another circuit?"
 
 
-def _confused_with(household: Household, column: int, estimated: Floats, size: float) -> str | None:
+def _confused_with(household: Household, column: int, errors: Floats, size: float) -> str | None:
     """Return an appliance of similar watts that is given a fair part of this one's errors, if any."""
-    errors = np.nan_to_num(estimated - household.watts[household.split()[1]])
+    errors = np.nan_to_num(errors)
     own = errors[:, column]
     for other, name in enumerate(household.appliances):
         if other != column and abs(_running(household.watts[:, other])[0] - size) <= _ALIKE * size:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from hil.formats.home_model import StoredHome
 from hil.messages import Estimate, Events
 from hil.nilm.homes.household import Household, exports, generates
 from hil.nilm.homes.loads import Load, kwh
@@ -49,8 +50,10 @@ class SubmeterComparison:
 class Training(TableResult):
     """What was learned of a home, and how well."""
 
-    out: Path
+    out: Path | None
     method: str
+    model: StoredHome
+    """What `disaggregate`, `monitor` and `run` take in place of a path."""
     stage_watts: dict[str, tuple[float, ...]]
     comparison: SubmeterComparison
     """The estimate beside the submeters, scored on the held-out days."""

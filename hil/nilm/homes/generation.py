@@ -1,8 +1,7 @@
 """Submetered generators, for any method: it learns the loads, and they get what the rest lacks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from annotated_types import Ge, Lt
@@ -10,7 +9,6 @@ from annotated_types import Ge, Lt
 from hil.errors import InputError
 from hil.messages import Estimate, Readings
 from hil.nilm.homes.household import BELOW_ZERO, Household, exports, generates
-from hil.nilm.homes.protocols import HomeModel, Trained
 from hil.protocols import Method
 
 
@@ -42,6 +40,15 @@ class Generation:
         generators = map(Generator, names, columns, means.tolist(), shares.tolist())
         return cls(tuple(generators), float(np.median(household.mains.watts - watts.sum(axis=1))))
 
+    def among(self, loads: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        """Return each appliance's stages, with the generators in their places among the loads."""
+        rows = list(loads.items())
+        for each in self.generators:
+            if each.column > len(rows) or each.name in dict(rows):
+                raise ValueError(f"the generator {each.name!r} does not fit among the loads")
+            rows.insert(each.column, (each.name, (0.0, each.watts)))
+        return dict(rows)
+
     def added_to(self, loads: Estimate) -> Estimate:
         """Return the estimate with the generators, which share what `other` lacks of the usual rest."""
         lacking = loads.other - self.rest
@@ -55,27 +62,10 @@ class Generation:
         return replace(loads, appliances=tuple(names), watts=watts, stages=stages, other=other)
 
 
-class GeneratingHome:
-    """A method's model of the loads, and the generators beside them. Its `document` is the loads' alone."""
-
-    def __init__(self, loads: HomeModel, generation: Generation) -> None:
-        self._loads, self.generation, self.period = loads, generation, loads.period
-        rows = list(zip(loads.appliances, loads.stage_watts, strict=True))
-        for each in generation.generators:
-            if each.column > len(rows) or each.name in dict(rows):
-                raise ValueError(f"the generator {each.name!r} does not fit among the loads")
-            rows.insert(each.column, (each.name, (0.0, each.watts)))
-        self.appliances, self.stage_watts = tuple(dict(rows)), tuple(levels for _, levels in rows)
-
-    def start(self) -> Method:
-        return _Stream(self._loads.start(), self.generation)
-
-    def document(self) -> dict[str, Any]:
-        return self._loads.document()
-
-
 @dataclass(frozen=True)
-class _Stream:
+class GeneratingHome:
+    """A method that estimates the loads, and the generators beside them."""
+
     loads: Method
     generation: Generation
 
@@ -84,18 +74,15 @@ class _Stream:
         return estimate and self.generation.added_to(estimate)
 
 
-def train_beside_generators(household: Household, train: Callable[[Household], Trained]) -> Trained:
-    """Return what `train` learns of the loads, told how much may be generated, with the generators added."""
+def without_generators(household: Household) -> tuple[Household, Generation | None]:
+    """Return the loads for a method to learn, with how much may be generated, and the generators."""
     columns = [column for column, watts in enumerate(household.watts.T) if generates(watts)]
     if not (columns or exports(household.mains.watts)):
-        return train(household)
+        return household, None
     if len(columns) == len(household.appliances):
         raise InputError("every submeter is a generator's, but a method needs a load to learn")
     names = tuple(name for column, name in enumerate(household.appliances) if column not in columns)
     watts = np.delete(household.watts, columns, axis=1)
     rest = household.mains.watts - np.nansum(watts, axis=1)
-    trained = train(Household(household.mains, names, watts, max(-float(np.quantile(rest, 0.001)), 0)))
-    if not columns:
-        return trained
-    generation = Generation.of(household, columns)
-    return Trained(GeneratingHome(trained.model, generation), generation.added_to(trained.held_out))
+    loads = Household(household.mains, names, watts, max(-float(np.quantile(rest, 0.001)), 0))
+    return loads, Generation.of(household, columns) if columns else None

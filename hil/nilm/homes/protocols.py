@@ -1,11 +1,6 @@
-"""What a method for meter data provides. Its module has the functions `train` and `restore`.
+"""What the methods for meter data share. Ours follow `hil.StoredMethod`, as a plug-in does."""
 
-`train(household, progress, *, settings...) -> Trained` learns a home; `progress` is told the share done.
-`restore(document) -> HomeModel` undoes `HomeModel.document`, and raises ValueError if it is damaged.
-"""
-
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from hil.messages import Estimate, Readings
 from hil.protocols import Method
@@ -14,35 +9,43 @@ LONGEST_DELAY = 5
 """No reading is decided more than this many readings late."""
 _BLOCK = 20_000
 
+StageWatts = tuple[tuple[float, ...], ...]
+"""Per appliance, each stage's typical watts, rising from stage 0, off or standby. A generator's fall."""
 
-class HomeModel(Protocol):
-    """What a method has learned of a home."""
 
-    @property
-    def period(self) -> float: ...
+class Learned(Protocol):
+    """What one of our methods has learned of a home."""
 
     @property
     def appliances(self) -> tuple[str, ...]: ...
 
     @property
-    def stage_watts(self) -> tuple[tuple[float, ...], ...]:
-        """Per appliance, each stage's typical watts, rising from stage 0, which is off or standby.
+    def stage_watts(self) -> StageWatts: ...
 
-        A generator's fall from there.
-        """
+    def start(self) -> Method: ...
 
-    def start(self) -> Method:
-        """A fresh stream, for readings of the model's period. Each reading gets one row."""
-
-    def document(self) -> dict[str, Any]:
-        """Everything learned, as plain values for JSON."""
+    def document(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True)
-class Trained:
-    model: HomeModel
-    held_out: Estimate
-    """The rows that `Household.split` holds out, as estimated by a model that did not learn from them."""
+class OwnMethod:
+    """The base of our methods, each of which learns a `model` in its constructor."""
+
+    @staticmethod
+    def parse(document: dict[str, Any]) -> Learned:
+        """Undo `Learned.document`, or raise `ValueError` if it is damaged."""
+        raise NotImplementedError
+
+    def __init__(self, model: Learned) -> None:
+        self.model, self.stage_watts, self.estimate = model, model.stage_watts, model.start().estimate
+
+    def save(self) -> dict[str, Any]:
+        return self.model.document()
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> Self:
+        method = cls.__new__(cls)
+        OwnMethod.__init__(method, cls.parse(saved))
+        return method
 
 
 def read_whole(method: Method, readings: Readings) -> Estimate:

@@ -70,7 +70,7 @@ class ChildHost:
 
     def call(self, method: str, *arguments: object) -> Any:
         """Call a method of the child's `PluginRunner`. A child that fails in any way is ended."""
-        deadline = {"feed": DEADLINE, "learn": LEARNING}.get(method, STARTING)
+        deadline = {"feed": DEADLINE, "estimate": DEADLINE, "learn": LEARNING}.get(method, STARTING)
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
                 send(self._calls, (method, arguments, deadline))

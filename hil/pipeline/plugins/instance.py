@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hil.errors import attributed_to
-from hil.messages import Frame
+from hil.messages import Block, Edge, Estimate, Event, Frame, Gap, Readings
 from hil.pipeline.plugins.hosts import ChildHost, host_for
 from hil.pipeline.settings import Choice
 
@@ -45,6 +45,21 @@ class PluginStep(PluginInstance):
         answers = self.feed(frame)
         if self.plugin.role == "detector":
             return replace(frame, edges=tuple(answers))
+        if self.plugin.detects_too:
+            edges = tuple(each for each in answers if isinstance(each, Edge))
+            return replace(frame, edges=edges, events=tuple(one for one in answers if isinstance(one, Event)))
         if self.plugin.role == "identifier":
             return replace(frame, events=(*frame.events, *answers))
         return replace(frame, estimate=answers[0] if answers else None)
+
+
+class PluginMethod(PluginStep):
+    """A plug-in that is fed a smart meter's readings."""
+
+    def estimate(self, readings: Readings | None) -> Estimate | None:
+        estimate: Estimate | None = self.call("estimate", readings, last=readings is None)
+        return estimate
+
+    def __call__(self, frame: Frame) -> Frame:
+        assert not isinstance(frame.samples, Block | Gap)
+        return replace(frame, estimate=self.estimate(frame.samples))

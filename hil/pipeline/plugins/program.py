@@ -1,4 +1,4 @@
-"""A program in any language as a detector, in lockstep: one packet in, lines up to `ok` out."""
+"""A program in any language as a detector, and an identifier too: one packet in, lines up to `ok` out."""
 
 import hashlib
 import subprocess
@@ -8,27 +8,39 @@ from pathlib import Path
 
 from hil.errors import PluginError
 from hil.messages import Block, Edge, Frame, Gap
-from hil.pipeline.plugins.validation import MOST_DECISIONS
+from hil.nilm.identify.library import Library
+from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
 _EXIT_TIMEOUT = 1.0
+_DECLARATION = b"hil identifier"
+"""A program that names appliances writes this line. Its file so holds it, and need not be started to tell."""
 
 
-def detector_running(path: Path, digest: str) -> type:
+def class_running(path: Path, digest: str) -> type:
+    """Return the plug-in class that relays to a program."""
+    if hashlib.sha256(content := path.read_bytes()).hexdigest() != digest:
+        raise PluginError(f"{path} has changed since the scenario was loaded")
+    names = _DECLARATION in content
+
     class ProgramDetector(_Lockstep):
-        def __init__(self, rate: float, **settings: object) -> None:
-            if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
-                raise PluginError(f"{path} has changed since the scenario was loaded")
-            super().__init__([str(path), *(f"{key}={value}" for key, value in settings.items())], rate)
+        def __init__(self, rate: float, library: Library | None = None, /, **settings: object) -> None:
+            super().__init__([str(path), *(f"{key}={value}" for key, value in settings.items())], rate, names)
+            for example in library.examples if library else ():
+                if self._ask(self._encoder.example(example)):
+                    raise PluginError("it answered an example with more than `ok`")
 
-    return ProgramDetector
+    class ProgramMonitor(ProgramDetector):
+        identify = _Lockstep.answer
+
+    return ProgramMonitor if names else ProgramDetector
 
 
 class _Lockstep:
     """A detector that relays to a program. It runs in a child, whose deadline and end the program shares."""
 
-    def __init__(self, command: list[str], rate: float) -> None:
-        self._encoder = Encoder(rate)
+    def __init__(self, command: list[str], rate: float, names: bool) -> None:
+        self._encoder, self._names = Encoder(rate), names
         self._encoder.stream = 0
         try:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -38,6 +50,9 @@ class _Lockstep:
         self._packets, self._lines = self._process.stdin, self._process.stdout
 
     def detect(self, frame: Frame) -> list[Edge]:
+        return [each for each in self.answer(frame) if isinstance(each, Edge)]
+
+    def answer(self, frame: Frame) -> list[Edge | Naming]:
         samples = frame.samples
         if isinstance(samples, Gap):
             samples = replace(samples, cause="")  # on a pipe, nothing would tell its length
@@ -53,18 +68,24 @@ class _Lockstep:
         self._lines.close()
         return edges
 
-    def _ask(self, packet: bytes) -> list[Edge]:
+    def _ask(self, packet: bytes) -> list[Edge | Naming]:
         with suppress(OSError):  # it has ended, as its output will tell
             self._packets.write(packet)
             self._packets.flush()
-        edges: list[Edge] = []
-        while len(edges) <= MOST_DECISIONS:
+        answers: list[Edge | Naming] = []
+        for _ in range(MOST_DECISIONS + 2):
             if not (line := self._lines.readline(LONGEST_ANSWER)):
                 raise PluginError(f"the program ended early, with status {self._exit_status()}")
-            if line.strip() == b"ok":
-                break
-            edges.append(_edge(line))
-        return edges
+            if (line := line.strip()) == b"ok":
+                return answers
+            if (line == _DECLARATION or line.startswith(b"name ")) and not self._names:
+                raise PluginError(
+                    f"it wrote {_shown(line)}, but its file does not hold the text `hil identifier`, by "
+                    "which hil knows a program that names appliances; in a script, a comment will do"
+                )
+            if line != _DECLARATION:
+                answers.append(_naming(line) if line.startswith(b"name") and self._names else _edge(line))
+        raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
 
     def _exit_status(self) -> int:
         """Return its exit status. Firmware that has answered the end may loop for ever, without fault."""
@@ -84,6 +105,19 @@ def _edge(line: bytes) -> Edge:
     raise PluginError(
         f"it wrote {_shown(line)}, not `on TIME WATTS`, `off TIME WATTS` or `ok`; "
         "other text belongs on standard error"
+    )
+
+
+def _naming(line: bytes) -> Naming:
+    with suppress(ValueError):
+        match line.split(maxsplit=5):
+            case [b"name", edge, watts]:
+                return Naming(int(edge), float(watts), (None, 1, 0.0))
+            case [b"name", edge, watts, stage, confidence, appliance]:
+                return Naming(int(edge), float(watts), (appliance.decode(), int(stage), float(confidence)))
+    raise PluginError(
+        f"it wrote {_shown(line)}, not `name EDGE WATTS STAGE CONFIDENCE APPLIANCE` in UTF-8, "
+        "or `name EDGE WATTS` for an unknown one"
     )
 
 

@@ -7,11 +7,13 @@ from itertools import islice
 from typing import Any
 
 from hil.errors import PluginError
-from hil.messages import Block, Estimate, Frame
-from hil.nilm.homes.protocols import LONGEST_DELAY
-from hil.pipeline.plugins.slicing import ReadingSlicer, Slicer
+from hil.messages import Block, Estimate, Frame, Readings
+from hil.nilm.homes.generation import GeneratingHome
+from hil.nilm.homes.household import Household
+from hil.pipeline.plugins.meter import CheckedMethod
+from hil.pipeline.plugins.slicing import Slicer
 from hil.pipeline.plugins.source import Plugin, PluginSource, PythonFile, plugin_errors, roles_of
-from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator
+from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator, wrong
 from hil.pipeline.registry import checked, defaults, settings_of
 from hil.protocols import METHOD_OF
 
@@ -46,15 +48,35 @@ class PluginRunner:
         with plugin_errors():
             self._instance = algorithm(*arguments, **settings)
         self._role, self._validator = plugin.role, OutputValidator()
-        self._slicer: Slicer | ReadingSlicer = Slicer(rate)
+        self._slicer, self._detects_too = Slicer(rate), plugin.detects_too
+
+    def stores(self, plugin: Plugin) -> bool:
+        with plugin_errors():
+            algorithm = plugin.load_class()
+        return all(callable(getattr(algorithm, method, None)) for method in ("save", "restore"))
 
     def learn(
         self, plugin: Plugin, settings: dict[str, Any], rate: float, arguments: tuple[Any, ...]
     ) -> None:
-        """Start a smart meter's method, which learns from the household among the arguments."""
-        self.start(plugin, settings, rate, arguments)
-        self._slicer = ReadingSlicer()
-        self._validator = OutputValidator(arguments[0].mains.period, LONGEST_DELAY)
+        """Start a smart meter's method, from a household, or a model's data, loads and generation."""
+        if isinstance(arguments[0], Household):
+            self.start(plugin, settings, 1, arguments)
+            self._method: Any = CheckedMethod(self._instance, self._alive)
+            self._appliances = len(arguments[0].appliances)
+            return
+        saved, loads, generation = arguments
+        with plugin_errors():
+            restored = plugin.load_class().restore(copy.deepcopy(saved))
+        if not callable(getattr(restored, "estimate", None)):
+            raise wrong("what `restore` returns", "an instance of its class", restored)
+        method = CheckedMethod(restored, self._alive, loads)
+        self._method = GeneratingHome(method, generation) if generation else method
+
+    def save(self) -> Any:
+        return self._method.saved(self._appliances)
+
+    def estimate(self, readings: Readings | None) -> Any:
+        return self._method.estimate(readings)
 
     def notify(self, method: str, *arguments: object) -> None:
         """Call a sink's method."""
@@ -68,7 +90,7 @@ class PluginRunner:
         checks: dict[str, Callable[..., list[Any]]] = {
             "filter": validator.blocks,
             "detector": validator.edges,
-            "identifier": validator.events,
+            "identifier": validator.edges_and_events if self._detects_too else validator.events,
         }
         check = checks.get(role, validator.estimates)
         try:
@@ -77,7 +99,7 @@ class PluginRunner:
                     if role == "filter" and not isinstance(piece.samples, Block):
                         continue
                     validator.now, validator.given = slicer.now, slicer.given
-                    answer = decide(piece.samples if role in ("filter", "method") else piece)
+                    answer = decide(piece.samples if role == "filter" else piece)
                     if isinstance(answer, Iterator):
                         answer = list(islice(answer, MOST_DECISIONS + 1))
                     decided += check(piece, answer)

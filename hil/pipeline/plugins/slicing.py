@@ -6,26 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import Block, Cycles, Edge, Event, Frame, Readings
+from hil.messages import Block, Cycles, Edge, Event, Frame
 from hil.nilm.identify.windows import WindowCutter
 from hil.nilm.power.cycles import NO_CYCLES
 from hil.pipeline.steps import DECISION_PERIOD, end_of_slice
-
-
-class ReadingSlicer:
-    """Cuts a smart meter's frames into slices of one reading."""
-
-    given = now = 0.0
-
-    def cut(self, frame: Frame) -> Iterator[Frame]:
-        if not isinstance(readings := frame.samples, Readings):
-            yield frame
-            return
-        for row, time in enumerate(readings.time.tolist()):
-            self.given = self.now = time
-            yield Frame(
-                readings[np.array([row])], NO_CYCLES, phase=frame.phase
-            )  # unlike a slice, this copies
 
 
 class Slicer:

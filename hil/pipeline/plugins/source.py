@@ -70,9 +70,9 @@ class Program:
         return self.path.name
 
     def classes(self) -> dict[str, Any]:
-        from hil.pipeline.plugins.program import detector_running  # its packet schemas are slow to build
+        from hil.pipeline.plugins.program import class_running  # its packet schemas are slow to build
 
-        return {self.path.stem: detector_running(self.path, self.digest)}
+        return {self.path.stem: class_running(self.path, self.digest)}
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,11 @@ class Plugin:
 
     def __str__(self) -> str:
         return f"{self.role} {self.name}"
+
+    @property
+    def detects_too(self) -> bool:
+        """Whether it is a program as the identifier, which one process runs together with its detector."""
+        return self.role == "identifier" and isinstance(self.source, Program)
 
     def load_class(self) -> Any:
         return self.source.classes()[self.name.rpartition("/")[2]]  # a name may start with its folder's

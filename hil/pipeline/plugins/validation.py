@@ -2,9 +2,12 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import count
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,28 +19,69 @@ MOST_STAGES = 1000
 MOST_DECISIONS = 1000
 """The most edges or events in one answer."""
 
-_Answer = TypeVar("_Answer", Edge, Event, Candidate)
+
+@dataclass(frozen=True)
+class Naming:
+    """A program's label for its edge of this number: the arguments of `Edge.named`."""
+
+    edge: int
+    delta_watts: float
+    label: tuple[str | None, int, float]
+
+
+class EstimateValidator:
+    """Checks one stream's estimates: the form of each as it comes, and the values of many at once."""
+
+    _appliances: tuple[str, ...] | None = None
+
+    def copied(self, answer: object, period: float) -> Estimate | None:
+        if answer is None:
+            return None
+        if not isinstance(answer, Estimate):
+            raise wrong("its answer", "a hil.Estimate or None", answer)
+        if tuple(answer.appliances) != (names := self._appliances) or names is None:
+            names = tuple(map(_name, answer.appliances))
+            if len(set(names)) < len(names) or self._appliances is not None:
+                raise wrong("`appliances`", "distinct names, the same in every estimate", names)
+            self._appliances = names
+        if answer.period != period:
+            raise wrong("`period`", str(period), answer.period)
+        rows = np.size(answer.time)
+        time, other = _shaped("time", answer.time, (rows,)), _shaped("other", answer.other, (rows,))
+        if not rows:
+            return None
+        shape = rows, len(names)
+        watts, stages = _shaped("watts", answer.watts, shape), _shaped("stages", answer.stages, shape)
+        return Estimate(time, period, names, watts, stages, other)
+
+    def checked(self, estimate: Estimate) -> Estimate:
+        _finite("time", estimate.time, sys.float_info.max)
+        for key in ("watts", "stages", "other"):
+            _finite(key, getattr(estimate, key))
+        if (odd := (estimate.stages < 0) | (estimate.stages % 1 > 0)).any():
+            raise wrong("`stages`", "whole numbers from 0", estimate.stages[odd].tolist())
+        return replace(estimate, stages=estimate.stages.astype(np.int64))
 
 
 class OutputValidator:
     """Checks one stream's answers. `now` dates a decision, and `given` is where the samples end so far."""
 
-    def __init__(self, period: float = READING_PERIOD, max_lag: float = math.inf) -> None:
-        """Expect estimates with a row for each `period`, at most `max_lag` rows late."""
-        self._period, self._max_lag = period, max_lag
+    def __init__(self) -> None:
         self.now = self.given = 0.0
         self._detected: dict[tuple[float, str], float] = {}
         self._unlabelled: dict[tuple[float, str], None] = {}
-        self._appliances: tuple[str, ...] | None = None
+        self._unnamed: dict[int, Edge] = {}
+        self._numbers = count()
+        self._estimates = EstimateValidator()
         self._last_reading = -1
 
     def blocks(self, frame: Frame, answer: object) -> list[Block]:
         given = frame.samples
         assert isinstance(given, Block)
         if not isinstance(answer, Block):
-            raise _wrong("its answer", "a hil.Block", answer)
+            raise wrong("its answer", "a hil.Block", answer)
         if answer.start != given.start:
-            raise _wrong("`start`", f"that of its block, {given.start}", answer.start)
+            raise wrong("`start`", f"that of its block, {given.start}", answer.start)
         voltage, current = (
             _array(key, getattr(answer, key), given.voltage.shape) for key in ("voltage", "current")
         )
@@ -59,33 +103,37 @@ class OutputValidator:
             )
         return events
 
+    def edges_and_events(self, frame: Frame, answer: list[Edge | Naming]) -> list[Edge | Event]:
+        """Return a program's edges, and the events that it made of those or earlier ones."""
+        edges, events = list[Edge](), list[Event]()
+        for each in _each(answer, Edge | Naming):
+            if isinstance(each, Edge):
+                edges.append(self._edge(each))
+                self._unnamed[next(self._numbers)] = edges[-1]
+            elif edge := self._unnamed.pop(each.edge, None):
+                measured = replace(edge, delta_watts=each.delta_watts)
+                events.append(self._labelled(measured.named(*each.label), edge.detected_at))
+            else:
+                raise PluginError(f"it has no edge {each.edge} to name; edges count from 0, and get one name")
+        if frame.samples is None and self._unnamed:
+            number, edge = next(iter(self._unnamed.items()))
+            raise PluginError(
+                f"it did not name edge {number}, at {edge.time:.3f} s; "
+                "write `name EDGE WATTS` for an edge that it does not know"
+            )
+        return [*sorted(edges, key=lambda edge: edge.time), *events]
+
     def estimates(self, frame: object, answer: object) -> list[Estimate]:
-        if answer is None:
+        if not (copied := self._estimates.copied(answer, READING_PERIOD)):
             return []
-        if not isinstance(answer, Estimate):
-            raise _wrong("its answer", "a hil.Estimate or None", answer)
-        names = tuple(map(_name, answer.appliances))
-        if len(set(names)) < len(names) or self._appliances not in (None, names):
-            raise _wrong("`appliances`", "distinct names, the same in every estimate", names)
-        self._appliances = names
-        if _number("period", answer.period, 0, math.inf) != self._period:
-            raise _wrong("`period`", str(self._period), answer.period)
-        rows = np.size(answer.time)
-        time, other = (_array(key, getattr(answer, key), (rows,)) for key in ("time", "other"))
-        if not rows:
-            return []
-        watts, stages = (_array(key, getattr(answer, key), (rows, len(names))) for key in ("watts", "stages"))
-        if (stages < 0).any() or (stages % 1).any():
-            raise _wrong("`stages`", "whole numbers from 0", stages.tolist())
+        estimate, time = self._estimates.checked(copied), copied.time
         self._time(time.max())
-        if self.given - time.min() > (self._max_lag + 0.5) * self._period:
-            raise PluginError(f"its row for {time.min():g} s is more than {self._max_lag} readings late")
-        readings = np.rint(time / self._period)
+        readings = np.rint(time / READING_PERIOD)
         rising = (np.diff(readings, prepend=self._last_reading) > 0).all()
-        if not rising or np.abs(readings * self._period - time).max() > 1e-6:
-            raise _wrong("`time`", f"multiples of {self._period:g} that rise and never repeat", time.tolist())
+        if not rising or np.abs(readings * READING_PERIOD - time).max() > 1e-6:
+            raise wrong("`time`", "multiples of 0.1 that rise and never repeat", time.tolist())
         self._last_reading = int(readings[-1])
-        return [Estimate(time, self._period, names, watts, stages.astype(np.int64), other)]
+        return [estimate]
 
     def _edge(self, edge: Edge) -> Edge:
         time, direction = self._time(edge.time), _direction(edge.direction)
@@ -96,6 +144,10 @@ class OutputValidator:
         if (detected_at := self._detected.get((time, direction))) is None:
             raise PluginError(f"it was given no {direction}-edge at {time:g} s; use `edge.named(...)`")
         self._unlabelled.pop((time, direction), None)
+        return self._labelled(event, detected_at)
+
+    def _labelled(self, event: Event, detected_at: float) -> Event:
+        time, direction = float(event.time), _direction(event.direction)
         return Event(
             time,
             direction,
@@ -115,11 +167,11 @@ class OutputValidator:
         return min(time, self.now)
 
 
-def _each(answer: object, kind: type[_Answer]) -> list[_Answer]:
+def _each(answer: object, kind: Any) -> list[Any]:
     if answer is None:
         return []
     if not isinstance(answer, list | tuple) or not all(isinstance(each, kind) for each in answer):
-        raise _wrong("its answer", f"a list of hil.{kind.__name__}", answer)
+        raise wrong("its answer", f"a list of hil.{kind.__name__}", answer)
     if len(answer) > MOST_DECISIONS:
         raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
     return list(answer)
@@ -132,9 +184,9 @@ def _candidate(given: Candidate) -> Candidate:
 
 def _number(key: str, value: object, least: float, most: float) -> float:
     if not isinstance(value, Real) or not math.isfinite(value):
-        raise _wrong(f"`{key}`", "a finite number", value)
+        raise wrong(f"`{key}`", "a finite number", value)
     if not least <= float(value) <= most:
-        raise _wrong(f"`{key}`", f"at least {least:g}" if value < least else f"at most {most:g}", value)
+        raise wrong(f"`{key}`", f"at least {least:g}" if value < least else f"at most {most:g}", value)
     return float(value)
 
 
@@ -151,31 +203,39 @@ def _watts(value: object, time: float, direction: Direction) -> float:
 
 def _stage(value: object, least: int) -> int:
     if not isinstance(value, Integral):
-        raise _wrong("a stage", "a whole number", value)
+        raise wrong("a stage", "a whole number", value)
     return int(_number("stage", value, least, MOST_STAGES))
 
 
 def _direction(value: object) -> Direction:
     if not isinstance(value, str) or value not in ("on", "off"):
-        raise _wrong("`direction`", "'on' or 'off'", value)
+        raise wrong("`direction`", "'on' or 'off'", value)
     return "on" if value == "on" else "off"
 
 
 def _name(value: object) -> str:
     if not (isinstance(value, str) and value[:1].isalnum() and value.isprintable()):
-        raise _wrong("an appliance", "a name that starts with a letter or digit", value)
+        raise wrong("an appliance", "a name that starts with a letter or digit", value)
     return str(value)
 
 
 def _array(key: str, value: Iterable[Any], shape: tuple[int, ...]) -> Any:
+    return _finite(key, _shaped(key, value, shape))
+
+
+def _shaped(key: str, value: Iterable[Any], shape: tuple[int, ...]) -> Any:
     array = np.array(value, float)
     if array.shape != shape:
-        raise _wrong(f"the shape of `{key}`", str(shape), array.shape)
-    if not (np.abs(array) <= MOST_WATTS).all():
-        raise _wrong(f"`{key}`", "finite numbers", array.tolist())
+        raise wrong(f"the shape of `{key}`", str(shape), array.shape)
     return array
 
 
-def _wrong(what: str, wanted: str, value: object) -> PluginError:
+def _finite(key: str, array: Any, most: float = MOST_WATTS) -> Any:
+    if not (fine := np.abs(array) <= most).all():
+        raise wrong(f"`{key}`", "finite numbers", array[~fine].tolist())
+    return array
+
+
+def wrong(what: str, wanted: str, value: object) -> PluginError:
     plain = value.item() if isinstance(value, np.generic) else value
     return PluginError(f"{what} should be {wanted}, not {reprlib.repr(plain)}")

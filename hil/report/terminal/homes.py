@@ -21,7 +21,8 @@ def show_training(console: Console, training: Training) -> None:
         console.print()
     for name, reason in training.obstacles.items():
         console.print(f"{plain(name)} was not learned well: {plain(reason)}", style="yellow")
-    console.print(f"\nWrote the {training.method} model to {plain(training.out)}", soft_wrap=True)
+    if training.out:
+        console.print(f"\nWrote the {plain(training.method)} model to {plain(training.out)}", soft_wrap=True)
 
 
 def show_disaggregation(console: Console, result: Disaggregation) -> None:

@@ -7,9 +7,10 @@ from scipy.optimize import minimize
 
 from hil.errors import InputError
 from hil.messages import Readings
-from hil.nilm.baselines.dsm_ddl import dictionaries, restore, train
+from hil.nilm.baselines.dsm_ddl import DsmDdl, dictionaries
 from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
 from hil.nilm.baselines.dsm_ddl.features import kle_matrices
+from hil.nilm.baselines.dsm_ddl.model import restore
 from hil.nilm.baselines.dsm_ddl.overlap import overlap_set, separations
 from hil.nilm.baselines.dsm_ddl.screening import Screen
 from hil.nilm.homes.household import Household
@@ -26,7 +27,7 @@ def home(seed, rows=1600):
 
 
 def learned(household, **settings):
-    return train(household, lambda _: None, **settings).model
+    return DsmDdl(household, **settings).model
 
 
 def accuracy(model, household):
@@ -183,16 +184,6 @@ def test_levels_never_seen_are_shared_out_without_exceeding_the_meter(model):
 
 def test_an_empty_stream_gives_no_rows(model):
     assert read_whole(model.start(), home(1).mains[:0]).watts.shape == (0, 3)
-
-
-def test_held_out_rows_are_estimated_without_their_submeters():
-    household = home(1)
-    held_out = household.split()[1]
-    blinded = household.watts.copy()
-    blinded[held_out] = 0
-    seeing, blind = (train(each, lambda _: None) for each in (household, replace(household, watts=blinded)))
-    assert np.array_equal(seeing.held_out.time, household.mains.time[held_out])
-    assert np.array_equal(seeing.held_out.watts, blind.held_out.watts)
 
 
 def test_missing_submeter_readings_teach_nothing():

@@ -7,11 +7,12 @@ import pytest
 
 from hil.errors import InputError
 from hil.messages import Readings
-from hil.nilm.homes.boosted import restore, train
+from hil.nilm.homes.boosted import Boosted
+from hil.nilm.homes.boosted.model import restore
 from hil.nilm.homes.boosted.remix import footprints
-from hil.nilm.homes.boosted.stages import find_stages
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import LONGEST_DELAY
+from hil.nilm.homes.stages import find_stages
 
 PERIOD = 6.0
 
@@ -34,7 +35,7 @@ def household(seed, rows=6000):
 
 
 def learn(home):
-    return train(home, lambda share: None)
+    return Boosted(home)
 
 
 def stream(model, mains, cuts=()):
@@ -59,13 +60,6 @@ def trained():
 def test_appliances_are_told_from_each_other_and_from_an_unmetered_load(trained):
     home = household(2)
     assert accuracy(stream(trained.model, home.mains), home.watts) > 0.97
-
-
-def test_the_held_out_estimate_covers_the_held_out_rows(trained):
-    home = household(1)
-    held_out = home[home.split()[1]]
-    assert np.array_equal(trained.held_out.time, held_out.mains.time)
-    assert accuracy(trained.held_out, held_out.watts) > 0.95
 
 
 def test_standby_is_kept_and_an_appliance_that_never_ran_gets_nothing(trained):

@@ -1,6 +1,5 @@
 """The published method: super-states, KLE features and deep dictionaries with a separability measure."""
 
-from hil.nilm.baselines.dsm_ddl.model import restore
-from hil.nilm.baselines.dsm_ddl.training import train
+from hil.nilm.baselines.dsm_ddl.training import DsmDdl
 
-__all__ = ["restore", "train"]
+__all__ = ["DsmDdl"]

@@ -9,35 +9,35 @@ from hil.messages import Floats, Integers
 from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
 from hil.nilm.baselines.dsm_ddl.dictionaries import learn, lift
 from hil.nilm.baselines.dsm_ddl.features import EdgeDetector, Feature, describe, signal, windows
-from hil.nilm.baselines.dsm_ddl.model import ATOMS, DictionaryModel, DsmDdlSettings
+from hil.nilm.baselines.dsm_ddl.model import ATOMS, DictionaryModel, DsmDdlSettings, restore
 from hil.nilm.baselines.dsm_ddl.overlap import separations
 from hil.nilm.baselines.dsm_ddl.screening import count, observed_level
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import Trained, read_whole
+from hil.nilm.homes.protocols import OwnMethod
 
 
-def train(
-    household: Household,
-    progress: Callable[[float], None],
-    *,
-    feature: Feature = "kle",
-    separability: bool = True,
-    model_noise: bool = True,
-    screening: float = 0.5,
-    sparsity: int = 1,
-    loss: float = 0.1,
-    edge_watts: float = 15.0,
-) -> Trained:
-    """Learn a home; without `separability`, by plain DDL. `model_noise` adds the unmetered load."""
-    settings = DsmDdlSettings(feature, loss, sparsity, edge_watts, screening)
-    learning, held_out = household.split()
-    trial = _fit(household[learning], settings, separability, model_noise)
-    progress(0.4)
-    estimate = read_whole(trial.start(), household.mains[held_out])
-    progress(0.5)
-    model = _fit(household, settings, separability, model_noise)
-    progress(1.0)
-    return Trained(model, estimate)
+class DsmDdl(OwnMethod):
+    """The method `dsm-ddl`; without `separability`, plain DDL. `model_noise` adds the unmetered load."""
+
+    parse = staticmethod(restore)
+
+    def __init__(
+        self,
+        household: Household,
+        progress: Callable[[float], None] = lambda _: None,
+        /,
+        *,
+        feature: Feature = "kle",
+        separability: bool = True,
+        model_noise: bool = True,
+        screening: float = 0.5,
+        sparsity: int = 1,
+        loss: float = 0.1,
+        edge_watts: float = 15.0,
+    ) -> None:
+        settings = DsmDdlSettings(feature, loss, sparsity, edge_watts, screening)
+        super().__init__(_fit(household, settings, separability, model_noise))
+        progress(1.0)
 
 
 def _fit(

@@ -11,7 +11,6 @@ except OSError as error:
         "Redistributable on Windows. The method `dsm-ddl` works without it"
     ) from error
 
-from hil.nilm.homes.boosted.model import restore
-from hil.nilm.homes.boosted.training import train
+from hil.nilm.homes.boosted.training import Boosted
 
-__all__ = ["restore", "train"]
+__all__ = ["Boosted"]

@@ -1,4 +1,4 @@
-"""Learns a home twice: without the held-out days, to choose and judge on them, and then from every day."""
+"""Learns a home twice: without some days, to choose its balance on them, and then from every day."""
 
 import os
 from collections.abc import Callable
@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from hil.errors import InputError
-from hil.messages import Estimate, Floats, Integers
+from hil.messages import Floats, Integers
 from hil.nilm.homes.boosted.appliance import Appliance, learn_appliance
 from hil.nilm.homes.boosted.evidence import Balance, StageTracker
 from hil.nilm.homes.boosted.features import AHEAD, HISTORY, MainsFeatures, describe, looks, padded
-from hil.nilm.homes.boosted.model import BoostedHome
+from hil.nilm.homes.boosted.model import BoostedHome, restore
 from hil.nilm.homes.boosted.remix import footprints, unmetered
-from hil.nilm.homes.boosted.stages import find_stages
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import Trained
+from hil.nilm.homes.protocols import OwnMethod
+from hil.nilm.homes.stages import find_stages
 
 _REMIXES = 1
 _MOST_LOOKS = 120_000
@@ -26,17 +26,22 @@ _CHOICES = ((False, 0.3), (False, 0.0), (False, 1.0), (True, 0.4), (True, 1.0))
 """Whether the submeters account for the mains, and the filter's weight. A tie goes to the first."""
 
 
-def train(household: Household, progress: Callable[[float], None]) -> Trained:
-    if not len(household.mains):
-        raise InputError("There are no readings to learn from.")
-    household = replace(household, watts=np.maximum(household.watts, 0))
-    learning, held_out = household.split()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        trial = _learn(household[learning], 0.5, pool, lambda share: progress(0.3 * share))
-        balance, estimate = _choose(trial, household[held_out])
-        home = _learn(household, 1.0, pool, lambda share: progress(0.4 + 0.6 * share))
-    balance = replace(home.balance, weight=balance.weight, closed=balance.closed)
-    return Trained(replace(home, balance=balance), estimate)
+class Boosted(OwnMethod):
+    """The method `boosted`. `progress` is told the share of the learning that is done."""
+
+    parse = staticmethod(restore)
+
+    def __init__(self, household: Household, progress: Callable[[float], None] = lambda _: None, /) -> None:
+        if not len(household.mains):
+            raise InputError("There are no readings to learn from.")
+        household = replace(household, watts=np.maximum(household.watts, 0))
+        learning, choosing = household.split()
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            trial = _learn(household[learning], 0.5, pool, lambda share: progress(0.3 * share))
+            balance = _choose(trial, household[choosing])
+            home = _learn(household, 1.0, pool, lambda share: progress(0.4 + 0.6 * share))
+        balance = replace(home.balance, weight=balance.weight, closed=balance.closed)
+        super().__init__(replace(home, balance=balance))
 
 
 def _learn(
@@ -84,11 +89,11 @@ def _describe(window: Floats, rows: Integers) -> MainsFeatures:
     )
 
 
-def _choose(home: BoostedHome, household: Household) -> tuple[Balance, Estimate]:
-    """The balance that errs least on these days, and its estimate."""
+def _choose(home: BoostedHome, household: Household) -> Balance:
+    """The balance that errs least on these days."""
     mains = household.mains
     if not len(mains):
-        return home.balance, home.start().estimate(None)
+        return home.balance
     window = padded(mains.watts)
     fresh = looks(window, 0)
     rows, latest = np.flatnonzero(fresh), np.cumsum(fresh) - 1
@@ -102,4 +107,4 @@ def _choose(home: BoostedHome, household: Household) -> tuple[Balance, Estimate]
             [one.watts(features, own) for one, own in zip(home.trees, stages.T, strict=True)]
         )
         trials.append((balance, home.estimate(mains, watts[latest], stages[latest], balance)))
-    return min(trials, key=lambda trial: float(np.nansum(np.abs(trial[1].watts - household.watts))))
+    return min(trials, key=lambda trial: float(np.nansum(np.abs(trial[1].watts - household.watts))))[0]
