@@ -1,7 +1,7 @@
 /* Plugs monitor.c into hil, as detector and identifier:
  *
  *     cc -O2 -o monitor examples/monitor/main.c examples/monitor/monitor.c -lm
- *     hil run paper_run --plugin monitor
+ *     hil run sixty_hertz --plugin monitor
  */
 #include <stdint.h>
 #include <stdio.h>

@@ -11,7 +11,7 @@ static const double SETTLING = 0.1, SETTLED = 0.2; /* seconds after an edge betw
 static const double WANDER = 0.015;                /* the share of the load that is no step */
 static const double FARTHEST = 0.5;                /* the distance beyond which an edge is unknown */
 
-double monitor_threshold = 5;
+double monitor_threshold = 3;
 
 /* Harmonics 1, 3, 5 and 7 of the current, times the volts. Part 0 is thus the fundamental's watts. */
 typedef struct { double part[PARTS]; } power;

@@ -115,7 +115,7 @@ def test_a_mistake_is_named_and_costs_no_file(hil, model, tmp_path, words, cause
     [
         (lambda text: text[:500], "cut short"),
         (lambda text: '{"format": "hil-library"}', "not a home model"),
-        (lambda text: text.replace('"version":1', '"version":2', 1), "upgrade hil"),
+        (lambda text: text.replace('"version":2', '"version":3', 1), "upgrade hil"),
         (lambda text: text.replace('"steps":[[', '"steps":[[1,', 1), "damaged at fingerprint.steps"),
         (lambda text: json.dumps(json.loads(text) | {"model": {}}), "damaged"),
     ],
