@@ -58,9 +58,8 @@ def test_no_function_takes_untyped_keywords_and_what_each_returns_is_exported():
 
 
 def test_every_type_in_a_result_is_exported():
-    results = [
-        each for each in PUBLIC.values() if dataclasses.is_dataclass(each) and each is not hil.Scenario
-    ]
+    opaque = hil.Scenario, hil.HomeModel  # they carry plug-ins
+    results = [each for each in PUBLIC.values() if dataclasses.is_dataclass(each) and each not in opaque]
     met = {
         inner
         for each in results

@@ -129,7 +129,7 @@ def test_the_split_is_a_share_or_a_time_on_the_tables_clock(table, split, zone, 
         (0.999, "leaves 1 readings to learn"),
         (25, "between 0 and 1"),
         ("March", "a share such as"),
-        ([0.2], "a share such as"),
+        ("nan", "a share such as"),
     ],
 )
 def test_a_bad_split_is_refused(table, split, words):

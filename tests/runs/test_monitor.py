@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -99,6 +100,16 @@ def test_a_meters_watts_become_published_events_and_energy(peer, model):
     sensors = [json.loads(sent[0]) for name, sent in peer.heard.items() if name.endswith("/config")]
     assert len({sensor["unique_id"] for sensor in sensors}) == len({s["name"] for s in sensors}) == 9
     assert {s["unit_of_measurement"] for s in sensors if s["state_topic"] == topic} == {"W", "kWh"}
+
+
+def test_a_plugins_model_watches_a_meter(peer, model):
+    example = Path(__file__).parents[2] / "examples" / "my_method.py"
+    hil.train(model.with_name("t.csv"), model.with_name("own.json"), plugin=example)
+    with running(f"{peer.url}/meter", model=model.with_name("own.json"), plugin=example) as monitor:
+        eventually(lambda: monitor.told(Status)[-1].mains.watts, lambda: peer.publish("meter", "100"))
+        [event, *_] = eventually(lambda: monitor.told(Event), lambda: peer.publish("meter", "2100"))
+    assert (event.appliance, event.direction, event.stage) == ("tea/#1", "on", 1)
+    assert monitor.future.result().appliances["tea/#1"].kwh > 0
 
 
 def test_a_monitor_outlives_its_broker_and_counts_no_energy_meanwhile(peer, broker, model):
