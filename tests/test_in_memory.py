@@ -112,6 +112,8 @@ def test_a_wrong_type_is_refused_by_name(wrong, tmp_path):
         "show": {"model": "kettle"},
         "fit": {"recording": load()},
         "read": {"path": "x"},
+        "simulate": {"scenario": SCENARIO},
+        "check_rig": {"rig": "x"},
         "detect": {"recording": load(), "library": None, "truth": None},
         "teach": {"library": None, "recordings": load(), "truth": [EDGE]},
         "train": {"table": home(), "out": tmp_path / "model.json"},

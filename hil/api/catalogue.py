@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from hil.api.arguments import Plugins, offering
+from hil.api.checking import checked
 from hil.errors import InputError, PluginError
 from hil.formats.bundled import bundled
 from hil.formats.document import Document
@@ -17,6 +18,7 @@ from hil.sim.model import ApplianceModel
 from hil.text import unknown
 
 
+@checked
 def list_bundled(plugin: Plugins = None) -> dict[str, dict[str, str]]:
     """Return names with a line on each: `scenarios`, `appliance_models`, and the algorithms' settings.
 
@@ -31,6 +33,7 @@ def list_bundled(plugin: Plugins = None) -> dict[str, dict[str, str]]:
         } | {f"{role}s": _algorithms(role) for role in get_args(Role)}
 
 
+@checked
 def schema(kind: str = "scenario") -> dict[str, Any]:
     """Return the JSON Schema of a `scenario`, an `appliance` or a `rig` file."""
     schemas = {

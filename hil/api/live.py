@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from hil.api.arguments import Plugins, as_home, as_library, as_sinks, choose_pipeline, offering, only, several
+from hil.api.checking import checked
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
 from hil.messages import Notice
@@ -25,6 +26,7 @@ SILENT_PERIODS = 3
 _SCALES = {"w": 1.0, "kw": 1000.0}
 
 
+@checked
 def monitor(
     source: str | None = None,
     *,
@@ -109,6 +111,7 @@ def monitor(
     return watch(settings, tell, stop or threading.Event(), as_sinks(sinks))
 
 
+@checked
 def check_rig(rig: str | Path, *, switch: str | Iterable[str] = ()) -> RigCheck:
     """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried."""
     return check.check_rig(read_rig(Path(rig)), several(switch))

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
-from hil.api.arguments import FileOptions, Plugins, only, recording_layout, table_layout
+from hil.api.arguments import FileOptions, Plugins, offering, only, recording_layout, table_layout
 from hil.api.checking import checked
 from hil.api.scenarios import load
 from hil.errors import InputError
@@ -47,15 +47,12 @@ def read(
     suffix = path.suffix.lower()
     stored = suffix in (".json", *YAML_SUFFIXES)
     only("with a scenario or a home model", stored, plugin=plugin)
-    if stored or holds_labels(path):
-        only("with a recording or a meter table", False, **layout)
-        return (
-            _yaml(path, plugin)
-            if suffix in YAML_SUFFIXES
-            else _json(path, plugin)
-            if stored
-            else _edges(path)
-        )
+    labels = not stored and holds_labels(path)
+    only("with a recording or a meter table", not (stored or labels), **layout)
+    if stored:
+        return _yaml(path, plugin) if suffix in YAML_SUFFIXES else _json(path, plugin)
+    if labels:
+        return _edges(path)
     if is_table(path):
         return read_table(path, table_layout(path, layout)).household
     if path.is_dir():
@@ -75,7 +72,8 @@ def _json(path: Path, plugin: Plugins) -> Library | StoredHome:
         case "hil-library":
             return read_library(path)
         case "hil-home-model":
-            return read_home_model(path)
+            with offering(plugin) as plugins:
+                return read_home_model(path, *plugins)
     raise InputError(f"{path}: is no signature library or home model")
 
 

@@ -14,7 +14,7 @@ NAME = 'a<i>"&'
 
 
 @pytest.fixture(scope="module")
-def cells(tmp_path_factory):
+def cells():
     steps = [{"at": 2, "turn_on": NAME}, {"at": 3, "turn_on": "fan"}, {"at": 5, "turn_off": NAME}]
     scenario = {"name": "a<script>", "appliances": {NAME: "kettle", "fan": "fan"}, "steps": steps}
     result, time = hil.run(scenario), np.arange(16_000) / 4000
@@ -25,10 +25,10 @@ def cells(tmp_path_factory):
         {"mains": watts + 100, NAME: watts}, pd.date_range("2024-01-01", periods=3000, freq="30s")
     )
     sweep = hil.sweep(scenario, vary={"sensor.snr_db": [40, 10]}, seeds=2, workers=1)
-    training = hil.train(home, model := tmp_path_factory.mktemp("home") / "model.json")
+    training = hil.train(home)
     shown = (
         *(result, result.usage, recording, hil.detect(recording, negative="export"), sweep),
-        *(hil.detect(home), training, hil.disaggregate(home, model), result.events, result.truth),
+        *(hil.detect(home), training, hil.disaggregate(home, training.model), result.events, result.truth),
     )
     return {type(each).__name__: each._repr_html_() for each in shown}
 
