@@ -25,7 +25,7 @@ _WORDS = {
     "Callable": "a function",
     "type": "a class",
 }
-_CHECKED_LATER = ("sinks",)
+_CHECKED_LATER = ("sinks", "plugin")  # their own checks say more
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:

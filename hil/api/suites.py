@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from hil.api.arguments import Plugins
+from hil.api.checking import checked
 from hil.api.scenarios import load, run
 from hil.errors import HilError, InputError
 from hil.experiments.packing import pack
@@ -29,6 +30,7 @@ Taught = str | Path | Library | StoredHome | None
 Results = str | Path | Result | StoredResult | Iterable[Result | StoredResult]
 
 
+@checked
 def run_suite(
     *scenarios: AnyScenario,
     seeds: int = 1,
@@ -87,6 +89,7 @@ def _play(library: Taught, out: Path | None, scenario: Scenario) -> Result | Inp
         return error
 
 
+@checked
 def compare(
     old: Results,
     new: Results,
