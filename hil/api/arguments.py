@@ -77,10 +77,8 @@ def as_library(source: str | Path | Library | None) -> Library | None:
 
 def as_home(parameter: str, source: object, plugins: Iterable[Plugin]) -> StoredHome:
     """Return a trained model, with the plug-in that runs it if it is not ours."""
-    if isinstance(source, StoredHome):
-        return source.run_by(*plugins)
-    if isinstance(source, str | Path):
-        return read_home_model(Path(source), *plugins)
+    if isinstance(source, StoredHome | str | Path):
+        return (source if isinstance(source, StoredHome) else read_home_model(Path(source))).run_by(*plugins)
     raise InputError(
         f"{option(parameter)} should be the path of a trained model, or the `model` of what `hil.train` "
         f"returns, not a {type(source).__name__}"

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hil.errors import in_file
 from hil.formats.outputs import StoredFormat
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.generation import Generation
@@ -63,15 +62,14 @@ def write_home_model(path: Path, home: StoredHome) -> None:
     _FORMAT.write(path, stored | ({"generation": asdict(model.generation)} if model.generation else {}))
 
 
-def read_home_model(path: Path, *plugins: Plugin) -> StoredHome:
-    """Return a stored home. One that a plug-in trained needs that among `plugins`, or installed."""
-    with _FORMAT.validating(path), in_file(path):
+def read_home_model(path: Path) -> StoredHome:
+    with _FORMAT.validating(path):
         stored = _Document.model_validate(_migrated(_FORMAT.read(path)))
         saved = b64decode(str(stored.model), validate=True) if stored.base64 else stored.model
         if stored.generation:
             stored.generation.among(stored.loads)
         model = HomeModel(stored.method, stored.period, stored.loads, saved, stored.generation, stored.digest)
-        return StoredHome(model, stored.fingerprint).run_by(*plugins)
+        return StoredHome(model, stored.fingerprint)
 
 
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:

@@ -51,8 +51,8 @@ class HomeModel:
 
     def start(self) -> Method:
         """Return a fresh stream, for readings of the model's period. Each reading gets one row."""
-        if self.plugin:
-            return PluginMethod(MethodChoice.of(self.plugin), 0, self.saved, self.loads, self.generation)
+        if plugin := self.plugin or self.run_by().plugin:
+            return PluginMethod(MethodChoice.of(plugin), 0, self.saved, self.loads, self.generation)
         algorithm: Any = registry.find("method", self.method)
         method: Method = algorithm.restore(self.saved)
         return GeneratingHome(method, self.generation) if self.generation else method

@@ -56,6 +56,7 @@ def test_a_model_needs_its_plugin_and_notes_a_change(table, tmp_path):
     model, edited = tmp_path / "home.model", tmp_path / "edited.py"
     hil.train(table, model, plugin=EXAMPLE)
     edited.write_text(EXAMPLE.read_text() + "# later\n")
+    assert hil.read(model).model.stage_watts == ((0, 2000),)
     with pytest.raises(hil.InputError, match="needs the method 'Lookup'"):
         hil.disaggregate(table, model)
     with pytest.raises(hil.InputError, match="trained by Lookup, not by Memory"):

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -38,18 +38,16 @@ class CheckedMethod:
             )
             self._open = Readings(time, readings.period, watts)
         parts, latest, waiting = list[Estimate](), list[int](), self._open
-        for row, now in enumerate([None] if readings is None else readings.time.tolist()):
-            try:
-                with plugin_errors():
-                    answer = self._method.estimate(None if readings is None else _copied(readings, row))
-                    part = self._validator.copied(answer, waiting.period)
-            except PluginError as error:
-                moment = "the end" if now is None else f"{now:.2f} s"
-                raise PluginError(f"at {moment}, {error}") from error.__cause__
-            if part:
-                parts.append(part)
-                latest += [known + row - (readings is None)] * len(part.time)
-            self._alive()
+        try:
+            with plugin_errors():
+                for row, reading in enumerate([None] if readings is None else _singly(readings), known):
+                    if part := self._validator.copied(self._method.estimate(reading), waiting.period):
+                        parts.append(part)
+                        latest += [row - (reading is None)] * len(part.time)
+                    self._alive()
+        except PluginError as error:
+            moment = "the end" if readings is None else f"{waiting.time[row]:.2f} s"
+            raise PluginError(f"at {moment}, {error}") from error.__cause__
         given = self._validator.checked(Estimate.joined(parts)) if parts else None
         rows = self._rows_of(given.time, np.array(latest)) if given else np.empty(0, np.int64)
         final = max(len(waiting) - (0 if readings is None else LONGEST_DELAY), int(rows.max(initial=-1)) + 1)
@@ -105,10 +103,11 @@ class CheckedMethod:
             raise PluginError(f"`save` should return bytes, or data for JSON: {error}") from None
 
 
-def _copied(readings: Readings, row: int) -> Readings:
-    part, amperes = slice(row, row + 1), readings.amperes  # a view would lead to the later readings
-    amperes = None if amperes is None else amperes[part].copy()
-    return Readings(readings.time[part].copy(), readings.period, readings.watts[part].copy(), amperes)
+def _singly(readings: Readings) -> Iterator[Readings]:
+    """Yield a copy of each reading, since a view would lead to the later ones."""
+    amperes = repeat(None) if readings.amperes is None else map(np.ndarray.copy, readings.amperes[:, None])
+    for time, watts, current in zip(readings.time[:, None], readings.watts[:, None], amperes, strict=False):
+        yield Readings(time.copy(), readings.period, watts.copy(), current)
 
 
 def _levels(given: Any, appliances: int) -> StageWatts | None:
