@@ -58,7 +58,7 @@ class CheckedMethod:
         if given:
             if strays := [name for name in given.appliances if name not in names]:
                 raise wrong("an appliance", f"one that it learned, of {', '.join(names)}", strays[0])
-            cells = np.ix_(rows, [names.index(name) for name in given.appliances])
+            cells = np.ix_(rows, np.array([names.index(name) for name in given.appliances], np.int64))
             watts[cells], stages[cells] = given.watts, given.stages
         other = waiting.watts[:final] - watts.sum(axis=1)
         return self._staged(Estimate(waiting.time[:final], waiting.period, names, watts, stages, other))
