@@ -13,7 +13,7 @@ from hil.errors import InputError
 from hil.formats.atomic import readable
 from hil.formats.bundled import YAML_SUFFIXES
 from hil.formats.document import Document
-from hil.formats.home_model import StoredHome, read_home_model
+from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model
 from hil.formats.labels import holds_labels, read_labels
 from hil.formats.library import read_library
 from hil.formats.meters.reading import is_table, read_table
@@ -45,7 +45,7 @@ def read(
         if path.stat().st_size > LARGEST_FILE:
             raise _too_large(path, f"a file of up to {LARGEST_FILE // 10**6:,} MB")
     suffix = path.suffix.lower()
-    stored = suffix in (".json", *YAML_SUFFIXES)
+    stored = suffix in (".json", *YAML_SUFFIXES) or HOME_MODEL.describes(path)
     only("with a scenario or a home model", stored, plugin=plugin)
     labels = not stored and holds_labels(path)
     only("with a recording or a meter table", not (stored or labels), **layout)
@@ -73,7 +73,8 @@ def _json(path: Path, plugin: Plugins) -> Library | StoredHome:
             return read_library(path)
         case "hil-home-model":
             with offering(plugin) as plugins:
-                return read_home_model(path, *plugins)
+                home = read_home_model(path)
+                return home.run_by(*plugins) if plugins else home
     raise InputError(f"{path}: is no signature library or home model")
 
 
