@@ -361,7 +361,7 @@ def test_a_plugin_that_the_pipeline_passes_over_is_noted():
         (type("cusum", (AdaptiveWdsdm,), {}), {}, "hil already has a detector cusum"),
         (type("Bare", (), {"detect": print}), {}, r"should start `__init__\(self, rate`"),
         (dict, {}, "a class with a method detect"),
-        (AdaptiveWdsdm(6250), {}, "a class or a list, not AdaptiveWdsdm"),
+        (AdaptiveWdsdm(6250), {}, "not an instance"),
         ("absent.py", {}, "absent.py: cannot be read"),
     ],
 )
