@@ -10,6 +10,7 @@ from hil.api.arguments import FileOptions, Plugins, offering, only, recording_la
 from hil.api.checking import checked
 from hil.api.scenarios import load
 from hil.errors import InputError
+from hil.experiments.sweep.result import Sweep
 from hil.formats.atomic import readable
 from hil.formats.bundled import YAML_SUFFIXES
 from hil.formats.document import Document
@@ -18,14 +19,20 @@ from hil.formats.labels import holds_labels, read_labels
 from hil.formats.library import read_library
 from hil.formats.meters.reading import is_table, read_table
 from hil.formats.outputs import stored_format
+from hil.formats.simulated import WINDOWS, read_windows
 from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.reading import open_recording
 from hil.messages import Block, TrueEdges
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
+from hil.nilm.identify.windows import Windows
+from hil.report.sweep_files import SWEEP, read_sweep
 from hil.scenario.loading import Scenario, load_model
+from hil.scoring.stored import StoredResult, read_results
+from hil.scoring.suite import Suite
 from hil.sim.model import ApplianceModel
 
+_Stored = Library | StoredHome | Sweep | Suite[StoredResult]
 LARGEST_FILE = 1_000_000_000
 """The most bytes of a file that is read whole."""
 MOST_VALUES = 100_000_000
@@ -35,8 +42,8 @@ MOST_VALUES = 100_000_000
 @checked
 def read(
     path: str | Path, *, plugin: Plugins = None, **layout: Unpack[FileOptions]
-) -> Recording | Household | TrueEdges | Library | StoredHome | Scenario | ApplianceModel:
-    """Return what a file holds: a recording, meter table, labels, library, home model, scenario or model.
+) -> Recording | Household | TrueEdges | Windows | Scenario | ApplianceModel | _Stored:
+    """Return what a file holds: a recording, table, labels, windows, scenario, model, library or results.
 
     `plugin` is for a scenario or home model that names one. Everything is read into memory.
     """
@@ -44,8 +51,9 @@ def read(
     with readable(path):
         if path.stat().st_size > LARGEST_FILE:
             raise _too_large(path, f"a file of up to {LARGEST_FILE // 10**6:,} MB")
-    suffix = path.suffix.lower()
-    stored = suffix in (".json", *YAML_SUFFIXES) or HOME_MODEL.describes(path)
+    path = path / SWEEP if (path / SWEEP).exists() else path
+    suffix, kept = path.suffix.lower(), path.is_dir() and not is_table(path)
+    stored = kept or suffix in (".json", ".jsonl", *YAML_SUFFIXES) or HOME_MODEL.describes(path)
     only("with a scenario or a home model", stored, plugin=plugin)
     labels = not stored and holds_labels(path)
     only("with a recording or a meter table", not (stored or labels), **layout)
@@ -55,8 +63,8 @@ def read(
         return _edges(path)
     if is_table(path):
         return read_table(path, table_layout(path, layout)).household
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder without a meter table's labels.dat; name a file in it")
+    if WINDOWS.describes(path):
+        return read_windows(path)
     return _recording(path, layout)
 
 
@@ -67,15 +75,17 @@ def _yaml(path: Path, plugin: Plugins) -> Scenario | ApplianceModel:
     return load_model(path)[1] if "circuits" in keys else load(path, plugin=plugin)[0]
 
 
-def _json(path: Path, plugin: Plugins) -> Library | StoredHome:
-    match stored_format(path):
+def _json(path: Path, plugin: Plugins) -> _Stored:
+    match None if path.is_dir() else stored_format(path):
         case "hil-library":
             return read_library(path)
         case "hil-home-model":
             with offering(plugin) as plugins:
                 home = read_home_model(path)
                 return home.run_by(*plugins) if plugins else home
-    raise InputError(f"{path}: is no signature library or home model")
+        case "hil-sweep":
+            return read_sweep(path)
+    return Suite(read_results(path))
 
 
 def _edges(path: Path) -> TrueEdges:

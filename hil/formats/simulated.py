@@ -7,6 +7,7 @@ import numpy as np
 
 from hil.formats.atomic import replacing
 from hil.formats.outputs import OutputKind
+from hil.formats.waveforms.reading import reading
 from hil.nilm.identify.windows import Windows
 
 LABELS = OutputKind("labels from `hil simulate`", rb"time,direction,appliance,stage")
@@ -29,3 +30,8 @@ def write_windows(path: Path, windows: Windows) -> None:
     arrays = {each.name: getattr(windows, each.name) for each in fields(windows)}
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, hil_windows=1, **arrays)
+
+
+def read_windows(path: Path) -> Windows:
+    with reading(path), np.load(path) as arrays:
+        return Windows(*(arrays[each.name] for each in fields(Windows)))

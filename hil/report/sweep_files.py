@@ -4,14 +4,18 @@ import csv
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from hil.experiments.sweep.result import Combination, Sweep
+from pydantic import TypeAdapter
+
+from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep
 from hil.formats.atomic import remove_abandoned_drafts, replacing, replacing_together
 from hil.formats.delimited import as_text
 from hil.formats.outputs import OutputFolder, StoredFormat, digest
 from hil.report.html.sweeps import write_sweep
+from hil.scoring.metrics import METRICS
 
 _FORMAT = StoredFormat("hil-sweep", 1, "sweep", "hil sweep", "sweep again")
-_FOLDER = OutputFolder("sweep.json", _FORMAT.kind)
+SWEEP = "sweep.json"
+_FOLDER = OutputFolder(SWEEP, _FORMAT.kind)
 _RUNS, _REPORT = "runs.csv", "report.html"
 
 
@@ -25,6 +29,20 @@ def combination_record(combination: Combination) -> dict[str, object]:
     expect = {metric: limit.model_dump() for metric, limit in combination.expect.items()}
     runs = [{key: own for key, own in vars(run).items() if key != "outcomes"} for run in combination.runs]
     return asdict(replace(combination, runs=())) | {"runs": runs, "expect": expect}
+
+
+def read_sweep(path: Path) -> Sweep:
+    with _FORMAT.validating(path):
+        sweep = TypeAdapter(Sweep).validate_python(_FORMAT.read(path))
+    unmeasured = dict.fromkeys(
+        METRICS, MeanEstimate(None, None, None, 0, len(sweep.seeds))
+    )  # by the first release
+    return replace(
+        sweep,
+        combinations=tuple(
+            replace(each, estimates=unmeasured | dict(each.estimates)) for each in sweep.combinations
+        ),
+    )
 
 
 def keep_sweep(folder: Path, sweep: Sweep) -> None:

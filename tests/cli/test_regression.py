@@ -252,3 +252,13 @@ def test_the_manuals_nightly_job_passes_until_the_firmware_gets_worse(tmp_path):
     baseline = (tmp_path / "baseline.jsonl").read_text()
     assert night(150) == 1 and (tmp_path / "baseline.jsonl").read_text() == baseline
     assert "### hil: worse" in (tmp_path / "reports/compare.md").read_text()
+
+
+def test_stored_results_and_sweeps_are_read_back_as_tables(played, tmp_path):
+    (path := tmp_path / "good.jsonl").write_text("\n".join(map(result_json, played["good"])))
+    assert package.read(path).to_polars().equals(package.Suite(played["good"]).to_polars())
+    assert "WORSE" in package.compare(package.read(path), played["poor"])._repr_html_()
+    sweep = package.sweep(SCENARIO, seeds=2, out=tmp_path / "sweep", workers=1)
+    assert package.read(tmp_path / "sweep").to_polars().equals(sweep.to_polars())
+    windows = package.simulate(SCENARIO, seeds=1, out=tmp_path / "windows.npz")
+    assert (package.read(tmp_path / "windows.npz").X == windows.X).all()

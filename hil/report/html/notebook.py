@@ -10,11 +10,12 @@ from hil.experiments.sweep.result import Sweep, value_text
 from hil.formats.waveforms.arrays import Recording
 from hil.messages import Floats, Usage
 from hil.nilm.homes.household import Household
-from hil.report import sweep_tables, tables
+from hil.report import comparison_tables, sweep_tables, tables
 from hil.report.html.page import GREY, INK, Colours, faint, html, table
 from hil.report.html.runs import colours_of
 from hil.report.html.sketches import WIDTH, by_name, over_time
 from hil.report.html.timeline import Lanes, TimeAxis, edge_lanes
+from hil.scoring.comparison import Comparison
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import OTHER, Disaggregation, Survey, TableResult, Training
 from hil.scoring.metrics import is_latency
@@ -47,6 +48,8 @@ def _parts(shown: Tabular) -> Iterator[Markup]:
             yield from _home(shown)
         case Sweep():
             yield from _sweep(shown)
+        case Comparison():
+            yield from _comparison(shown)
         case Recording():
             yield html.title(type(shown).__name__, f"{shown.duration:,.6g} s at {shown.rate:,.10g} Hz")
             for name, samples in shown.signals().items():
@@ -153,6 +156,16 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
             "mean": (Trace(0, 1, mean, mean), _BLUE),
         }
         yield by_name(metric + " (s)" * is_latency(metric), names, bands, across)
+
+
+def _comparison(comparison: Comparison) -> Iterator[Markup]:
+    yield html.title("Comparison", comparison_tables.comparison_facts(comparison))
+    yield html.verdict(comparison_tables.VERDICTS[comparison.verdict], comparison.reason, comparison.verdict)
+    yield html.notes(
+        [*comparison.differences, *comparison_tables.problem_lines(comparison), *comparison.notes][:MOST_ROWS]
+    )
+    for _, cells in islice(comparison_tables.change_tables(comparison), 1):
+        yield table(*cells)
 
 
 def _bars(title: str, values: Mapping[str, float | None]) -> Markup:
