@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import get_args
 
 from hil.report.tables import Cells, counted
 from hil.scoring.comparison import Comparison, Regression
 from hil.scoring.metrics import METRICS, is_latency, is_share, split_name
-from hil.scoring.paired import Change
+from hil.scoring.paired import Change, Judgement
 from hil.scoring.result import Verdict
 from hil.text import plain
 
@@ -57,7 +58,7 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
 
     def shown(changes: Iterable[Change], *judgements: str) -> list[Change]:
         kept = (each for each in changes if every or each.judgement in ("worse", "better", *judgements))
-        return sorted(kept, key=lambda each: each.judgement != "worse")
+        return sorted(kept, key=lambda each: get_args(Judgement).index(each.judgement))
 
     changes = comparison.changes
     tables = {
