@@ -16,6 +16,7 @@ from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
 from hil.rig import check
 from hil.rig.check import RigCheck
+from hil.rig.devices import RealDevices
 from hil.rig.wiring import read_rig, refuse_plug_topic
 from hil.runs.monitor import MonitorSettings, watch
 from hil.sim.settings import Sensor
@@ -92,7 +93,7 @@ def monitor(
             f"{option('publish', results.topic)}: the meter's own topic lies there; choose another"
         )
 
-    origin = wiring or listened
+    origin = RealDevices(wiring) if wiring else listened
     assert origin
     meter = None if model is None else _meter(as_home("model", model, methods), field, unit or "W", silence)
     settings = MonitorSettings(
@@ -114,7 +115,7 @@ def monitor(
 @checked
 def check_rig(rig: str | Path, *, switch: str | Iterable[str] = ()) -> RigCheck:
     """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried."""
-    return check.check_rig(read_rig(Path(rig)), several(switch))
+    return check.check_rig(RealDevices(read_rig(Path(rig))), several(switch))
 
 
 def _meter(home: StoredHome, field: str | None, unit: str, silence: float | None) -> MeterSettings:

@@ -154,9 +154,10 @@ def _testbed(scenario: Scenario, rig: "RigFile | None", replay: str | Path | Non
 
         return ReplayTestbed(scenario, Path(replay))
     if rig:
+        from hil.rig.devices import RealDevices
         from hil.runs.rig import RigTestbed
 
-        return RigTestbed(scenario, rig)
+        return RigTestbed(scenario, RealDevices(rig))
     return Testbed(scenario, paced)
 
 

@@ -1,6 +1,5 @@
 """`hil rig check`: measures a rig's inputs, reaches its switches, and says what is wrong."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,9 @@ from hil.messages import Block
 from hil.rig import probes
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
-from hil.rig.lock import holding
-from hil.rig.markers import Markers
-from hil.rig.ni.acquisition import NiAcquisition, open_daq
 from hil.rig.probes import LEAST_WATTS, Measurement
+from hil.rig.protocols import Acquisition, Clock, Devices
 from hil.rig.settings import Daq, RigFile, SwitchKind
-from hil.rig.wiring import switches
 from hil.sim.settings import Sensor
 from hil.text import unknown
 
@@ -56,16 +52,19 @@ class RigCheck:
     """The problems, each with its remedy. A rig is ready if there are none."""
     phases: Mapping[str, Measurement]
     """The measurement of each line."""
+    dry_run: bool = False
+    """Whether the virtual bench was checked, and no device."""
 
 
-def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
+def check_rig(devices: Devices, switch: Sequence[str]) -> RigCheck:
     """Check a rig, and try the appliances in `switch`. Raises `RigError` if the DAQ cannot be read at all."""
+    rig = devices.settings
     for name in switch:
-        _refuse_unless_switchable(rig, name)
-    with holding(rig), open_daq(rig.daq, Sensor().rate) as acquisition:
+        _refuse_unless_switchable(devices, name)
+    with devices.holding(), devices.open_daq(Sensor().rate) as acquisition:
         seen = _measure_after(acquisition)
-        unreached, watchdog, warnings = _reach(rig)
-        left_on = Markers(rig, rig.appliances).marked()
+        unreached, watchdog, warnings = _reach(devices)
+        left_on = devices.markers(rig.appliances).marked()
     problems = [*_clipping(rig, acquisition), *probes.probe_problems(rig.daq, seen)]
     # A person is prompted in a run's terminal, which need not be this one.
     problems += [f"{name}: {why}" for name, why in unreached.items() if not rig.appliances[name].manual]
@@ -74,11 +73,11 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
         warnings.append("nothing was switched, because of the problems below")
     elif switch:
         with (
-            guarded(rig, made := switches(rig)) as interlock,
-            open_daq(rig.daq, Sensor().rate) as acquisition,
+            guarded(devices, made := devices.switches()) as interlock,
+            devices.open_daq(Sensor().rate) as acquisition,
         ):
             for name in dict.fromkeys(switch):
-                drawn[name] = _try(interlock, acquisition, name, made[name].delay + _SETTLING)
+                drawn[name] = _try(interlock, devices.clock, acquisition, name, made[name].delay + _SETTLING)
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig.daq, seen, drawn))]
     if drawn or not switch:
         warnings += dict.fromkeys(_doubts(rig.daq, seen, [probes.powers_of(seen), *drawn.values()]))
@@ -96,29 +95,30 @@ def check_rig(rig: RigFile, switch: Sequence[str]) -> RigCheck:
         for name, wiring in rig.appliances.items()
     )
     device, first = (rig.daq.device, acquisition.rate, acquisition.skew, watchdog), seen[rig.daq.phases[0]]
-    return RigCheck(*device, first, checks, tuple(warnings), tuple(problems), seen)
+    return RigCheck(*device, first, checks, tuple(warnings), tuple(problems), seen, devices.dry)
 
 
-def _refuse_unless_switchable(rig: RigFile, name: str) -> None:
+def _refuse_unless_switchable(devices: Devices, name: str) -> None:
+    rig = devices.settings
     if name not in rig.appliances:
         raise InputError(unknown("appliance", name, rig.appliances))
     wiring = rig.appliances[name]
     if wiring.simulated:
         raise InputError(f"{name} is simulated, so there is nothing to switch")
-    if wiring.max_on < (needed := _time_on(switches(rig)[name].delay + _SETTLING)):
+    if wiring.max_on < (needed := _time_on(devices.switches()[name].delay + _SETTLING)):
         raise InputError(f"trying {name} takes {needed:.2g} s, but its max_on is {wiring.max_on:g} s")
 
 
-def _reach(rig: RigFile) -> tuple[dict[str, str], bool | None, list[str]]:
+def _reach(devices: Devices) -> tuple[dict[str, str], bool | None, list[str]]:
     """Return the error of each unreachable switch, whether there is a watchdog, and the warnings."""
-    made = switches(rig)
+    rig, made = devices.settings, devices.switches()
     try:
         errors = in_parallel(lambda name: made[name].connect(), made)
         lines = [name for name in made if rig.appliances[name].line]
         probed = bool(lines) and errors.keys().isdisjoint(lines)
         watchdog = all(getattr(made[name], "fail_safe", False) for name in lines) if probed else None
         known = {name: each for name, each in made.items() if probed or name not in lines}
-        warnings = Interlock(rig.appliances, known).warnings
+        warnings = Interlock(devices, known).warnings
     finally:
         in_parallel(lambda name: made[name].close(), made)
     return {name: describe(errors[name]) for name in made if name in errors}, watchdog, warnings
@@ -128,10 +128,12 @@ def _time_on(settling: float) -> float:
     return settling + _MEASURING + 0.5
 
 
-def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: float) -> dict[str, complex]:
+def _try(
+    interlock: Interlock, clock: Clock, acquisition: Acquisition, name: str, settling: float
+) -> dict[str, complex]:
     """Switch an appliance on and off, and return the power that it added on each of its lines."""
     before = _measure_after(acquisition, max(settling, interlock.rest_left(name)))
-    time.sleep(interlock.rest_left(name))
+    clock.sleep(interlock.rest_left(name))
     interlock.turn_on(name, _time_on(settling))
     during = _measure_after(acquisition, settling)
     interlock.turn_off(name)
@@ -140,7 +142,7 @@ def _try(interlock: Interlock, acquisition: NiAcquisition, name: str, settling: 
     return {line: step for line, step in steps.items() if abs(step) >= least}
 
 
-def _measure_after(acquisition: NiAcquisition, wait: float = 0) -> dict[str, Measurement]:
+def _measure_after(acquisition: Acquisition, wait: float = 0) -> dict[str, Measurement]:
     """Return each line's measurement of the first unbroken stretch of samples after `wait` seconds."""
     start = (acquisition.now() + wait) * acquisition.rate
     read: list[list[Block]] = []
@@ -158,7 +160,7 @@ def _measure_after(acquisition: NiAcquisition, wait: float = 0) -> dict[str, Mea
     )
 
 
-def _clipping(rig: RigFile, acquisition: NiAcquisition) -> Iterator[str]:
+def _clipping(rig: RigFile, acquisition: Acquisition) -> Iterator[str]:
     for key, inputs, column in (("voltage", rig.daq.voltage, 1), ("current", rig.daq.current, 0)):
         for line, given, count in zip(rig.daq.phases, inputs, acquisition.clipped[:, column], strict=True):
             if count:

@@ -6,12 +6,8 @@ from contextlib import contextmanager
 
 from hil.errors import InputError, RigError, describe
 from hil.rig.interlock import Interlock, alarm, in_parallel
-from hil.rig.interrupts import Interrupts, on_console_close, say
-from hil.rig.lock import holding
-from hil.rig.manual import says_off
-from hil.rig.markers import Markers
-from hil.rig.protocols import Switch
-from hil.rig.settings import RigFile
+from hil.rig.interrupts import Interrupts, on_console_close
+from hil.rig.protocols import Devices, Switch
 
 
 class NotOffError(RigError):
@@ -30,14 +26,14 @@ def _reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
 
 
 @contextmanager
-def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Interlock]:
+def guarded(devices: Devices, switches: Mapping[str, Switch]) -> Iterator[Interlock]:
     """Hold a rig, with everything off before and after.
 
     Enter it on the main thread, outside any event loop: only there can it catch signals.
     """
-    interlock = Interlock(rig.appliances, switches)
-    with holding(rig), Interrupts(interlock.halt) as interrupts:
-        guard = _Guard(rig, switches, interlock, interrupts)
+    interlock = Interlock(devices, switches)
+    with devices.holding(), Interrupts(interlock.halt) as interrupts:
+        guard = _Guard(devices, switches, interlock, interrupts)
         try:
             guard.begin()
             with on_console_close(guard.abandon), guard.ending():
@@ -52,10 +48,10 @@ def guarded(rig: RigFile, switches: Mapping[str, Switch]) -> Iterator[Interlock]
 
 class _Guard:
     def __init__(
-        self, rig: RigFile, switches: Mapping[str, Switch], interlock: Interlock, interrupts: Interrupts
+        self, devices: Devices, switches: Mapping[str, Switch], interlock: Interlock, interrupts: Interrupts
     ) -> None:
-        self._rig, self._switches, self._interlock, self._interrupts = rig, switches, interlock, interrupts
-        self._markers = Markers(rig, switches)
+        self._switches, self._interlock, self._interrupts = switches, interlock, interrupts
+        self._devices, self._markers = devices, devices.markers(switches)
 
     def begin(self) -> None:
         """Connect and switch all off. No signal interrupts it, as an earlier run may have left one on."""
@@ -102,7 +98,7 @@ class _Guard:
             unconfirmed = self._interlock.shut_down()
             atexit.unregister(self.abandon)
             if unconfirmed and self._by_hand(self._interlock.used):  # the person may take minutes
-                say(alarm(unconfirmed))
+                self._devices.say(alarm(unconfirmed))
             unconfirmed = self._ask_person(self._interlock.used) | unconfirmed
             self._markers.keep_only(unconfirmed)
             self._raise_unless_off(unconfirmed, cause)
@@ -112,15 +108,15 @@ class _Guard:
         unconfirmed = [*self._interlock.shut_down(), *self._by_hand(self._interlock.used)]
         self._markers.keep_only(unconfirmed)
         if unconfirmed:
-            say(alarm(dict.fromkeys(unconfirmed)))
+            self._devices.say(alarm(dict.fromkeys(unconfirmed)))
 
     def _by_hand(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if self._rig.appliances[name].manual]
+        return [name for name in names if self._devices.settings.appliances[name].manual]
 
     def _ask_person(self, names: Iterable[str]) -> dict[str, Exception]:
         """Have the person confirm off, and return what stays unconfirmed. Another signal ends the wait."""
         asked, signals = self._by_hand(names), len(self._interrupts.caught)
-        if not asked or says_off(asked, lambda: len(self._interrupts.caught) > signals):
+        if not asked or self._devices.says_off(asked, lambda: len(self._interrupts.caught) > signals):
             return {}
         return dict.fromkeys(asked, RigError("nobody said that it is off"))
 
@@ -128,5 +124,5 @@ class _Guard:
         if unconfirmed:
             error = NotOffError(unconfirmed, cause)
             if self._interrupts.caught:  # one more signal might end the process before the error is shown
-                say(alarm(unconfirmed))
+                self._devices.say(alarm(unconfirmed))
             raise error from cause

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from hil.errors import RigError, describe
-from hil.rig.interrupts import say
-from hil.rig.protocols import Switch
+from hil.rig.protocols import Devices, Switch
 from hil.rig.settings import Wiring
 
 MARGIN = 2.0
@@ -41,7 +40,8 @@ class _Outlet:
 class Interlock:
     """A rig's switches under time limits, made by `guarded`. Calls block, and may come from any thread."""
 
-    def __init__(self, wirings: Mapping[str, Wiring], switches: Mapping[str, Switch]) -> None:
+    def __init__(self, devices: Devices, switches: Mapping[str, Switch]) -> None:
+        self._clock, self._say, wirings = devices.clock, devices.say, devices.settings.appliances
         self._outlets = {name: _Outlet(switch, wirings[name]) for name, switch in switches.items()}
         self._faults: list[RigError] = []
         self._closed = False
@@ -70,7 +70,7 @@ class Interlock:
                 )
             outlet.limit = min(outlet.wiring.max_on, max(0, seconds) + outlet.switch.delay + MARGIN)
             outlet.on = outlet.used = True
-            outlet.expires = time.monotonic() + outlet.limit
+            outlet.expires = self._clock.now() + outlet.limit
             with self._failing_on_error(name):
                 outlet.switch.turn_on(outlet.limit)
 
@@ -82,7 +82,7 @@ class Interlock:
     def rest_left(self, name: str) -> float:
         """Return the seconds until `min_off` lets the appliance start."""
         outlet = self._outlets[name]
-        return outlet.wiring.min_off if outlet.on else max(0.0, outlet.rested - time.monotonic())
+        return outlet.wiring.min_off if outlet.on else max(0.0, outlet.rested - self._clock.now())
 
     def check(self) -> None:
         """Raise if a switch or the broker was lost, or a limit ran out. Returns at once."""
@@ -95,17 +95,17 @@ class Interlock:
 
         def raise_alarm(pending: list[str]) -> None:
             alarmed.extend(pending)
-            say(f"{alarm(pending)} Still trying to switch off.")
+            self._say(f"{alarm(pending)} Still trying to switch off.")
 
         unconfirmed = in_parallel(self._turn_off, names, OFF_DEADLINE, raise_alarm)
         if recovered := [name for name in alarmed if name not in unconfirmed]:
-            say(f"Now off: {', '.join(recovered)}.")
+            self._say(f"Now off: {', '.join(recovered)}.")
         return unconfirmed
 
     def watch(self) -> None:
-        """Start checking the limits and the switches, in a thread each so that no device delays a limit."""
+        """Start checking the limits and the switches, in a task each so that no device delays a limit."""
         for check in (self._check_limits, self._check_switches):
-            threading.Thread(target=self._keep_checking, args=[check], name="guard", daemon=True).start()
+            self._clock.start("guard", self._keep_checking(check))
 
     def halt(self) -> None:
         """Have everything switched off in the background. Takes no lock, so a signal handler may call it."""
@@ -129,7 +129,7 @@ class Interlock:
             confirmed = outlet.switch.turn_off()
             if outlet.on and outlet.wiring.min_off:
                 delay = 0.0 if confirmed else outlet.switch.delay
-                outlet.rested = time.monotonic() + outlet.wiring.min_off + delay
+                outlet.rested = self._clock.now() + outlet.wiring.min_off + delay
             outlet.on, outlet.expires = False, math.inf
 
     def _refuse_if_closed(self) -> None:
@@ -149,15 +149,15 @@ class Interlock:
         except Exception as error:
             raise self._fail(RigError(f"{name}: {describe(error)}")) from error
 
-    def _keep_checking(self, check: Callable[[], None]) -> None:
+    def _keep_checking(self, check: Callable[[], None]) -> Iterator[float]:
         while not self._closed:
             check()
-            time.sleep(WATCH_PERIOD)
+            yield WATCH_PERIOD
         self.shut_down()
 
     def _check_limits(self) -> None:
         for name, outlet in self._outlets.items():
-            if time.monotonic() > outlet.expires:
+            if self._clock.now() > outlet.expires:
                 self._fail(RigError(f"{name} was still on at its time limit of {outlet.limit:g} s"))
 
     def _check_switches(self) -> None:

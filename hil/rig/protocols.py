@@ -1,12 +1,15 @@
-"""What the bench asks of a digitiser and of a switch.
+"""What the bench asks of its hardware, whether that is real or virtual.
 
 A switch's calls block, within a deadline, and may come from any thread: switching off must work when no event
 loop does. They raise `RigError` when the device cannot be reached.
 """
 
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
-from hil.messages import LineSamples
+from hil.messages import Integers, LineSamples
+from hil.rig.settings import RigFile
 
 
 class Acquisition(Protocol):
@@ -18,13 +21,24 @@ class Acquisition(Protocol):
     def phases(self) -> tuple[str, ...]: ...
 
     @property
+    def skew(self) -> float:
+        """Seconds from one channel's sample to the next one's, which have been corrected."""
+
+    @property
     def clipped_samples(self) -> int: ...
+
+    @property
+    def clipped(self) -> Integers:
+        """The clipped samples of each line's current and voltage."""
 
     def now(self) -> float:
         """Return the present on the sample clock, in seconds. Safe from any thread."""
 
     async def read(self) -> LineSamples:
-        """Return each line's next 0.1 s, in volts and amperes. Raises `RigError` once the device is lost."""
+        """Return each line's next block, in volts and amperes. Raises `RigError` once the device is lost."""
+
+    def read_blocking(self) -> LineSamples:
+        """Return the next 0.1 s as `read` does, for callers without an event loop."""
 
 
 class Switch(Protocol):
@@ -45,3 +59,61 @@ class Switch(Protocol):
         """Raise if the device has been lost since the last call. Returns at once."""
 
     def close(self) -> None: ...
+
+
+class Clock(Protocol):
+    """The time by which limits run out and commands wait, in seconds."""
+
+    @property
+    def paced(self) -> bool:
+        """Whether it keeps to the wall. If not, it moves only in `sleep`, `wait` and a DAQ's reads."""
+
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    async def wait(self, seconds: float) -> None: ...
+
+    def start(self, name: str, task: Iterator[float]) -> None:
+        """Run a task in the background. It waits by yielding the seconds, and never by `sleep`."""
+
+
+class Marking(Protocol):
+    """The record of which switches may be on, which outlasts a run."""
+
+    def marked(self) -> list[str]: ...
+
+    def mark(self, names: Iterable[str]) -> None: ...
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Mark these, and unmark the others. Never raises."""
+
+
+class Devices(Protocol):
+    """All that the rest of the program knows of a rig's hardware."""
+
+    @property
+    def settings(self) -> RigFile: ...
+
+    @property
+    def dry(self) -> bool:
+        """Whether they are virtual. It labels results, and changes no behaviour."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def switches(self) -> dict[str, Switch]:
+        """Return a switch for each appliance that is not simulated. None is connected yet."""
+
+    def open_daq(self, rate: float) -> AbstractContextManager[Acquisition]: ...
+
+    def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
+        """Return the context in which no other run may use these devices."""
+
+    def markers(self, names: Iterable[str]) -> Marking: ...
+
+    def says_off(self, names: Sequence[str], given_up: Callable[[], bool]) -> bool:
+        """Return whether a person confirms that these manual switches are off."""
+
+    def say(self, text: str) -> None:
+        """Show an alarm at once, whatever else is stuck."""

@@ -21,10 +21,7 @@ from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
 from hil.pipeline.wire import SAMPLES, STATUS
 from hil.protocols import Sink
-from hil.rig.lock import holding
-from hil.rig.ni.acquisition import open_daq
-from hil.rig.protocols import Acquisition
-from hil.rig.settings import RigFile
+from hil.rig.protocols import Acquisition, Devices
 from hil.runtime import run_blocking
 from hil.sinks.mqtt import BIRTH, SamplePublisher, UpdatePublisher
 from hil.sinks.plugin import plugin_sinks
@@ -39,7 +36,7 @@ _WAVEFORM_TIMEOUT = 10.0
 class MonitorSettings:
     """What a monitor watches, with which algorithms, and where it publishes."""
 
-    source: RigFile | Address
+    source: Devices | Address
     meter: MeterSettings | None
     library: Library | None
     pipeline: PipelineSettings
@@ -56,9 +53,9 @@ def watch(
     """Run a monitor and return its last status. Raises `HilError` if it broke, or measured nothing."""
     with _stopping_on_signals(stop), ExitStack() as held:
         daq = None
-        if isinstance(settings.source, RigFile):
-            held.enter_context(holding(settings.source.model_copy(update={"appliances": {}})))
-            daq = held.enter_context(open_daq(settings.source.daq, settings.rate))
+        if not isinstance(settings.source, Address):
+            held.enter_context(settings.source.holding(daq_only=True))
+            daq = held.enter_context(settings.source.open_daq(settings.rate))
         return run_blocking(_Monitor(settings, daq, tell, stop, sinks).run)
 
 

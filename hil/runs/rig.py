@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from hil.nilm.identify.library import Library
 from hil.rig.guard import guarded
-from hil.rig.settings import RigFile
-from hil.rig.wiring import switches
+from hil.rig.protocols import Devices
 from hil.runs.testbed import Testbed
 from hil.scenario.derived import rehearsal_of
 from hil.scenario.loading import Scenario
@@ -27,13 +26,13 @@ class RigTestbed(Testbed):
 
     rehearses_live = True
 
-    def __init__(self, scenario: Scenario, rig: RigFile) -> None:
+    def __init__(self, scenario: Scenario, devices: Devices) -> None:
         super().__init__(scenario)
-        self._settings = rig
+        self._devices, rig = devices, devices.settings
         # What else is wired goes off too, but nobody is asked about an appliance that has no part.
         self._switches = {
             name: switch
-            for name, switch in switches(rig).items()
+            for name, switch in devices.switches().items()
             if name in scenario.models or not rig.appliances[name].manual
         }
         self.interactive = any(rig.appliances[name].manual for name in self._switches)
@@ -46,8 +45,8 @@ class RigTestbed(Testbed):
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with guarded(self._settings, self._switches) as interlock:
-            self._rig = HeldRig(self._settings, self._switches, interlock)
+        with guarded(self._devices, self._switches) as interlock:
+            self._rig = HeldRig(self._devices, self._switches, interlock)
             for warning in interlock.warnings:
                 print(f"warning: {plain(warning)}", file=sys.stderr, flush=True)
             yield
@@ -71,9 +70,9 @@ class RigTestbed(Testbed):
         run, widths = self._run, [edge.latest - edge.earliest for edge in result.truth]
         timed = [width for width in widths if width <= WIDEST_TIMED_WINDOW]
         daqs = [source.daq for source in (*self._rehearsals, run) if source and source.daq]
-        wirings = self._settings.appliances
+        wirings = self._devices.settings.appliances
         facts = RigFacts(
-            device=self._settings.daq.device,
+            device=self._devices.settings.daq.device,
             switches={name: wirings[name].kind for name in self.scenario.models if name in wirings},
             reference_watts="estimated from the library" if taught else "estimated from the rehearsal",
             widest_window=max(widths, default=0.0),

@@ -9,6 +9,7 @@ from pathlib import Path
 from hil.cli.output import complain
 from hil.errors import HilError
 from hil.rig import interlock as boards, plugs
+from hil.rig.devices import RealDevices
 from hil.rig.guard import guarded
 from hil.rig.wiring import read_rig, switches
 
@@ -39,7 +40,7 @@ def main(path, how, off_deadline, alarm_delay):
     boards.ALARM_DELAY = float(alarm_delay)
     rig = read_rig(Path(path))
     try:
-        with guarded(rig, switches(rig)) as interlock:
+        with guarded(RealDevices(rig), switches(rig)) as interlock:
             for name in rig.appliances:
                 interlock.turn_on(name, 60)
             print("on", flush=True)

@@ -9,6 +9,7 @@ import pytest
 
 from hil.errors import InputError, RigError
 from hil.rig import interlock as boards
+from hil.rig.devices import RealDevices
 from hil.rig.guard import NotOffError, guarded
 from hil.rig.lock import holding
 from hil.rig.markers import Markers
@@ -62,7 +63,7 @@ def guard(relays):
 
     def make(**wiring):
         wirings = {"HD": {"line": "port0/line0", **wiring}, "IB": {"line": "port0/line1"}}
-        return guarded(rig_of(wirings, device=device), relays)
+        return guarded(RealDevices(rig_of(wirings, device=device)), relays)
 
     return make
 
@@ -103,7 +104,7 @@ def test_an_expired_limit_switches_all_off_unasked_and_fails_the_run(guard, rela
 
 def test_min_off_counts_from_the_first_off_and_from_each_later_one(guard, relays, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0, sleep=boards.time.sleep)
-    monkeypatch.setattr(boards, "time", clock)
+    monkeypatch.setattr("hil.rig.clock.time", clock)
     with guard(min_off=180) as interlock:
         with pytest.raises(RigError, match="must rest 180 s more"):
             interlock.turn_on("HD", 5)
@@ -144,9 +145,9 @@ def test_what_is_not_confirmed_off_is_named_beside_the_first_cause(guard, relays
 
 def test_what_is_not_confirmed_off_is_said_before_a_person_is_waited_for(relays, monkeypatch, capfd):
     said = []
-    monkeypatch.setattr("hil.rig.guard.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
+    monkeypatch.setattr("hil.rig.devices.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
     rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(NotOffError), guarded(rig, relays) as interlock:
+    with pytest.raises(NotOffError), guarded(RealDevices(rig), relays) as interlock:
         interlock.turn_on("IB", 60)
         relays["HD"].before["off"] = broken
     assert "NOT CONFIRMED OFF: HD." in said[-1]
@@ -220,12 +221,12 @@ def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guar
 
 
 def test_a_failed_set_up_names_a_manual_switch_that_an_earlier_run_left_on(relays, monkeypatch):
-    monkeypatch.setattr("hil.rig.guard.says_off", Mock(side_effect=[True, False]))
+    monkeypatch.setattr("hil.rig.devices.says_off", Mock(side_effect=[True, False]))
     rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(NotOffError), guarded(rig, relays) as interlock:
+    with pytest.raises(NotOffError), guarded(RealDevices(rig), relays) as interlock:
         interlock.turn_on("IB", 60)
     relays["HD"].before["connect"] = broken
-    assert "NOT CONFIRMED OFF: IB." in set_up_error(guarded(rig, relays))
+    assert "NOT CONFIRMED OFF: IB." in set_up_error(guarded(RealDevices(rig), relays))
 
 
 @pytest.mark.parametrize(("port", "marked"), [(1883, ["HD"]), (8883, ["HD"]), (1884, [])])
@@ -264,7 +265,10 @@ def test_a_closing_windows_console_switches_off_before_its_handler_returns(
 def test_a_manual_switch_without_a_terminal_is_refused_before_anything_switches(relays):
     rig = rig_of({"HD": {"line": "port0/line0"}, "MC": "manual"})
     made = {"HD": relays["HD"], **switches(rig_of({"MC": "manual"}))}
-    with pytest.raises(InputError, match=r"MC is switched by hand.*no terminal"), guarded(rig, made):
+    with (
+        pytest.raises(InputError, match=r"MC is switched by hand.*no terminal"),
+        guarded(RealDevices(rig), made),
+    ):
         pytest.fail("the run began")
     assert relays["HD"].on
 
@@ -291,7 +295,7 @@ def test_what_would_outlive_a_kill_is_warned_of(relays):
         "FAN": {"tasmota": "fan"},
         "TV": {"topic": {"command": "tv/set"}},
     }
-    with guarded(rig_of(wirings), relays | {"FAN": Relay(), "TV": Relay()}) as interlock:
+    with guarded(RealDevices(rig_of(wirings)), relays | {"FAN": Relay(), "TV": Relay()}) as interlock:
         assert interlock.warnings == [
             "HD stays on if this process is killed: the DAQ has no watchdog",
             "TV stays on if this process is killed: a plain plug has no auto-off",

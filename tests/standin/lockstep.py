@@ -5,7 +5,6 @@ behind. Run as a program, this file is the `hil` command in lockstep.
 """
 
 import math
-import threading
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -20,14 +19,15 @@ AHEAD = 3
 @contextmanager
 def lockstep():
     start, wait, pop, take = Sequencer.running, Sequencer._wait, NiAcquisition._pop, NiAcquisition._take
-    threads, due, asked = [], {}, set()
+    sequencers, due, asked = [], {}, set()
 
     def running(sequencer):
-        threads[:] = sequencer._threads
+        sequencers[:] = [sequencer]
+        due.clear()
         return start(sequencer)
 
     def waiting(sequencer, scheduled, until):
-        due[threading.current_thread()] = until
+        due[sequencer, scheduled.appliance] = until
         return wait(sequencer, scheduled, until)
 
     def popping(daq, wake):
@@ -35,7 +35,8 @@ def lockstep():
         return pop(daq, wake)
 
     def is_held(daq):
-        commanding = any(each.is_alive() and due.get(each, -math.inf) <= daq.now() for each in threads)
+        tasks = [(each, name) for each in sequencers for name in tuple(each._unfinished)]
+        commanding = any(due.get(task, -math.inf) <= daq.now() for task in tasks)
         return commanding or len(daq._queue) >= AHEAD
 
     def taking(daq, sampling):

@@ -1,15 +1,13 @@
 """Gives each command when the sample clock reaches it."""
 
 import math
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hil.rig.interlock import Interlock
-from hil.rig.protocols import Switch
-from hil.rig.settings import RigFile
+from hil.rig.protocols import Devices, Switch
 from hil.sources.rig.schedule import ScheduledCommand
 
 _SPARE = 0.1  # seconds by which an off comes before `max_on`, at which the guard would end the run
@@ -19,7 +17,7 @@ _SPARE = 0.1  # seconds by which an off comes before `max_on`, at which the guar
 class HeldRig:
     """A rig under its guard."""
 
-    settings: RigFile
+    devices: Devices
     switches: Mapping[str, Switch]
     interlock: Interlock
 
@@ -34,58 +32,55 @@ class Command:
 
 
 class Sequencer:
-    """Sends the commands, with a thread for each appliance so that a slow switch holds up nothing else."""
+    """Sends the commands, with a task for each appliance so that a slow switch holds up nothing else."""
 
     def __init__(
         self, rig: HeldRig, commands: Mapping[str, Sequence[ScheduledCommand]], now: Callable[[], float]
     ) -> None:
         self.given: deque[Command] = deque()
         """The commands for the verifier to take. Each is added just before it is sent."""
-        self._rig, self._now = rig, now
-        self._stopped = threading.Event()
+        self._rig, self._commands, self._now = rig, commands, now
+        self._stopped = False
         self._failures: list[Exception] = []
-        self._threads = [
-            threading.Thread(target=self._run, args=[own], name=f"sequencer of {name}", daemon=True)
-            for name, own in commands.items()
-        ]
+        self._unfinished = set(commands)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Run the threads, and never join them: the guard's off must not wait, and refuses any later on."""
+        """Run the tasks, and never await them: the guard's off must not wait, and refuses any later on."""
         try:
-            for thread in self._threads:
-                thread.start()
+            for name in self._commands:
+                self._rig.devices.clock.start(f"sequencer of {name}", self._run(name))
             yield
         finally:
-            self._stopped.set()
+            self._stopped = True
 
     def finished(self) -> bool:
         """Return whether every command has been sent. Raises the first fault of any switch."""
-        finished = not any(thread.is_alive() for thread in self._threads)
+        finished = not self._unfinished
         self._rig.interlock.check()
         if self._failures:
             raise self._failures[0]
         return finished
 
-    def _run(self, commands: Sequence[ScheduledCommand]) -> None:
-        limit = math.inf
+    def _run(self, name: str) -> Iterator[float]:
+        limit, wirings = math.inf, self._rig.devices.settings.appliances
         try:
-            for scheduled in commands:
-                if not self._wait(scheduled, scheduled.at if scheduled.on else min(scheduled.at, limit)):
+            for scheduled in self._commands[name]:
+                yield from self._wait(scheduled, scheduled.at if scheduled.on else min(scheduled.at, limit))
+                if self._stopped:
                     return
-                name = scheduled.appliance
-                max_on, delay = self._rig.settings.appliances[name].max_on, self._rig.switches[name].delay
+                max_on, delay = wirings[name].max_on, self._rig.switches[name].delay
                 limit = self._now() + max(max_on - delay - _SPARE, max_on / 2)
                 self._give(scheduled, delay)
         except Exception as error:
             self._failures.append(error)
+        finally:
+            self._unfinished.discard(name)
 
-    def _wait(self, scheduled: ScheduledCommand, until: float) -> bool:
-        """Wait until a command is due, polling the device's sample clock. Return False if the run ended."""
-        while (left := self._seconds_left(scheduled, until)) > 0:
-            if self._stopped.wait(min(max(left / 50, 0.001), 0.1)):
-                break
-        return not self._stopped.is_set()
+    def _wait(self, scheduled: ScheduledCommand, until: float) -> Iterator[float]:
+        """Wait until a command is due or the run has ended, polling the device's sample clock."""
+        while not self._stopped and (left := self._seconds_left(scheduled, until)) > 0:
+            yield min(max(left / 50, 0.001), 0.1)
 
     def _seconds_left(self, scheduled: ScheduledCommand, until: float) -> float:
         rest = self._rig.interlock.rest_left(scheduled.appliance) if scheduled.on else 0.0

@@ -1,9 +1,7 @@
 """The source for one acquisition on a rig, with its switching: a rehearsal, or the run itself."""
 
-import asyncio
 import math
 import sys
-import time
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
@@ -15,7 +13,6 @@ from hil.graph import Stream
 from hil.messages import Block, Calibration, Draw, Frame, Gap, StreamInfo, Truth
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import CycleMeter
-from hil.rig.ni.acquisition import open_daq
 from hil.rig.protocols import Acquisition
 from hil.runtime import Graph, Inbox
 from hil.scenario.loading import Scenario
@@ -44,7 +41,7 @@ class RigSource:
     """
 
     def __init__(self, scenario: Scenario, rig: HeldRig, library: Library | None) -> None:
-        self.scenario, self._rig = scenario, rig
+        self.scenario, self._rig, self._settings = scenario, rig, rig.devices.settings
         self.daq: Acquisition | None = None
         self.commands = self.unverified_commands = self.gaps = 0
         self.max_lateness = 0.0
@@ -52,7 +49,7 @@ class RigSource:
         """For a real appliance, the lines other than its own on which the current followed."""
         self.volts: dict[str, float] = {}
         """What each simulated appliance gets, as first measured."""
-        self._lines, wirings = scenario.settings.mains.lines, rig.settings.appliances
+        self._lines, wirings = scenario.settings.mains.lines, self._settings.appliances
         wired = [name for name in scenario.models if name in wirings]
         self._metered = sorted(set(wired) - set(scenario.settings.unmetered))
         self._real = [name for name in wired if name in rig.switches]
@@ -63,8 +60,8 @@ class RigSource:
 
     async def open(self, graph: Graph) -> Stream:
         await self._rest()
-        settings = self._rig.settings.daq
-        daq = self.daq = graph.resources.enter_context(open_daq(settings, self.scenario.settings.sensor.rate))
+        settings, devices = self._settings.daq, self._rig.devices
+        daq = self.daq = graph.resources.enter_context(devices.open_daq(self.scenario.settings.sensor.rate))
         graph.resources.enter_context(self._halting_on_failure())  # in case no actor starts
         self._rate, self._length = daq.rate, max(round(self.scenario.duration * daq.rate), 1)
         commands = {name: schedule(self.scenario, name) for name in self._real}
@@ -99,10 +96,11 @@ class RigSource:
         for name, wait in waits.items():
             if wait > _NOTICEABLE_WAIT:
                 print(f"Waiting {wait:.0f} s for the min_off of {plain(name)}.", file=sys.stderr, flush=True)
-        rested = time.monotonic() + max(waits.values(), default=0)
-        while time.monotonic() < rested:
+        clock = self._rig.devices.clock
+        rested = clock.now() + max(waits.values(), default=0)
+        while clock.now() < rested:
             interlock.check()
-            await asyncio.sleep(0.05)
+            await clock.wait(0.05)
 
     @contextmanager
     def _halting_on_failure(self) -> Iterator[None]:
@@ -143,9 +141,9 @@ class RigSource:
 
     async def _verify(self, inbox: Inbox[list[Frame] | Draw]) -> AsyncGenerator[Truth, None]:
         duration, planned = self.scenario.duration, deque(true_edges(self._simulated))
-        histories = {line: CurrentHistory(self._rate) for line in self._rig.settings.daq.phases}
+        histories = {line: CurrentHistory(self._rate) for line in self._settings.daq.phases}
         reference = ReferenceWatts(self._metered, self._watts)
-        quick = {name for name in self._real if is_quick(self._rig.settings.appliances[name])}
+        quick = {name for name in self._real if is_quick(self._settings.appliances[name])}
         verifier = SwitchVerifier(histories, self._watts, quick)
         async for message in inbox:
             if isinstance(message, Draw):

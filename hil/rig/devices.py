@@ -1,0 +1,42 @@
+"""The hardware that a rig file describes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from hil.rig.clock import SystemClock
+from hil.rig.interrupts import say
+from hil.rig.lock import holding
+from hil.rig.manual import says_off
+from hil.rig.markers import Markers
+from hil.rig.ni.acquisition import open_daq
+from hil.rig.protocols import Acquisition, Switch
+from hil.rig.settings import RigFile
+from hil.rig.wiring import switches
+
+
+@dataclass(frozen=True)
+class RealDevices:
+    """An NI DAQ, relays, plugs and a person. Nothing is reached until it is opened or connected."""
+
+    settings: RigFile
+    dry = False
+    clock = SystemClock()
+
+    def switches(self) -> dict[str, Switch]:
+        return switches(self.settings)
+
+    def open_daq(self, rate: float) -> AbstractContextManager[Acquisition]:
+        return open_daq(self.settings.daq, rate)
+
+    def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
+        return holding(self.settings.model_copy(update={"appliances": {}}) if daq_only else self.settings)
+
+    def markers(self, names: Iterable[str]) -> Markers:
+        return Markers(self.settings, names)
+
+    def says_off(self, names: Sequence[str], given_up: Callable[[], bool]) -> bool:
+        return says_off(names, given_up)
+
+    def say(self, text: str) -> None:
+        say(text)
