@@ -3,43 +3,49 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Unpack
 
-from hil.api.arguments import Plugins, as_home, as_library, as_sinks, choose_pipeline, offering, only, several
+from hil.api.arguments import FileOptions, Plugins, as_sinks, only, several
 from hil.api.checking import checked
+from hil.api.playable import Algorithms, Playable, is_address, opened
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
 from hil.messages import Notice
-from hil.mqtt.address import parse_address
+from hil.mqtt.address import Address, parse_address
 from hil.nilm.identify.library import Library
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
 from hil.rig import check
 from hil.rig.check import RigCheck
 from hil.rig.devices import RealDevices
+from hil.rig.protocols import Devices
 from hil.rig.wiring import read_rig, refuse_plug_topic
 from hil.runs.monitor import MonitorSettings, watch
 from hil.sim.settings import Sensor
 from hil.sinks.totals import Status, Update
 from hil.sources.live import MeterSettings
+from hil.sources.playback import Playback
+from hil.sources.simulation import Simulation
 
 SILENT_PERIODS = 3
+_SLOWEST = 0.01
 _SCALES = {"w": 1.0, "kw": 1000.0}
 
 
 @checked
 def monitor(
-    source: str | None = None,
+    source: Playable | None = None,
     *,
     rig: str | Path | None = None,
-    rate: float | None = None,
+    speed: float | None = None,
     library: str | Path | Library | None = None,
     set: Mapping[str, object] | None = None,
     plugin: Plugins = None,
     sinks: Iterable[Sink] = (),
     model: str | Path | StoredHome | None = None,
     field: str | None = None,
-    unit: str | None = None,
     silence: float | None = None,
     publish: str | None = None,
     home_assistant: bool = False,
@@ -48,43 +54,45 @@ def monitor(
     duration: float | None = None,
     tell: Callable[[Update], None] = lambda update: None,
     stop: threading.Event | None = None,
+    **layout: Unpack[FileOptions],
 ) -> Status:
     """Watch a `rig` or an MQTT address until Ctrl-C, SIGTERM, the `duration` or `stop`; return the totals.
 
-    `tell` is given each `Status`, `Event`, `Outage` and `Notice`.
+    A recording, meter table or scenario plays to its end, at `speed` times its own pace. `rate` is also
+    a rig's, and `unit` a meter topic's. `tell` is given each `Status`, `Event`, `Outage` and `Notice`.
     """
     if (source is None) == (rig is None):
         raise InputError(
-            f"give one source: {option('rig', 'RIG.yaml')}, or an address such as mqtt://HOST/TOPIC"
+            f"give one source: {option('rig', 'RIG.yaml')}, an address such as mqtt://HOST/TOPIC, "
+            "a recording or a scenario"
         )
-    only(f"with {option('rig')}", rig is not None, rate=rate, send_samples=send_samples)
+    url = str(source) if is_address(source) else None
+    played = rig is None and url is None
+    rate, unit = (None, None) if played else (layout.pop("rate", None), layout.pop("unit", None))
+    only("with a file or a scenario", played, speed=speed, **layout)
+    only(f"with {option('rig')} or a recording", rig is not None, rate=rate)
+    only(f"with {option('rig')}, a recording or a scenario", url is None, send_samples=send_samples)
+    only("with a meter's topic", not played, field=field, silence=silence)
     only(f"with a meter's topic, not {option('rig')}", rig is None, model=model)
     only(f"with {option('model')}", model is not None, field=field, unit=unit, silence=silence)
     only(f"with {option('publish')}", publish is not None, home_assistant=home_assistant or None)
     for name, seconds in {"duration": duration, "silence": silence}.items():
         if seconds is not None and not 0 < seconds < math.inf:
             raise InputError(f"{option(name)} should be above 0 seconds, not {seconds:g}")
+    if speed is not None and not _SLOWEST <= speed < math.inf:
+        raise InputError(f"{option('speed')} should be {_SLOWEST} or more, not {speed:g}")
     try:
         rate = Sensor().rate if rate is None else Sensor(rate=rate).rate
     except ValueError:
         raise InputError(f"{option('rate')} should be 1,000 to 50,000 Hz, not {rate:g}") from None
-    with offering(plugin) as plugins:
-        steps = [each for each in plugins if each.role not in ("sink", "method")] or None
-        methods = [each for each in plugins if each.role == "method"]
-        keys = [key for key in set or () if not key.startswith("pipeline.sinks")] or None
-        only(f"with waveforms, not {option('model')}", model is None, plugin=steps, library=library, set=keys)
-        chosen = choose_pipeline(
-            None, None, set or {}, triggered=False, naming=library is not None, meter=model is not None
-        )
-    pipeline = chosen.model_copy(update={"disaggregator": DisaggregatorChoice()})
     wiring = None if rig is None else read_rig(Path(rig))
-    secure = [url for url in (source, publish, send_samples) if url and url.lower().startswith("mqtts:")]
+    secure = [each for each in (url, publish, send_samples) if each and each.lower().startswith("mqtts:")]
     only("with an mqtts:// address", bool(secure), ca_file=ca_file)
-    listened = None if source is None else parse_address(source, ca_file if source in secure else None)
+    listened = None if url is None else parse_address(url, ca_file if url in secure else None)
     broker = listened.broker if listened else wiring.mqtt if wiring else None
     results, samples = (
-        None if url is None else parse_address(url, ca_file if url in secure else None, broker)
-        for url in (publish, send_samples)
+        None if each is None else parse_address(each, ca_file if each in secure else None, broker)
+        for each in (publish, send_samples)
     )
     for address in filter(None, (results, samples)):
         refuse_plug_topic(address.topic, wiring)
@@ -93,23 +101,35 @@ def monitor(
             f"{option('publish', results.topic)}: the meter's own topic lies there; choose another"
         )
 
-    origin = RealDevices(wiring) if wiring else listened
-    assert origin
-    meter = None if model is None else _meter(as_home("model", model, methods), field, unit or "W", silence)
-    settings = MonitorSettings(
-        origin,
-        meter,
-        as_library(library),
-        pipeline,
-        rate,
-        duration or math.inf,
-        results,
-        home_assistant,
-        samples,
-    )
-    for note in meter.home.model.notes() if meter else ():
-        tell(Notice(note))
-    return watch(settings, tell, stop or threading.Event(), as_sinks(sinks))
+    algorithms, own_sinks = Algorithms(library, model, set or {}, plugin), as_sinks(sinks)
+    with ExitStack() as files:
+        origin: Devices | Address | Playback | Simulation | None = RealDevices(wiring) if wiring else listened
+        if origin is None:
+            assert source is not None
+            origin, pipeline, learned = files.enter_context(opened(source, algorithms, layout, tell))
+        else:
+            pipeline, learned = algorithms.chosen()
+        meter = None
+        if isinstance(learned, StoredHome):
+            only("with waveforms", False, send_samples=send_samples)
+            meter = _meter(learned, field, unit or "W", silence)
+            for note in learned.model.notes():
+                tell(Notice(note))
+        if pipeline.disaggregator.is_none:
+            pipeline = pipeline.model_copy(update={"disaggregator": DisaggregatorChoice()})
+        settings = MonitorSettings(
+            origin,
+            meter,
+            learned if isinstance(learned, Library) else None,
+            pipeline,
+            rate,
+            duration or math.inf,
+            results,
+            home_assistant,
+            samples,
+            speed or 1.0,
+        )
+        return watch(settings, tell, stop or threading.Event(), own_sinks)
 
 
 @checked

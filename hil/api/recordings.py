@@ -136,7 +136,7 @@ def detect(
     scorer, energy = _EdgeScorer(), EnergyCounter(taught or ())
     plots, usage = TraceCollector(), UsageCollector()
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
-        opened = _as_taught(whole, known)
+        opened = as_taught(whole, known)
         summary = opened.inspect()
         labels = [] if truth is None else _labels(opened, truth, taught or ())
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
@@ -222,7 +222,7 @@ def teach(
         read_as = recording_layout(name_of(each, parameter), layout)
         with errors.collecting(), open_recording(each, read_as, parameter) as opened:
             so_far = _extended(known, results)
-            recording = _as_taught(opened, so_far)
+            recording = as_taught(opened, so_far)
             if labels:
                 results.append(_teach_labelled(recording, labels[number], so_far, pipeline, tolerance))
             else:
@@ -276,7 +276,7 @@ class _EdgeScorer(Scorer):
         super().on_frame(replace(frame, estimate=None))
 
 
-def _as_taught(recording: OpenRecording, library: Library | None) -> OpenRecording:
+def as_taught(recording: OpenRecording, library: Library | None) -> OpenRecording:
     """Add up split-phase legs for a library that knows no lines, as it knows a 240 V load whole."""
     examples = library.examples if library else ()
     return recording.summed() if examples and not any(example.phase for example in examples) else recording

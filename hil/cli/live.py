@@ -7,7 +7,7 @@ import threading
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -20,18 +20,25 @@ from hil.errors import RigError
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Look a real bench over.")
 
 
+@options.reading_either
 def monitor(
     source: Annotated[
         str | None,
         Argument(
-            metavar="[ADDRESS]",
-            help="mqtt://USER@HOST:PORT/TOPIC: a meter's watts (with --model), or another monitor's samples.",
+            metavar="[ADDRESS|FILE|SCENARIO]",
+            help="mqtt://USER@HOST:PORT/TOPIC: a meter's watts (with --model), or another monitor's samples. "
+            "Or a recording, a run's folder, a meter table or a scenario, to play at its own pace.",
         ),
     ] = None,
     rig: Annotated[
         Path | None, Option(metavar="RIG.yaml", help="Measure with this rig's DAQ. Nothing is switched.")
     ] = None,
-    rate: Annotated[float | None, Option(metavar="HZ", help="The DAQ's sample rate: 6250.")] = None,
+    rate: Annotated[
+        float | None, Option(metavar="HZ", help="The DAQ's sample rate: 6250. Or a recording's.")
+    ] = None,
+    speed: Annotated[
+        float | None, Option(metavar="FACTOR", help="Play a file or scenario this many times faster.")
+    ] = None,
     library: options.LibraryFile = None,
     settings: options.MethodSettings = None,
     plugin: options.PluginOption = None,
@@ -41,7 +48,9 @@ def monitor(
     field: Annotated[
         str | None, Option(metavar="PATH", help="Where the watts are in the meter's JSON, as in SML.Power.")
     ] = None,
-    unit: Annotated[str | None, Option(metavar="W|kW", help="What the meter sends: W.")] = None,
+    unit: Annotated[
+        str | None, Option(metavar="W|kW", help="What the meter sends: W. A table's may also be energy.")
+    ] = None,
     silence: Annotated[
         float | None,
         Option(metavar="SECONDS", help="A meter that is silent for longer leaves a gap: 3 model periods."),
@@ -53,16 +62,19 @@ def monitor(
         bool, Option("--home-assistant", help="Announce what is published to Home Assistant.")
     ] = False,
     send_samples: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Publish the rig's samples, for a monitor elsewhere.")
+        str | None, Option(metavar="ADDRESS", help="Publish the samples, for a monitor elsewhere.")
     ] = None,
     ca_file: Annotated[
         Path | None, Option(metavar="FILE", help="The certificate that signed an mqtts:// broker's.")
     ] = None,
     duration: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
     as_json: options.JsonOption = False,
+    **layout: Any,
 ) -> None:
-    """Watch a rig or a meter live, until Ctrl-C."""
-    keywords = {name: value for name, value in locals().items() if name not in ("settings", "as_json")}
+    """Watch a rig or a meter live, or play a recording or a scenario as if it were."""
+    keywords = {
+        name: value for name, value in locals().items() if name not in ("settings", "as_json", "layout")
+    }
 
     console = report.new_console()
     view = report.live_view if console.is_interactive else report.plain_lines
@@ -76,7 +88,7 @@ def monitor(
             stop.set()
 
     with nullcontext(_print_json) if as_json else view(console) as tell:
-        hil.monitor(**keywords, set=options.parsed(settings), tell=show_update, stop=stop)
+        hil.monitor(**keywords, **layout, set=options.parsed(settings), tell=show_update, stop=stop)
 
 
 def _print_json(update: "hil.Update") -> None:

@@ -75,6 +75,7 @@ def _offering(options: Mapping[str, object]) -> Callable[[_Command], _Command]:
         shared = (
             Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=options[name])
             for name in options
+            if name not in signature(command).parameters
         )
         vars(command)["__signature__"] = Signature([*own, *shared])
         return command

@@ -22,14 +22,14 @@ from hil.scoring.result import Result
 from hil.scoring.stored import RESULT, RESULT_FORMAT, RESULTS
 
 _LABELS, _REPORT = "labels.csv", "report.html"
-_LIBRARY, _TABLE, _MODEL = "library.json", "table.csv", "model.json"
+_LIBRARY, TABLE, MODEL = "library.json", "table.csv", "model.json"
 _FOLDER = OutputFolder(RESULT, RESULT_FORMAT.kind)
 
 
 def check_free(folder: Path, meter: bool) -> None:
     """Refuse a folder in which a run, of waveforms or a smart `meter`, would replace what is not its own."""
     protect(folder / RECORDING)
-    _FOLDER.claim(folder, (_LABELS, _REPORT, *((_TABLE, _MODEL) if meter else (_LIBRARY,))))
+    _FOLDER.claim(folder, (_LABELS, _REPORT, *((TABLE, MODEL) if meter else (_LIBRARY,))))
     if not meter and (folder / RECORDING).exists():
         SIMULATED.claim(folder / RECORDING)
 
@@ -73,11 +73,11 @@ def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result
             write_library(drafts / _LIBRARY, result.library)
         if days := result.household:
             submeters = dict(zip(days.appliances, days.watts.T, strict=True))
-            write_table(drafts / _TABLE, days.mains.time, {"mains": days.mains.watts, **submeters})
+            write_table(drafts / TABLE, days.mains.time, {"mains": days.mains.watts, **submeters})
         if result.home:
-            write_home_model(drafts / _MODEL, result.home)
+            write_home_model(drafts / MODEL, result.home)
         # The other kind of run writes these. They may be the user's own, so they stay.
-        others = (_TABLE, _MODEL) if header else (RECORDING, _LIBRARY, _TABLE, _MODEL)
+        others = (TABLE, MODEL) if header else (RECORDING, _LIBRARY, TABLE, MODEL)
         if strays := [name for name in others if (folder / name).exists() and not (drafts / name).exists()]:
             result = replace(
                 result, notes=(*result.notes, f"Not from this run, in {folder}: {', '.join(strays)}.")

@@ -26,7 +26,10 @@ from hil.runtime import run_blocking
 from hil.sinks.mqtt import BIRTH, SamplePublisher, UpdatePublisher
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.totals import EnergyTotals, Status, Update
-from hil.sources.live import LiveMeter, LiveWaveforms, MeterSettings, acquired, until
+from hil.sources.live import LiveMeter, LiveWaveforms, MeterSettings, ModelCheck, acquired, until
+from hil.sources.paced import Paced
+from hil.sources.playback import Playback
+from hil.sources.simulation import Simulation
 
 _POLL = 0.05
 _WAVEFORM_TIMEOUT = 10.0
@@ -36,7 +39,7 @@ _WAVEFORM_TIMEOUT = 10.0
 class MonitorSettings:
     """What a monitor watches, with which algorithms, and where it publishes."""
 
-    source: Devices | Address
+    source: Devices | Address | Playback | Simulation
     meter: MeterSettings | None
     library: Library | None
     pipeline: PipelineSettings
@@ -45,6 +48,8 @@ class MonitorSettings:
     publish: Address | None
     home_assistant: bool
     send_samples: Address | None
+    speed: float = 1.0
+    """How many times faster than its own pace a recording or a simulation plays."""
 
 
 def watch(
@@ -53,7 +58,7 @@ def watch(
     """Run a monitor and return its last status. Raises `HilError` if it broke, or measured nothing."""
     with _stopping_on_signals(stop), ExitStack() as held:
         daq = None
-        if not isinstance(settings.source, Address):
+        if not isinstance(settings.source, Address | Playback | Simulation):
             held.enter_context(settings.source.holding(daq_only=True))
             daq = held.enter_context(settings.source.open_daq(settings.rate))
         return run_blocking(_Monitor(settings, daq, tell, stop, sinks).run)
@@ -84,7 +89,9 @@ class _Monitor:
         self._listeners = [tell]
         self._brokers: list[MqttConnection] = []
         self._publisher: UpdatePublisher | None = None
-        self._source_counts: Callable[[], Mapping[str, int]] = _message_counts
+        self._source_counts: Callable[[], Mapping[str, int]] = (
+            _message_counts if isinstance(settings.source, Address) else dict
+        )
         self._why_nothing = "the samples hold no mains voltage; `hil rig check` names the cause"
         self._appliances: Sequence[str] = ()
         self._timeout = _WAVEFORM_TIMEOUT  # without an estimate, after which the source has surely stalled
@@ -93,6 +100,7 @@ class _Monitor:
             self._timeout = meter.silence + (LONGEST_DELAY + 2) * meter.home.model.period
         elif settings.library and settings.pipeline.names_appliances:
             self._appliances = settings.library.appliances
+        self._timeout /= min(settings.speed, 1)
         stage_watts = meter.home.model.stage_watts if meter else None
         self._totals = EnergyTotals(self._appliances, stage_watts, self._timeout, self._counts, self._tell)
 
@@ -148,6 +156,15 @@ class _Monitor:
             self._source_counts = lambda: {"clipped_samples": daq.clipped_samples}
             self._totals.report()
             return LiveWaveforms("DAQ", daq.rate, daq.phases, acquired(daq), stopped)
+        if isinstance(address, Playback | Simulation):
+            paced = Paced(address, self._settings.speed, stopped)
+            if meter:
+                paced.warnings = ModelCheck(meter.home.fingerprint, meter.home.model.period).of_values
+            else:
+                self._source_counts = lambda: {"clipped_samples": paced.clipped}
+            self._why_nothing = "too little was played"
+            self._totals.report()
+            return paced
         assert isinstance(address, Address)
         topic = address.topic
         broker = await self._connect(address, [topic] if meter else sample_topics(topic))

@@ -48,7 +48,7 @@ def play(
     tell = progress if progress and not testbed.interactive else lambda share: None
     taught = taught or testbed.library
     if isinstance(taught, StoredHome):
-        _check_model(scenario, taught)
+        check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
     scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector()
     usage = UsageCollector() if traced else None
@@ -126,7 +126,7 @@ def broken(scenario: Scenario, failure: HilError) -> Result:
     return judge(scenario, Scorer(), None, failure)
 
 
-def _check_model(scenario: Scenario, home: StoredHome) -> None:
+def check_model(scenario: Scenario, home: StoredHome) -> None:
     period, method = scenario.settings.sensor.interval, scenario.settings.pipeline.disaggregator
     if method.is_none:
         raise InputError(f"{scenario.name} has no disaggregator, so it has no use for a trained model")

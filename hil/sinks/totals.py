@@ -132,7 +132,7 @@ class EnergyTotals(Sink):
             self.report()
         if not self._clipping_told and self._counts().get("clipped_samples"):
             self._clipping_told = True
-            self._tell(Notice("An input clips, so watts are too low: raise its `range` in the rig file."))
+            self._tell(Notice("An input clips, so watts are too low: raise its `range`."))
 
     def report(self) -> Status:
         """Send the present status to `tell`, and return it."""

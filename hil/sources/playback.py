@@ -1,7 +1,7 @@
 """Samples that are at hand, in a file or in memory, as a source."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -25,6 +25,8 @@ class Playback:
     truth: Iterable[Truth] = ()
     name: str = "recording"
     edges: Sequence[TrueEdge] | None = None
+    stopped: Callable[[], bool] = lambda: False
+    """Returns whether to end early."""
 
     @classmethod
     def of_recording(cls, recording: OpenRecording, truth: Sequence[Truth] = ()) -> "Playback":
@@ -40,17 +42,20 @@ class Playback:
         return cls(info, parts, truth, "meter table")
 
     async def open(self, graph: Graph) -> Stream:
-        truth = graph.actor("truth", partial(_play, self.truth))
+        truth = graph.actor("truth", partial(self._play, self.truth))
         others: list[Channel[Samples]] = [Channel() for _ in self.info.phases[1:]]
-        first = graph.actor(self.name, partial(_play, self.samples, others), also=others)
+        first = graph.actor(self.name, partial(self._play, self.samples, others), also=others)
         return Stream(self.info, [first, *others], [truth], edges=self.edges)
 
-
-async def _play(messages: Iterable[T], others: Sequence[Channel[T]] = ()) -> AsyncGenerator[T, None]:
-    """Yield a message, then send one to each of the other channels, and so on."""
-    rest = iter(messages)
-    for message in rest:
-        yield message
-        for channel in others:
-            await channel.send(next(rest))
-        await asyncio.sleep(0)  # lets a cancellation in
+    async def _play(
+        self, messages: Iterable[T], others: Sequence[Channel[T]] = ()
+    ) -> AsyncGenerator[T, None]:
+        """Yield a message, then send one to each of the other channels, and so on."""
+        rest = iter(messages)
+        for message in rest:
+            if self.stopped():
+                return
+            yield message
+            for channel in others:
+                await channel.send(next(rest))
+            await asyncio.sleep(0)  # lets a cancellation in

@@ -58,6 +58,8 @@ class Simulation:
     """The samples or readings in each block, in turn, in place of the usual number."""
     with_currents: bool = False
     """Whether the truth has every appliance, unmetered or not, with its own current."""
+    stopped: Callable[[], bool] = lambda: False
+    """Returns whether to end early."""
 
     @classmethod
     def of(cls, scenario: Scenario, paced: bool = False, block_size: int | None = None) -> "Simulation":
@@ -104,7 +106,7 @@ class Simulation:
         unpaced = _UNPACED_METER_SECONDS if self.sensor.period else _UNPACED_SECONDS
         usual = min(max(int((_PACED_SECONDS if self.paced else unpaced) * rate), 1), UNPACED_SAMPLES)
         start, sizes = 0, cycle(self.block_sizes or [usual])
-        while start < length:
+        while start < length and not self.stopped():
             stop = min(start + next(sizes), length)
             await clock.wait_until(stop / rate)
             yield Tick(start, stop)

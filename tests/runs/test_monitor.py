@@ -228,7 +228,7 @@ def test_a_signal_ends_the_command_in_order(tmp_path, ending):
     [
         ({"rig": "rig.yaml"}, "one source"),
         ({"field": "power"}, "`field` goes only with `model`"),
-        ({"send_samples": "x"}, "`send_samples` goes only with `rig`"),
+        ({"send_samples": "x"}, "`send_samples` goes only with `rig`, a recording"),
         ({"home_assistant": True}, "only with `publish`"),
         ({"duration": 0}, "above 0"),
         ({"publish": "cmnd/heater"}, "Tasmota's commands"),

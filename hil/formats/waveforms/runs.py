@@ -287,6 +287,13 @@ def read_run(path: Path) -> RecordedRun | None:
         )
 
 
+def read_library_of_run(path: Path) -> Library | None:
+    """Return the library in a run's recording, without reading its truth, or None if it has none."""
+    with open_file(path) as file:
+        examples = tuple(_examples(file)) if _HEADER in file.properties and "library" in file else ()
+    return Library(examples) if examples else None
+
+
 def _rows(file: TdmsFile, group: str, *columns: str) -> Iterator[tuple[Any, ...]]:
     """Return a group's rows, as the newest version has them."""
     if group not in file:
