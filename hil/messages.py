@@ -117,6 +117,8 @@ class Calibration:
 
     rate: float
     settings: Mapping[str, object]
+    dry_run: bool = False
+    """Whether the DAQ was the virtual bench's."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

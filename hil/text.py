@@ -27,6 +27,11 @@ def plain(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+def marked_dry(text: str) -> str:
+    """Return an error or alarm of the virtual bench, with each line marked as that."""
+    return "\n".join(f"[DRY RUN] {line}" for line in text.split("\n"))
+
+
 def shell_command(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 

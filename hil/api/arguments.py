@@ -99,6 +99,20 @@ def only(condition: str, holds: bool, **options: object) -> None:
             raise InputError(f"{option(name)} goes only {condition}")
 
 
+def dry_failures(rig: object, dry_run: bool, fail: str | Iterable[str]) -> list[str]:
+    """Return what the virtual bench is told to do wrong, having refused it where there is no such bench."""
+    failures = several(fail)
+    only(f"with {option('rig')}", rig is not None, dry_run=dry_run or None)
+    only(f"with {option('dry_run')}", dry_run, fail=failures or None)
+    return failures
+
+
+def refuse_rigs_broker(name: str, url: str | None, dry_run: bool) -> None:
+    """Refuse a bare topic in a dry run, as it would lead to the rig file's broker."""
+    if dry_run and url and "://" not in url:
+        raise InputError(f"a dry run leaves the rig's broker alone: give {option(name)} as mqtt://HOST/TOPIC")
+
+
 def recording_layout(path: str | Path, options: Mapping[str, object]) -> RecordingLayout:
     return RecordingLayout(**_given(path, "a recording", options, RecordingOptions.__annotations__))
 

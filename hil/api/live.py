@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
-from hil.api.arguments import FileOptions, Plugins, as_sinks, only, several
+from hil.api.arguments import FileOptions, Plugins, as_sinks, dry_failures, only, refuse_rigs_broker, several
 from hil.api.checking import checked
 from hil.api.playable import Algorithms, Playable, is_address, opened
 from hil.errors import InputError, option
@@ -21,7 +21,10 @@ from hil.rig import check
 from hil.rig.check import RigCheck
 from hil.rig.devices import RealDevices
 from hil.rig.protocols import Devices
+from hil.rig.settings import RigFile
+from hil.rig.virtual.devices import VirtualDevices
 from hil.rig.wiring import read_rig, refuse_plug_topic
+from hil.runs.dry import usual_room
 from hil.runs.monitor import MonitorSettings, watch
 from hil.sim.settings import Sensor
 from hil.sinks.totals import Status, Update
@@ -39,6 +42,8 @@ def monitor(
     source: Playable | None = None,
     *,
     rig: str | Path | None = None,
+    dry_run: bool = False,
+    fail: str | Iterable[str] = (),
     speed: float | None = None,
     library: str | Path | Library | None = None,
     set: Mapping[str, object] | None = None,
@@ -60,6 +65,7 @@ def monitor(
 
     A recording, meter table or scenario plays to its end, at `speed` times its own pace. `rate` is also
     a rig's, and `unit` a meter topic's. `tell` is given each `Status`, `Event`, `Outage` and `Notice`.
+    A `dry_run` watches the virtual bench.
     """
     if (source is None) == (rig is None):
         raise InputError(
@@ -75,6 +81,9 @@ def monitor(
     only("with a meter's topic", not played, field=field, silence=silence)
     only(f"with a meter's topic, not {option('rig')}", rig is None, model=model)
     only(f"with {option('model')}", model is not None, field=field, unit=unit, silence=silence)
+    failures = dry_failures(rig, dry_run, fail)
+    only(f"without {option('dry_run')}: samples carry no mark", not dry_run, send_samples=send_samples)
+    refuse_rigs_broker("publish", publish, dry_run)
     only(f"with {option('publish')}", publish is not None, home_assistant=home_assistant or None)
     for name, seconds in {"duration": duration, "silence": silence}.items():
         if seconds is not None and not 0 < seconds < math.inf:
@@ -103,7 +112,8 @@ def monitor(
 
     algorithms, own_sinks = Algorithms(library, model, set or {}, plugin), as_sinks(sinks)
     with ExitStack() as files:
-        origin: Devices | Address | Playback | Simulation | None = RealDevices(wiring) if wiring else listened
+        origin: Devices | Address | Playback | Simulation | None
+        origin = _devices(wiring, dry_run, failures, watched=True) if wiring else listened
         if origin is None:
             assert source is not None
             origin, pipeline, learned = files.enter_context(opened(source, algorithms, layout, tell))
@@ -133,9 +143,25 @@ def monitor(
 
 
 @checked
-def check_rig(rig: str | Path, *, switch: str | Iterable[str] = ()) -> RigCheck:
-    """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried."""
-    return check.check_rig(RealDevices(read_rig(Path(rig))), several(switch))
+def check_rig(
+    rig: str | Path,
+    *,
+    switch: str | Iterable[str] = (),
+    dry_run: bool = False,
+    fail: str | Iterable[str] = (),
+) -> RigCheck:
+    """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried.
+
+    A `dry_run` checks the virtual bench, which can be told to `fail`.
+    """
+    failures = dry_failures(rig, dry_run, fail)
+    return check.check_rig(_devices(read_rig(Path(rig)), dry_run, failures), several(switch))
+
+
+def _devices(rig: RigFile, dry_run: bool, fail: list[str], watched: bool = False) -> Devices:
+    if not dry_run:
+        return RealDevices(rig)
+    return VirtualDevices(rig, usual_room(rig), fail, paced=watched, busy=watched)
 
 
 def _meter(home: StoredHome, field: str | None, unit: str, silence: float | None) -> MeterSettings:

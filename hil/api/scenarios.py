@@ -6,7 +6,16 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from hil.api.arguments import Plugins, as_home, as_library, as_sinks, listed_plugins, offering
+from hil.api.arguments import (
+    Plugins,
+    as_home,
+    as_library,
+    as_sinks,
+    dry_failures,
+    listed_plugins,
+    offering,
+    refuse_rigs_broker,
+)
 from hil.api.checking import checked
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
@@ -32,13 +41,14 @@ def load(
     seed: int | None = None,
     set: Mapping[str, object] | None = None,
     rig: str | Path | None = None,
+    dry_run: bool = False,
     plugin: Plugins = None,
 ) -> list[Scenario]:
     """Return the scenarios of files, folders, bundled names or mappings, checked and ready to play.
 
     `set` replaces dotted keys, as in `{"sensor.snr_db": 20}`. Given a `rig` file, it refuses what that rig
-    cannot play. `plugin` gives files, programs or classes, which take the roles for which the pipeline names
-    nothing else; the scenarios carry them from then on.
+    cannot play, in a `dry_run` if that is given. `plugin` gives files, programs or classes, which take the
+    roles for which the pipeline names nothing else; the scenarios carry them from then on.
     """
     plugin = listed_plugins(plugin)
     with offering(plugin) as plugins:
@@ -47,7 +57,7 @@ def load(
     if meters and (unfit := [each for each in plugins if each.role not in ("method", "sink")]):
         raise InputError(f"{meters[0]} has a smart meter, and the {unfit[0]} reads waveforms")
     if rig is not None:
-        _rig_for(loaded, rig)
+        _rig_for(loaded, rig, dry_run)
     return [replace(each, provenance=each.provenance.with_options(plugin=plugin)) for each in loaded]
 
 
@@ -80,6 +90,8 @@ def run(
     out: str | Path | None = None,
     realtime: bool = False,
     rig: str | Path | None = None,
+    dry_run: bool = False,
+    fail: str | Iterable[str] = (),
     replay: str | Path | None = None,
     mqtt: str | None = None,
     ca_file: str | Path | None = None,
@@ -90,6 +102,7 @@ def run(
 
     `sinks` are your own, which see the run beside ours. With `mqtt`, as in `mqtt://host/topic`, a program
     there is the detector. Without `traces` the result holds no power or usage over time, which saves time.
+    A `dry_run` plays the `rig` on the virtual bench, which can be told to `fail`, as in `"stuck:HD@35"`.
     """
     loaded = one_scenario(scenario, seed, set, plugin)
     if ca_file is not None and mqtt is None:
@@ -99,11 +112,15 @@ def run(
     if replay is not None and (realtime or rig is not None):
         neither = f"neither {option('realtime')} nor {option('rig')}"
         raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
+    failures = dry_failures(rig, dry_run, fail)
     given = {"library": library, "realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt}
-    loaded = replace(loaded, provenance=loaded.provenance.with_options(**given, ca_file=ca_file))
-    wiring = None if rig is None else _rig_for([loaded], rig)
-    testbed = _testbed(loaded, wiring, replay, paced=realtime or mqtt is not None)
-    detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring)
+    loaded = replace(
+        loaded,
+        provenance=loaded.provenance.with_options(**given, ca_file=ca_file, dry_run=dry_run, fail=failures),
+    )
+    wiring = None if rig is None else _rig_for([loaded], rig, dry_run)
+    testbed = _testbed(loaded, wiring, replay, realtime or mqtt is not None, dry_run, failures)
+    detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring, dry_run)
     taught = _taught(loaded, library)
     playing = partial(
         play,
@@ -127,7 +144,7 @@ def _awaitable(function: Callable[P, Result]) -> Callable[P, Coroutine[Any, Any,
     @wraps(function, assigned=("__annotations__",))
     async def run_async(*arguments: P.args, **keywords: P.kwargs) -> Result:
         """Do what `run` does, in a thread, while the caller's event loop goes on. Cancelling ends it."""
-        if keywords.get("rig") is not None:
+        if keywords.get("rig") is not None and not keywords.get("dry_run"):
             raise InputError("`rig` needs `hil.run` on the main thread, where a signal can switch it off")
         return await run_in_thread(partial(function, *arguments, **keywords))
 
@@ -138,21 +155,34 @@ run_async = _awaitable(run)
 
 
 # The rig, MQTT and replays are imported only where they are used, which a plain run's start would notice.
-def _rig_for(scenarios: Iterable[Scenario], path: str | Path) -> "RigFile":
+def _rig_for(scenarios: Iterable[Scenario], path: str | Path, dry_run: bool) -> "RigFile":
     """Return the rig's file, having refused the scenarios that it cannot play."""
     from hil.rig.wiring import read_rig
     from hil.sources.rig.schedule import refuse_unplayable
 
     rig = read_rig(Path(path))
-    refuse_unplayable(scenarios, rig)
+    refuse_unplayable(scenarios, rig, prompts=not dry_run)
     return rig
 
 
-def _testbed(scenario: Scenario, rig: "RigFile | None", replay: str | Path | None, paced: bool) -> Testbed:
+def _testbed(
+    scenario: Scenario,
+    rig: "RigFile | None",
+    replay: str | Path | None,
+    paced: bool,
+    dry_run: bool,
+    fail: list[str],
+) -> Testbed:
     if replay is not None:
         from hil.runs.replay import ReplayTestbed
 
         return ReplayTestbed(scenario, Path(replay))
+    if rig and dry_run:
+        from hil.rig.virtual.devices import VirtualDevices
+        from hil.runs.dry import room_of
+        from hil.runs.rig import RigTestbed
+
+        return RigTestbed(scenario, VirtualDevices(rig, room_of(scenario, rig), fail, paced))
     if rig:
         from hil.rig.devices import RealDevices
         from hil.runs.rig import RigTestbed
@@ -162,7 +192,7 @@ def _testbed(scenario: Scenario, rig: "RigFile | None", replay: str | Path | Non
 
 
 def _mqtt_detector(
-    scenario: Scenario, url: str, ca_file: str | Path | None, rig: "RigFile | None"
+    scenario: Scenario, url: str, ca_file: str | Path | None, rig: "RigFile | None", dry_run: bool
 ) -> RemoteDetector:
     from hil.mqtt.address import parse_address
     from hil.mqtt.detector import MqttDetector
@@ -173,6 +203,7 @@ def _mqtt_detector(
         raise InputError(f"{option('mqtt')} takes the place of the {other}; give only one of them")
     if scenario.settings.sensor.period:
         raise InputError(f"{scenario.name} has a smart meter, and {option('mqtt')} sends waveforms")
+    refuse_rigs_broker("mqtt", url, dry_run)
     address = parse_address(url, ca_file, rig.mqtt if rig else None)
     refuse_plug_topic(address.topic, rig)
     return MqttDetector(address, scenario.settings.mains.lines)

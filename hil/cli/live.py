@@ -16,6 +16,7 @@ from hil import report
 from hil.cli import options
 from hil.cli.output import show
 from hil.errors import RigError
+from hil.text import marked_dry
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Look a real bench over.")
 
@@ -33,6 +34,8 @@ def monitor(
     rig: Annotated[
         Path | None, Option(metavar="RIG.yaml", help="Measure with this rig's DAQ. Nothing is switched.")
     ] = None,
+    dry_run: options.DryRunOption = False,
+    fail: options.FailOption = None,
     rate: Annotated[
         float | None, Option(metavar="HZ", help="The DAQ's sample rate: 6250. Or a recording's.")
     ] = None,
@@ -72,6 +75,7 @@ def monitor(
     **layout: Any,
 ) -> None:
     """Watch a rig or a meter live, or play a recording or a scenario as if it were."""
+    fail = fail or []
     keywords = {
         name: value for name, value in locals().items() if name not in ("settings", "as_json", "layout")
     }
@@ -102,10 +106,13 @@ def check(
         list[str] | None,
         Option(metavar="NAME", help="Switch everything off, then this on for about 3 s. May repeat."),
     ] = None,
+    dry_run: options.DryRunOption = False,
+    fail: options.FailOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure the mains and reach every switch. Switches nothing unless asked."""
-    found = hil.check_rig(rig, switch=switch or ())
+    found = hil.check_rig(rig, switch=switch or (), dry_run=dry_run, fail=fail or ())
     show(found, as_json, lambda found: json.dumps(asdict(found)), report.show_rig)
     if found.problems:
-        raise RigError("\n".join(found.problems))
+        problems = "\n".join(found.problems)
+        raise RigError(marked_dry(problems) if dry_run else problems)

@@ -9,6 +9,16 @@ from typer import Argument, Option
 
 _Command = Callable[..., None]
 
+DryRunOption = Annotated[
+    bool, Option("--dry-run", help="Play the rig file on a virtual bench, and touch no device.")
+]
+FailOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KIND[:APPLIANCE][@SECONDS]",
+        help="Have the virtual bench fail: stuck, welded, blown, reversed, overrun or lost. May repeat.",
+    ),
+]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
 LibraryFile = Annotated[
     Path | None, Option("--library", metavar="LIBRARY", help="Name appliances with this signature library.")

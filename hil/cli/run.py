@@ -49,6 +49,8 @@ def run(
     rig: Annotated[
         Path | None, Option("--rig", metavar="RIG.yaml", help="Play on this real bench, switching mains.")
     ] = None,
+    dry_run: options.DryRunOption = False,
+    fail: options.FailOption = None,
     replay: Annotated[
         Path | None,
         Option(metavar="RECORDING", help="Judge this recording, or --out folder, in place of playing."),
@@ -64,21 +66,24 @@ def run(
     """Play scenarios and judge them."""
     from hil.experiments.suite import plan_suite
 
-    live = realtime or any(each is not None for each in (rig, mqtt, ca_file))
+    live = realtime or dry_run or any(each is not None for each in (rig, mqtt, ca_file, fail))
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and (seeds is None or live):
         raise InputError("--workers goes only with --seeds, and with runs that are not paced")
     results: list[hil.Result] = []
     with _reporting(junit, on_rig=rig is not None) as add_to_junit, ExitStack() as stack:
-        load = partial(hil.load, *scenarios, set=options.parsed(settings), rig=rig, plugin=plugin)
+        load = partial(
+            hil.load, *scenarios, set=options.parsed(settings), rig=rig, dry_run=dry_run, plugin=plugin
+        )
         runs = plan_suite(load(seed=seed), seeds, out)
         for other in sorted({run.seed for run in runs}) if rig and seeds else ():
             load(seed=other)  # so that no seed is refused after another has switched
         add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
         if seeds is None or live:
             play = partial(hil.run, traces=False, library=library, realtime=realtime, rig=rig, replay=replay)
-            played = _in_turn(runs, partial(play, mqtt=mqtt, ca_file=ca_file), on_rig=rig is not None)
+            play = partial(play, dry_run=dry_run, fail=fail or (), mqtt=mqtt, ca_file=ca_file)
+            played = _in_turn(runs, play, on_rig=rig is not None)
         else:
             from hil.api.suites import in_parallel
 

@@ -144,7 +144,12 @@ def run_facts(result: Result) -> str:
     if result.rig:
         simulated = Counter(result.rig.switches.values())["simulated"]
         real = len(result.rig.switches) - simulated
-        facts += f", on {plain(result.rig.device)}: {real} real, {simulated} simulated"
+        device = plain(result.rig.device)
+        facts += (
+            f", DRY RUN of {device}"
+            if result.rig.dry_run
+            else f", on {device}: {real} real, {simulated} simulated"
+        )
     return facts
 
 

@@ -26,7 +26,7 @@ class RealDevices:
     def switches(self) -> dict[str, Switch]:
         return switches(self.settings)
 
-    def open_daq(self, rate: float) -> AbstractContextManager[Acquisition]:
+    def open_daq(self, rate: float, rehearsal: bool = False) -> AbstractContextManager[Acquisition]:
         return open_daq(self.settings.daq, rate)
 
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:

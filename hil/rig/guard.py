@@ -32,18 +32,19 @@ def guarded(devices: Devices, switches: Mapping[str, Switch]) -> Iterator[Interl
     Enter it on the main thread, outside any event loop: only there can it catch signals.
     """
     interlock = Interlock(devices, switches)
-    with devices.holding(), Interrupts(interlock.halt) as interrupts:
-        guard = _Guard(devices, switches, interlock, interrupts)
-        try:
-            guard.begin()
-            with on_console_close(guard.abandon), guard.ending():
-                yield interlock
-        finally:
-            interrupts.held = True
-            in_parallel(lambda name: switches[name].close(), switches)
-    if interrupts.caught:
-        raise interrupts.caught[0]
-    interlock.check()
+    with devices.holding():
+        with Interrupts(interlock.halt) as interrupts:
+            guard = _Guard(devices, switches, interlock, interrupts)
+            try:
+                guard.begin()
+                with on_console_close(guard.abandon), guard.ending():
+                    yield interlock
+            finally:
+                interrupts.held = True
+                in_parallel(lambda name: switches[name].close(), switches)
+        if interrupts.caught:
+            raise interrupts.caught[0]
+        interlock.check()
 
 
 class _Guard:

@@ -105,7 +105,8 @@ class Devices(Protocol):
     def switches(self) -> dict[str, Switch]:
         """Return a switch for each appliance that is not simulated. None is connected yet."""
 
-    def open_daq(self, rate: float) -> AbstractContextManager[Acquisition]: ...
+    def open_daq(self, rate: float, rehearsal: bool = False) -> AbstractContextManager[Acquisition]:
+        """Return the context of one acquisition. A virtual bench times its failures from the run's."""
 
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
         """Return the context in which no other run may use these devices."""

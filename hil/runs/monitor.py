@@ -103,6 +103,8 @@ class _Monitor:
         self._timeout /= min(settings.speed, 1)
         stage_watts = meter.home.model.stage_watts if meter else None
         self._totals = EnergyTotals(self._appliances, stage_watts, self._timeout, self._counts, self._tell)
+        if not isinstance(settings.source, Address | Playback | Simulation):
+            self._totals.dry_run = settings.source.dry
 
     async def run(self) -> Status:
         settings = self._settings
@@ -140,7 +142,9 @@ class _Monitor:
     async def _open_publisher(self, address: Address) -> None:
         births = [BIRTH] if self._settings.home_assistant else []
         broker = await self._connect(address, births, f"{address.topic}/{STATUS}")
-        self._publisher = publisher = UpdatePublisher(broker, address.topic, self._appliances, self._timeout)
+        self._publisher = publisher = UpdatePublisher(
+            broker, address.topic, self._appliances, self._timeout, self._totals.dry_run
+        )
         self._listeners.insert(0, publisher.publish)
 
         async def answer_births() -> None:
@@ -153,6 +157,10 @@ class _Monitor:
         """Return the source, or None if the monitor stops before the first samples give the rate."""
         address, meter = self._settings.source, self._settings.meter
         if daq := self._daq:
+            if self._totals.dry_run:
+                self._tell(
+                    Notice("A dry run: these are the virtual bench's appliances, and nothing is measured.")
+                )
             self._source_counts = lambda: {"clipped_samples": daq.clipped_samples}
             self._totals.report()
             return LiveWaveforms("DAQ", daq.rate, daq.phases, acquired(daq), stopped)

@@ -43,8 +43,11 @@ class ReplayTestbed(Testbed):
             )
         if difference := _difference(run.header, scenario.header()):
             raise InputError(f"{path}: is not a recording of this scenario: {difference}")
+        self._maker = "a dry run" if run.calibration and run.calibration.dry_run else "a rig"
         if run.calibration and scenario.settings.faults:
-            raise InputError(f"{path}: a rig recorded it, and a replay cannot add the scenario's faults")
+            raise InputError(
+                f"{path}: {self._maker} recorded it, and a replay cannot add the scenario's faults"
+            )
         self._run, self._recording, self.library = run, recording, run.library or Library()
         self._same_conditions = not run.calibration and run.header.conditions == scenario.header().conditions
 
@@ -73,7 +76,9 @@ class ReplayTestbed(Testbed):
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         run = self._run
-        notes = [f"Replayed from {self._path}" + (", which a rig recorded." if run.calibration else ".")]
+        notes = [
+            f"Replayed from {self._path}" + (f", which {self._maker} recorded." if run.calibration else ".")
+        ]
         if not (run.calibration or self._same_conditions):
             notes.append(
                 "It was recorded with other mains, faults or sensor; a replay cannot change the signal."

@@ -1,4 +1,4 @@
-"""A real bench as a testbed: the rehearsals and the run, all under the rig's guard."""
+"""A rig as a testbed: the rehearsals and the run, all under the rig's guard."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +19,7 @@ from hil.sources.rig.source import RigSource
 from hil.text import plain
 
 _LATE = 0.25
+_DRY = "A dry run: the virtual bench played the rig file, and no device was switched or measured."
 
 
 class RigTestbed(Testbed):
@@ -35,7 +36,7 @@ class RigTestbed(Testbed):
             for name, switch in devices.switches().items()
             if name in scenario.models or not rig.appliances[name].manual
         }
-        self.interactive = any(rig.appliances[name].manual for name in self._switches)
+        self.interactive = not devices.dry and any(rig.appliances[name].manual for name in self._switches)
         self._rehearsals: list[RigSource] = []
         self._run: RigSource | None = None
 
@@ -56,7 +57,7 @@ class RigTestbed(Testbed):
         return rehearsal_of(self.scenario, name, switch.delay if switch else None, number)
 
     def rehearsal_source(self, rehearsal: Scenario) -> RigSource:
-        self._rehearsals.append(RigSource(rehearsal, self._rig, None))
+        self._rehearsals.append(RigSource(rehearsal, self._rig, None, rehearsal=True))
         return self._rehearsals[-1]
 
     def source(self, library: Library | None) -> RigSource:
@@ -82,6 +83,7 @@ class RigTestbed(Testbed):
             commands=run.commands if run else 0,
             unverified_commands=run.unverified_commands if run else 0,
             command_lateness_max=run.max_lateness if run else 0.0,
+            dry_run=self._devices.dry,
         )
         gapped = (name for source in self._rehearsals if source.gaps for name in source.scenario.models)
         lost = (
@@ -94,6 +96,7 @@ class RigTestbed(Testbed):
             for name, lines in (run.elsewhere if run else {}).items()
         )
         notes = (
+            *[_DRY] * facts.dry_run,
             *lost,
             *misplaced,
             *result.notes,
@@ -105,7 +108,7 @@ class RigTestbed(Testbed):
 def _notes(scenario: Scenario, result: Result, facts: RigFacts) -> Iterator[str]:
     real = [name for name, kind in facts.switches.items() if kind != "simulated"]
     if ignored := list(_ignored(scenario, real)):
-        yield f"A rig ignores the scenario's {', '.join(ignored)}."
+        yield f"A {'real ' * facts.dry_run}rig ignores the scenario's {', '.join(ignored)}."
     if unwired := [name for name in scenario.models if name not in facts.switches]:
         yield f"Taken to be running on the bench, and neither switched nor simulated: {', '.join(unwired)}."
     matches = result.matching.matches

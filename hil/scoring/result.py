@@ -88,6 +88,8 @@ class RigFacts:
     unverified_commands: int
     """The commands that the current neither confirmed nor contradicted."""
     command_lateness_max: float
+    dry_run: bool = False
+    """Whether the virtual bench played the rig file, so that nothing was measured."""
 
 
 @dataclass(frozen=True)

@@ -64,8 +64,14 @@ class UpdatePublisher:
     """Publishes the events and totals from `EnergyTotals`, and announces them to Home Assistant."""
 
     def __init__(
-        self, connection: MqttConnection, prefix: str, appliances: Sequence[str], timeout: float
+        self,
+        connection: MqttConnection,
+        prefix: str,
+        appliances: Sequence[str],
+        timeout: float,
+        dry_run: bool = False,
     ) -> None:
+        self._mark = {"dry_run": True} if dry_run else {}
         self._connection, self._prefix, self._timeout = connection, prefix, timeout
         self._stream, self._numbers = secrets.randbits(31), count()
         self._topics = {usage_topic(prefix, name): name for name in appliances}
@@ -75,11 +81,14 @@ class UpdatePublisher:
     def publish(self, update: Update) -> None:
         if isinstance(update, Event):
             event = encode_event(self._stream, next(self._numbers), update)
-            self._connection.publish(f"{self._prefix}/{EVENTS}", event)
+            self._connection.publish(
+                f"{self._prefix}/{EVENTS}",
+                json.dumps(json.loads(event) | self._mark) if self._mark else event,
+            )
         elif isinstance(update, Status) and self._connection.connected:  # old watts must not crowd out events
             consumptions = [*update.appliances.values(), update.other, update.mains]
             for topic, consumption in zip(self._topics, consumptions, strict=True):
-                usage = {"version": VERSION, "time": update.time, **asdict(consumption)}
+                usage = {"version": VERSION, "time": update.time, **asdict(consumption), **self._mark}
                 self._connection.publish(topic, json.dumps(usage))
 
     def announce(self, again: bool = False) -> None:
@@ -91,7 +100,8 @@ class UpdatePublisher:
                 self._connection.publish(topic, json.dumps(sensor), retain=True)
 
     def _sensors(self) -> Iterator[tuple[str, dict[str, object]]]:
-        device = {"identifiers": [_identity(self._prefix)], "name": f"hil {self._prefix}"}
+        label = f"hil {self._prefix}" + (" (dry run)" if self._mark else "")
+        device = {"identifiers": [_identity(self._prefix)], "name": label}
         for topic, name in self._topics.items():
             for key, (title, kind) in _SENSORS.items():
                 identity = f"{_identity(topic)}_{key}"

@@ -56,6 +56,8 @@ class Status:
     """Counters such as `malformed_messages`, as far as they apply to the source."""
     phases: tuple[str, ...] = LINES[:1]
     """The lines that are measured. Watts and energy are their sum."""
+    dry_run: bool = False
+    """Whether the virtual bench is watched, so that nothing is measured."""
 
 
 Update = Status | Event | Outage | Notice
@@ -79,7 +81,7 @@ class EnergyTotals(Sink):
         counts: Callable[[], Mapping[str, int]],
         tell: Callable[[Update], None],
     ) -> None:
-        self.measured = False
+        self.measured = self.dry_run = False
         self._appliances, self._timeout, self._counts, self._tell = appliances, timeout, counts, tell
         self._joules = np.zeros(len(appliances) + 2)  # the appliances, other, the mains
         self._exported = np.zeros_like(self._joules)
@@ -143,7 +145,15 @@ class EnergyTotals(Sink):
         *each, other, mains = map(Consumption, self._watts, kwh, [*self._stages, None, None], exported)
         appliances = dict(zip(self._appliances, each, strict=True))
         status = Status(
-            self._time, mains, other, appliances, self._events, self._lost, self._counts(), self._phases
+            self._time,
+            mains,
+            other,
+            appliances,
+            self._events,
+            self._lost,
+            self._counts(),
+            self._phases,
+            self.dry_run,
         )
         self._tell(status)
         return status

@@ -3,8 +3,7 @@
 import sys
 
 from tests.standin import lockstep
-from tests.standin.device import StandIn
-from tests.standin.room import Switched
+from tests.standin.device import StandIn, Switched
 
 __all__ = ["STEPPED_HIL", "StandIn", "Switched"]
 

@@ -5,14 +5,26 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import grpc
 from nidaqmx._stubs.nidaqmx_pb2_grpc import add_NiDAQmxServicer_to_server
 
+from hil.formats.bundled import bundled
+from hil.formats.document import read_document
+from hil.rig.virtual.room import Room
+from hil.sim.model import ApplianceModel
 from hil.sim.settings import Mains
 from tests.standin.driver import Driver
 from tests.standin.lockstep import lockstep
-from tests.standin.room import Room, Switched
+
+
+class Switched(NamedTuple):
+    """A contact moved, `at` seconds on the stand-in's clock."""
+
+    at: float
+    appliance: str
+    on: bool
 
 
 class StandIn:
@@ -59,7 +71,9 @@ class StandIn:
         self.has_watchdog, self.reads_back = watchdog, reads_back
         self.watchdog_error = watchdog_error
         """The code with which the driver refuses the watchdog's expiration states."""
-        self.room = Room(models or {}, mains or Mains(voltage=220), seed, connections or {})
+        files = bundled("appliance_models")
+        read = {name: read_document(files[model], ApplianceModel) for name, model in (models or {}).items()}
+        self.room = Room(read, mains or Mains(voltage=220), seed, connections or {})
         self.lock = threading.RLock()
         self.writes = []
         """Each (line, level) that a program wrote."""

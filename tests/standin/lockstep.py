@@ -35,7 +35,9 @@ def lockstep():
         return pop(daq, wake)
 
     def is_held(daq):
-        tasks = [(each, name) for each in sequencers for name in tuple(each._unfinished)]
+        tasks = [
+            (each, name) for each in sequencers for name in tuple(each._unfinished) if not each._failures
+        ]
         commanding = any(due.get(task, -math.inf) <= daq.now() for task in tasks)
         return commanding or len(daq._queue) >= AHEAD
 

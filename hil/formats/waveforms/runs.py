@@ -42,6 +42,8 @@ SYNC_SECONDS = 1.0
 """How often a rig's recording is forced to the disk, so that a power cut loses little of it."""
 SIMULATED = OutputKind("a recording of `hil run`", rb"TDSm.{,124}" + VERSION_PROPERTY.encode())
 _CALIBRATION, _HEADER, _ENDING = "hil_calibration", "hil_script", "hil_ending"
+_DRY_RUN = "hil_dry_run"
+"""Holds a dry run's calibration, so that its recording is never taken for a rig's."""
 _LISTS_CLIPPED = "hil_lists_clipped"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
@@ -77,8 +79,8 @@ def protect(path: Path) -> None:
 def write_recording(path: Path, rate: float, outdates: Iterable[Path] = ()) -> Iterator[Record]:
     """Yield a function that appends to the recording.
 
-    A simulation's appears at `path` when the block ends well. A rig's, which a `Calibration` marks, appears
-    with its first samples and stays whatever happens. As it appears, the files that it `outdates` go.
+    A simulation's or a dry run's appears at `path` when the block ends well. A rig's, which a `Calibration`
+    marks, appears with its first samples and stays whatever happens. As it appears, what it `outdates` goes.
     """
     protect(path)
     segment = _Segment(rate)
@@ -175,10 +177,11 @@ class _Segment:
 
     def add(self, message: Recorded) -> None:
         match message:
-            case Calibration(rate):
-                self.of_rig, self._rate = True, rate
-                stated = json.dumps(asdict(message), default=str)  # first, where `opens_with` looks
-                self._properties = {VERSION_PROPERTY: FORMAT_VERSION, _CALIBRATION: stated} | self._properties
+            case Calibration(rate, settings, dry_run):
+                self.of_rig, self._rate = not dry_run, rate
+                stated = json.dumps({"rate": rate, "settings": settings}, default=str)
+                first = {VERSION_PROPERTY: FORMAT_VERSION, _DRY_RUN if dry_run else _CALIBRATION: stated}
+                self._properties = first | self._properties  # where `opens_with` looks
             case StreamInfo():
                 self._properties[_LISTS_CLIPPED] = message.marks_clipping
                 self._suffixes = [f" {line}" for line in message.phases] if message.phases[1:] else [""]
@@ -255,8 +258,9 @@ class _Segment:
 def read_run(path: Path) -> RecordedRun | None:
     """Return what a run recorded beside its samples, or None if no run of a scenario wrote the file."""
     with open_file(path) as file:
-        header, calibration, ending = (
-            json.loads(file.properties.get(name, "null")) for name in (_HEADER, _CALIBRATION, _ENDING)
+        header, calibration, dry, ending = (
+            json.loads(file.properties.get(name, "null"))
+            for name in (_HEADER, _CALIBRATION, _DRY_RUN, _ENDING)
         )
         if not header:
             return None
@@ -278,7 +282,7 @@ def read_run(path: Path) -> RecordedRun | None:
         clipped = {channel.name.partition(" ")[2] or LINES[0]: channel[:] for channel in listed}
         return RecordedRun(
             RunHeader(**header),
-            calibration and Calibration(**calibration),
+            Calibration(**dry, dry_run=True) if dry else calibration and Calibration(**calibration),
             Library(tuple(_examples(file))) if "library" in file else None,
             tuple(sorted(truth, key=lambda edge: edge.earliest)),
             usages,

@@ -37,7 +37,7 @@ def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
         if update.mains.watts is not None and update.time >= due:
             due = update.time + LINE_PERIOD
             shares = (f"{name} {_watts(share)}" for name, share in _shares(update) if share.stage != 0)
-            print(f"{_clock(update.time)}  {', '.join(shares)}", flush=True)
+            print(f"{_clock(update.time)}  {', '.join(shares)}{'  (dry run)' * update.dry_run}", flush=True)
 
     try:
         yield tell
@@ -72,6 +72,7 @@ def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
 
 def _summary(status: Status) -> tuple[Text, str, Table]:
     facts = [
+        *["DRY RUN"] * status.dry_run,
         _clock(status.time)[:-2] if status.time else "waiting for readings",
         counted(status.events, "event"),
     ]

@@ -13,9 +13,10 @@ _REACHABLE = {True: "yes", False: "NO", None: "-"}
 
 
 def show_rig(console: Console, check: RigCheck) -> None:
-    several = len(check.phases) > 1
+    several, dry = len(check.phases) > 1, " in a DRY RUN, which checks no device" * check.dry_run
     skew = f"{check.skew * 1e6:.3g} us of skew corrected" if check.skew else "no skew"
-    console.print(f"{plain(check.device)} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}")
+    device = "DRY RUN of " * check.dry_run + plain(check.device)
+    console.print(f"{device} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}")
     if several:
         headings = ("Line", ">Voltage", ">Frequency", ">Lag", ">Current", ">Power", ">Reactive", ">Noise")
         show_table(console, headings, [(line, *_readings(seen)) for line, seen in check.phases.items()])
@@ -39,9 +40,9 @@ def show_rig(console: Console, check: RigCheck) -> None:
     for warning in check.warnings:
         console.print(f"warning: {plain(warning)}", style="yellow", soft_wrap=True)
     if check.problems:
-        console.print(f"NOT READY: {counted(len(check.problems), 'problem')}", style="bold red")
+        console.print(f"NOT READY{dry}: {counted(len(check.problems), 'problem')}", style="bold red")
     else:
-        console.print("READY", style="bold green")
+        console.print(f"READY{dry}", style="bold green")
 
 
 def _readings(seen: Measurement) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ BLOCK_SECONDS = 0.1
 _BUFFER_SECONDS = 10
 _READ_TIMEOUT = 1.0
 _TIMED_OUT = (-200284, -200474)
-_FULL_SCALE = 0.999  # of the range: calibration moves the last code a little
+FULL_SCALE = 0.999  # of the range: calibration moves the last code a little
 _TERMINALS = {"differential": "DIFF", "rse": "RSE", "nrse": "NRSE"}
 _TAPS = 4  # a cubic, since a straight line would take 5% off the 15th harmonic of the last current
 
@@ -42,7 +42,7 @@ class Sampling:
             channels = [self._add(each) for each in self._inputs]
             with device.explained(f"the sampling of {len(channels)} inputs at {rate:g} Hz"):
                 self._configure(rate)
-                self._limits = np.array([[channel.ai_max] for channel in channels]) * _FULL_SCALE
+                self._limits = np.array([[channel.ai_max] for channel in channels]) * FULL_SCALE
                 self.started_after = time.monotonic()
                 self._task.start()
             self.close = undo.pop_all().close

@@ -89,13 +89,16 @@ def reference_watts(scenario: Scenario, name: str, library: Library | None) -> l
     return [0.0, *(watts * scale for watts in rated)]
 
 
-def refuse_unplayable(scenarios: Iterable[Scenario], rig: RigFile) -> None:
-    """Raise an `InputError` with every reason why the rig cannot play these scenarios, if there is any."""
-    if reasons := [f"{each.name}: {reason}" for each in scenarios for reason in _reasons(each, rig)]:
+def refuse_unplayable(scenarios: Iterable[Scenario], rig: RigFile, prompts: bool = True) -> None:
+    """Raise an `InputError` with every reason why the rig cannot play these scenarios, if there is any.
+
+    A rig that `prompts` a person for its manual switches needs a terminal.
+    """
+    if reasons := [f"{each.name}: {why}" for each in scenarios for why in _reasons(each, rig, prompts)]:
         raise InputError("\n".join(dict.fromkeys(reasons)))
 
 
-def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
+def _reasons(scenario: Scenario, rig: RigFile, prompts: bool) -> Iterator[str]:
     if scenario.settings.sensor.period:
         yield "a rig samples waveforms, and `sensor.period` asks for a smart meter: give `sensor.rate`"
     if (detector := scenario.settings.pipeline.detector).is_truth:
@@ -115,7 +118,7 @@ def _reasons(scenario: Scenario, rig: RigFile) -> Iterator[str]:
         if (wiring := rig.appliances.get(name)) is None:
             yield from _beyond_background(scenario, name)
         elif not wiring.simulated:
-            yield from _beyond_switch(scenario, name, wiring)
+            yield from _beyond_switch(scenario, name, wiring, prompts)
     switched = [
         rig.appliances.get(name) for name, own in scenario.switchings.items() if own and own[-1].at >= 0
     ]
@@ -136,7 +139,7 @@ def _beyond_background(scenario: Scenario, name: str) -> Iterator[str]:
         yield f"{name} switches by itself, and a rig cannot know when: unplug it, and add `{name}: simulated`"
 
 
-def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring) -> Iterator[str]:
+def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring, prompts: bool) -> Iterator[str]:
     if levels := [each.at for each in scenario.switchings[name] if each.watts is not None]:
         yield f"{name} is `set` at {levels[0]:g} s, but a switch only turns it on and off: simulate it"
     if name in scenario.settings.running:
@@ -160,7 +163,7 @@ def _beyond_switch(scenario: Scenario, name: str, wiring: Wiring) -> Iterator[st
     rest = min((each for each in own if not each.on), key=attrgetter("lasts"), default=None)
     if rest and rest.lasts < wiring.min_off - _ROUNDING:
         yield f"{name} rests {rest.lasts:g} s from {rest.at:g} s, under its min_off of {wiring.min_off:g} s"
-    if wiring.manual:
+    if wiring.manual and prompts:
         try:
             Person(name, wiring).connect()
         except InputError as error:

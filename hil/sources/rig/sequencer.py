@@ -43,6 +43,7 @@ class Sequencer:
         self._stopped = False
         self._failures: list[Exception] = []
         self._unfinished = set(commands)
+        self._last_moves: list[float] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -54,16 +55,19 @@ class Sequencer:
         finally:
             self._stopped = True
 
-    def finished(self) -> bool:
-        """Return whether every command has been sent. Raises the first fault of any switch."""
-        finished = not self._unfinished
+    @property
+    def last_move(self) -> float:
+        """The time by which the last contact has moved. It is infinite until every command is answered."""
+        return math.inf if self._unfinished else max(self._last_moves, default=-math.inf)
+
+    def check(self) -> None:
+        """Raise the first fault of any switch."""
         self._rig.interlock.check()
         if self._failures:
             raise self._failures[0]
-        return finished
 
     def _run(self, name: str) -> Iterator[float]:
-        limit, wirings = math.inf, self._rig.devices.settings.appliances
+        limit, moved, wirings = math.inf, -math.inf, self._rig.devices.settings.appliances
         try:
             for scheduled in self._commands[name]:
                 yield from self._wait(scheduled, scheduled.at if scheduled.on else min(scheduled.at, limit))
@@ -71,10 +75,11 @@ class Sequencer:
                     return
                 max_on, delay = wirings[name].max_on, self._rig.switches[name].delay
                 limit = self._now() + max(max_on - delay - _SPARE, max_on / 2)
-                self._give(scheduled, delay)
+                moved = self._give(scheduled, delay).latest
         except Exception as error:
             self._failures.append(error)
-        finally:
+        else:
+            self._last_moves.append(moved)
             self._unfinished.discard(name)
 
     def _wait(self, scheduled: ScheduledCommand, until: float) -> Iterator[float]:
@@ -86,7 +91,7 @@ class Sequencer:
         rest = self._rig.interlock.rest_left(scheduled.appliance) if scheduled.on else 0.0
         return max(until - self._now(), rest)
 
-    def _give(self, scheduled: ScheduledCommand, delay: float) -> None:
+    def _give(self, scheduled: ScheduledCommand, delay: float) -> Command:
         command = Command(scheduled, self._now())
         self.given.append(command)
         if scheduled.on:
@@ -94,3 +99,4 @@ class Sequencer:
         else:
             self._rig.interlock.turn_off(scheduled.appliance)
         command.latest = self._now() + delay
+        return command

@@ -22,7 +22,7 @@ from hil.sources.rig.reference import ReferenceWatts
 from hil.sources.rig.schedule import is_quick, reference_watts, schedule
 from hil.sources.rig.sequencer import HeldRig, Sequencer
 from hil.sources.rig.supply import MeasuredSupply
-from hil.sources.rig.switch_verification import CurrentHistory, SwitchVerifier
+from hil.sources.rig.switch_verification import AFTER, SLACK, CurrentHistory, SwitchVerifier
 from hil.sources.simulation import add_appliances, timelines, true_edges
 from hil.text import plain
 
@@ -40,7 +40,9 @@ class RigSource:
     The DAQ is read beyond the scenario's end, until the last off has been seen in the current.
     """
 
-    def __init__(self, scenario: Scenario, rig: HeldRig, library: Library | None) -> None:
+    def __init__(
+        self, scenario: Scenario, rig: HeldRig, library: Library | None, rehearsal: bool = False
+    ) -> None:
         self.scenario, self._rig, self._settings = scenario, rig, rig.devices.settings
         self.daq: Acquisition | None = None
         self.commands = self.unverified_commands = self.gaps = 0
@@ -56,12 +58,14 @@ class RigSource:
         self._watts = {name: reference_watts(scenario, name, library) for name in self._real}
         self._simulated = timelines(scenario, set(wired) - set(self._real))
         self._arrivals: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_BLOCKS)
-        self._ended = False
+        self._unverified_arrivals: deque[float] = deque()
+        self._rehearsal = rehearsal
 
     async def open(self, graph: Graph) -> Stream:
         await self._rest()
         settings, devices = self._settings.daq, self._rig.devices
-        daq = self.daq = graph.resources.enter_context(devices.open_daq(self.scenario.settings.sensor.rate))
+        opening = devices.open_daq(self.scenario.settings.sensor.rate, self._rehearsal)
+        daq = self.daq = graph.resources.enter_context(opening)
         graph.resources.enter_context(self._halting_on_failure())  # in case no actor starts
         self._rate, self._length = daq.rate, max(round(self.scenario.duration * daq.rate), 1)
         commands = {name: schedule(self.scenario, name) for name in self._real}
@@ -82,11 +86,13 @@ class RigSource:
         ]
         inbox = Inbox[list[Frame] | Draw]([measured, *(draws[n] for n in draws if n in self._metered)])
         truth = graph.actor("switch verifier", lambda: self._verify(inbox), inbox)
-        calibration = Calibration(daq.rate, settings.model_dump(mode="json", exclude={"grpc"}))
-        info = StreamInfo(daq.rate, self._length, phases=self._lines, live=True, marks_clipping=True)
-        return Stream(
-            replace(info, calibration=calibration, now=daq.now, buffering=self._buffering), buses, [truth]
+        calibration = Calibration(daq.rate, settings.model_dump(mode="json", exclude={"grpc"}), devices.dry)
+        info = StreamInfo(
+            daq.rate, self._length, phases=self._lines, marks_clipping=True, calibration=calibration
         )
+        if devices.clock.paced:
+            info = replace(info, live=True, now=daq.now, buffering=self._buffering)
+        return Stream(info, buses, [truth])
 
     async def _rest(self) -> None:
         """Wait until every appliance will have rested by its first step."""
@@ -114,12 +120,14 @@ class RigSource:
     async def _acquire(self, daq: Acquisition) -> AsyncGenerator[list[Frame], None]:
         """Yield a frame of each measured line at a time."""
         meters = {line: CycleMeter(daq.rate) for line in daq.phases}
-        dead_samples = dict.fromkeys(self._lines, 0)
+        dead_samples, stop = dict.fromkeys(self._lines, 0), 0
         with self._halting_on_failure(), self._sequencer.running():  # any actor's failure cancels this one
-            while not self._ended:
+            while stop < self._length or self._sequencer.last_move + SLACK + AFTER > stop / daq.rate:
                 read = dict(zip(daq.phases, await daq.read(), strict=True))
                 first = read[daq.phases[0]]
-                self._arrivals.append((first.stop / daq.rate, daq.now()))
+                stop, arrived = first.stop, daq.now()
+                self._arrivals.append((stop / daq.rate, arrived))
+                self._unverified_arrivals.append(arrived)
                 cycles = {line: meters[line].measure(samples) for line, samples in read.items()}
                 self.gaps += isinstance(first, Gap)
                 for line in self._lines if isinstance(first, Block) else ():
@@ -151,11 +159,13 @@ class RigSource:
                 continue
             samples = message[0].samples
             assert isinstance(samples, Block | Gap)
-            finished, now = self._sequencer.finished(), samples.stop / self._rate
+            self._sequencer.check()
+            now, arrived = samples.stop / self._rate, self._unverified_arrivals.popleft()
             for frame in message:
                 if isinstance(frame.samples, Block):
                     histories[frame.phase].add(frame.samples, frame.cycles)
-            while self._sequencer.given:
+            # Not the later commands, so that no verdict depends on how far the DAQ is ahead.
+            while self._sequencer.given and self._sequencer.given[0].earliest <= arrived:
                 verifier.waiting.append(self._sequencer.given.popleft())
             while planned and planned[0].earliest <= now:
                 yield planned.popleft()
@@ -172,7 +182,6 @@ class RigSource:
                         yield edge
             if usage := reference.take(min(math.floor(verifier.known_until(now)), duration)):
                 yield usage
-            self._ended = finished and not verifier.waiting and samples.stop >= self._length
         if rest := reference.take(duration):
             yield rest
 

@@ -1,0 +1,1 @@
+"""The virtual bench, on which a dry run plays a rig file with no hardware."""
