@@ -6,7 +6,7 @@ from .api.arguments import (
 from .api.catalogue import list_bundled as list_bundled, schema as schema
 from .api.fitting import fit as fit
 from .api.homes import disaggregate as disaggregate, train as train
-from .api.live import check_rig as check_rig, monitor as monitor
+from .api.live import check_rig as check_rig, init_rig as init_rig, monitor as monitor
 from .api.models import show as show
 from .api.reading import read as read
 from .api.recordings import detect as detect, teach as teach
@@ -75,7 +75,7 @@ from .protocols import (
     Sink as Sink,
     StoredMethod as StoredMethod,
 )
-from .rig.check import RigCheck as RigCheck, SwitchCheck as SwitchCheck
+from .rig.check import RigCheck as RigCheck, SwitchCheck as SwitchCheck, WatchdogProof as WatchdogProof
 from .rig.guard import NotOffError as NotOffError
 from .rig.probes import Measurement as Measurement
 from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile

@@ -1,5 +1,6 @@
 """Watching and checking real equipment."""
 
+import json
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import Unpack
 from hil.api.arguments import FileOptions, Plugins, as_sinks, dry_failures, only, refuse_rigs_broker, several
 from hil.api.checking import checked
 from hil.api.playable import Algorithms, Playable, is_address, opened
+from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
 from hil.messages import Notice
@@ -17,7 +19,7 @@ from hil.mqtt.address import Address, parse_address
 from hil.nilm.identify.library import Library
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
-from hil.rig import check
+from hil.rig import check, proof
 from hil.rig.check import RigCheck
 from hil.rig.devices import RealDevices
 from hil.rig.protocols import Devices
@@ -26,6 +28,8 @@ from hil.rig.virtual.devices import VirtualDevices
 from hil.rig.wiring import read_rig, refuse_plug_topic
 from hil.runs.dry import usual_room
 from hil.runs.monitor import MonitorSettings, watch
+from hil.runs.rig_template import rig_template
+from hil.scenario.loading import AnyScenario, Scenario
 from hil.sim.settings import Sensor
 from hil.sinks.totals import Status, Update
 from hil.sources.live import MeterSettings
@@ -147,15 +151,33 @@ def check_rig(
     rig: str | Path,
     *,
     switch: str | Iterable[str] = (),
+    prove_watchdog: str | None = None,
     dry_run: bool = False,
     fail: str | Iterable[str] = (),
 ) -> RigCheck:
     """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried.
 
+    `prove_watchdog` names a lamp, which a child process switches on before it is killed.
     A `dry_run` checks the virtual bench, which can be told to `fail`.
     """
     failures = dry_failures(rig, dry_run, fail)
-    return check.check_rig(_devices(read_rig(Path(rig)), dry_run, failures), several(switch))
+    devices = _devices(read_rig(Path(rig)), dry_run, failures)
+    if prove_watchdog is None:
+        return check.check_rig(devices, several(switch))
+    proof.refuse_unprovable(devices, prove_watchdog)
+    return proof.with_proof(devices, check.check_rig(devices, several(switch)), prove_watchdog)
+
+
+@checked
+def init_rig(
+    scenario: AnyScenario | Scenario, *, seed: int | None = None, set: Mapping[str, object] | None = None
+) -> str:
+    """Return the text of a rig file to start from, which suits this scenario."""
+    arguments = [str(scenario) if isinstance(scenario, str | Path) else "SCENARIO"]
+    arguments += [] if seed is None else ["--seed", str(seed)]
+    for key, value in (set or {}).items():
+        arguments += ["--set", f"{key}={json.dumps(value, default=str)}"]
+    return rig_template(one_scenario(scenario, seed, set), arguments)
 
 
 def _devices(rig: RigFile, dry_run: bool, fail: list[str], watched: bool = False) -> Devices:

@@ -1,4 +1,4 @@
-"""The commands for real equipment: `monitor` and `rig check`."""
+"""The commands for real equipment: `monitor`, `rig init` and `rig check`."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from hil.cli.output import show
 from hil.errors import RigError
 from hil.text import marked_dry
 
-app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Look a real bench over.")
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Set a real bench up, and look it over.")
 
 
 @options.reading_either
@@ -100,18 +100,36 @@ def _print_json(update: "hil.Update") -> None:
 
 
 @app.command()
+def init(
+    scenario: options.ScenarioArgument,
+    seed: options.SeedOption = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the scenario.")
+    ] = None,
+) -> None:
+    """Print a commented rig file to start from."""
+    print(hil.init_rig(scenario, seed=seed, set=options.parsed(settings)), end="")
+
+
+@app.command()
 def check(
     rig: Annotated[Path, Argument(metavar="RIG.yaml", help="The rig file.")],
     switch: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Switch everything off, then this on for about 3 s. May repeat."),
     ] = None,
+    prove_watchdog: Annotated[
+        str | None,
+        Option(metavar="LAMP", help="Switch this lamp on from a child process, kill that, and time the off."),
+    ] = None,
     dry_run: options.DryRunOption = False,
     fail: options.FailOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure the mains and reach every switch. Switches nothing unless asked."""
-    found = hil.check_rig(rig, switch=switch or (), dry_run=dry_run, fail=fail or ())
+    found = hil.check_rig(
+        rig, switch=switch or (), prove_watchdog=prove_watchdog, dry_run=dry_run, fail=fail or ()
+    )
     show(found, as_json, lambda found: json.dumps(asdict(found)), report.show_rig)
     if found.problems:
         problems = "\n".join(found.problems)

@@ -35,6 +35,19 @@ class SwitchCheck:
 
 
 @dataclass(frozen=True, slots=True)
+class WatchdogProof:
+    """Whether the device switched a lamp off after a kill. What was not measured is None."""
+
+    appliance: str
+    proved: bool = False
+    watts: float | None = None
+    promised: float | None = None
+    """The seconds after the kill within which it should go off."""
+    stayed_on: float | None = None
+    """The seconds after the kill at which its current ended."""
+
+
+@dataclass(frozen=True, slots=True)
 class RigCheck:
     """What a check of a rig measured, and its problems."""
 
@@ -54,6 +67,7 @@ class RigCheck:
     """The measurement of each line."""
     dry_run: bool = False
     """Whether the virtual bench was checked, and no device."""
+    proof: WatchdogProof | None = None
 
 
 def check_rig(devices: Devices, switch: Sequence[str]) -> RigCheck:

@@ -37,6 +37,11 @@ def show_rig(console: Console, check: RigCheck) -> None:
     )
     show_table(console, ("Appliance", "Switch", "Answers", drew), switches)
     console.line()
+    if (proof := check.proof) and proof.proved:
+        went = f"went off {proof.stayed_on:.1f} s after the kill; {proof.promised:.1f} s is promised"
+        console.print(f"PROVED: {plain(proof.appliance)} ({proof.watts:.0f} W) {went}", soft_wrap=True)
+    elif proof:
+        console.print(f"NOT PROVED: that {plain(proof.appliance)} goes off after a kill", style="yellow")
     for warning in check.warnings:
         console.print(f"warning: {plain(warning)}", style="yellow", soft_wrap=True)
     if check.problems:

@@ -7,7 +7,7 @@ call to the device succeeds; after one failure it is left to expire.
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from hil.errors import RigError
@@ -252,6 +252,13 @@ def _arm_watchdog(device: Device, off_levels: Mapping[str, bool]) -> Any:
             return None
         raise DeviceError(f"the watchdog cannot be armed: {error}", error.code) from None
     return watchdog
+
+
+def clear_orphaned_watchdog(settings: Daq) -> None:
+    """Clear the watchdog task that a gRPC server keeps of a process which is known to be dead."""
+    if settings.grpc:
+        with closing(Device(settings)) as device, device.explained():
+            device.clear(device.watchdog(WATCHDOG_SECONDS))
 
 
 def _own_watchdog(device: Device) -> Any:
