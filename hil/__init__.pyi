@@ -52,6 +52,7 @@ from .messages import (
     Outage as Outage,
     Readings as Readings,
     Samples as Samples,
+    Statistic as Statistic,
     StreamInfo as StreamInfo,
     TrueEdge as TrueEdge,
     TrueEdges as TrueEdges,
@@ -91,6 +92,7 @@ from .scoring.homes import (
 )
 from .scoring.matching import Match as Match, Matching as Matching
 from .scoring.metrics import Check as Check, Limit as Limit
+from .scoring.mistakes import Excerpt as Excerpt
 from .scoring.outcomes import Outcome as Outcome
 from .scoring.paired import Change as Change
 from .scoring.provenance import Algorithm as Algorithm, Provenance as Provenance

@@ -350,6 +350,20 @@ Truth = TrueEdge | Usage
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Statistic:
+    """A figure behind a decision, at one time or at many. A report shows it around each mistake."""
+
+    name: str
+    time: float | Floats
+    value: float | Floats
+    threshold: float | None = None
+    remark: str = ""
+    """What the algorithm made of it, as in "a spike, so no edge"."""
+    role: str = ""
+    """`detector` or `identifier`. A plug-in leaves this to the bench."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Frame:
     """What passes down a pipeline; each step adds what these samples let it decide.
 
@@ -368,6 +382,8 @@ class Frame:
     """Earlier samples that never reached a detector beyond a broker."""
     windows: tuple[Window, ...] = ()
     """For a plug-in: the windows that these samples complete. Every edge gets one, in order."""
+    statistics: tuple[Statistic, ...] = ()
+    """For sinks: a plug-in's statistics, and ours if a report is to be written."""
 
 
 @dataclass(frozen=True)

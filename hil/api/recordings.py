@@ -50,6 +50,7 @@ from hil.scoring.labels import annotated, checked_tolerance, folded, labels_file
 from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
+from hil.sinks.excerpts import ExcerptCollector
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
@@ -134,15 +135,19 @@ def detect(
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
     scorer, energy = _EdgeScorer(), EnergyCounter(taught or ())
-    plots, usage = TraceCollector(), UsageCollector()
+    plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
+    excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
         opened = as_taught(whole, known)
         summary = opened.inspect()
         labels = [] if truth is None else _labels(opened, truth, taught or ())
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
+        ours += [excerpts] if explains else []
         if out is not None:
             ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
-        play_recording(opened, labels, Pipeline(settings, known, triggered), [*ours, *own_sinks])
+        play_recording(
+            opened, labels, Pipeline(settings, known, triggered, explains=explains), [*ours, *own_sinks]
+        )
     named, true_edges = taught is not None, settings.detector.is_truth
     score = scorer.score(tolerance, named=named, exact=False, true_edges=true_edges) if labelled else None
     detection = Detection(
@@ -157,7 +162,7 @@ def detect(
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
         true_edges=true_edges,
-        traces=plots.traces() if traces or page else None,
+        traces=plots.traces(excerpts.excerpts) if traces or page else None,
         usage=usage.estimated(),
     )
     if page:

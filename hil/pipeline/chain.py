@@ -44,6 +44,8 @@ class Pipeline:
     detector: RemoteDetector | None = None
     given_edges: Mapping[str, Sequence[tuple[float, Direction]]] = field(default_factory=dict)
     """For the detector `true-edges`, each line's times and directions. The graph fills them in."""
+    explains: bool = False
+    """Whether our algorithms add their statistics to the frames."""
 
     async def connect(
         self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
@@ -137,9 +139,9 @@ class Pipeline:
         elif not self.detector:
             if settings.detector.is_none:
                 return
-            yield "detector", _step(settings.detector, rate, rate)
+            yield "detector", _step(settings.detector, rate, rate, explains=self.explains)
         if self._identifies:
-            yield "identifier", _step(settings.identifier, rate, rate, self.learned)
+            yield "identifier", _step(settings.identifier, rate, rate, self.learned, explains=self.explains)
         else:
             yield "identifier", steps.leaving_unnamed
 
@@ -154,14 +156,16 @@ def _add_step(graph: Graph, name: str, step: steps.FrameStep, frames: Channel[Fr
     return graph.transform(name, partial(_relay, step), frames)
 
 
-def _step(choice: Choice, rate: float, *arguments: object) -> steps.FrameStep:
+def _step(choice: Choice, rate: float, *arguments: object, explains: bool = False) -> steps.FrameStep:
     """Return an algorithm as a step. A plug-in is fed slices, which date its answers."""
     if choice.plugin:
         return PluginStep(choice, rate, *arguments)
     algorithm = choice.build(*arguments)
     if choice.role == "disaggregator":
         return steps.disaggregating(algorithm)
-    return (steps.detecting if choice.role == "detector" else steps.identifying)(algorithm, rate)
+    step = (steps.detecting if choice.role == "detector" else steps.identifying)(algorithm, rate)
+    statistics = getattr(algorithm, "statistics", None)
+    return steps.explaining(step, statistics, choice.role) if explains and statistics else step
 
 
 async def _filter(plugin: PluginStep, inbox: Inbox[Samples]) -> AsyncGenerator[Samples, None]:

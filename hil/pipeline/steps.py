@@ -1,10 +1,10 @@
 """The pipeline's steps. Each runs one algorithm on a frame and adds what it decided."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from hil.messages import Block, Event, Frame, Gap
+from hil.messages import Block, Event, Frame, Gap, Statistic
 from hil.protocols import Detector, Disaggregator, Identifier, Method
 
 FrameStep = Callable[[Frame], Frame]
@@ -63,6 +63,18 @@ def identifying(identifier: Identifier, rate: float) -> FrameStep:
         return replace(frame, events=(*frame.events, *map(dated, identifier.identify(frame))))
 
     return step
+
+
+def explaining(step: FrameStep, statistics: Callable[[], Iterable[Statistic]], role: str) -> FrameStep:
+    """Return the step of one of our algorithms, with the statistics that it gives after each frame."""
+
+    def explained(frame: Frame) -> Frame:
+        frame = step(frame)
+        return replace(
+            frame, statistics=(*frame.statistics, *(replace(each, role=role) for each in statistics()))
+        )
+
+    return explained
 
 
 def leaving_unnamed(frame: Frame) -> Frame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hil.errors import ActorError, HilError, InputError, RigError, on_command_line, option
 from hil.formats.home_model import StoredHome
@@ -21,6 +22,7 @@ from hil.scoring.metrics import METRICS, Check, by_name, judges_detector
 from hil.scoring.result import Result
 from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Recorder
 from hil.sinks.estimates import UsageCollector
+from hil.sinks.excerpts import ExcerptCollector
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
@@ -51,6 +53,8 @@ def play(
         check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
     scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector()
+    naming, explains = settings.pipeline.names_appliances, bool(record) and not settings.sensor.period
+    excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), settings.running)
     usage = UsageCollector() if traced else None
     days = HouseholdCollector(settings.sensor.resolution)
     notes: list[str] = []
@@ -63,10 +67,10 @@ def play(
             library = learned if isinstance(learned, Library) else None
             ours: list[Sink] = [Recorder(record, library or Library())] if record else []
             ours += [traces, usage] if usage else [traces] if record else []
-            ours += [scorer, *([days] if settings.sensor.period else [])]
+            ours += [scorer, *([days] if settings.sensor.period else [excerpts] if explains else [])]
             ours += [ProgressReporter(part_of(tell, done, 1))] if progress else []
             model = learned.model if isinstance(learned, StoredHome) else learned
-            pipeline = Pipeline(settings.pipeline, model, detector=detector)
+            pipeline = Pipeline(settings.pipeline, model, detector=detector, explains=explains)
             notes += run_graph(
                 testbed.source(library), pipeline, [*ours, *sinks, *plugin_sinks(settings.pipeline)]
             )
@@ -83,7 +87,9 @@ def play(
     notes = [*settings.pipeline.notes(), *result.notes, *notes]
     if usage:
         result = replace(result, usage=usage.estimated(), true_usage=usage.true())
-    return replace(result, notes=tuple(notes), traces=traces.traces() if record or traced else None)
+    return replace(
+        result, notes=tuple(notes), traces=traces.traces(excerpts.excerpts) if record or traced else None
+    )
 
 
 def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None) -> Result:

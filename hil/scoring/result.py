@@ -18,6 +18,7 @@ from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import HEADLINE_METRICS, Check, Metrics
+from hil.scoring.mistakes import Excerpt
 from hil.scoring.outcomes import Outcome
 from hil.scoring.provenance import Provenance
 from hil.tabular import Columns, Tabular, attributes
@@ -68,6 +69,8 @@ class Traces(ShortRepr):
     loops: tuple[Loop, ...] = ()
     lines: Mapping[str, Trace] = field(default_factory=dict)
     """The power of each line, where there are several. `power` is their sum."""
+    excerpts: tuple[Excerpt, ...] = ()
+    """The signal around the first mistakes, if a report was written."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
 from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
 from hil.scoring.metrics import APPLIANCE_METRICS, Metrics, judges_detector
+from hil.scoring.mistakes import Mistake, mistakes
 from hil.scoring.outcomes import outcomes
 from hil.scoring.result import Score
 
@@ -108,7 +109,7 @@ class Scorer(Sink):
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
-            self._truth.append(replace(truth, scored=False) if truth.appliance in self._unmetered else truth)
+            self._truth.append(self._marked(truth))
         else:
             self.energy.add_truth(self._comparable(truth))
 
@@ -156,6 +157,17 @@ class Scorer(Sink):
         )
         facts = sorted(self._sums.items()), edges, sorted(self._scored_as.items()), tolerance
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+    def mistakes(
+        self, tolerance: float, named: bool, exact: bool, truth: Sequence[TrueEdge], events: Sequence[Event]
+    ) -> list[Mistake]:
+        """Return the mistakes in a part of the stream, as `score` will find them."""
+        edges = [self._grouped(self._marked(edge)) for edge in truth]
+        matching = match(edges, list(map(self._grouped, events)), tolerance, exact=exact)
+        return mistakes(matching, named or any(event.appliance for event in events))
+
+    def _marked(self, edge: TrueEdge) -> TrueEdge:
+        return replace(edge, scored=False) if edge.appliance in self._unmetered else edge
 
     def _grouped(self, edge: Named) -> Named:
         name = self._scored_as.get(edge.appliance or "", edge.appliance)

@@ -9,6 +9,7 @@ from hil.messages import Block, Cycles, Event, Floats, Frame, Integers, Readings
 from hil.nilm.identify.evidence import Evidence, EvidenceCutter
 from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
+from hil.scoring.mistakes import Excerpt
 from hil.scoring.result import Loop, Trace, Traces
 
 POWER_BINS = 65_536
@@ -84,7 +85,7 @@ class TraceCollector(Sink):
         if isinstance(truth, Usage):
             self._add_usage(self._true, truth)
 
-    def traces(self) -> Traces:
+    def traces(self, excerpts: Sequence[Excerpt] = ()) -> Traces:
         true, estimated = (
             {name: envelope.trace() for name, envelope in side.items()}
             for side in (self._true, self._estimated)
@@ -92,7 +93,7 @@ class TraceCollector(Sink):
         self._add_power(*self._total.take(np.inf), _CYCLE_STEP)  # what a run that broke left
         lines = {line: envelope.trace() for line, envelope in self._lines.items()}
         power = self._power.trace() if self._power else None
-        return Traces(power, true, estimated, tuple(self._loops.kept), lines)
+        return Traces(power, true, estimated, tuple(self._loops.kept), lines, tuple(excerpts))
 
     def _add_power(self, time: Floats, watts: Floats, step: float) -> None:
         if len(time):

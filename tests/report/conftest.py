@@ -41,7 +41,7 @@ def opened(browser):
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-drawn]")
         drawn = page.locator("figure:has(.js-line, .point, .hm image)")
-        assert drawn.count() == page.locator("figure").count()
+        assert drawn.count() == page.locator("figure:not(details:not([open]) *)").count()
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         return page
 

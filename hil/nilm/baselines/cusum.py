@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Gt
 
-from hil.messages import Edge, Floats
+from hil.messages import Edge, Floats, Statistic
 from hil.nilm.baselines.power_detector import PowerDetector, window_sums
 from hil.nilm.baselines.sdm import WindowSeconds
 from hil.nilm.power.cycles import LOWEST_HERTZ
@@ -43,6 +43,7 @@ class _Sums:
         self._drift, self._threshold = drift, threshold
         self._watts: Floats = np.empty(0)
         self._stop = origin - self._lag
+        self.statistics: list[Statistic] = []
         self._restart(origin)
 
     def extend(self, watts: Floats) -> list[Edge]:
@@ -71,6 +72,11 @@ class _Sums:
         sums = totals - np.minimum(np.minimum.accumulate(totals, axis=1), 0)
         alarms = np.flatnonzero((sums > self._threshold * self._rate).any(axis=0))
         last = int(alarms[0]) if len(alarms) else len(shifts) - 1
+        time, joules = (
+            (self._next + np.arange(last + 1)) / self._rate,
+            sums[:, : last + 1].max(axis=0) / self._rate,
+        )
+        self.statistics.append(Statistic("cumulative sum, in joules", time, joules, self._threshold))
         for side, empty in enumerate(sums[:, : last + 1] == 0):
             if empty.any():
                 self._onsets[side] = self._next + int(np.flatnonzero(empty)[-1]) + 1

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hil.messages import Block, Cycles, Edge, Floats, Frame
+from hil.messages import Block, Cycles, Edge, Floats, Frame, Statistic
 from hil.nilm.power.cycles import LOWEST_HERTZ
 
 
@@ -35,6 +35,9 @@ class SlidingPower:
 
 
 class Search(Protocol):
+    statistics: list[Statistic]
+    """The list to which it adds what it weighs."""
+
     def extend(self, watts: Floats) -> list[Edge]:
         """The edges that these next samples of power reveal."""
 
@@ -48,9 +51,10 @@ class PowerDetector:
         self._power = SlidingPower(rate)
         self._search: Search | None = None
         self._stop = 0
+        self._statistics: list[Statistic] = []
 
     def detect(self, frame: Frame) -> list[Edge]:
-        block = frame.samples
+        block, self._statistics = frame.samples, []
         if not isinstance(block, Block):
             return []
         if block.start != self._stop:
@@ -60,7 +64,12 @@ class PowerDetector:
         if not len(watts):
             return []
         self._search = self._search or self._begin(block.stop - len(watts))
+        self._search.statistics = self._statistics
         return self._search.extend(watts)
+
+    def statistics(self) -> list[Statistic]:
+        """Return what it weighed in the last frame."""
+        return self._statistics
 
 
 def window_sums(values: Floats, length: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Gt, Le
 
-from hil.messages import Edge, Floats
+from hil.messages import Edge, Floats, Statistic
 from hil.nilm.baselines.power_detector import PowerDetector, window_sums
 from hil.nilm.detect.wavelet import Approximation
 
@@ -76,6 +76,7 @@ class _Deviations:
         self._points: Floats = np.empty(0)
         self._dropped = 0
         self._resume = 0
+        self.statistics: list[Statistic] = []
 
     def extend(self, watts: Floats) -> list[Edge]:
         window, run = self._window, self._consecutive
@@ -87,11 +88,13 @@ class _Deviations:
         points = points - points[0]
         mean = window_sums(points[:-run], window) / window
         variance = (window_sums(points[:-run] ** 2, window) - window * mean**2) / (window - 1)
-        limit = self._threshold * np.sqrt(np.maximum(variance, _ROUNDING_WATTS**2))
-        rises = _lowest(points[window:], run) > mean + limit
-        falls = -_lowest(-points[window:], run) < mean - limit
+        beyond = np.maximum(_lowest(points[window:], run) - mean, _lowest(-points[window:], run) + mean)
+        multiples = np.maximum(beyond, 0) / np.sqrt(np.maximum(variance, _ROUNDING_WATTS**2))
+        ready = self._origin + self._approximation.span * (first + np.arange(count) + 1) - 1
+        time = (ready - self._approximation.delay) / self._rate
+        self.statistics.append(Statistic("power, in standard deviations", time, multiples, self._threshold))
         edges = []
-        for row in np.flatnonzero(rises | falls).tolist():
+        for row in np.flatnonzero(multiples > self._threshold).tolist():
             if first + row >= self._resume:
                 self._resume = first + row + max(window, run)  # until the window is clear of the old level
                 edges.append(self._edge(first + row, float(points[row + window + run - 1] - mean[row])))

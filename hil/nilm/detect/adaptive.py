@@ -4,6 +4,7 @@ An edge is a Haar detail that lies `threshold` standard deviations from those be
 finds a plain step within two cycles, and the coarser ones a faint step later.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Annotated
@@ -11,16 +12,18 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Gt
 
-from hil.messages import Edge, Floats, Frame
+from hil.messages import Edge, Floats, Frame, Statistic
 from hil.nilm.bus import CURRENT, GUARD, IDENTITY, SCALES, SIZE, VOLTS, BusHistory, norm
 from hil.nilm.detect import parameters
 from hil.nilm.detect.deviation import HeavyTailedNoise, Step, as_a_load
+from hil.nilm.detect.log import DetectorLog
 
 _FEWEST_BEFORE = 4  # cycles on a step's first side, after a stop. After a start, its noise has yet to show
 _SCREENED_CYCLES = 128  # with one measurement of the lasting noise
 _SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
 _SLOW_CYCLES = 112  # in which a soft start is looked for
 _GRADUAL = 0.45  # of a step in one cycle; a switch within a cycle puts at least half in one of two
+_BRIEF = "it did not hold its level, so it seemed a fluctuation"
 _LOOK_BACK = 24  # cycles before a step in which its ramp may have begun
 
 
@@ -51,9 +54,10 @@ class AdaptiveWdsdm:
         self._last: _LastEdge | None = None
         self._fade: tuple[int, Floats] | None = None
         self._falling = 0
+        self._log = DetectorLog()
 
     def detect(self, frame: Frame) -> list[Edge]:
-        edges: list[Edge] = []
+        edges, self._log = list[Edge](), DetectorLog()
         if len(frame.cycles):
             self._history.extend(frame.cycles, self._next - _SLOW_CYCLES)
         while self._next < self._history.stop:
@@ -67,6 +71,10 @@ class AdaptiveWdsdm:
                 self._screen(self._noise(self._next, lasting=True), min(max(self._next, 8), _SCREENED_CYCLES))
             edges += self._scan(min(self._screened_until, self._slow_until, self._history.stop))
         return edges
+
+    def statistics(self) -> Iterator[Statistic]:
+        """Yield what it weighed in the last frame."""
+        return self._log.statistics(self._history, self._parameters.threshold, self._thresholds)
 
     def _screen(self, noise: HeavyTailedNoise, cycles: int) -> None:
         """Screen the next cycles with this noise."""
@@ -82,7 +90,8 @@ class AdaptiveWdsdm:
         weights = details @ self._precision
         squares = (weights * details).sum(axis=2)
         fewest = SCALES if self._last is None or self._last.rises else np.minimum(SCALES, _FEWEST_BEFORE)
-        suspects = (squares > (_SCREEN * self._thresholds[:, None]) ** 2) & (counts >= fewest[:, None])
+        self._log.scans.append((first, squares, counted := counts >= fewest[:, None]))
+        suspects = (squares > (_SCREEN * self._thresholds[:, None]) ** 2) & counted
         watts = np.linalg.norm(details, axis=2) * history.between(first, stop)[:, VOLTS]
         suspects &= watts >= self._parameters.least_watts
         self._next = stop
@@ -161,42 +170,44 @@ class AdaptiveWdsdm:
         """Return the step as an edge, if it is one. `screen` weighs it by the lasting noise."""
         rules, threshold = self._parameters, self._thresholds[step.level]
         if _gap(step.halves(screen)) < _SCREEN * rules.lasting:
-            return None
+            return self._log.reject(step, _BRIEF)
         left = [
             size * np.exp((at - step.before_stop) / rules.settling_cycles)
             for at, size in self._jumps
             if at <= step.before_stop or at <= self._history.since(step.stop - 1) + step.scale + 4
         ]
         if norm(step.detail[CURRENT]) < threshold * rules.settling * (jump := max(left, default=0.0)):
-            return None
+            return self._log.reject(step, "it was small beside a jump that was still settling")
         stop = step.before_stop // 2 * 2
         if stop not in self._present:
             self._present = {at: each for at, each in self._present.items() if at > stop - 2 * SCALES[-1]}
             self._present[stop] = self._noise(stop)
         noise = self._present[stop]
         if noise.measured.samples[0] < max(step.scale, 6):
-            return None
+            return self._log.reject(step, "the noise had yet to be measured")
         change, covariance = step.change(noise.measured), step.covariance(noise, jump, rules)
         weights = np.linalg.solve(covariance, change)
-        deviation = float(weights @ change) ** 0.5
+        deviation = self._log.deviations[step.level, step.stop - 1] = float(weights @ change) ** 0.5
         if not step.level and deviation < _SCREEN * threshold:
             self._noisier = noise
-        if deviation < threshold or _gap(halves := step.halves(weights / deviation**2)) < rules.lasting:
-            return None
+        if deviation < threshold:
+            return self._log.reject(step, "the running loads may move as much by themselves")
+        if _gap(halves := step.halves(weights / deviation**2)) < rules.lasting:
+            return self._log.reject(step, _BRIEF)
         course = _Course(self._history, step, weights / deviation**2, halves)
         spread = covariance[0, 0] ** 0.5
         covariance.flat[:: SIZE + 1] += (rules.drift * min(3 * course.slope, 1) * norm(step.standing)) ** 2
         if course.slope and change @ np.linalg.solve(covariance, change) < threshold**2:
-            return None
+            return self._log.reject(step, "it was gradual, and small beside the running loads")
         active = (noise.measured.covariance[0, 0, 0] + noise.measured.white[0]) ** 0.5
         amperes = measured = float(step.after[0] - step.before[0])
         if rules.load_like and abs(amperes) < 4 * spread:
             amperes, explained = as_a_load((step.after - step.before)[CURRENT], covariance)
             short = (amperes - measured) * np.sign(amperes) - min(abs(amperes), 2 * spread)
             if explained < rules.load_like * deviation or short > active:
-                return None
+                return self._log.reject(step, "noise hid its watts, and its current was like no load's")
         if abs(amperes) * step.volts < rules.least_watts:
-            return None
+            return self._log.reject(step, "it had too few watts")
         return self._report(step, course, amperes, active, abs(halves[3] - halves[2]) - 2 / deviation)
 
     def _report(
@@ -206,7 +217,8 @@ class AdaptiveWdsdm:
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
         if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
-            return None  # a start dies away gradually, which the finest scale cannot tell
+            # A start dies away gradually, which the finest scale cannot tell.
+            return self._log.reject(step, "it seemed the inrush of the last start, dying away")
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
         if rules.fade and not last and -amperes > 8 * noise:
             # At the finest scale, only the next cycle may tell a fade from a switch within a cycle.
@@ -219,7 +231,7 @@ class AdaptiveWdsdm:
             ):
                 self._fade = onset, step.before
             if self._fade or (falls_on and not step.level):
-                return None
+                return self._log.reject(step, "it seemed to begin a fade, which is dated near its end")
         history.mark_edge(onset - 1, max(onset + GUARD, step.stop - step.scale + 1))
         if rises:
             self._jumps.append((step.stop + 2, norm((step.after - step.before)[CURRENT])))
@@ -229,7 +241,7 @@ class AdaptiveWdsdm:
                 rules.ramp, 3 * noise / abs(amperes)
             ):
                 last.stop, last.after = step.stop, step.after[0]
-                return None
+                return self._log.reject(step, "it seemed part of the last edge's ramp")
         elif last and last.rises and rules.start_winding:
             left, drawn = step.after[CURRENT] - last.before, step.before[0] - last.before[0]
             runs_on = left[0] > max(3 * noise, 0.015 * drawn, 0.3 * norm(left))
@@ -238,7 +250,7 @@ class AdaptiveWdsdm:
                 and drawn > rules.start_winding * left[0]
                 and -amperes > min(1.1 * last.before[0], 1.5)
             ):
-                return None
+                return self._log.reject(step, "it seemed the last start's winding, dropping out")
         self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop)
         known_at = float(history.times[step.stop - 1 - history.start, 2])
         return Edge(time, "on" if rises else "off", amperes * step.volts, known_at)

@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Gt, Le
 
-from hil.messages import Block, Candidate, Edge, Event, Floats, Frame
+from hil.messages import Block, Candidate, Edge, Event, Floats, Frame, Statistic
 from hil.nilm.bus import GUARD, SIZE, BusHistory, Noise, at_voltage, harmonic_squares
 from hil.nilm.identify import parameters
 from hil.nilm.identify.distance import differences, distances, start_to_start
@@ -79,9 +79,11 @@ class WeightedKnn:
         self._now = self._labelled_at = 0.0
         self._checked = 0
         self._noise: Noise | None = None
+        self._nearest: dict[float, list[_Explanation]] = {}
 
     def identify(self, frame: Frame) -> list[Event]:
         history, flowing = self._history, isinstance(frame.samples, Block)
+        self._nearest.clear()
         if len(frame.cycles):
             oldest = min([self._now - LATEST_DETECTION, *(edge.time for edge in self._waiting)])
             history.extend(frame.cycles, self._cycle_at(oldest))
@@ -92,6 +94,21 @@ class WeightedKnn:
         while self._waiting and (named := self._check(self._waiting[0], flowing)) is not None:
             events += named
         return events
+
+    def statistics(self) -> Iterator[Statistic]:
+        """Yield the distances of the nearest examples to each edge that it named in the last frame."""
+        for time, nearest in self._nearest.items():
+            for each in nearest:
+                changes = (
+                    f"{name or 'an unknown load'}, stage {a} to {b}"
+                    for name, a, b in map(_change, each.transitions)
+                )
+                yield Statistic(
+                    f"distance to {' with '.join(changes)}",
+                    time,
+                    each.cost,
+                    self._parameters.unknown_distance,
+                )
 
     def _cycle_at(self, time: float) -> int:
         """Return the first cycle that an edge at this time may have touched."""
@@ -135,6 +152,7 @@ class WeightedKnn:
             and not (ranked and _votes(ranked, ranked[0].transitions[0]) >= self._parameters.sure)
         ):
             self._checked = count
+            self._nearest.pop(edge.time, None)
             return []
         self._waiting.popleft()
         self._checked, self._labelled_at = 0, max(min(due, self._now), edge.detected_at)
@@ -165,6 +183,7 @@ class WeightedKnn:
         best: dict[object, _Explanation] = {}
         for each in sorted(found, key=lambda each: each.cost):
             best.setdefault(frozenset(map(_change, each.transitions)), each)
+        self._nearest[edge.time] = list(best.values())[:_CANDIDATES]
         odds = [exp(rules.unknown_distance - each.cost) for each in best.values()]
         total = sum(odds) + 1
         weighed = zip(best.values(), odds, strict=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hil.errors import attributed_to
-from hil.messages import Block, Edge, Estimate, Event, Frame, Gap, Readings
+from hil.messages import Block, Edge, Estimate, Event, Frame, Gap, Readings, Statistic
 from hil.pipeline.plugins.hosts import ChildHost, host_for
 from hil.pipeline.settings import Choice
 
@@ -43,6 +43,9 @@ class PluginStep(PluginInstance):
 
     def __call__(self, frame: Frame) -> Frame:
         answers = self.feed(frame)
+        if statistics := [each for each in answers if isinstance(each, Statistic)]:
+            answers = [each for each in answers if not isinstance(each, Statistic)]
+            frame = replace(frame, statistics=(*frame.statistics, *statistics))
         if self.plugin.role == "detector":
             return replace(frame, edges=tuple(answers))
         if self.plugin.detects_too:

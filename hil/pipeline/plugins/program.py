@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hil.errors import PluginError
-from hil.messages import Block, Edge, Frame, Gap
+from hil.messages import Block, Edge, Frame, Gap, Statistic
 from hil.nilm.identify.library import Library
 from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
@@ -49,10 +49,10 @@ class _Lockstep:
         assert self._process.stdin and self._process.stdout
         self._packets, self._lines = self._process.stdin, self._process.stdout
 
-    def detect(self, frame: Frame) -> list[Edge]:
-        return [each for each in self.answer(frame) if isinstance(each, Edge)]
+    def detect(self, frame: Frame) -> list[Edge | Statistic]:
+        return [each for each in self.answer(frame) if not isinstance(each, Naming)]
 
-    def answer(self, frame: Frame) -> list[Edge | Naming]:
+    def answer(self, frame: Frame) -> list[Edge | Naming | Statistic]:
         samples = frame.samples
         if isinstance(samples, Gap):
             samples = replace(samples, cause="")  # on a pipe, nothing would tell its length
@@ -68,11 +68,11 @@ class _Lockstep:
         self._lines.close()
         return edges
 
-    def _ask(self, packet: bytes) -> list[Edge | Naming]:
+    def _ask(self, packet: bytes) -> list[Edge | Naming | Statistic]:
         with suppress(OSError):  # it has ended, as its output will tell
             self._packets.write(packet)
             self._packets.flush()
-        answers: list[Edge | Naming] = []
+        answers: list[Edge | Naming | Statistic] = []
         for _ in range(MOST_DECISIONS + 2):
             if not (line := self._lines.readline(LONGEST_ANSWER)):
                 raise PluginError(f"the program ended early, with status {self._exit_status()}")
@@ -83,7 +83,9 @@ class _Lockstep:
                     f"it wrote {_shown(line)}, but its file does not hold the text `hil identifier`, by "
                     "which hil knows a program that names appliances; in a script, a comment will do"
                 )
-            if line != _DECLARATION:
+            if line.startswith(b"statistic "):
+                answers.append(_statistic(line))
+            elif line != _DECLARATION:
                 answers.append(_naming(line) if line.startswith(b"name") and self._names else _edge(line))
         raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
 
@@ -119,6 +121,15 @@ def _naming(line: bytes) -> Naming:
         f"it wrote {_shown(line)}, not `name EDGE WATTS STAGE CONFIDENCE APPLIANCE` in UTF-8, "
         "or `name EDGE WATTS` for an unknown one"
     )
+
+
+def _statistic(line: bytes) -> Statistic:
+    with suppress(ValueError):
+        _, time, value, threshold, name = line.split(maxsplit=4)
+        return Statistic(
+            name.decode(), float(time), float(value), None if threshold == b"-" else float(threshold)
+        )
+    raise PluginError(f"it wrote {_shown(line)}, not `statistic TIME VALUE THRESHOLD NAME`")
 
 
 def _shown(line: bytes) -> str:

@@ -102,6 +102,11 @@ class PluginRunner:
                     answer = decide(piece.samples if role == "filter" else piece)
                     if isinstance(answer, Iterator):
                         answer = list(islice(answer, MOST_DECISIONS + 1))
+                    if role in ("detector", "identifier"):
+                        statistics, answer = validator.statistics(
+                            answer, "detector" if self._detects_too else role
+                        )
+                        decided += statistics
                     decided += check(piece, answer)
                     self._alive()
         except PluginError as error:

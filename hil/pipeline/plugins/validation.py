@@ -12,7 +12,18 @@ from typing import Any
 import numpy as np
 
 from hil.errors import PluginError
-from hil.messages import READING_PERIOD, Block, Candidate, Direction, Edge, Estimate, Event, Frame, sign_fault
+from hil.messages import (
+    READING_PERIOD,
+    Block,
+    Candidate,
+    Direction,
+    Edge,
+    Estimate,
+    Event,
+    Frame,
+    Statistic,
+    sign_fault,
+)
 
 MOST_WATTS = 1e9
 MOST_STAGES = 1000
@@ -135,6 +146,14 @@ class OutputValidator:
         self._last_reading = int(readings[-1])
         return [estimate]
 
+    def statistics(self, answer: object, role: str) -> tuple[list[Statistic], object]:
+        """Return the statistics in a detector's or identifier's answer, and the rest of that answer."""
+        if not (isinstance(answer, list | tuple) and any(isinstance(each, Statistic) for each in answer)):
+            return [], answer
+        rest = [each for each in answer if not isinstance(each, Statistic)]
+        given = _each([each for each in answer if isinstance(each, Statistic)], Statistic)
+        return [_statistic(each, role) for each in given], rest
+
     def _edge(self, edge: Edge) -> Edge:
         time, direction = self._time(edge.time), _direction(edge.direction)
         return Edge(time, direction, _watts(edge.delta_watts, time, direction), self.now)
@@ -175,6 +194,18 @@ def _each(answer: object, kind: Any) -> list[Any]:
     if len(answer) > MOST_DECISIONS:
         raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
     return list(answer)
+
+
+def _statistic(given: Statistic, role: str) -> Statistic:
+    time = _array("time", np.atleast_1d(given.time), (np.size(given.time),))
+    value = _shaped("value", np.atleast_1d(given.value), time.shape)
+    threshold = (
+        None if given.threshold is None else _number("threshold", given.threshold, -math.inf, math.inf)
+    )
+    known = np.isfinite(value)  # a statistic may well be undefined for a while
+    return Statistic(
+        str(given.name)[:100], time[known], value[known], threshold, str(given.remark)[:200], role
+    )
 
 
 def _candidate(given: Candidate) -> Candidate:

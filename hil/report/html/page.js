@@ -132,8 +132,12 @@ for (const button of document.querySelectorAll("button[data-time]")) {
   });
 }
 
+for (const panel of document.querySelectorAll("details:not([open])")) {
+  panel.addEventListener("toggle", () => panel.querySelectorAll("figure").forEach(draw), { once: true });
+}
+
 (async () => {
-  for (const figure of document.querySelectorAll("figure")) {
+  for (const figure of document.querySelectorAll("figure:not(details:not([open]) *)")) {
     await new Promise((resume) => setTimeout(resume)); // lets the browser show what is ready
     await draw(figure);
   }

@@ -1,20 +1,26 @@
 """The pages of a run, a recording and a meter table."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
+from hil.formats.waveforms.runs import RECORDING
 from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
 from hil.report import tables
 from hil.report.html import charts, timeline
+from hil.report.html.mistakes import explanations
 from hil.report.html.page import Colours, html, table, write_page
 from hil.report.html.timeline import TimeAxis
 from hil.scoring.homes import Disaggregation, Survey
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
+from hil.scoring.mistakes import mistakes
 from hil.scoring.result import Detection, Result, Traces
+from hil.text import shell_command
 
 _MOST_ROWS = 500
 
@@ -48,7 +54,13 @@ def _run(result: Result) -> Iterator[Markup]:
     yield timeline.power(traces.power, axis, colours, timeline.edge_lanes(result.matching, named), gaps)
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours, truth)
-    yield from _scores(result.matching, result.phases, named, colours, result.checks)
+    grouped = result.appliances.keys() - {edge.appliance for edge in result.truth}
+    taught = (*result.library.appliances, *grouped) if result.library.examples else None
+    look = partial(_window_command, ["hil", "detect", RECORDING, "--truth", "labels.csv"], result.duration)
+    why = explanations(
+        mistakes(result.matching, named), traces.excerpts, result.events, result.rate, taught, look
+    )
+    yield from _scores(result.matching, result.phases, named, colours, result.checks, why)
     yield _trajectories(traces, colours)
     true = {each.appliance: each.true_watt_hours for each in result.energy}
     estimated = {each.appliance: each.estimated_watt_hours for each in result.energy}
@@ -67,7 +79,12 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours)
     if score:
-        yield from _scores(score.matching, detection.phases, detection.named, colours, ())
+        wrong, look = (
+            mistakes(score.matching, detection.named),
+            partial(_window_command, ["hil", "detect", str(detection.file)], detection.duration),
+        )
+        why = explanations(wrong, traces.excerpts, events, detection.rate, None, look)
+        yield from _scores(score.matching, detection.phases, detection.named, colours, (), why)
     yield _trajectories(traces, colours)
     yield html.section("Energy", "As estimated.", charts.energy({}, detection.watt_hours, colours))
     if not score:
@@ -77,15 +94,27 @@ def _detection(detection: Detection) -> Iterator[Markup]:
 
 
 def _scores(
-    matching: Matching, phases: Sequence[str], named: bool, colours: Colours, checks: Sequence[Check]
+    matching: Matching,
+    phases: Sequence[str],
+    named: bool,
+    colours: Colours,
+    checks: Sequence[Check],
+    why: Markup,
 ) -> Iterator[Markup]:
     faults = [row for row in tables.edge_rows(matching, named, phases) if row.fault]
     listed = table(
         tables.edge_headers(phases), (row.cells for row in faults[:_MOST_ROWS]), [row.time for row in faults]
     )
     yield html.section("Mistakes", _listed(len(faults), "mistake"), listed)
+    yield why
     latencies = charts.latencies(matching, named, checks)
     yield html.beside(latencies, charts.confusion(matching, colours)) if named else latencies
+
+
+def _window_command(words: Sequence[str], duration: float, time: float) -> str:
+    """Return the command that saves the samples around a time as a small recording."""
+    start, stop = max(math.floor(time) - 2, 0), min(math.ceil(time) + 2, math.ceil(duration))
+    return shell_command([*words, *f"--start {start} --stop {stop} --save mistake.npz".split()])
 
 
 def _by_appliance(cells: tables.Cells) -> Markup:

@@ -1,0 +1,43 @@
+"""What the default detector weighed in one frame, for a report to say why it missed an edge."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.messages import Floats, Statistic
+from hil.nilm.bus import SCALES, BusHistory
+from hil.nilm.detect.deviation import Step
+
+NAME = "step, in standard deviations"
+
+
+class DetectorLog:
+    """Holds references only, and makes statistics of them if asked, so that a plain run pays nothing."""
+
+    def __init__(self) -> None:
+        self.scans: list[tuple[int, Floats, NDArray[np.bool_]]] = []
+        """Each scan's first cycle, its squared deviations by scale and cycle, and which of them count."""
+        self.deviations: dict[tuple[int, int], float] = {}
+        """Those that were measured again in the present noise, by level and last cycle."""
+        self._rejections: list[tuple[int, int, str]] = []
+
+    def reject(self, step: Step, reason: str) -> None:
+        self._rejections.append((step.level, step.stop - 1, reason))
+
+    def statistics(self, history: BusHistory, threshold: float, thresholds: Floats) -> Iterator[Statistic]:
+        """Yield the deviations at the times of their steps, scaled so that one threshold serves all scales."""
+        if not self.scans:
+            return
+        first, stop = self.scans[0][0], max(start + squares.shape[1] for start, squares, _ in self.scans)
+        values = np.full((len(SCALES), stop - first), np.nan)
+        for start, squares, counted in self.scans:  # after an edge, a later scan replaces the rest of one
+            own = values[:, start - first : start - first + squares.shape[1]]
+            own[:] = np.where(counted, np.abs(squares) ** 0.5, np.nan)
+        for (level, cycle), deviation in self.deviations.items():
+            values[level, cycle - first] = deviation
+        values *= threshold / thresholds[:, None]
+        time = history.times[np.maximum(np.arange(first, stop) - SCALES[:, None] - history.start, 0), 0]
+        yield Statistic(NAME, time[np.isfinite(values)], values[np.isfinite(values)], threshold)
+        for level, cycle, reason in self._rejections:
+            yield Statistic(NAME, time[level, cycle - first], values[level, cycle - first], threshold, reason)

@@ -1,0 +1,195 @@
+"""What an excerpt says of its mistake: the step beside the noise, what ran, and what the algorithms weighed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.formats.labels import edge_time
+from hil.messages import Cycles, Floats, Statistic, TrueEdge
+from hil.report.tables import Cells, watts
+from hil.scoring.mistakes import Excerpt, Mistake
+from hil.text import plain
+
+_TOGETHER = 0.25  # seconds within which two edges may be taken for one
+_AT_STEP = -0.05, 0.25  # seconds from an edge within which a detector's statistic answers it
+_FEWEST_CYCLES = 4
+_MOST_RUNNING = 12
+
+
+@dataclass(frozen=True)
+class StepAndNoise:
+    """The change across a mistake, beside how far single cycles strayed before it."""
+
+    watts: float
+    watts_noise: float
+    amperes: Floats
+    """By harmonic, from the fundamental, as is `amperes_noise`."""
+    amperes_noise: Floats
+
+
+def step_and_noise(excerpt: Excerpt) -> StepAndNoise | None:
+    """Return the step between the stretches that reach no other edge, if both have some cycles."""
+    time, cycles = excerpt.time, excerpt.cycles
+    others = [edge_time(each) for each in excerpt.edges if abs(edge_time(each) - time) > 0.05]
+    start = max([-np.inf, *(each + 0.1 for each in others if each < time)])
+    stop = min([time + 0.5, *(each for each in others if each > time)])
+
+    def between(first: float, last: float) -> Cycles:
+        return cycles[np.flatnonzero((cycles.start >= first) & (cycles.end <= last))]
+
+    before, after = between(start, time - 0.01), between(time + 0.02, stop)[-16:]
+    if min(len(before), len(after)) < _FEWEST_CYCLES:
+        return None
+    change = after.current[:, 1:].mean(axis=0) - before.current[-16:, 1:].mean(axis=0)
+    step = float(np.median(after.watts) - np.median(before.watts[-16:]))
+    return StepAndNoise(step, float(before.watts.std()), abs(change), before.current[:, 1:].std(axis=0))
+
+
+def title(mistake: Mistake) -> str:
+    edge, event = mistake.edge, mistake.event
+    if edge is None:
+        assert event
+        named = f", named {event.appliance}" if event.appliance else ""
+        return plain(
+            f"{mistake.time:.3f} s: a false {event.direction}-edge of {watts(event.delta_watts)}{named}"
+        )
+    fault = "missed"
+    if event and mistake.kind == "misnamed":
+        wrong = (
+            f"stage {event.stage}, not {edge.stage}" if event.appliance == edge.appliance else event.appliance
+        )
+        fault = f"named {wrong}" if wrong else "not named"
+    return plain(f"{mistake.time:.3f} s: {_edge(edge)}, {fault}")
+
+
+def causes(mistake: Mistake, excerpt: Excerpt, taught: Sequence[str] | None) -> Iterator[str]:
+    """Yield the findings, the most telling first. `taught` has the library's names, if they are known."""
+    edge, event, time = mistake.edge, mistake.event, excerpt.time
+    if not ((excerpt.cycles.start <= time + 0.02) & (excerpt.cycles.end >= time)).any():
+        yield "No mains cycle was measured then: samples were lost, or there was no voltage."
+    if edge and event and mistake.kind == "missed":
+        yield f"It was found, but dated {_apart(event.time - time)}, which is beyond the tolerance."
+    if edge and mistake.kind == "misnamed" and taught is not None and edge.appliance not in taught:
+        yield f"{edge.appliance} was not taught."
+    if mistake.kind != "misnamed" and not (edge and event):
+        yield from _of_detector(excerpt, missed=edge is not None)
+    elif event and mistake.kind == "misnamed":
+        yield _of_identifier(excerpt, mistake)
+    own = min(excerpt.edges, key=lambda each: abs(edge_time(each) - time), default=None) if edge else None
+    reach = _TOGETHER if mistake.kind == "misnamed" else 1.0
+    for other in (each for each in excerpt.edges if each is not own and abs(edge_time(each) - time) <= reach):
+        yield f"{_edge(other)} came {_apart(edge_time(other) - time)}."
+    if found := step_and_noise(excerpt):
+        yield (
+            f"The power changed by {watts(found.watts)}{_own_step(excerpt, own)}. Before that it varied by "
+            f"{found.watts_noise:,.1f} W rms from cycle to cycle{_most_varying(excerpt, found.watts_noise)}."
+        )
+
+
+def at_mistake(excerpt: Excerpt, mistake: Mistake) -> Cells:
+    """Return the identifier's figures for the event, or else its candidates."""
+    event = mistake.event
+    rows = sorted(_for_event(excerpt, mistake), key=lambda each: float(each.value))
+    if rows or not event:
+        cells = [[plain(each.name), f"{each.value:,.3g}", _limit(each), plain(each.remark)] for each in rows]
+        return ["Nearest candidates", ">Value", ">Threshold", ""], cells
+    cells = [
+        [plain(f"{each.appliance}, stage {each.before} to {each.after}"), f"{each.probability:.2f}"]
+        for each in event.candidates
+    ]
+    return ["Candidates", ">Probability"], cells
+
+
+def running(excerpt: Excerpt) -> Cells:
+    """Return what ran just before, by its watts, with how much it varied."""
+    rows, usage = [], excerpt.usage
+    before = usage.watts[usage.time + usage.period <= excerpt.time] if usage else np.empty((0, 0))
+    for name, own in zip(usage.appliances, before.T, strict=True) if usage and len(before) else ():
+        if own[-1]:
+            rows.append((abs(own[-1]), [plain(name), f"{own[-1]:,.0f} W", f"{np.ptp(own):,.0f} W"]))
+    metered = usage.appliances if usage else ()
+    rows += [(0, [plain(name), "not metered", ""]) for name in excerpt.running if name not in metered]
+    cells = [row for _, row in sorted(rows, key=lambda row: -row[0])]
+    more = [[f"and {len(cells) - _MOST_RUNNING} more", "", ""]] if cells[_MOST_RUNNING:] else []
+    source = ">Estimated" if excerpt.estimated and usage else ">Power"
+    return ["Running", source, ">Range in 2 s"], cells[:_MOST_RUNNING] + more
+
+
+def _of_detector(excerpt: Excerpt, missed: bool) -> Iterator[str]:
+    own = [each for each in excerpt.statistics if each.role == "detector"]
+    later = [edge_time(each) for each in excerpt.edges if edge_time(each) > excerpt.time + 0.02]
+    first, last = excerpt.time + _AT_STEP[0], min([excerpt.time + _AT_STEP[1], *later])
+    peaks = [
+        (float(np.max(values)), each)
+        for each in own
+        if len(
+            values := np.asarray(each.value)[
+                (first <= np.asarray(each.time)) & (np.asarray(each.time) <= last)
+            ]
+        )
+    ]
+    if own and not peaks:
+        yield "The detector weighed no step there: it waits for steady cycles after an edge, a gap or the start."
+    for peak, each in peaks:
+        if not each.remark and each.threshold is not None:
+            side = "above" if peak > each.threshold else "below"
+            yield f"The detector's statistic reached {peak:,.3g}, {side} its threshold of {each.threshold:g}."
+    for _, each in sorted((each for each in peaks if each[1].remark), key=lambda each: -each[0])[
+        : 2 * missed
+    ]:
+        yield f"The detector passed it over: {each.remark}."
+
+
+def _of_identifier(excerpt: Excerpt, mistake: Mistake) -> str:
+    assert mistake.event
+    nearest = min(_for_event(excerpt, mistake), key=lambda each: float(each.value), default=None)
+    if mistake.event.appliance:
+        return f"The identifier was {mistake.event.confidence:.0%} sure."
+    if nearest and nearest.threshold is not None and float(nearest.value) > nearest.threshold:
+        return f"No example was near enough: the {nearest.name} was {nearest.value:,.3g}, beyond {nearest.threshold:g}."
+    return "The identifier called it unknown."
+
+
+def _for_event(excerpt: Excerpt, mistake: Mistake) -> Iterator[Statistic]:
+    """Yield the identifier's statistics that bear the event's time, each as one value."""
+    for each in excerpt.statistics if mistake.event else ():
+        apart = np.abs(np.asarray(each.time) - (mistake.event.time if mistake.event else 0))
+        if each.role == "identifier" and apart.min() < 0.031:  # a load's lines are dated this far apart
+            value = float(np.asarray(each.value)[apart.argmin()])
+            yield Statistic(each.name, excerpt.time, value, each.threshold, each.remark)
+
+
+def _own_step(excerpt: Excerpt, edge: TrueEdge | None) -> str:
+    usage = excerpt.usage
+    if not (edge and usage and edge.appliance in usage.appliances) or excerpt.estimated:
+        return ""
+    own = usage.watts[:, usage.appliances.index(edge.appliance)]
+    before, after = np.interp(excerpt.time + np.array([-0.2, 0.35]), usage.time, own)
+    return f", and {edge.appliance}'s own by {watts(after - before)}"
+
+
+def _most_varying(excerpt: Excerpt, noise: float) -> str:
+    usage = excerpt.usage
+    if not usage or excerpt.estimated or not usage.appliances:
+        return ""
+    steady = max(
+        [-np.inf, *(edge_time(each) for each in excerpt.edges if edge_time(each) < excerpt.time - 0.05)]
+    )
+    before = usage.watts[(usage.time > steady) & (usage.time + usage.period <= excerpt.time)]
+    spread = before.std(axis=0) if len(before) > 2 else np.zeros(1)
+    return (
+        f", most of all through {usage.appliances[int(spread.argmax())]}" if spread.max() > noise / 2 else ""
+    )
+
+
+def _edge(edge: TrueEdge) -> str:
+    return f"{edge.appliance}'s {edge.direction}-edge" if edge.appliance else f"an {edge.direction}-edge"
+
+
+def _apart(seconds: float) -> str:
+    return f"{abs(seconds) * 1000:,.0f} ms {'earlier' if seconds < 0 else 'later'}"
+
+
+def _limit(statistic: Statistic) -> str:
+    return "" if statistic.threshold is None else f"{statistic.threshold:g}"
