@@ -54,6 +54,7 @@ from .messages import (
     Samples as Samples,
     Statistic as Statistic,
     StreamInfo as StreamInfo,
+    TimeSpan as TimeSpan,
     TrueEdge as TrueEdge,
     TrueEdges as TrueEdges,
     Truth as Truth,

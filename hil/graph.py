@@ -59,6 +59,8 @@ async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequ
         if pipeline and pipeline.settings.detector.is_truth:
             pipeline = replace(pipeline, given_edges=_times_and_directions(stream))
         frames = [await pipeline.connect(graph, stream.info, stream.samples)] if pipeline else []
+        if span := stream.info.span:
+            frames = [graph.map("time span", span.crop, each) for each in frames]
         graph.optional(*stream.truth, *stream.notices, *frames)
         inboxes = [_add_sink(graph, sink, stream, samples, frames) for sink in sinks]
         await graph.run()

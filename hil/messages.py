@@ -403,6 +403,30 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class TimeSpan:
+    """The seconds of a recording that count. Events may lie `margin` beyond, as they may from their edges."""
+
+    start: float
+    stop: float
+    margin: float
+
+    def crop(self, frame: Frame) -> Frame:
+        """Return the frame without the events and readings outside."""
+        events = (each for each in frame.events if -self.margin <= each.time - self.start < self._reach)
+        estimate = frame.estimate and frame.estimate[self.rows(frame.estimate)]
+        return replace(
+            frame, events=tuple(events), estimate=estimate if estimate and len(estimate.time) else None
+        )
+
+    def rows(self, usage: Usage) -> slice:
+        return slice(*usage.time.searchsorted((self.start - 1e-6, self.stop - 1e-6)))
+
+    @property
+    def _reach(self) -> float:
+        return self.stop - self.start + self.margin
+
+
+@dataclass(frozen=True)
 class StreamInfo:
     """The facts of a source's stream."""
 
@@ -414,7 +438,7 @@ class StreamInfo:
     """The seconds of each reading, if they are a smart meter's."""
     phases: tuple[str, ...] = ("L1",)
     start: float = 0.0
-    """The time of the first. Only a meter table has a clock of its own."""
+    """The time of the first. A meter table has a clock of its own, and a `span` starts part-way."""
     live: bool = False
     """Whether they come at the pace of the wall clock."""
     marks_clipping: bool = False
@@ -423,6 +447,8 @@ class StreamInfo:
     """Returns the present on the sample clock, where latency on the wall can be measured."""
     buffering: Callable[[float], float] | None = None
     """Returns how long the sample of a time waited in a DAQ."""
+    span: TimeSpan | None = None
+    """The part that counts, if not all does. The samples around it only prepare the monitor."""
 
 
 def sign_fault(time: float, direction: Direction, delta_watts: float) -> str | None:

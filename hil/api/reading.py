@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from hil.api.arguments import FileOptions, Plugins, offering, only, recording_layout, table_layout
 from hil.api.checking import checked
 from hil.api.scenarios import load
@@ -22,7 +20,7 @@ from hil.formats.outputs import stored_format
 from hil.formats.simulated import WINDOWS, read_windows
 from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.reading import open_recording
-from hil.messages import Block, TrueEdges
+from hil.messages import TrueEdges
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
 from hil.nilm.identify.windows import Windows
@@ -101,12 +99,7 @@ def _recording(path: Path, layout: Mapping[str, object]) -> Recording:
         if 2 * lines * length > MOST_VALUES:
             raise _too_large(path, f"up to {MOST_VALUES // 2 // lines:,} samples of such a recording")
         opened.inspect()
-        samples = np.full((2, lines, length), np.nan)
-        for number, block in enumerate(opened.blocks):
-            if isinstance(block, Block):
-                samples[:, number % lines, block.start : block.stop] = block.voltage, block.current
-    voltage, current = samples if lines > 1 else samples[:, 0]
-    return Recording(voltage, current, opened.rate, wired_rightly=True)
+        return opened.arrays()
 
 
 def _too_large(path: Path, most: str) -> InputError:

@@ -31,6 +31,7 @@ from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import AnyTable, is_table
 from hil.formats.outputs import ESTIMATES, check_out
 from hil.formats.waveforms.arrays import Recording
+from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
@@ -72,6 +73,9 @@ def detect(
     sinks: Iterable[Sink] = (),
     out: str | Path | None = None,
     report: str | Path | None = None,
+    start: float | None = None,
+    stop: float | None = None,
+    save: str | Path | None = None,
     progress: Progress | None = None,
     traces: bool = True,
     **layout: Unpack[FileOptions],
@@ -80,7 +84,8 @@ def detect(
 
     `set` is as for `teach`. `out` names a CSV file for each appliance's watts, and `report` an HTML file.
     Of a meter table it returns the base load and the recurring loads, and of a folder with a subfolder for
-    each appliance the name of each recording. `traces` is as for `run`.
+    each appliance the name of each recording. `traces` is as for `run`. Only the seconds from `start` up
+    to `stop` count, and `save` names an .npz file for them.
     """
     path, own_sinks = name_of(recording, "recording"), as_sinks(sinks)
     if is_path(recording) and not path.exists():
@@ -95,7 +100,14 @@ def detect(
         from hil.api.homes import survey
 
         unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
-        unused |= {"detector": detector, "identifier": identifier, "out": out}
+        unused |= {
+            "detector": detector,
+            "identifier": identifier,
+            "out": out,
+            "start": start,
+            "stop": stop,
+            "save": save,
+        }
         given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
         return survey(cast(AnyTable, recording), table_layout(path, given), page, own_sinks)
     plugin, labelled = listed_plugins(plugin), truth is not None
@@ -113,6 +125,7 @@ def detect(
     taught = known.appliances if known and settings.names_appliances else None
     if is_path(recording) and path.is_dir():
         only("with one recording", False, truth=truth, out=out, report=report, sinks=own_sinks or None)
+        only("with one recording", False, start=start, stop=stop, save=save)
         if known is None or taught is None:
             raise InputError(
                 f"{path}: to name a folder's recordings, give {option('library')} and an identifier"
@@ -130,6 +143,7 @@ def detect(
         check_out(Path(out), ESTIMATES, recording=path)
         if page and page.resolve() == Path(out).resolve():
             raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
+    only(f"without {option('triggered')}", not triggered, start=start)
     if taught is not None:
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
@@ -138,7 +152,9 @@ def detect(
     plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
     excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
-        opened = as_taught(whole, known)
+        opened = as_taught(cut := whole.between(start, stop, tolerance), known)
+        if save is not None:
+            claim_clip(Path(save), cut, labelled)
         summary = opened.inspect()
         labels = [] if truth is None else _labels(opened, truth, taught or ())
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
@@ -148,6 +164,9 @@ def detect(
         play_recording(
             opened, labels, Pipeline(settings, known, triggered, explains=explains), [*ours, *own_sinks]
         )
+        if save is not None:
+            edges = Playback.of_recording(cut, [label.edge for label in labels]).edges
+            write_clip(Path(save), cut, edges if labelled else None)
     named, true_edges = taught is not None, settings.detector.is_truth
     score = scorer.score(tolerance, named=named, exact=False, true_edges=true_edges) if labelled else None
     detection = Detection(
@@ -161,6 +180,7 @@ def detect(
         summary=summary,
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
+        span=opened.span,
         true_edges=true_edges,
         traces=plots.traces(excerpts.excerpts) if traces or page else None,
         usage=usage.estimated(),

@@ -14,6 +14,7 @@ from hil.api.arguments import (
     dry_failures,
     listed_plugins,
     offering,
+    only,
     refuse_rigs_broker,
 )
 from hil.api.checking import checked
@@ -93,6 +94,8 @@ def run(
     dry_run: bool = False,
     fail: str | Iterable[str] = (),
     replay: str | Path | None = None,
+    start: float | None = None,
+    stop: float | None = None,
     mqtt: str | None = None,
     ca_file: str | Path | None = None,
     progress: Progress | None = None,
@@ -103,6 +106,7 @@ def run(
     `sinks` are your own, which see the run beside ours. With `mqtt`, as in `mqtt://host/topic`, a program
     there is the detector. Without `traces` the result holds no power or usage over time, which saves time.
     A `dry_run` plays the `rig` on the virtual bench, which can be told to `fail`, as in `"stuck:HD@35"`.
+    Of a `replay`, only the seconds from `start` up to `stop` count.
     """
     loaded = one_scenario(scenario, seed, set, plugin)
     if ca_file is not None and mqtt is None:
@@ -112,14 +116,18 @@ def run(
     if replay is not None and (realtime or rig is not None):
         neither = f"neither {option('realtime')} nor {option('rig')}"
         raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
+    only(f"with {option('replay')} alone", replay is not None and rig is None, start=start, stop=stop)
+    span = {name: str(time) for name, time in {"start": start, "stop": stop}.items() if time is not None}
     failures = dry_failures(rig, dry_run, fail)
     given = {"library": library, "realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt}
     loaded = replace(
         loaded,
-        provenance=loaded.provenance.with_options(**given, ca_file=ca_file, dry_run=dry_run, fail=failures),
+        provenance=loaded.provenance.with_options(
+            **given, ca_file=ca_file, dry_run=dry_run, fail=failures, **span
+        ),
     )
     wiring = None if rig is None else _rig_for([loaded], rig, dry_run)
-    testbed = _testbed(loaded, wiring, replay, realtime or mqtt is not None, dry_run, failures)
+    testbed = _testbed(loaded, wiring, replay, (start, stop), realtime or mqtt is not None, dry_run, failures)
     detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring, dry_run)
     taught = _taught(loaded, library)
     playing = partial(
@@ -137,7 +145,8 @@ def run(
     from hil.report.folder import keep, keep_from_rig
 
     header = None if loaded.settings.sensor.period else testbed.header()
-    return (keep_from_rig if wiring else keep)(Path(out), header, lambda record: playing(record=record))
+    keeping = keep_from_rig if wiring else partial(keep, whole=not span)
+    return keeping(Path(out), header, lambda record: playing(record=record))
 
 
 def _awaitable(function: Callable[P, Result]) -> Callable[P, Coroutine[Any, Any, Result]]:
@@ -169,6 +178,7 @@ def _testbed(
     scenario: Scenario,
     rig: "RigFile | None",
     replay: str | Path | None,
+    span: tuple[float | None, float | None],
     paced: bool,
     dry_run: bool,
     fail: list[str],
@@ -176,7 +186,7 @@ def _testbed(
     if replay is not None:
         from hil.runs.replay import ReplayTestbed
 
-        return ReplayTestbed(scenario, Path(replay))
+        return ReplayTestbed(scenario, Path(replay), *span)
     if rig and dry_run:
         from hil.rig.virtual.devices import VirtualDevices
         from hil.runs.dry import room_of

@@ -34,6 +34,8 @@ TruthOption = Annotated[
 ScenarioArgument = Annotated[str, Argument(metavar="SCENARIO", help="A file or a bundled name.")]
 SeedOption = Annotated[int | None, Option(metavar="N", min=0, help="Replace the scenario's seed.")]
 WorkersOption = Annotated[int | None, Option(metavar="N", help="Processes; by default, one a core.")]
+StartOption = Annotated[float | None, Option(metavar="SECONDS", help="Judge a recording only from here on.")]
+StopOption = Annotated[float | None, Option(metavar="SECONDS", help="Judge a recording only up to here.")]
 DetectorOption = Annotated[str | None, Option(metavar="NAME", help="One of the detectors in `hil list`.")]
 PluginOption = Annotated[
     list[Path] | None,

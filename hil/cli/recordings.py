@@ -94,6 +94,11 @@ def detect(
         Path | None, Option(metavar="FILE.csv", help="Write each appliance's watts; needs --library.")
     ] = None,
     page: options.ReportOption = None,
+    start: options.StartOption = None,
+    stop: options.StopOption = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Keep those seconds as a small recording, with labels.")
+    ] = None,
     as_json: options.JsonOption = False,
     **layout: Any,
 ) -> None:
@@ -101,12 +106,16 @@ def detect(
     from hil.formats.library import read_library
     from hil.scoring.labels import labels_files, pooled
 
-    if (page or out) and len(files) > 1:
-        raise hil.InputError(f"{'--report' if page else '--out'} shows one file, and {len(files)} were given")
+    for flag, path in {"--report": page, "--out": out, "--save": save}.items():
+        if path and len(files) > 1:
+            raise hil.InputError(f"{flag} shows one file, and {len(files)} were given")
     find_events = partial(
         hil.detect,
         out=out,
         report=page,
+        start=start,
+        stop=stop,
+        save=save,
         traces=False,
         library=read_library(library) if library else None,
         tolerance=tolerance,

@@ -55,6 +55,8 @@ def run(
         Path | None,
         Option(metavar="RECORDING", help="Judge this recording, or --out folder, in place of playing."),
     ] = None,
+    start: options.StartOption = None,
+    stop: options.StopOption = None,
     mqtt: Annotated[
         str | None,
         Option(metavar="URL", help="Test the detector that answers at mqtt[s]://USER@HOST:PORT/TOPIC."),
@@ -66,7 +68,7 @@ def run(
     """Play scenarios and judge them."""
     from hil.experiments.suite import plan_suite
 
-    live = realtime or dry_run or any(each is not None for each in (rig, mqtt, ca_file, fail))
+    live = realtime or dry_run or any(each is not None for each in (rig, mqtt, ca_file, fail, start, stop))
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and (seeds is None or live):
@@ -82,7 +84,9 @@ def run(
         add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
         if seeds is None or live:
             play = partial(hil.run, traces=False, library=library, realtime=realtime, rig=rig, replay=replay)
-            play = partial(play, dry_run=dry_run, fail=fail or (), mqtt=mqtt, ca_file=ca_file)
+            play = partial(
+                play, dry_run=dry_run, fail=fail or (), start=start, stop=stop, mqtt=mqtt, ca_file=ca_file
+            )
             played = _in_turn(runs, play, on_rig=rig is not None)
         else:
             from hil.api.suites import in_parallel

@@ -1,4 +1,4 @@
-"""What an excerpt says of its mistake: the step beside the noise, what ran, and what the algorithms weighed."""
+"""What an excerpt says of its mistake: the step and the noise, what ran, and what the algorithms weighed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.formats.labels import edge_time
-from hil.messages import Cycles, Floats, Statistic, TrueEdge
+from hil.messages import Cycles, Event, Floats, Statistic, TrueEdge
 from hil.report.tables import Cells, watts
 from hil.scoring.mistakes import Excerpt, Mistake
 from hil.text import plain
@@ -63,7 +63,9 @@ def title(mistake: Mistake) -> str:
     return plain(f"{mistake.time:.3f} s: {_edge(edge)}, {fault}")
 
 
-def causes(mistake: Mistake, excerpt: Excerpt, taught: Sequence[str] | None) -> Iterator[str]:
+def causes(
+    mistake: Mistake, excerpt: Excerpt, events: Sequence[Event], taught: Sequence[str] | None
+) -> Iterator[str]:
     """Yield the findings, the most telling first. `taught` has the library's names, if they are known."""
     edge, event, time = mistake.edge, mistake.event, excerpt.time
     if not ((excerpt.cycles.start <= time + 0.02) & (excerpt.cycles.end >= time)).any():
@@ -72,14 +74,25 @@ def causes(mistake: Mistake, excerpt: Excerpt, taught: Sequence[str] | None) -> 
         yield f"It was found, but dated {_apart(event.time - time)}, which is beyond the tolerance."
     if edge and mistake.kind == "misnamed" and taught is not None and edge.appliance not in taught:
         yield f"{edge.appliance} was not taught."
+    near = (each for each in events if abs(each.time - time) <= _TOGETHER and excerpt.phase in each.phases)
+    if (
+        edge
+        and not event
+        and (other_event := min(near, key=lambda each: abs(each.time - time), default=None))
+    ):
+        way = "which went to another edge" if other_event.direction == edge.direction else "the wrong way"
+        yield (
+            f"The monitor reported an {other_event.direction}-edge of {watts(other_event.delta_watts)} "
+            f"{_apart(other_event.time - time)}, {way}."
+        )
     if mistake.kind != "misnamed" and not (edge and event):
-        yield from _of_detector(excerpt, missed=edge is not None)
+        yield from _of_detector(excerpt, event)
     elif event and mistake.kind == "misnamed":
         yield _of_identifier(excerpt, mistake)
     own = min(excerpt.edges, key=lambda each: abs(edge_time(each) - time), default=None) if edge else None
     reach = _TOGETHER if mistake.kind == "misnamed" else 1.0
     for other in (each for each in excerpt.edges if each is not own and abs(edge_time(each) - time) <= reach):
-        yield f"{_edge(other)} came {_apart(edge_time(other) - time)}."
+        yield f"Nearby, {_edge(other)} came {_apart(edge_time(other) - time)}."
     if found := step_and_noise(excerpt):
         yield (
             f"The power changed by {watts(found.watts)}{_own_step(excerpt, own)}. Before that it varied by "
@@ -116,29 +129,29 @@ def running(excerpt: Excerpt) -> Cells:
     return ["Running", source, ">Range in 2 s"], cells[:_MOST_RUNNING] + more
 
 
-def _of_detector(excerpt: Excerpt, missed: bool) -> Iterator[str]:
+def _of_detector(excerpt: Excerpt, false_alarm: Event | None) -> Iterator[str]:
     own = [each for each in excerpt.statistics if each.role == "detector"]
     later = [edge_time(each) for each in excerpt.edges if edge_time(each) > excerpt.time + 0.02]
-    first, last = excerpt.time + _AT_STEP[0], min([excerpt.time + _AT_STEP[1], *later])
-    peaks = [
-        (float(np.max(values)), each)
-        for each in own
-        if len(
-            values := np.asarray(each.value)[
-                (first <= np.asarray(each.time)) & (np.asarray(each.time) <= last)
-            ]
-        )
-    ]
+    last = false_alarm.detected_at if false_alarm else min([excerpt.time + _AT_STEP[1], *later])
+    peaks, first = [], excerpt.time + _AT_STEP[0]
+    if false_alarm and not any(edge_time(each) < first for each in excerpt.edges):
+        first = -np.inf  # a gradual fall is dated well after the step that showed it
+    for each in own:
+        time, value = np.asarray(each.time), np.asarray(each.value)
+        if len(values := value[(first <= time) & (time <= last)]):
+            peaks.append((float(values.max()), each))
     if own and not peaks:
-        yield "The detector weighed no step there: it waits for steady cycles after an edge, a gap or the start."
-    for peak, each in peaks:
-        if not each.remark and each.threshold is not None:
-            side = "above" if peak > each.threshold else "below"
-            yield f"The detector's statistic reached {peak:,.3g}, {side} its threshold of {each.threshold:g}."
-    for _, each in sorted((each for each in peaks if each[1].remark), key=lambda each: -each[0])[
-        : 2 * missed
-    ]:
-        yield f"The detector passed it over: {each.remark}."
+        yield "The detector weighed no step there: it waits for steady cycles after an edge or a gap."
+    limited = [
+        (peak, each.threshold, each.name) for peak, each in peaks if each.threshold and not each.remark
+    ]
+    if limited:
+        peak, threshold, name = max(limited, key=lambda each: each[0] / each[1])
+        side = "above" if peak > threshold else "below"
+        yield f"The detector's statistic ({name}) reached {peak:,.3g}, {side} its threshold of {threshold:g}."
+    remarks = [each.remark for _, each in sorted(peaks, key=lambda each: -each[0]) if each.remark]
+    if remarks and not false_alarm:
+        yield f"It passed the step over: {'; and at another scale or moment, '.join(remarks[:2])}."
 
 
 def _of_identifier(excerpt: Excerpt, mistake: Mistake) -> str:
@@ -147,7 +160,8 @@ def _of_identifier(excerpt: Excerpt, mistake: Mistake) -> str:
     if mistake.event.appliance:
         return f"The identifier was {mistake.event.confidence:.0%} sure."
     if nearest and nearest.threshold is not None and float(nearest.value) > nearest.threshold:
-        return f"No example was near enough: the {nearest.name} was {nearest.value:,.3g}, beyond {nearest.threshold:g}."
+        beyond = f"{nearest.value:,.3g}, beyond {nearest.threshold:g}"
+        return f"No example was near enough: the {nearest.name} was {beyond}."
     return "The identifier called it unknown."
 
 

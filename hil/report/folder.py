@@ -59,14 +59,17 @@ def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Iterator[Ca
     yield add
 
 
-def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result]) -> Result:
+def keep(
+    folder: Path, header: RunHeader | None, play: Callable[[Record], Result], whole: bool = True
+) -> Result:
     """Play a run, and keep it. A smart meter's has no `header`, and gets a table in place of a recording.
 
-    An earlier run stays whole until this one is, or until a rig has measured something.
+    An earlier run stays whole until this one is, or until a rig has measured something. A replay that is
+    not `whole` gets no recording.
     """
     check_free(folder, meter=header is None)
     earlier = _FOLDER.digests(folder) or {}
-    with _drafting(folder) as drafts, _recording(folder, header) as record:
+    with _drafting(folder) as drafts, _recording(folder, header if whole else None) as record:
         result = play(record)
         record(Ending(result.error, result.notes))
         if header:
@@ -77,7 +80,7 @@ def keep(folder: Path, header: RunHeader | None, play: Callable[[Record], Result
         if result.home:
             write_home_model(drafts / MODEL, result.home)
         # The other kind of run writes these. They may be the user's own, so they stay.
-        others = (TABLE, MODEL) if header else (RECORDING, _LIBRARY, TABLE, MODEL)
+        others = (TABLE, MODEL) if header and whole else (RECORDING, _LIBRARY, TABLE, MODEL)
         if strays := [name for name in others if (folder / name).exists() and not (drafts / name).exists()]:
             result = replace(
                 result, notes=(*result.notes, f"Not from this run, in {folder}: {', '.join(strays)}.")

@@ -135,8 +135,9 @@ def _label_fault(pair: Match) -> str:
     return "" if pair.right_stage else "wrong stage"
 
 
-def _stream(duration: float, rate: float) -> str:
-    return f"{round(duration, 2):,.10g} s at {round(rate, 2):.10g} Hz"
+def _stream(result: Result | Detection) -> str:
+    part = f"{result.span.start:,.10g} to {round(result.span.stop, 2):,.10g} s of " if result.span else ""
+    return f"{part}{round(result.duration, 2):,.10g} s at {round(result.rate, 2):.10g} Hz"
 
 
 def run_facts(result: Result) -> str:
@@ -155,7 +156,7 @@ def run_facts(result: Result) -> str:
 
 def _extent(result: Result) -> str:
     if not result.period:
-        return f"{_stream(result.duration, result.rate)}, {counted(len(result.truth), 'edge')}"
+        return f"{_stream(result)}, {counted(len(result.truth), 'edge')}"
     hours = result.duration / 3600
     length = f"{hours / 24:.3g} days" if hours >= 48 else f"{hours:.3g} h"
     method = f", {result.home.method}" if result.home else ""
@@ -246,7 +247,7 @@ def _value(check: Check) -> str:
 
 def detection_facts(detection: Detection) -> str:
     events, score = detection.events, detection.score
-    facts = f"{_stream(detection.duration, detection.rate)}, {counted(len(events), 'event')}"
+    facts = f"{_stream(detection)}, {counted(len(events), 'event')}"
     facts += f", {counted(len(score.truth), 'label')}" if score else ""
     return facts + ", on the true edges" * detection.true_edges
 

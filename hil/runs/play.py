@@ -121,6 +121,7 @@ def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError
         appliances=appliances,
         phases=scorer.phases,
         true_edges=true_edges,
+        span=stream.span if stream else None,
         outcomes=() if failure else score.outcomes,
         signal=None if failure else scorer.signal(settings.tolerance),
         provenance=scenario.provenance,

@@ -26,8 +26,11 @@ from hil.sources.playback import Playback
 class ReplayTestbed(Testbed):
     """A testbed that plays a run's recording or folder. It refuses a recording of another scenario."""
 
-    def __init__(self, scenario: Scenario, source: Path) -> None:
+    def __init__(
+        self, scenario: Scenario, source: Path, start: float | None = None, stop: float | None = None
+    ) -> None:
         super().__init__(scenario)
+        self._between = start, stop, scenario.settings.tolerance
         if scenario.settings.sensor.period:
             raise InputError(
                 f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms; "
@@ -56,7 +59,8 @@ class ReplayTestbed(Testbed):
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with open_recording(self._path, RecordingLayout()) as self._recording:
+        with open_recording(self._path, RecordingLayout()) as whole:
+            self._recording = whole.between(*self._between)
             yield
         if fault := self._fault():
             raise RigError(fault)

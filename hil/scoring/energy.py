@@ -136,7 +136,7 @@ class EnergyScorer:
         self._truth: deque[Usage] = deque()
         self._estimates: deque[Usage] = deque()
         self._period = 0.0
-        self._settled = self._estimated_until = self._right_readings = 0
+        self._first = self._settled = self._estimated_until = self._right_readings = 0
 
     @property
     def energy(self) -> tuple[Energy, ...]:
@@ -163,6 +163,8 @@ class EnergyScorer:
     def add_truth(self, usage: Usage) -> None:
         """Take the next readings of every appliance."""
         if len(usage.time):
+            if not self._period:
+                self._first = self._settled = int(_indices(usage)[0])
             self._period = usage.period
             self._truth.append(usage)
 
@@ -180,11 +182,11 @@ class EnergyScorer:
     def finish(self) -> Metrics:
         """Score what is left, and return the metrics, or none if either side never came."""
         self._settle(np.iinfo(np.int64).max)
-        if not (self._estimated_until and self._settled):
+        if not (self._estimated_until and self._settled > self._first):
             return {}
         each = [own["energy_accuracy"] for own in self.appliances.values()]
         return {
-            "state_accuracy": self._right_readings / self._settled,
+            "state_accuracy": self._right_readings / (self._settled - self._first),
             "energy_accuracy": self._tally.scores().overall.energy_accuracy,
             "worst_energy_accuracy": min((value for value in each if value is not None), default=None),
         }

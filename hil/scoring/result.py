@@ -12,7 +12,7 @@ from hil.errors import HilError
 from hil.formats.home_model import StoredHome
 from hil.formats.labels import Label
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import LINES, Edge, Estimate, Event, Events, Gap, Phasors, TrueEdges, Usage
+from hil.messages import LINES, Edge, Estimate, Event, Events, Gap, Phasors, TimeSpan, TrueEdges, Usage
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
@@ -129,6 +129,8 @@ class Result(Tabular):
     true_edges: bool = False
     """Whether the true edges took the detector's place, so that detection is not measured."""
     outcomes: tuple[Outcome, ...] = ()
+    span: TimeSpan | None = None
+    """The seconds of a replay that count, if not all do."""
     signal: str | None = None
     """A checksum of the samples, the truth and the rules of scoring. Runs that share it can be compared."""
     provenance: Provenance = field(default_factory=Provenance, compare=False)
@@ -193,6 +195,8 @@ class Detection(ShortRepr, Tabular):
     traces: Traces | None = field(default=None, compare=False)
     watt_hours: Mapping[str, float] = field(default_factory=dict)
     """With a library, the estimated energy of each appliance and of `other`, which export makes negative."""
+    span: TimeSpan | None = None
+    """The seconds that count, if not all do."""
     phases: tuple[str, ...] = LINES[:1]
     true_edges: bool = False
     """Whether the labels took the detector's place, so that detection is not measured."""

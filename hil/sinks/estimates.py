@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -114,6 +115,11 @@ class EstimateWriter(Sink):
 
     def on_start(self, stream: StreamInfo) -> None:
         self._readings = int((stream.length or 0) / stream.rate / READING_PERIOD + 1e-6)
+        if span := stream.span:
+            self._written, last = (
+                math.ceil(time / READING_PERIOD - 1e-5) for time in (span.start, span.stop)
+            )
+            self._readings = min(self._readings, last)
 
     def on_frame(self, frame: Frame) -> None:
         if (estimate := frame.estimate) is not None:

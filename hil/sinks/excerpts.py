@@ -98,11 +98,19 @@ class ExcerptCollector(Sink):
             tuple(Block(each.start, each.voltage.copy(), each.current.copy()) for each in blocks),
             cycles[np.flatnonzero((cycles.end > start) & (cycles.start < stop))],
             tuple(_statistics((each for frame in frames for each in frame.statistics), start, stop)),
-            tuple(edge for edge in edges if start <= edge_time(edge) <= stop),
+            tuple(
+                each
+                for each in edges
+                if start <= edge_time(each) <= stop and _shows_on(each, phase, self._lines)
+            ),
             true or _between(estimates, start, stop),
             true is None,
             tuple(sorted(+earlier)),
         )
+
+
+def _shows_on(edge: TrueEdge, phase: str, lines: Sequence[str]) -> bool:
+    return len(lines) == 1 or not edge.phases or phase in edge.phases
 
 
 def _after(depths: Counter[str], edges: Iterable[TrueEdge]) -> Counter[str]:

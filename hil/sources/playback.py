@@ -1,14 +1,16 @@
 """Samples that are at hand, in a file or in memory, as a source."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from hil.formats.labels import edge_time
 from hil.formats.waveforms.reading import OpenRecording
 from hil.graph import Stream
-from hil.messages import Readings, Samples, StreamInfo, TrueEdge, Truth
+from hil.messages import Readings, Samples, StreamInfo, TimeSpan, TrueEdge, Truth, Usage
 from hil.runtime import Channel, Graph
 
 T = TypeVar("T")
@@ -30,7 +32,10 @@ class Playback:
 
     @classmethod
     def of_recording(cls, recording: OpenRecording, truth: Sequence[Truth] = ()) -> "Playback":
-        info = StreamInfo(recording.rate, recording.signals.length, phases=recording.phases)
+        indices, span, rate = recording.signals.indices, recording.span, recording.rate
+        start = math.floor(indices.start / rate)
+        info = StreamInfo(rate, indices.stop, phases=recording.phases, start=start, span=span)
+        truth = list(_within(truth, span, start, indices.stop / rate)) if span else truth
         return cls(
             info, recording.blocks, truth, edges=[each for each in truth if isinstance(each, TrueEdge)]
         )
@@ -59,3 +64,12 @@ class Playback:
             for channel in others:
                 await channel.send(next(rest))
             await asyncio.sleep(0)  # lets a cancellation in
+
+
+def _within(truth: Iterable[Truth], span: TimeSpan, first: float, last: float) -> Iterator[Truth]:
+    """Yield the span's truth. The edges around it that are played excuse an event, and are not scored."""
+    for each in truth:
+        if isinstance(each, Usage):
+            yield each[span.rows(each)]
+        elif isinstance(each, TrueEdge) and first <= edge_time(each) < last:
+            yield replace(each, scored=each.scored and span.start <= edge_time(each) < span.stop)

@@ -70,7 +70,7 @@ def test_scenarios_of_one_name_are_kept_apart_inside_the_folder(hil, scenario_fi
         scenario_file(file).write_text("name: x/../y\nappliances: {}\nsteps: []\n")
     done = hil("run", tmp_path, "--out", "kept")
     assert (done.status, done.rows[-1]) == (0, "2 of 2 scenarios passed")
-    assert sorted(folder.name for folder in (tmp_path / "kept").iterdir()) == ["x____y", "x____y-2"]
+    assert sorted(folder.name for folder in (tmp_path / "kept").glob("*/")) == ["x____y", "x____y-2"]
 
 
 def test_an_unwritable_folder_exits_2(hil, scenario_file):

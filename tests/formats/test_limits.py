@@ -5,6 +5,7 @@ import pytest
 
 import hil
 from hil.errors import InputError
+from hil.experiments import suite
 from hil.experiments.sweep import plan
 from hil.formats import yaml_text
 from hil.formats.bundled import bundled
@@ -27,7 +28,7 @@ def test_the_manual_states_the_limits_of_the_code():
         *(schema.MOST_APPLIANCES, schema.MOST_SWITCHINGS, schema.MOST_FAULTS),
         schema.LONGEST_DURATION / 86_400,
         Sensor.model_json_schema()["properties"]["rate"]["maximum"],
-        *(plan.MOST_COMBINATIONS, plan.MOST_RUNS),
+        *(plan.MOST_COMBINATIONS, suite.MOST_RUNS),
         *(wire.MOST_SAMPLES, wire.LONGEST_ANSWER, LONGEST_MESSAGE),
     ]
 

@@ -136,3 +136,15 @@ def test_a_models_page_has_its_power_and_each_stages_current_and_trajectory(open
     names = page.locator("figure").evaluate_all("all => all.map(each => each.dataset.name)")
     assert names == ["power", "power", *["current", "trajectory"] * 2]
     assert SCRIPT in page.inner_text("body") and "1,100" in page.inner_text("table")
+
+
+def test_a_mistakes_plots_are_drawn_when_it_is_opened(opened, scenario_file, tmp_path):
+    timid = {"pipeline.detector": {"name": "wdsdm", "threshold": 1e6}}
+    hil.run(scenario_file(), set=timid, out=tmp_path / "run")
+    page = opened(tmp_path / "run/report.html")
+    first, second = page.locator("details").nth(0), page.locator("details").nth(1)
+    assert "IB's on-edge, missed" in first.inner_text() and not second.locator(".js-line").count()
+    second.locator("summary").click()
+    second.locator("figure[data-name=harmonics] .point").first.wait_for(state="attached")
+    watts = second.locator("figure[data-name=around]").evaluate("plot => [...plot._fullData[0].y]")
+    assert watts[-1] - watts[-60] > 500

@@ -7,6 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from hil.graph import run_graph
 from hil.messages import Estimate, Event, Frame, Gap, StreamInfo, TrueEdge, Usage
+from hil.pipeline.settings import PipelineSettings
 from hil.scoring.energy import LONGEST_WAIT, EnergyScorer
 from hil.scoring.matching import edge_metrics, match
 from hil.sinks.scorer import Scorer
@@ -130,6 +131,8 @@ def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():
 
 def test_frames_that_are_held_back_do_not_stall_the_sources():
     class HeldBack:
+        settings = PipelineSettings()
+
         async def connect(self, graph, stream, samples):
             async def hold(inbox):
                 [gap] = [each async for each in inbox]

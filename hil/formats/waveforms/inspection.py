@@ -226,10 +226,10 @@ def _mispairing(signals: Signals, line: int, watts: Floats, apparent: Floats) ->
 
 
 def _why_quiet(signals: Signals, samples: int, watts: Floats, amperes: float) -> str:
-    if (duration := signals.length / signals.rate) < _SHORTEST:
+    if (duration := len(signals.indices) / signals.rate) < _SHORTEST:
         return f"at {duration:.3g} s it is too short for events"
-    if samples < signals.length / 2:
-        return f"it is mostly gaps, {1 - samples / signals.length:.0%} of it"
+    if samples < len(signals.indices) / 2:
+        return f"it is mostly gaps, {1 - samples / len(signals.indices):.0%} of it"
     level, flutter = float(np.median(watts)), float(np.median(np.abs(np.diff(watts, append=watts[-1]))))
     if np.abs(watts).max() < _IDLE_WATTS:
         return (

@@ -7,6 +7,8 @@ from hil.formats.headings import find_column, names_time, parse_unit, split_unit
 from hil.formats.waveforms.channels import Channels
 
 FULL_SCALE = "full scale"
+CLIP_KEY = "hil_clip_start"
+"""In a clip, the second of the recording at which it was cut out."""
 SIMULATED = "hil simulate"
 TRUE_CURRENT = "true current of "
 """How the channel of a simulated appliance starts. Its name, which follows, says nothing of what it holds."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hil.formats.waveforms.channels import Channels, Lazy, is_vector, of_variables
+from hil.formats.waveforms.naming import CLIP_KEY
 
 
 @contextmanager
@@ -21,7 +23,8 @@ def open_channels(path: Path) -> Iterator[Channels]:
             for name in archive.namelist()
             if name.endswith(".npy")
         }
-        yield of_variables("npz", {name: array for name, array in arrays.items() if array is not None})
+        channels = of_variables("npz", {name: array for name, array in arrays.items() if array is not None})
+        yield replace(channels, wired_rightly=True) if CLIP_KEY in arrays else channels
 
 
 def _vector(member: IO[bytes]) -> Lazy | None:

@@ -1,5 +1,6 @@
 """The one place that reads waveform recordings, whatever their format, as a stream of blocks and gaps."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hil.errors import InputError, in_file
+from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
 from hil.formats.in_memory import DataFrame, name_of
 from hil.formats.waveforms.arrays import Recording, channels_of
@@ -17,8 +18,10 @@ from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.naming import TRUE_CURRENT
 from hil.formats.waveforms.signals import Signals, choose
-from hil.messages import LINES, Block, Gap
+from hil.messages import LINES, Block, Gap, TimeSpan
 
+LEAD, TAIL = 10.0, 3.0
+"""The seconds read before a time span, to measure the noise, and after it, to decide its last edges."""
 _MODULES = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".gz"), "text"),
     **dict.fromkeys((".wav", ".flac"), "sound"),
@@ -42,6 +45,7 @@ class OpenRecording:
     listed_gaps: tuple[Gap, ...]
     leg_ratio: float | None = None
     """The factor with which the second leg's current is added to the first's, if they are read as one."""
+    span: TimeSpan | None = None
 
     @property
     def rate(self) -> float:
@@ -60,6 +64,33 @@ class OpenRecording:
         with reading(self.path):
             return replace(self, leg_ratio=self.signals.leg_ratio())
 
+    def between(self, start: float | None, stop: float | None, margin: float) -> "OpenRecording":
+        """Return it with only these seconds counting, and only those around them read."""
+        if start is None and stop is None:
+            return self
+        first, last = start or 0.0, self.duration if stop is None else stop
+        if not 0 <= first < self.duration:
+            raise InputError(
+                f"{self.path}: {option('start')} should be from 0 to under its {self.duration:.10g} s"
+            )
+        if not first < last:
+            raise InputError(f"{option('stop')} should come after {first:g} s")
+        span = TimeSpan(first, min(last, self.duration), margin)
+        lead, end = math.ceil(max(math.floor(first - LEAD), 0) * self.rate), (span.stop + TAIL) * self.rate
+        only = range(lead, min(math.ceil(end), self.signals.length))
+        return replace(self, signals=replace(self.signals, only=only), span=span)
+
+    def arrays(self) -> Recording:
+        """Return the samples that are read, in memory."""
+        lines, indices = len(self.phases), self.signals.indices
+        samples = np.full((2, lines, len(indices)), np.nan)
+        for number, block in enumerate(self.blocks):
+            if isinstance(block, Block):
+                own = slice(block.start - indices.start, block.stop - indices.start)
+                samples[:, number % lines, own] = block.voltage, block.current
+        voltage, current = samples if lines > 1 else samples[:, 0]
+        return Recording(voltage, current, self.rate, wired_rightly=True)
+
     def inspect(self) -> Summary:
         """Read it all once, and refuse it unless each line is mains of the right polarity."""
         with reading(self.path):
@@ -69,7 +100,7 @@ class OpenRecording:
     @property
     def blocks(self) -> Iterator[Block | Gap]:
         """Each stretch of samples, for one phase after another. What one line lacks is a gap in all."""
-        reached, chunks, count = 0, self.signals.chunks(), len(self.phases)
+        reached, chunks, count = self.signals.indices.start, self.signals.chunks(), len(self.phases)
         while True:
             with reading(self.path):
                 if (chunk := next(chunks, None)) is None:

@@ -42,16 +42,23 @@ class Signals:
     rate: float
     holes: Mapping[int, int]
     understood: str
+    only: range | None = None
+    """The indices that are read, if not all are."""
 
     @property
     def length(self) -> int:
         return len(self.voltages[0].samples) + sum(self.holes.values())
+
+    @property
+    def indices(self) -> range:
+        return range(self.length) if self.only is None else self.only
 
     def chunks(self) -> Iterator[tuple[int, list[Floats], list[Floats]]]:
         """Yield the first sample's index, and each line's voltage and current, skipping holes."""
         rows, lost = len(self.voltages[0].samples), 0
         for first, last in pairwise([0, *self.holes, rows]):
             lost += self.holes.get(first, 0)
+            first, last = max(first, self.indices.start - lost), min(last, self.indices.stop - lost)
             for start in range(first, last, BLOCK_SAMPLES):
                 span = start, min(start + BLOCK_SAMPLES, last)
                 voltages = [voltage.read(*span) for voltage in self.voltages]

@@ -129,12 +129,16 @@ class AdaptiveWdsdm:
         if rise < max(rules.soft_start * norm(before[CURRENT]), 2 * rules.least_watts / after[VOLTS]):
             return []
         noise = history.noise(first + scale)
-        if rise**2 < rules.threshold**2 * (1 + rules.tails) * (noise.covariance[-1, 0, 0] + noise.white[-1]):
+        deviation = rise / ((1 + rules.tails) * (noise.covariance[-1, 0, 0] + noise.white[-1]) + 1e-30) ** 0.5
+        if deviation < rules.threshold:
             return []
         onset = first + int(np.argmax(np.cumsum(np.sign(points[::-1, 0] - before[0] - rise / 4))[::-1]))
         history.mark_edge(onset - 1, stop)
         self._last, self._present = _LastEdge(True, before[CURRENT], after[0], stop), {}
         time, known_at = history.times[[onset - history.start, stop - 1 - history.start], [0, 2]].tolist()
+        self._log.slow_starts.append(
+            Statistic("slow rise, in standard deviations", time, deviation, rules.threshold)
+        )
         return [Edge(time, "on", float(rise * after[VOLTS]), known_at)]
 
     def _follow(self, onset: int, before: Floats) -> list[Edge]:

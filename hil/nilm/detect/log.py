@@ -20,13 +20,15 @@ class DetectorLog:
         """Each scan's first cycle, its squared deviations by scale and cycle, and which of them count."""
         self.deviations: dict[tuple[int, int], float] = {}
         """Those that were measured again in the present noise, by level and last cycle."""
+        self.slow_starts: list[Statistic] = []
         self._rejections: list[tuple[int, int, str]] = []
 
     def reject(self, step: Step, reason: str) -> None:
         self._rejections.append((step.level, step.stop - 1, reason))
 
     def statistics(self, history: BusHistory, threshold: float, thresholds: Floats) -> Iterator[Statistic]:
-        """Yield the deviations at the times of their steps, scaled so that one threshold serves all scales."""
+        """Yield the deviations at their steps' times, scaled so that one threshold serves all scales."""
+        yield from self.slow_starts
         if not self.scans:
             return
         first, stop = self.scans[0][0], max(start + squares.shape[1] for start, squares, _ in self.scans)

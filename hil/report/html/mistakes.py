@@ -1,7 +1,8 @@
 """A report's panel for each mistake: its causes in words, and plots of the signal around it."""
 
+import math
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,13 +10,17 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from hil.formats.labels import edge_time
+from hil.formats.waveforms.runs import RECORDING
 from hil.messages import Event
 from hil.report import causes
 from hil.report.html.page import FAULT, GREY, INK, PlotSpec, figure, html, label, table
 from hil.scoring.mistakes import MOST_EXCERPTS, Excerpt, Mistake
+from hil.scoring.result import Traces
 from hil.sinks.excerpts import AFTER, BEFORE
-from hil.text import plain
+from hil.text import plain, shell_command
 
+RUN_COMMAND = ("hil", "detect", RECORDING, "--truth", "labels.csv")
+"""What reads a run's signal, in its folder."""
 _BLUE = "#2a6fb5"
 _MOST_STATISTICS, _MOST_SAMPLES = 3, 640
 _ROW = 130  # pixels
@@ -23,33 +28,39 @@ _ROW = 130  # pixels
 
 def explanations(
     mistakes: Sequence[Mistake],
-    excerpts: Sequence[Excerpt],
+    traces: Traces,
     events: Sequence[Event],
     rate: float,
     taught: Sequence[str] | None,
-    command: Callable[[float], str],
+    command: Sequence[str],
 ) -> Markup:
-    """Return the panels. The first miss, or else the first mistake, is open. `command` looks at a time."""
+    """Return the panels. The first miss, or else the first mistake, is open. `command` reads the signal."""
     explained = [
         (mistake, excerpt)
         for mistake in mistakes
-        for excerpt in islice((each for each in excerpts if abs(each.time - mistake.time) < 1e-6), 1)
+        for excerpt in islice((each for each in traces.excerpts if abs(each.time - mistake.time) < 1e-6), 1)
     ]
     opened = min(explained, key=lambda each: each[0].kind != "missed", default=(None,))[0]
     panels = (
         html.folded(
             causes.title(mistake),
             mistake is opened,
-            html.lines(list(map(plain, causes.causes(mistake, excerpt, taught)))),
+            html.lines(list(map(plain, causes.causes(mistake, excerpt, events, taught)))),
             _over_time(excerpt, events),
             html.beside(_samples(excerpt, rate), _harmonics(excerpt)),
             html.beside(table(*causes.running(excerpt)), table(*causes.at_mistake(excerpt, mistake))),
-            html.lines([], "", command(mistake.time)),
+            html.lines([], "", _saving(command, mistake.time)),
         )
         for mistake, excerpt in explained
     )
     rest = f" Only the first {MOST_EXCERPTS} of each kind are here." if len(explained) < len(mistakes) else ""
     return html.section("Why", f"Open a mistake to see the signal around it.{rest}", *panels)
+
+
+def _saving(command: Sequence[str], time: float) -> str:
+    """Return the command that saves the samples around a time as a small recording."""
+    span = f"--start {max(math.floor(time) - 1, 0)} --stop {math.ceil(time) + 1} --save mistake.npz"
+    return shell_command([*command, *span.split()]) if command else ""
 
 
 def _over_time(excerpt: Excerpt, events: Sequence[Event]) -> Markup:

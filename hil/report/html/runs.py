@@ -1,18 +1,15 @@
 """The pages of a run, a recording and a meter table."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
-from hil.formats.waveforms.runs import RECORDING
 from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
 from hil.report import tables
 from hil.report.html import charts, timeline
-from hil.report.html.mistakes import explanations
+from hil.report.html.mistakes import RUN_COMMAND, explanations
 from hil.report.html.page import Colours, html, table, write_page
 from hil.report.html.timeline import TimeAxis
 from hil.scoring.homes import Disaggregation, Survey
@@ -20,7 +17,6 @@ from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.mistakes import mistakes
 from hil.scoring.result import Detection, Result, Traces
-from hil.text import shell_command
 
 _MOST_ROWS = 500
 
@@ -38,7 +34,7 @@ def _run(result: Result) -> Iterator[Markup]:
     colours = colours_of(
         traces, (*(() if result.period else result.truth), *result.events), result.appliances
     )
-    axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
+    axis = (TimeAxis.of_readings if result.period else TimeAxis)(*_extent(result))
     gaps = _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
     yield html.verdict(result.verdict, tables.verdict_reason(result))
@@ -56,10 +52,8 @@ def _run(result: Result) -> Iterator[Markup]:
     yield timeline.appliances(traces, axis, colours, truth)
     grouped = result.appliances.keys() - {edge.appliance for edge in result.truth}
     taught = (*result.library.appliances, *grouped) if result.library.examples else None
-    look = partial(_window_command, ["hil", "detect", RECORDING, "--truth", "labels.csv"], result.duration)
-    why = explanations(
-        mistakes(result.matching, named), traces.excerpts, result.events, result.rate, taught, look
-    )
+    command = [] if result.span else RUN_COMMAND
+    why = explanations(mistakes(result.matching, named), traces, result.events, result.rate, taught, command)
     yield from _scores(result.matching, result.phases, named, colours, result.checks, why)
     yield _trajectories(traces, colours)
     true = {each.appliance: each.true_watt_hours for each in result.energy}
@@ -70,7 +64,7 @@ def _run(result: Result) -> Iterator[Markup]:
 def _detection(detection: Detection) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = colours_of(traces, (*(score.truth if score else ()), *events))
-    axis, gaps = TimeAxis(0, detection.duration), _seconds(detection.gaps, detection.rate)
+    axis, gaps = TimeAxis(*_extent(detection)), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
     yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
@@ -79,11 +73,8 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours)
     if score:
-        wrong, look = (
-            mistakes(score.matching, detection.named),
-            partial(_window_command, ["hil", "detect", str(detection.file)], detection.duration),
-        )
-        why = explanations(wrong, traces.excerpts, events, detection.rate, None, look)
+        wrong, command = mistakes(score.matching, detection.named), ["hil", "detect", str(detection.file)]
+        why = explanations(wrong, traces, events, detection.rate, None, command)
         yield from _scores(score.matching, detection.phases, detection.named, colours, (), why)
     yield _trajectories(traces, colours)
     yield html.section("Energy", "As estimated.", charts.energy({}, detection.watt_hours, colours))
@@ -111,10 +102,8 @@ def _scores(
     yield html.beside(latencies, charts.confusion(matching, colours)) if named else latencies
 
 
-def _window_command(words: Sequence[str], duration: float, time: float) -> str:
-    """Return the command that saves the samples around a time as a small recording."""
-    start, stop = max(math.floor(time) - 2, 0), min(math.ceil(time) + 2, math.ceil(duration))
-    return shell_command([*words, *f"--start {start} --stop {stop} --save mistake.npz".split()])
+def _extent(result: Result | Detection) -> tuple[float, float]:
+    return (result.span.start, result.span.stop) if result.span else (0, result.duration)
 
 
 def _by_appliance(cells: tables.Cells) -> Markup:

@@ -7,10 +7,11 @@ import polars as pl
 import pytest
 
 from hil.errors import InputError
-from hil.formats.meters.layout import TableLayout, TimeStyle
+from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import is_table, read_table
 from hil.formats.meters.resampling import resample
 from hil.formats.meters.writing import write_table
+from hil.tabular import TimeStyle
 
 pytestmark = pytest.mark.usefixtures("flags")
 START = 1_414_108_800  # Friday 24 October 2014; London's clocks go back on the Sunday

@@ -1,0 +1,41 @@
+"""Saves a time span of a recording as a small one of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.formats.atomic import replacing
+from hil.formats.labels import write_labels
+from hil.formats.outputs import OutputKind, check_out
+from hil.formats.simulated import LABELS, labels_beside
+from hil.formats.waveforms.naming import CLIP_KEY
+from hil.formats.waveforms.reading import OpenRecording
+from hil.messages import TrueEdge
+
+MOST_SAMPLES = 20_000_000
+_CLIP = OutputKind("a clip of `hil detect`", rb"PK.{28}" + CLIP_KEY.encode())
+
+
+def claim_clip(path: Path, recording: OpenRecording, labelled: bool) -> None:
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"{path}: the name for {option('save')} should end in .npz")
+    if (samples := len(recording.signals.indices) * len(recording.phases)) > MOST_SAMPLES:
+        raise InputError(
+            f"{option('save')} takes {MOST_SAMPLES:,} samples, not {samples:,}; shorten the span"
+        )
+    check_out(path, _CLIP, recording=recording.path)
+    if labelled:
+        LABELS.claim(labels_beside(path))
+
+
+def write_clip(path: Path, recording: OpenRecording, truth: Sequence[TrueEdge] | None) -> None:
+    """Write the samples that were read, and any labels beside them. Times count from the clip's start."""
+    start = recording.signals.indices.start / recording.rate
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **{CLIP_KEY: start, **recording.arrays().signals()}, rate=recording.rate)  # type: ignore[arg-type]
+    if truth is not None:
+        moved = [replace(each, earliest=each.earliest - start, latest=each.latest - start) for each in truth]
+        write_labels(labels_beside(path), moved, with_lines=len(recording.phases) > 1)

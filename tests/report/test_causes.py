@@ -1,0 +1,152 @@
+"""Why an edge was missed or misnamed, as a report says it, and the time spans that isolate it."""
+
+import html
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import hil
+from hil.runs.play import play
+from hil.runs.testbed import Testbed
+from hil.scoring.mistakes import MOST_EXCERPTS
+
+LAMP = {"model": "kettle", "watts": 40}
+BENCH = {
+    "sensor": {"rate": 2500},
+    "appliances": {"heater": "kettle", "lamp": LAMP},
+    "steps": [
+        {"at": 2, "turn_on": "heater"},
+        {"at": 14, "turn_on": "lamp"},
+        {"at": 17, "turn_off": "heater"},
+    ],
+    "pipeline": {"identifier": "none"},
+}
+HIDDEN = BENCH | {"appliances": {"heater": "kettle", "lamp": LAMP | {"watts": 0.4}}}
+
+
+class Timid:
+    def __init__(self, rate):
+        pass
+
+    def detect(self, frame):
+        return [hil.Statistic("kilowatts <b>", frame.cycles.end, frame.cycles.watts / 1000, threshold=9)]
+
+
+def panels(folder):
+    """Return each panel's text by its title."""
+    page = re.sub(r"(?s)<script.*?</script>", "", (folder / "report.html").read_text(encoding="utf-8"))
+    found = re.findall(r"(?s)<summary>(.*?)</summary>(.*?)</details>", page)
+    return {html.unescape(title): html.unescape(re.sub(r"(<[^>]*>|\s)+", " ", text)) for title, text in found}
+
+
+@pytest.fixture(scope="module")
+def hidden(tmp_path_factory):
+    hil.run(HIDDEN, out=(folder := tmp_path_factory.mktemp("hidden")))
+    return folder
+
+
+def test_a_miss_has_its_statistic_its_step_and_what_ran(hidden):
+    text = panels(hidden)["14.000 s: lamp's on-edge, missed"]
+    reached = float(re.search(r"reached ([\d.]+), below its threshold of 5.25", text)[1])
+    assert 0 < reached < 5.25 and "lamp's own by +0.4 W" in text
+    assert re.search(r"Running Power Range in 2 s heater [12],\d\d\d W", text)
+
+
+def test_the_reports_command_saves_a_small_recording_with_the_same_miss(hidden):
+    command = re.search(r"hil detect .*npz", panels(hidden)["14.000 s: lamp's on-edge, missed"])[0]
+    subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=hidden, check=True, capture_output=True)
+    whole, clip = (hil.read(hidden / name) for name in ("recording.tdms", "mistake.npz"))
+    assert np.array_equal(clip.current, whole.current[3 * 2500 : 18 * 2500])
+    found = hil.detect(hidden / "mistake.npz", truth=hidden / "mistake.npz.labels.csv")
+    assert [(each.time, each.kind) for each in found.score.outcomes] == [(11, "missed")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"faults": [{"kind": "dropout", "at": 13.9, "lasts": 0.2}]}, "No mains cycle was measured then"),
+        ({"steps.2": {"at": 14.02, "turn_off": "heater"}}, "Nearby, heater's off-edge came 20 ms later"),
+        ({"pipeline.detector": {"name": "wdsdm", "threshold": 500}}, "below its threshold of 500"),
+        ({"pipeline.detector": {"name": "cusum", "threshold": 100}}, "(cumulative sum, in joules) reached"),
+    ],
+)
+def test_other_causes_of_a_miss_are_named(tmp_path, changes, cause):
+    hil.run(BENCH, set=changes, out=tmp_path)
+    assert cause in panels(tmp_path)["14.000 s: lamp's on-edge, missed"]
+
+
+def test_an_untaught_appliance_has_its_nearest_candidates(tmp_path):
+    named = BENCH | {"pipeline": {}}
+    library = hil.run(named, set={"unmetered": ["lamp"]}).library
+    hil.run(named, library=library, out=tmp_path)
+    text = panels(tmp_path)["14.000 s: lamp's on-edge, not named"]
+    assert "lamp was not taught" in text and re.search(
+        r"distance to heater, stage 0 to 1 was .*beyond 9.7", text
+    )
+
+
+def test_explaining_changes_no_result_and_no_block_size_changes_an_excerpt():
+    [scenario] = hil.load(HIDDEN)
+    plain = play(scenario)
+    small, large = (
+        play(scenario, testbed=Testbed(scenario, block_size=n), record=lambda _: None) for n in (333, 10**6)
+    )
+    assert plain.events == large.events
+    [one], [other] = small.traces.excerpts, large.traces.excerpts
+    assert one.cycles.watts == pytest.approx(other.cycles.watts) and len(one.cycles) > 149
+    assert one.statistics[0].value == pytest.approx(other.statistics[0].value, rel=1e-4)
+
+
+def test_only_the_first_mistakes_of_a_kind_are_kept_and_the_page_says_so(tmp_path):
+    rounds = {
+        "times": 25,
+        "every": 1,
+        "steps": [{"at": 0, "turn_on": "lamp"}, {"at": 0.5, "turn_off": "lamp"}],
+    }
+    result = hil.run(BENCH | {"steps": [{"at": 1, "repeat": rounds}]}, plugin=Timid, out=tmp_path)
+    assert [each.time for each in result.traces.excerpts] == [1 + n / 2 for n in range(MOST_EXCERPTS)]
+    assert "(kilowatts <b>) reached 0.04" in panels(tmp_path)["1.000 s: lamp's on-edge, missed"]
+    assert "Only the first 40 of each kind" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    return hil.run(BENCH | {"pipeline": {}}, out=(folder := tmp_path_factory.mktemp("night"))), folder
+
+
+def test_a_time_span_keeps_the_recordings_times_and_counts_nothing_outside(night, tmp_path):
+    whole, folder = night
+    given = {
+        "truth": folder / "labels.csv",
+        "library": folder / "library.json",
+        "out": tmp_path / "watts.csv",
+    }
+    found = hil.detect(folder / "recording.tdms", start=14, stop=17, **given)
+    assert [(each.time, each.kind) for each in found.score.outcomes] == [(14, "right")]
+    rows = (tmp_path / "watts.csv").read_text().splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == [f"{14 + n / 10:.1f}" for n in range(30)]
+    assert found.watt_hours["lamp"] == pytest.approx(40 * 3 / 3600, rel=0.15)
+
+    part = hil.run(BENCH | {"pipeline": {}}, replay=folder, start=12.5, stop=16, out=tmp_path / "part")
+    true = whole.true_usage[125:160].watts.sum(axis=0) / 36000
+    assert [each.true_watt_hours for each in part.energy] == pytest.approx(true)
+    assert len(part.truth) == 1 and part.metrics["lost_samples"] == 0 and part.metrics["event_f1"] == 1
+    assert not (tmp_path / "part/recording.tdms").exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"start": 99}, "`start` should be from 0 to under its 20 s"),
+        ({"start": float("nan")}, "`start` should be"),
+        ({"start": 5, "stop": 5}, "`stop` should come after 5 s"),
+        ({"stop": 5, "save": "clip.csv"}, "should end in .npz"),
+    ],
+)
+def test_a_time_span_is_refused(night, given, message):
+    with pytest.raises(hil.InputError, match=re.escape(message)):
+        hil.detect(night[1] / "recording.tdms", **given)
