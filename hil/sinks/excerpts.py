@@ -19,6 +19,7 @@ BEFORE, AFTER = 2.0, 1.0
 _SAMPLES = 0.05  # seconds of samples on either side
 _SETTLED = 8.0  # seconds after which an edge has had its event, its name and, on a rig, its truth
 _BATCH = 2.0
+_TRUTH_LAG = 120.0  # seconds by which the truth may come after its samples
 _STATISTIC_STEP = 0.01
 
 FindMistakes = Callable[[Sequence[TrueEdge], Sequence[Event]], Iterable[Mistake]]
@@ -40,7 +41,7 @@ class ExcerptCollector(Sink):
         self._edges: list[TrueEdge] = []
         self._events: list[Event] = []
         self._depths = Counter(running)
-        self._done = self._now = 0.0
+        self._done = self._now = self._told = 0.0
 
     def on_start(self, stream: StreamInfo) -> None:
         self._rate, self._lines = stream.rate, stream.phases
@@ -48,16 +49,19 @@ class ExcerptCollector(Sink):
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
             insort(self._edges, truth, key=edge_time)
+            self._told = max(self._told, truth.earliest)
         elif isinstance(truth, Usage) and len(truth.time):
             self._true.append(truth)
+            self._told = max(self._told, float(truth.time[-1]))
 
     def on_frame(self, frame: Frame) -> None:
         if isinstance(frame.samples, Block | Gap):
             self._now = frame.samples.stop / self._rate
         self._frames.append((self._now, frame))
         self._events += frame.events
-        if frame.phase == self._lines[-1] and self._now - _SETTLED > self._done + _BATCH:
-            self._settle(self._now - _SETTLED)
+        until = min(self._now, max(self._told, self._now - _TRUTH_LAG)) - _SETTLED
+        if frame.phase == self._lines[-1] and until > self._done + _BATCH:
+            self._settle(until)
 
     def on_end(self) -> None:
         self._settle(math.inf)

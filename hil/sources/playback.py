@@ -5,7 +5,6 @@ import math
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from hil.formats.labels import edge_time
 from hil.formats.waveforms.reading import OpenRecording
@@ -13,7 +12,6 @@ from hil.graph import Stream
 from hil.messages import Readings, Samples, StreamInfo, TimeSpan, TrueEdge, Truth, Usage
 from hil.runtime import Channel, Graph
 
-T = TypeVar("T")
 _TABLE_ROWS = 20_000  # in one message
 
 
@@ -47,16 +45,24 @@ class Playback:
         return cls(info, parts, truth, "meter table")
 
     async def open(self, graph: Graph) -> Stream:
-        truth = graph.actor("truth", partial(self._play, self.truth))
+        told = asyncio.Event()
+
+        async def tell() -> AsyncGenerator[Truth, None]:
+            for message in self.truth:
+                yield message
+            told.set()
+
+        truth = graph.actor("truth", tell)
         others: list[Channel[Samples]] = [Channel() for _ in self.info.phases[1:]]
-        first = graph.actor(self.name, partial(self._play, self.samples, others), also=others)
+        first = graph.actor(self.name, partial(self._play, told, others), also=others)
         return Stream(self.info, [first, *others], [truth], edges=self.edges)
 
     async def _play(
-        self, messages: Iterable[T], others: Sequence[Channel[T]] = ()
-    ) -> AsyncGenerator[T, None]:
-        """Yield a message, then send one to each of the other channels, and so on."""
-        rest = iter(messages)
+        self, told: asyncio.Event, others: Sequence[Channel[Samples]]
+    ) -> AsyncGenerator[Samples, None]:
+        """Yield the first phase's samples, then send the other phases', and so on."""
+        await told.wait()  # so that no sink meets an event before its true edge
+        rest = iter(self.samples)
         for message in rest:
             if self.stopped():
                 return

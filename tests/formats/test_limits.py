@@ -4,12 +4,14 @@ from pathlib import Path
 import pytest
 
 import hil
+from hil.api.simulation import MOST_BYTES
 from hil.errors import InputError
 from hil.experiments import suite
 from hil.experiments.sweep import plan
 from hil.formats import yaml_text
 from hil.formats.bundled import bundled
 from hil.formats.document import parse_setting
+from hil.formats.waveforms import clips
 from hil.mqtt.meter_messages import LONGEST_MESSAGE
 from hil.pipeline import wire
 from hil.scenario import schema
@@ -28,7 +30,8 @@ def test_the_manual_states_the_limits_of_the_code():
         *(schema.MOST_APPLIANCES, schema.MOST_SWITCHINGS, schema.MOST_FAULTS),
         schema.LONGEST_DURATION / 86_400,
         Sensor.model_json_schema()["properties"]["rate"]["maximum"],
-        *(plan.MOST_COMBINATIONS, suite.MOST_RUNS),
+        *(schema.ScenarioFile.model_json_schema()["properties"]["rehearsals"]["maximum"], MOST_BYTES / 1e9),
+        *(plan.MOST_COMBINATIONS, suite.MOST_RUNS, clips.MOST_SAMPLES),
         *(wire.MOST_SAMPLES, wire.LONGEST_ANSWER, LONGEST_MESSAGE),
     ]
 

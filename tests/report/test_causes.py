@@ -150,3 +150,18 @@ def test_a_time_span_keeps_the_recordings_times_and_counts_nothing_outside(night
 def test_a_time_span_is_refused(night, given, message):
     with pytest.raises(hil.InputError, match=re.escape(message)):
         hil.detect(night[1] / "recording.tdms", **given)
+
+
+def test_a_programs_statistic_reaches_the_report(tmp_path):
+    (program := tmp_path / "firmware").write_text(
+        f"#!{sys.executable}\n"
+        "import struct, sys\n"
+        "while header := sys.stdin.buffer.read(40):\n"
+        "    _, kind, _, _, start, stop, rate = struct.unpack('<4sIIIQQd', header)\n"
+        "    sys.stdin.buffer.read(8 * (stop - start) * (kind == 1))\n"
+        "    print(f'statistic {start / rate} 3 7 my sum', 'ok', sep='\\n', flush=True)\n"
+    )
+    program.chmod(0o755)
+    hil.run(BENCH, set={"steps": BENCH["steps"][:1]}, plugin=program, out=tmp_path / "run")
+    [text] = panels(tmp_path / "run").values()
+    assert "(my sum) reached 3, below its threshold of 7" in text
