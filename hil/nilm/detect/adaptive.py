@@ -103,10 +103,12 @@ class AdaptiveWdsdm:
             if not level and details[0, row] @ step.after[CURRENT] > 0:
                 self._jumps.append((step.stop, norm(details[0, row])))
             edge = self._judge(step, weights[level, row] / squares[level, row])
+            if isinstance(edge, str):
+                self._log.rejections.append((level, step.stop - 1, edge))
             if self._fade or history.since(first + row) != since:
                 self._next, self._present = step.stop, {}
                 self._screened_until = min(self._screened_until, step.stop + 3 * int(SCALES[-1]))
-                return [edge] if edge else []
+                return [] if isinstance(edge, str) else [edge]
             if noisier := self._noisier:
                 self._next, self._noisier = step.stop, None
                 self._screen(noisier, int(SCALES[-1]))
@@ -170,59 +172,59 @@ class AdaptiveWdsdm:
         current = self._history.between(max(stop - 1, 0), max(stop, 1))[0, CURRENT]
         return HeavyTailedNoise.of(self._history.noise(stop, lasting), current, self._parameters)
 
-    def _judge(self, step: Step, screen: Floats) -> Edge | None:
-        """Return the step as an edge, if it is one. `screen` weighs it by the lasting noise."""
+    def _judge(self, step: Step, screen: Floats) -> Edge | str:
+        """Return the step as an edge, or why it is none. `screen` weighs it by the lasting noise."""
         rules, threshold = self._parameters, self._thresholds[step.level]
         if _gap(step.halves(screen)) < _SCREEN * rules.lasting:
-            return self._log.reject(step, _BRIEF)
+            return _BRIEF
         left = [
             size * np.exp((at - step.before_stop) / rules.settling_cycles)
             for at, size in self._jumps
             if at <= step.before_stop or at <= self._history.since(step.stop - 1) + step.scale + 4
         ]
         if norm(step.detail[CURRENT]) < threshold * rules.settling * (jump := max(left, default=0.0)):
-            return self._log.reject(step, "it was small beside a jump that was still settling")
+            return "it was small beside a jump that was still settling"
         stop = step.before_stop // 2 * 2
         if stop not in self._present:
             self._present = {at: each for at, each in self._present.items() if at > stop - 2 * SCALES[-1]}
             self._present[stop] = self._noise(stop)
         noise = self._present[stop]
         if noise.measured.samples[0] < max(step.scale, 6):
-            return self._log.reject(step, "the noise had yet to be measured")
+            return "the noise had yet to be measured"
         change, covariance = step.change(noise.measured), step.covariance(noise, jump, rules)
         weights = np.linalg.solve(covariance, change)
         deviation = self._log.deviations[step.level, step.stop - 1] = float(weights @ change) ** 0.5
         if not step.level and deviation < _SCREEN * threshold:
             self._noisier = noise
         if deviation < threshold:
-            return self._log.reject(step, "the running loads may move as much by themselves")
+            return "the running loads may move as much by themselves"
         if _gap(halves := step.halves(weights / deviation**2)) < rules.lasting:
-            return self._log.reject(step, _BRIEF)
+            return _BRIEF
         course = _Course(self._history, step, weights / deviation**2, halves)
         spread = covariance[0, 0] ** 0.5
         covariance.flat[:: SIZE + 1] += (rules.drift * min(3 * course.slope, 1) * norm(step.standing)) ** 2
         if course.slope and change @ np.linalg.solve(covariance, change) < threshold**2:
-            return self._log.reject(step, "it was gradual, and small beside the running loads")
+            return "it was gradual, and small beside the running loads"
         active = (noise.measured.covariance[0, 0, 0] + noise.measured.white[0]) ** 0.5
         amperes = measured = float(step.after[0] - step.before[0])
         if rules.load_like and abs(amperes) < 4 * spread:
             amperes, explained = as_a_load((step.after - step.before)[CURRENT], covariance)
             short = (amperes - measured) * np.sign(amperes) - min(abs(amperes), 2 * spread)
             if explained < rules.load_like * deviation or short > active:
-                return self._log.reject(step, "noise hid its watts, and its current was like no load's")
+                return "noise hid its watts, and its current was like no load's"
         if abs(amperes) * step.volts < rules.least_watts:
-            return self._log.reject(step, "it had too few watts")
+            return "it had too few watts"
         return self._report(step, course, amperes, active, abs(halves[3] - halves[2]) - 2 / deviation)
 
     def _report(
         self, step: Step, course: "_Course", amperes: float, noise: float, moving: float
-    ) -> Edge | None:
+    ) -> Edge | str:
         """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
         if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
             # A start dies away gradually, which the finest scale cannot tell.
-            return self._log.reject(step, "it seemed the inrush of the last start, dying away")
+            return "it seemed the inrush of the last start, dying away"
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
         if rules.fade and not last and -amperes > 8 * noise:
             # At the finest scale, only the next cycle may tell a fade from a switch within a cycle.
@@ -235,7 +237,7 @@ class AdaptiveWdsdm:
             ):
                 self._fade = onset, step.before
             if self._fade or (falls_on and not step.level):
-                return self._log.reject(step, "it seemed to begin a fade, which is dated near its end")
+                return "it seemed to begin a fade, which is dated near its end"
         history.mark_edge(onset - 1, max(onset + GUARD, step.stop - step.scale + 1))
         if rises:
             self._jumps.append((step.stop + 2, norm((step.after - step.before)[CURRENT])))
@@ -245,7 +247,7 @@ class AdaptiveWdsdm:
                 rules.ramp, 3 * noise / abs(amperes)
             ):
                 last.stop, last.after = step.stop, step.after[0]
-                return self._log.reject(step, "it seemed part of the last edge's ramp")
+                return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
             left, drawn = step.after[CURRENT] - last.before, step.before[0] - last.before[0]
             runs_on = left[0] > max(3 * noise, 0.015 * drawn, 0.3 * norm(left))
@@ -254,7 +256,7 @@ class AdaptiveWdsdm:
                 and drawn > rules.start_winding * left[0]
                 and -amperes > min(1.1 * last.before[0], 1.5)
             ):
-                return self._log.reject(step, "it seemed the last start's winding, dropping out")
+                return "it seemed the last start's winding, dropping out"
         self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop)
         known_at = float(history.times[step.stop - 1 - history.start, 2])
         return Edge(time, "on" if rises else "off", amperes * step.volts, known_at)

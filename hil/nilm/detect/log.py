@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from hil.messages import Floats, Statistic
 from hil.nilm.bus import SCALES, BusHistory
-from hil.nilm.detect.deviation import Step
 
 NAME = "step, in standard deviations"
 
@@ -21,10 +20,8 @@ class DetectorLog:
         self.deviations: dict[tuple[int, int], float] = {}
         """Those that were measured again in the present noise, by level and last cycle."""
         self.slow_starts: list[Statistic] = []
-        self._rejections: list[tuple[int, int, str]] = []
-
-    def reject(self, step: Step, reason: str) -> None:
-        self._rejections.append((step.level, step.stop - 1, reason))
+        self.rejections: list[tuple[int, int, str]] = []
+        """The level and last cycle of each step that was no edge, and the reason."""
 
     def statistics(self, history: BusHistory, threshold: float, thresholds: Floats) -> Iterator[Statistic]:
         """Yield the deviations at their steps' times, scaled so that one threshold serves all scales."""
@@ -41,5 +38,5 @@ class DetectorLog:
         values *= threshold / thresholds[:, None]
         time = history.times[np.maximum(np.arange(first, stop) - SCALES[:, None] - history.start, 0), 0]
         yield Statistic(NAME, time[np.isfinite(values)], values[np.isfinite(values)], threshold)
-        for level, cycle, reason in self._rejections:
+        for level, cycle, reason in self.rejections:
             yield Statistic(NAME, time[level, cycle - first], values[level, cycle - first], threshold, reason)
