@@ -103,7 +103,11 @@ def noise_seconds() -> float:
 
 def whole_process() -> Iterator[Row]:
     yield "`hil --help`", f"{best('--help').seconds:.2f} s", ""
-    yield "`hil run paper_run`", f"{best('run', 'paper_run').seconds:.2f} s", ""
+    plain = best("run", "paper_run").seconds
+    yield "`hil run paper_run`", f"{plain:.2f} s", ""
+    dry = best("run", "paper_run", "--rig", Path(__file__).parents[1] / "examples/rig.yaml", "--dry-run")
+    both = f"{dry.seconds:.2f} s / {plain:.2f} s"
+    yield "Its dry run on `examples/rig.yaml`, over the plain run", both, f"{dry.seconds / plain:.1f}"
 
     with saved(paper_run(6)) as short_file, saved(paper_run(60)) as long_file:
         short = once("run", short_file, "--json")

@@ -1,4 +1,4 @@
-# A bench for `paper_run`, with relays, a plug and two simulated appliances. Try it with no hardware:
+# A bench for `paper_run`, with relays, a plug and three simulated appliances. Try it with no hardware:
 #   hil run paper_run --rig examples/rig.yaml --dry-run
 # Read docs/safety.md before you drop --dry-run.
 daq:
@@ -11,7 +11,7 @@ mqtt: {host: localhost}                  # the plugs' broker
 appliances:
   HD: {line: port0/line0, max_on: 30}    # a relay on a digital line, on for 30 s at most
   IB: {line: port0/line1}
-  MC: {line: port0/line2, max_on: 30}
-  FAN: {tasmota: bench_fan}              # a plug
-  LED: simulated                         # added to the measured current
+  MC: {tasmota: bench_mc, max_on: 30}    # a plug
+  FAN: simulated                         # added to the measured current
+  LED: simulated
   SCR: simulated

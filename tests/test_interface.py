@@ -110,7 +110,9 @@ def test_an_error_names_the_parameter(call, message):
 
 def test_only_the_command_line_spells_flags():
     for path in PACKAGE.rglob("*.py"):
-        if not {"cli", "terminal", "pytest_plugin.py", "page.py", "provenance.py", "mistakes.py"} & set(path.parts):
+        if not {"cli", "terminal", "pytest_plugin.py", "page.py", "provenance.py", "mistakes.py"} & set(
+            path.parts
+        ):
             nodes = list(ast.walk(ast.parse(path.read_bytes())))
             docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
             texts = [

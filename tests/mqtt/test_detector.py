@@ -194,6 +194,13 @@ def bench(broker, tmp_path):
         yield device, tmp_path / "rig.yaml"
 
 
+def test_the_example_client_gets_a_verdict_in_a_dry_run(broker, brief):
+    scenario = brief(pipeline={"identifier": "none"}, expect={"event_f1": {"min": 1}}, tolerance=0.3)
+    with example(broker):
+        result = hil.run(scenario, rig=EXAMPLE.with_name("rig.yaml"), dry_run=True, mqtt=url(broker))
+    assert result.verdict == "pass" and result.metrics["wall_detect_latency_max"] > 0
+
+
 def test_the_example_client_gets_a_verdict_on_a_rig(broker, brief, bench):
     scenario = brief(pipeline={"identifier": "none"}, expect={"event_f1": {"min": 1}}, tolerance=0.3)
     with example(broker):

@@ -276,3 +276,18 @@ def test_a_meters_event_has_watts_of_its_own_sign():
     estimate = Estimate(time, 1, ("fan",), np.array([[30.0], [30], [31]]), stages, np.zeros(3))
     events = StageChanges([(2, 50)]).find(Frame(Readings(time, 1, np.zeros(3)), None, estimate=estimate))
     assert [(event.direction, event.delta_watts) for event in events] == [("on", 48), ("off", -48)]
+
+
+def test_a_dry_monitor_marks_all_that_it_publishes(peer):
+    dry = {"rig": Path(__file__).parents[2] / "examples/rig.yaml", "dry_run": True}
+    with running(**dry, publish=f"{peer.url}/found", home_assistant=True) as monitor:
+        eventually(lambda: "found/events" in peer.heard)
+        assert all(each.dry_run for each in monitor.told(Status))
+        assert "A dry run" in monitor.told(Notice)[0].text
+    assert all(json.loads(peer.heard[f"found/{topic}"][0])["dry_run"] for topic in ("events", "mains/usage"))
+    sensors = [json.loads(heard[0]) for topic, heard in peer.heard.items() if topic.endswith("/config")]
+    assert {each["device"]["name"] for each in sensors} == {"hil found (dry run)"}
+    with pytest.raises(hil.InputError, match="samples carry no mark"):
+        hil.monitor(**dry, send_samples=f"{peer.url}/samples")
+    with pytest.raises(hil.InputError, match="leaves the rig's broker alone"):
+        hil.monitor(**dry, publish="found")

@@ -79,6 +79,20 @@ def bulb(scenario_file):
     return write
 
 
+@pytest.fixture
+def welded(tmp_path):
+    """The options of a run on the virtual bench, whose bulb's relay sticks on."""
+    daq = {
+        "device": "Dev1",
+        "voltage": {"channel": "ai0", "scale": 100},
+        "current": {"channel": "ai1", "scale": 10},
+    }
+    (tmp_path / "rig.yaml").write_text(
+        json.dumps({"daq": daq, "appliances": {"IB": {"line": "port0/line0"}}})
+    )
+    return {"rig": tmp_path / "rig.yaml", "dry_run": True, "fail": "welded"}
+
+
 def command(*arguments):
     run = [*STEPPED_HIL, "run", *map(str, arguments)]
     return subprocess.run(run, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120)
@@ -105,7 +119,7 @@ def test_the_paper_run_passes_and_each_window_holds_its_real_edge(real, rig_file
     wide = sum(edge["latest"] - edge["earliest"] > 0.02 for edge in result["truth"])
     assert result["metrics"]["untimed_edges"] == wide >= 4
     assert result["rig"]["reference_watts"] == "estimated from the rehearsal"
-    assert result["rig"]["buffering_max"] > 0
+    assert result["rig"]["buffering_max"] > 0 and result["rig"]["dry_run"] is False
     assert result["metrics"]["wall_detect_latency_p50"] >= result["metrics"]["detect_latency_p50"] - 0.01
     replayed = hil.run("paper_run", replay=tmp_path / "run")
     assert replayed.metrics["energy_accuracy"] == pytest.approx(result["metrics"]["energy_accuracy"])
@@ -204,22 +218,18 @@ def test_a_blown_bulb_is_an_error_and_no_later_scenario_plays(bulb, rig_file):
 @pytest.mark.parametrize(
     "steps", [on_period("IB", 1, 4), on_period("IB", 1, 4)[:1]], ids=["switched off", "left on"]
 )
-def test_a_relay_that_sticks_on_is_said_loudly(steps, bulb, rig_file):
-    with stand_in("IB") as device:
-        device.before_read = lambda: weld(device)
-        result = hil.run(bulb(steps=steps, duration=5), rig=rig_file(device))
+def test_a_relay_that_sticks_on_is_said_loudly(steps, bulb, welded):
+    result = hil.run(bulb(steps=steps, duration=5), **welded)
     assert result.verdict == "error"
     assert "IB MAY BE STUCK ON" in result.error
 
 
-def test_a_sink_that_fails_to_close_does_not_hide_what_may_be_on(bulb, rig_file):
+def test_a_sink_that_fails_to_close_does_not_hide_what_may_be_on(bulb, welded):
     class Faulty(hil.Sink):
         def close(self):
             raise OSError("no space left")
 
-    with stand_in("IB") as device:
-        device.before_read = lambda: weld(device)
-        assert "IB MAY BE STUCK ON" in hil.run(bulb(), rig=rig_file(device), sinks=[Faulty()]).error
+    assert "IB MAY BE STUCK ON" in hil.run(bulb(), **welded, sinks=[Faulty()]).error
 
 
 def test_a_hung_sink_does_not_hide_what_may_be_on(bulb, rig_file):
@@ -268,12 +278,11 @@ def test_a_dead_mains_is_an_error(bulb, rig_file):
 
 @pytest.mark.parametrize("failure", [hil.InputError("no space left"), KeyboardInterrupt()], ids=repr)
 def test_a_result_that_cannot_be_kept_does_not_hide_what_may_be_on(
-    failure, bulb, rig_file, tmp_path, monkeypatch
+    failure, bulb, welded, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("hil.report.folder.write_labels", Mock(side_effect=failure))
-    with stand_in("IB") as device, pytest.raises(RigError, match=f"(?s){failure}.*IB MAY BE STUCK ON"):
-        device.before_read = lambda: weld(device)
-        hil.run(bulb(), rig=rig_file(device), out=tmp_path / "run")
+    with pytest.raises(RigError, match=f"(?s){failure}.*IB MAY BE STUCK ON"):
+        hil.run(bulb(), **welded, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Simulated appliances on simulated mains, switched as time goes by."""
 
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,7 @@ from hil.sim.supply import Supplied, Supply, mains_cycle
 from hil.sim.wave import Wave
 
 _HORIZON = 7200  # seconds beyond the last switching for which a thermostat or programme is planned
+_REPLANNED = 16  # switchings at most, or a long run would take quadratic time
 
 
 class Room:
@@ -32,6 +34,8 @@ class Room:
         self._models, self._mains, self._connections = models, mains, connections
         self._time_of_day = time_of_day
         self._switchings: dict[str, list[Switching]] = {name: [] for name in models}
+        self._earlier: dict[str, Timeline] = {}
+        self._measured = -math.inf
         self.timelines = {name: self._plan(name) for name in models}
         self._supply: Supply | None = None
         self._lock = threading.Lock()
@@ -39,7 +43,12 @@ class Room:
     def switch(self, at: float, name: str, on: bool) -> None:
         """Move an appliance's contact, at a time that has not been measured yet."""
         with self._lock:
-            self._switchings[name].append(Switching(at, on))
+            own, timeline = self._switchings[name], self.timelines[name]
+            if len(own) >= _REPLANNED and all(run.stop <= at for run in timeline.runs) and on:
+                runs = tuple(run for run in timeline.runs if run.stop > self._measured)
+                self._earlier[name] = replace(timeline, runs=runs)
+                own[:] = (each for each in own if each.at > at)
+            own.append(Switching(at, on))
             self.timelines[name] = self._plan(name)
             self._supply = None
 
@@ -59,7 +68,7 @@ class Room:
     ) -> dict[str, Block]:
         """Return each line's block. `lags` has the seconds by which its voltage or current is taken late."""
         with self._lock:
-            timelines = [*self.timelines.values()]
+            timelines, self._measured = [*self.timelines.values()], start / self._rate
             supply = self._supply = self._supply or Supply(self._mains, self._rate, timelines, self.seed)
         supplied, blocks, lags = supply.energise(Tick(start, stop)), {}, lags or {}
         for line, digitiser in self._digitisers.items():
@@ -85,4 +94,8 @@ class Room:
     def _plan(self, name: str) -> Timeline:
         own, connection = self._switchings[name], self._connections.get(name, ON_L1)
         horizon = max([0, *(each.at for each in own)]) + _HORIZON
-        return plan(name, self._models[name], own, self.seed, horizon, connection, self._time_of_day)
+        old = self._earlier.get(name, Timeline(name, self._models[name], (), (), ()))
+        new = plan(name, old.model, own, self.seed + len(old.changes), horizon, connection, self._time_of_day)
+        return replace(
+            new, changes=old.changes + new.changes, runs=old.runs + new.runs, edges=old.edges + new.edges
+        )
