@@ -1,6 +1,5 @@
 """Watching and checking real equipment."""
 
-import json
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -173,11 +172,8 @@ def init_rig(
     scenario: AnyScenario | Scenario, *, seed: int | None = None, set: Mapping[str, object] | None = None
 ) -> str:
     """Return the text of a rig file to start from, which suits this scenario."""
-    arguments = [str(scenario) if isinstance(scenario, str | Path) else "SCENARIO"]
-    arguments += [] if seed is None else ["--seed", str(seed)]
-    for key, value in (set or {}).items():
-        arguments += ["--set", f"{key}={json.dumps(value, default=str)}"]
-    return rig_template(one_scenario(scenario, seed, set), arguments)
+    source = str(scenario) if isinstance(scenario, str | Path) else "SCENARIO"
+    return rig_template(one_scenario(scenario, seed, set), source, seed, set or {})
 
 
 def _devices(rig: RigFile, dry_run: bool, fail: list[str], watched: bool = False) -> Devices:

@@ -1,8 +1,9 @@
 """The rig file that `hil rig init` prints for a scenario."""
 
+import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -52,8 +53,8 @@ appliances:{appliances}
 """
 
 
-def rig_template(scenario: Scenario, arguments: Sequence[str]) -> str:
-    """Return a rig file that plays the scenario, which `hil run` loads by these `arguments`."""
+def rig_template(scenario: Scenario, source: str, seed: int | None, changes: Mapping[str, object]) -> str:
+    """Return a rig file that plays the scenario, which `hil run` loads from `source` with these changes."""
     settings = scenario.settings
     if settings.sensor.period:
         raise InputError(f"{scenario.name} has a smart meter, and a rig samples waveforms")
@@ -80,8 +81,10 @@ def rig_template(scenario: Scenario, arguments: Sequence[str]) -> str:
         *_inputs("voltage", 0, 100, settings.mains.lines),
         *_inputs("current", 1, scale, settings.mains.lines),
     ]
-    unplayable = ["--set", "faults=[]"] if settings.faults else []  # a rig measures what is there
-    command = shell_command(["hil", "run", *arguments, *unplayable, "--rig", "rig.yaml", "--dry-run"])
+    arguments = [source, *([] if seed is None else ["--seed", str(seed)])]
+    for key, value in {**changes, **({"faults": []} if settings.faults else {})}.items():  # a rig plays none
+        arguments += ["--set", f"{key}={json.dumps(value, default=str)}"]
+    command = shell_command(["hil", "run", *arguments, "--rig", "rig.yaml", "--dry-run"])
     text = _TEXT.format(
         name=plain(scenario.name),
         command=plain(command),
