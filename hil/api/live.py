@@ -173,7 +173,7 @@ def init_rig(
 ) -> str:
     """Return the text of a rig file to start from, which suits this scenario."""
     source = str(scenario) if isinstance(scenario, str | Path) else "SCENARIO"
-    return rig_template(one_scenario(scenario, seed, set), source, seed, set or {})
+    return rig_template(one_scenario(scenario, seed, set), source)
 
 
 def _devices(rig: RigFile, dry_run: bool, fail: list[str], watched: bool = False) -> Devices:

@@ -1,9 +1,8 @@
 """The rig file that `hil rig init` prints for a scenario."""
 
-import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -30,6 +29,8 @@ _RANGE = 5
 _HEADROOM = 1.3
 _SPARE_SECONDS = 5
 _YAML_WORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
+_COMMAND = "`hil run {} --rig rig.yaml --dry-run`"
+_WITHOUT_FAULTS = "`hil run {} --rig rig.yaml --dry-run --set 'faults=[]'`, as a rig plays no faults"
 _TEXT = """\
 # A rig for {name}. Read docs/safety.md, then follow docs/first-hour.md. With no hardware:
 #   {command}
@@ -53,8 +54,8 @@ appliances:{appliances}
 """
 
 
-def rig_template(scenario: Scenario, source: str, seed: int | None, changes: Mapping[str, object]) -> str:
-    """Return a rig file that plays the scenario, which `hil run` loads from `source` with these changes."""
+def rig_template(scenario: Scenario, source: str) -> str:
+    """Return a rig file that plays the scenario, which `hil run` finds as `source`."""
     settings = scenario.settings
     if settings.sensor.period:
         raise InputError(f"{scenario.name} has a smart meter, and a rig samples waveforms")
@@ -81,13 +82,9 @@ def rig_template(scenario: Scenario, source: str, seed: int | None, changes: Map
         *_inputs("voltage", 0, 100, settings.mains.lines),
         *_inputs("current", 1, scale, settings.mains.lines),
     ]
-    arguments = [source, *([] if seed is None else ["--seed", str(seed)])]
-    for key, value in {**changes, **({"faults": []} if settings.faults else {})}.items():  # a rig plays none
-        arguments += ["--set", f"{key}={json.dumps(value, default=str)}"]
-    command = shell_command(["hil", "run", *arguments, "--rig", "rig.yaml", "--dry-run"])
     text = _TEXT.format(
         name=plain(scenario.name),
-        command=plain(command),
+        command=(_WITHOUT_FAULTS if settings.faults else _COMMAND).format(plain(shell_command([source]))),
         volts=volts,
         amperes=amperes,
         inputs="\n".join(inputs),
