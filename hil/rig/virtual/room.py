@@ -74,11 +74,9 @@ class Room:
         for line, digitiser in self._digitisers.items():
             voltage = self._later(supplied, lags.get((line, "voltage"))).lines[line].voltage
             later = self._later(supplied, lags.get((line, "current")))
-            drawing = zip(self._appliances, timelines, strict=True)
-            currents = (
-                each.currents(later).get(line, 0) for each, own in drawing if line in own.connection.lines
-            )
-            blocks[line] = digitiser.measure(Block(start, voltage, sum(currents, 0 * voltage)))
+            draws = (each.currents(later) for each in self._appliances)
+            current = sum((own[line] for own in draws if line in own), 0 * voltage)
+            blocks[line] = digitiser.measure(Block(start, voltage, current))
         return blocks
 
     def _later(self, supplied: Supplied, seconds: float | None) -> Supplied:
