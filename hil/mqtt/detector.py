@@ -81,7 +81,7 @@ class MqttDetector:
     async def _listen(self, line: str) -> AsyncGenerator[Heard, None]:
         while not self._ended:
             with attributed_to(NAME):
-                payload = await _next_payload(self._links[line].broker)
+                payload = await next_payload(self._links[line].broker)
             yield line, payload
 
     async def _detect(self, inbox: Inbox[Frame | Heard], rest: Sequence[Inbox[Frame]]) -> None:
@@ -169,7 +169,7 @@ class _Link:
                         f"start it, listening to {self.samples_topic}"
                     )
                 broker.publish(self.samples_topic, self.encoder.call())
-                if (payload := await _next_payload(broker)) is not None:
+                if (payload := await next_payload(broker)) is not None:
                     self.answers.take(payload)
 
     def publish(self, samples: Block | Gap) -> None:
@@ -208,19 +208,26 @@ class _Link:
             yield False
 
     def frame_of(self, line: str, found: EventAnswer | None) -> Frame:
-        """Return an answer as a frame without samples, so that it need not wait for the next block."""
         now = end_of_slice(self.encoder.position / self.encoder.rate)
-        frame = Frame(Block(self.encoder.position, np.empty(0), np.empty(0)), NO_CYCLES, phase=line)
-        if found is None:
-            return frame
-        if "appliance" not in found.model_fields_set:
-            return replace(frame, edges=(Edge(found.time, found.direction, found.delta_watts, now),))
-        label = (found.appliance, found.stage, found.confidence if found.appliance else 0.0)
-        event = Event(found.time, found.direction, *label, found.delta_watts, now, now)
-        return replace(frame, events=(event,))
+        return answer_frame(line, self.encoder.position, [decision(found, now)] if found else [])
 
 
-async def _next_payload(broker: MqttConnection) -> bytes | None:
+def decision(found: EventAnswer, now: float) -> Edge | Event:
+    """Return an answer as decided `now`: an edge, if naming it is left to the bench."""
+    if "appliance" not in found.model_fields_set:
+        return Edge(found.time, found.direction, found.delta_watts, now)
+    label = (found.appliance, found.stage, found.confidence if found.appliance else 0.0)
+    return Event(found.time, found.direction, *label, found.delta_watts, now, now)
+
+
+def answer_frame(line: str, position: int, found: Sequence[Edge | Event]) -> Frame:
+    """Return decisions as a frame without samples, so that they need not wait for the next block."""
+    edges = tuple(each for each in found if isinstance(each, Edge))
+    events = tuple(each for each in found if isinstance(each, Event))
+    return Frame(Block(position, np.empty(0), np.empty(0)), NO_CYCLES, edges, events, phase=line)
+
+
+async def next_payload(broker: MqttConnection) -> bytes | None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_REPEAT):
             return (await anext(broker)).payload
@@ -228,9 +235,13 @@ async def _next_payload(broker: MqttConnection) -> bytes | None:
 
 
 class Answers:
-    """The answers to what `sent` has encoded. Those to another stream are ignored."""
+    """The answers to what `sent` has encoded. Those to another stream are ignored.
 
-    def __init__(self, sent: Encoder) -> None:
+    A sender with its `own_clock` is sent no samples, so its times are not held against them.
+    """
+
+    def __init__(self, sent: Encoder, own_clock: bool = False) -> None:
+        self._own_clock = own_clock
         self.sender: str | None = None
         self.ended = False
         self.heard = self.malformed = 0
@@ -243,14 +254,20 @@ class Answers:
     def take(self, payload: bytes) -> EventAnswer | None:
         """Take a message, and return its event unless it has none or is a repeat."""
         try:
-            answer = decode_answer(payload)
-            if answer.stream != self._sent.stream:
-                return None
-            self._check(answer)
+            return self.accept(decode_answer(payload))
         except Malformed as fault:
-            self.malformed += 1
-            self._first_fault = self._first_fault or str(fault)
+            self.drop(fault)
             return None
+
+    def drop(self, fault: Malformed) -> None:
+        self.malformed += 1
+        self._first_fault = self._first_fault or str(fault)
+
+    def accept(self, answer: Receipt | EventAnswer) -> EventAnswer | None:
+        """Do what `take` does with a decoded message, but raise `Malformed`."""
+        if answer.stream != self._sent.stream:
+            return None
+        self._check(answer)
         self.sender = answer.sender
         self.heard += 1
         if isinstance(answer, Receipt):
@@ -286,9 +303,9 @@ class Answers:
                 f"{self.sender} started again as {answer.sender}, or two detectors share the topic"
             )
         if isinstance(answer, Receipt):
-            if not answer.start <= answer.stop <= self._sent.position:
+            if not (self._own_clock or answer.start <= answer.stop <= self._sent.position):
                 raise Malformed("its start and stop are not of samples that were sent")
-        elif not self._sent.position or answer.time > self._sent.position / self._sent.rate:
+        elif not self._own_clock and (not self._sent.position or answer.time > self._sent.position / self._sent.rate):
             raise Malformed("its time, in seconds, is later than the samples that were sent")
         elif fault := sign_fault(answer.time, answer.direction, answer.delta_watts):
             raise RigError(fault)

@@ -40,7 +40,7 @@ class PacketKind(IntEnum):
     GAP = 2
     END = 3
     EXAMPLE = 4
-    """Only for a program that names appliances; it never crosses a broker."""
+    """Only for a program, or a meter on the analogue output, that names appliances."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +170,10 @@ class Receipt(_Answer):
     start: _Count
     stop: _Count
     events: _Count
+    clock: float | None = Field(default=None, ge=0)
+    """From a meter on the analogue output: the present on its own clock, in seconds."""
+    examples: _Count | None = None
+    """From such a meter, if it wants to be taught: how many examples it has had."""
 
 
 class EventAnswer(_Answer):

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapSerializer, model_validator
+from pydantic import (AfterValidator, BeforeValidator, Field, ValidationInfo, WrapSerializer, field_validator, model_validator)
 
 from hil.messages import LINES
 from hil.mqtt.address import Broker
@@ -28,16 +28,16 @@ class Input(Settings):
         return self
 
 
-def _one_for_each_line(given: object) -> object:
+def _one_for_each_line(given: object, kind: str = "input") -> object:
     if isinstance(given, list | tuple) and not 1 <= len(given) <= len(LINES):
-        raise ValueError(f"should be one input, or a list of two or three for L1 to L3, not of {len(given)}")
+        raise ValueError(f"should be one {kind}, or a list of two or three for L1 to L3, not of {len(given)}")
     return given if isinstance(given, list | tuple) else [given]
 
 
 _Inputs = Annotated[
     tuple[Input, ...],
     BeforeValidator(_one_for_each_line, json_schema_input_type=Input | list[Input]),
-    WrapSerializer(lambda inputs, dump: dump(inputs) if len(inputs) > 1 else dump(inputs)[0]),
+    WrapSerializer(lambda inputs, dump: dump(inputs)[0] if len(inputs) == 1 else dump(inputs)),
 ]
 
 
@@ -46,9 +46,9 @@ class Daq(Settings):
     """The device's name in NI MAX, such as Dev1."""
     grpc: str | None = None
     """HOST:PORT of NI's gRPC server, for a device on another machine."""
-    voltage: _Inputs
-    """One input, or a list of those of L1, L2 and L3, each from its line to neutral."""
-    current: _Inputs
+    voltage: _Inputs = ()
+    """One input, or a list of those of L1, L2 and L3, each from its line to neutral. Optional with `output`."""
+    current: _Inputs = ()
     """One input, or a list in the order of the voltages."""
 
     @property
@@ -66,6 +66,11 @@ class Daq(Settings):
         if self.grpc is not None and not self.grpc.rpartition(":")[2].isdigit():
             raise ValueError("grpc must be HOST:PORT; the usual port is 31763")
         return self
+
+
+class _MeasuringDaq(Daq):
+    voltage: _Inputs
+    current: _Inputs
 
 
 def _one_topic(topic: str) -> str:
@@ -179,7 +184,96 @@ class Wiring(Settings, coerce_numbers_to_str=True):
         return self.topic.command if self.topic else None
 
 
+class OutputChannel(Settings):
+    channel: str = Field(pattern=r"^ao(0|[1-9]\d*)$")
+    """One analogue output, such as ao0."""
+    scale: float
+    """Volts or amperes per volt at the output; negative for a meter's input that is the wrong way round."""
+    range: float = Field(default=10, gt=0)
+    """The output's range in volts, either way."""
+    limit: float | None = Field(default=None, gt=0)
+    """The most volts that the meter's input may get, either way."""
+
+    @property
+    def most(self) -> float:
+        return min(self.range, self.limit or self.range)
+
+    @model_validator(mode="after")
+    def _has_a_scale(self) -> Self:
+        if not self.scale:
+            raise ValueError("its scale cannot be 0")
+        return self
+
+
+_OutputChannels = Annotated[
+    tuple[OutputChannel, ...],
+    BeforeValidator(
+        lambda given: _one_for_each_line(given, "output"),
+        json_schema_input_type=OutputChannel | list[OutputChannel],
+    ),
+]
+
+
+class Enable(Settings):
+    """A digital line that is on only while the output plays, for an amplifier or a relay."""
+
+    line: Annotated[str, AfterValidator(_one_line)]
+    active: Literal["high", "low"] = "high"
+
+
+class Output(Settings):
+    """The analogue outputs that play the voltage and the current into a meter."""
+
+    voltage: _OutputChannels
+    """One output, or a list of those of L1, L2 and L3."""
+    current: _OutputChannels
+    """One output, or a list in the order of the voltages."""
+    enable: Enable | None = None
+    settle: float = Field(default=3, ge=0.5, le=600)
+    """Seconds of steady signal between the ramp and the scenario, in which the meter settles."""
+    lead: float = Field(default=2, ge=0.5, le=30)
+    """Seconds of signal that are written ahead. The computer may stall for this long."""
+
+    @property
+    def channels(self) -> dict[str, OutputChannel]:
+        """Each line's voltage and then its current, by a name for messages."""
+        return {
+            f"{key} of {line}" if len(self.voltage) > 1 else key: channel
+            for line, *pair in zip(LINES, self.voltage, self.current, strict=False)
+            for key, channel in zip(("voltage", "current"), pair, strict=True)
+        }
+
+    @model_validator(mode="after")
+    def _has_a_pair_for_each_line(self) -> Self:
+        if len(self.voltage) != len(self.current):
+            counts = f"`voltage` has {len(self.voltage)} and `current` has {len(self.current)}"
+            raise ValueError(f"each line needs a voltage and a current output, but {counts}")
+        names = [each.channel for each in self.channels.values()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]} is given twice: voltages and currents need a channel each")
+        return self
+
+
 class RigFile(Settings, coerce_numbers_to_str=True):
+    output: Output | None = None
+    """With this, the rig plays signals out into a meter, and switches no appliances."""
     daq: Daq
     mqtt: Broker | None = None
     appliances: dict[str, Wiring] = Field(default_factory=dict)
+
+    @field_validator("daq", mode="before")
+    @classmethod
+    def _measures_unless_it_plays(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.data.get("output", "faulty") is None and isinstance(given, dict):
+            _MeasuringDaq.model_validate(given)
+        return given
+
+    @field_validator("appliances")
+    @classmethod
+    def _switches_or_plays(cls, given: dict[str, Wiring], info: ValidationInfo) -> dict[str, Wiring]:
+        if given and info.data.get("output"):
+            raise ValueError(
+                "cannot stand beside `output`: a rig either switches appliances or plays a signal out, "
+                "so keep a rig file for each"
+            )
+        return given

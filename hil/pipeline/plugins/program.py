@@ -13,7 +13,7 @@ from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
 _EXIT_TIMEOUT = 1.0
-_DECLARATION = b"hil identifier"
+DECLARATION = b"hil identifier"
 """A program that names appliances writes this line. Its file so holds it, and need not be started to tell."""
 
 
@@ -21,7 +21,7 @@ def class_running(path: Path, digest: str) -> type:
     """Return the plug-in class that relays to a program."""
     if hashlib.sha256(content := path.read_bytes()).hexdigest() != digest:
         raise PluginError(f"{path} has changed since the scenario was loaded")
-    names = _DECLARATION in content
+    names = DECLARATION in content
 
     class ProgramDetector(_Lockstep):
         def __init__(self, rate: float, library: Library | None = None, /, **settings: object) -> None:
@@ -78,15 +78,17 @@ class _Lockstep:
                 raise PluginError(f"the program ended early, with status {self._exit_status()}")
             if (line := line.strip()) == b"ok":
                 return answers
-            if (line == _DECLARATION or line.startswith(b"name ")) and not self._names:
+            if (line == DECLARATION or line.startswith(b"name ")) and not self._names:
                 raise PluginError(
                     f"it wrote {_shown(line)}, but its file does not hold the text `hil identifier`, by "
                     "which hil knows a program that names appliances; in a script, a comment will do"
                 )
             if line.startswith(b"statistic "):
                 answers.append(_statistic(line))
-            elif line != _DECLARATION:
-                answers.append(_naming(line) if line.startswith(b"name") and self._names else _edge(line))
+            elif line != DECLARATION:
+                answers.append(
+                    parse_naming(line) if line.startswith(b"name") and self._names else parse_edge(line)
+                )
         raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
 
     def _exit_status(self) -> int:
@@ -99,7 +101,7 @@ class _Lockstep:
             return 0
 
 
-def _edge(line: bytes) -> Edge:
+def parse_edge(line: bytes) -> Edge:
     with suppress(ValueError):
         direction, time, watts = line.split()
         if direction in (b"on", b"off"):
@@ -110,7 +112,7 @@ def _edge(line: bytes) -> Edge:
     )
 
 
-def _naming(line: bytes) -> Naming:
+def parse_naming(line: bytes) -> Naming:
     with suppress(ValueError):
         match line.split(maxsplit=5):
             case [b"name", edge, watts]:

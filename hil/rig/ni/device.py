@@ -54,6 +54,13 @@ class Device:
 
         return WatchdogTask(self.name, self._task_name("watchdog"), seconds, grpc_options=self._options)
 
+    def outputs(self) -> list[str]:
+        """Return the names of its analogue outputs, such as ao0."""
+        from nidaqmx.system import Device as Described
+
+        paths = Described(self.name, grpc_options=self._options).ao_physical_chans.channel_names
+        return [path.rpartition("/")[2] for path in paths if path]
+
     def path(self, channel: str) -> str:
         return f"{self.name}/{channel}"
 
