@@ -10,7 +10,8 @@ from hil.rig.lock import holding
 from hil.rig.manual import says_off
 from hil.rig.markers import Markers
 from hil.rig.ni.acquisition import open_daq
-from hil.rig.protocols import Acquisition, Switch
+from hil.rig.ni.output import NiOutput
+from hil.rig.protocols import Acquisition, AnalogueOutput, Switch
 from hil.rig.settings import RigFile
 from hil.rig.wiring import switches
 
@@ -28,6 +29,10 @@ class RealDevices:
 
     def open_daq(self, rate: float, rehearsal: bool = False) -> AbstractContextManager[Acquisition]:
         return open_daq(self.settings.daq, rate)
+
+    def open_output(self) -> AnalogueOutput:
+        assert self.settings.output
+        return NiOutput(self.settings.daq, self.settings.output)
 
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
         return holding(self.settings.model_copy(update={"appliances": {}}) if daq_only else self.settings)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from hil.messages import Integers, LineSamples
+from hil.errors import RigError
+from hil.messages import Floats, Integers, LineSamples
 from hil.rig.settings import RigFile
 
 
@@ -61,6 +62,33 @@ class Switch(Protocol):
     def close(self) -> None: ...
 
 
+class UnderflowError(RigError):
+    """An output ran out of samples, and holds its last one."""
+
+
+class AnalogueOutput(Protocol):
+    """A rig's outputs. Rows are `Output.channels`, in volts. Calls block as a switch's do."""
+
+    def connect(self) -> None:
+        """Reach the device, driving nothing. Raises `InputError` if it lacks the outputs."""
+
+    def start(self, rate: float, first: Floats, buffer: int, triggered: bool) -> float:
+        """Start on these samples, or if `triggered` wait for `read_back`. Return the device's real rate."""
+
+    def write(self, volts: Floats) -> None: ...
+
+    def generated(self) -> int:
+        """Return how many samples have left each output. Safe beside the other calls."""
+
+    def read_back(self, count: int) -> Floats:
+        """Start the inputs, and with them the outputs. Return so many samples, in volts and amperes."""
+
+    def zero(self) -> None:
+        """Stop, and set every output to 0 V."""
+
+    def close(self) -> None: ...
+
+
 class Clock(Protocol):
     """The time by which limits run out and commands wait, in seconds."""
 
@@ -107,6 +135,9 @@ class Devices(Protocol):
 
     def open_daq(self, rate: float, rehearsal: bool = False) -> AbstractContextManager[Acquisition]:
         """Return the context of one acquisition. A virtual bench times its failures from the run's."""
+
+    def open_output(self) -> AnalogueOutput:
+        """Return the outputs of a rig that has them. They are not connected yet."""
 
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
         """Return the context in which no other run may use these devices."""

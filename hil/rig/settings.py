@@ -1,6 +1,7 @@
 """What a rig file may say. Wiring stands here and never in a scenario, so that one scenario runs anywhere."""
 
 import json
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -184,6 +185,9 @@ class Wiring(Settings, coerce_numbers_to_str=True):
         return self.topic.command if self.topic else None
 
 
+OUTPUT, ENABLE = "the analogue output", "the enable line"
+
+
 class OutputChannel(Settings):
     channel: str = Field(pattern=r"^ao(0|[1-9]\d*)$")
     """One analogue output, such as ao0."""
@@ -242,6 +246,14 @@ class Output(Settings):
             for line, *pair in zip(LINES, self.voltage, self.current, strict=False)
             for key, channel in zip(("voltage", "current"), pair, strict=True)
         }
+
+    @property
+    def wirings(self) -> dict[str, Wiring]:
+        """The outputs and the enable line, as the guard's switches. A run gives each its time limit."""
+        made = {OUTPUT: Wiring.model_construct(simulated=True, max_on=math.inf)}  # no relay is made for it
+        if enable := self.enable:
+            made[ENABLE] = Wiring.model_construct(line=enable.line, active=enable.active, max_on=math.inf)
+        return made
 
     @model_validator(mode="after")
     def _has_a_pair_for_each_line(self) -> Self:

@@ -27,7 +27,7 @@ def read_rig(path: Path) -> RigFile:
         document.complain(place, message)
     if rig is None or document.faulty:
         raise document.report()
-    return rig
+    return rig.model_copy(update={"appliances": rig.output.wirings}) if rig.output else rig
 
 
 def switches(rig: RigFile) -> dict[str, Switch]:

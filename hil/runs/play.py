@@ -79,7 +79,7 @@ def play(
         if not testbed.started:
             raise
         failure = error
-    result = judge(scenario, scorer, learned, failure)
+    result = judge(scenario, scorer, learned, failure, testbed.exact_truth)
     if settings.sensor.period and not failure:
         result = _with_household(result, days.household())
     result = replace(result, notes=tuple(_notes(testbed, result, scorer, learned, taught is not None)))
@@ -92,12 +92,12 @@ def play(
     )
 
 
-def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None) -> Result:
+def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None, exact: bool = True) -> Result:
     """Return the result that the scorer has gathered, checked against the scenario's expectations."""
     settings, stream = scenario.settings, scorer.stream
     named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)
     true_edges = settings.pipeline.detector.is_truth
-    score = scorer.score(settings.tolerance, named=named, true_edges=true_edges)
+    score = scorer.score(settings.tolerance, named=named, exact=exact, true_edges=true_edges)
     metrics = dict.fromkeys(METRICS) | ({} if failure else score.metrics)
     appliances = {} if failure else score.appliances
     measured, period = by_name(metrics, appliances), settings.sensor.period

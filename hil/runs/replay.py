@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError, RigError, option
+from hil.formats.labels import edge_time, read_labels, refuse_lines
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import open_recording, reading
 from hil.formats.waveforms.run_messages import RunHeader
@@ -42,7 +43,7 @@ class ReplayTestbed(Testbed):
         if run is None:
             raise InputError(
                 f"{path}: holds no truth, as `hil run --out` did not record it; "
-                "score it with `hil detect --truth LABELS.csv`"
+                f"give its labels with {option('truth', 'FILE')}, or score it with `hil detect --truth LABELS.csv`"
             )
         if difference := _difference(run.header, scenario.header()):
             raise InputError(f"{path}: is not a recording of this scenario: {difference}")
@@ -53,6 +54,14 @@ class ReplayTestbed(Testbed):
             )
         self._run, self._recording, self.library = run, recording, run.library or Library()
         self._same_conditions = not run.calibration and run.header.conditions == scenario.header().conditions
+
+    @property
+    def name(self) -> str:
+        return str(self._path)
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self._recording.phases
 
     def header(self) -> RunHeader:
         return replace(self._run.header, rate=self._recording.rate)
@@ -114,6 +123,52 @@ class ReplayTestbed(Testbed):
             short = f" was cut short at {extent}" if held < planned - 1 else ""
             return f"{self._path}{short}: its run ended in an error: {ending.error}"
         return None
+
+
+class LabelledTestbed(Testbed):
+    """A testbed that plays any recording, with labels as its truth. The scenario's steps have no part."""
+
+    exact_truth = False
+
+    def __init__(self, scenario: Scenario, path: Path, truth: Path) -> None:
+        super().__init__(scenario)
+        if scenario.settings.sensor.period:
+            raise InputError(f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms")
+        self._path, labels = path, read_labels(truth)
+        with self.held():
+            self._recording.inspect()
+        labels = [each for each in labels if not each.file or (truth.parent / each.file).resolve() == path.resolve()]
+        end = self._recording.duration
+        late = f"lies outside the recording, which lasts {end:g} s"
+        refuse_lines(truth, [(each.line, late) for each in labels if not 0 <= edge_time(each.edge) <= end])
+        self._edges = [each.edge for each in labels]
+
+    @property
+    def name(self) -> str:
+        return str(self._path)
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self._recording.phases
+
+    def header(self) -> RunHeader:
+        recording = self._recording
+        return replace(super().header(), rate=recording.rate, duration=recording.duration, conditions="")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with open_recording(self._path, RecordingLayout()) as self._recording:
+            yield
+
+    def source(self, library: Library | None) -> Playback:
+        return Playback.of_recording(self._recording, self._edges)
+
+    def volts(self) -> Mapping[str, float]:
+        return {}
+
+    def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
+        note = f"Replayed from {self._path}, with its labels in place of the scenario's steps."
+        return replace(result, duration=self._recording.duration, notes=(note, *result.notes))
 
 
 def _difference(recorded: RunHeader, given: RunHeader) -> str | None:

@@ -23,9 +23,20 @@ class Testbed:
     """Whether rehearsals take their own time, and so count towards the progress."""
     interactive = False
     """Whether a person is prompted, whom a progress bar would disturb."""
+    exact_truth = True
+    """Whether the true edges' times are exact, unlike a person's labels."""
 
     def __init__(self, scenario: Scenario, paced: bool = False, block_size: int | None = None) -> None:
         self.scenario, self._paced, self._block_size = scenario, paced, block_size
+
+    @property
+    def name(self) -> str:
+        """What messages call the signal."""
+        return self.scenario.name
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self.scenario.settings.mains.lines
 
     @property
     def started(self) -> bool:

@@ -1,6 +1,5 @@
 """A source whose samples leave the DAQ's outputs, and go on to the pipeline once they have."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -130,7 +129,7 @@ class PlayedOut:
         seconds = (self._first + signal.length) / rate + ramps.HOLD + ramps.RAMP
         with self._halting():
             self.started = True
-            await asyncio.to_thread(self._output.turn_on, seconds, rate)
+            self._output.turn_on(seconds, rate)
             await self._put(ramps.lead_in(signal.opening, rate, self._output.settings.settle))
             async for first in inboxes[0]:
                 lines = [first, *[await anext(each) for each in inboxes[1:]]]
@@ -168,7 +167,8 @@ class PlayedOut:
 
     async def _wait(self) -> None:
         self._output.interlock.check()
-        await asyncio.sleep(_POLL)
+        clock = self._output.devices.clock
+        await clock.wait(_POLL if clock.paced else BLOCK_SECONDS)
 
     @contextmanager
     def _halting(self) -> Iterator[None]:

@@ -1,31 +1,24 @@
 """Puts the analogue output and its enable line under the rig's guard."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hil.rig.guard import guarded
 from hil.rig.output.player import Player
-from hil.rig.protocols import Devices
-from hil.rig.settings import RigFile, Wiring
+from hil.rig.protocols import Devices, Switch
+from hil.rig.settings import ENABLE, OUTPUT
 
-OUTPUT, ENABLE = "the analogue output", "the enable line"
 _SPARE = 60.0  # seconds beyond the signal, for the start and the meter's last answers
 
 
 class GuardedOutput:
-    """A rig's output and its enable line, as the two switches of a rig."""
+    """A rig's output and its enable line, as its two switches."""
 
-    def __init__(self, rig: RigFile, devices: Devices) -> None:
-        assert rig.output
-        self.settings, self._devices = rig.output, devices
-        self.player = Player(rig.output, devices.open_output(rig.daq, rig.output))
-        enable = rig.output.enable
-        lines = {ENABLE: Wiring.model_construct(**enable.model_dump(), max_on=math.inf)} if enable else {}
-        self.switches = {OUTPUT: self.player, **devices.switches(rig.model_copy(update={"appliances": lines}))}
-        self.rig = rig.model_copy(
-            update={"appliances": {OUTPUT: Wiring.model_construct(max_on=math.inf), **lines}}
-        )
+    def __init__(self, devices: Devices) -> None:
+        assert devices.settings.output
+        self.settings, self.devices = devices.settings.output, devices
+        self.player = Player(self.settings, devices.open_output(), devices.clock)
+        self.switches: dict[str, Switch] = {OUTPUT: self.player, **devices.switches()}
 
     @property
     def watchdog(self) -> bool | None:
@@ -40,7 +33,7 @@ class GuardedOutput:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Hold the DAQ, with 0 V before and after. Enter it as `guarded` is entered."""
-        with guarded(self.rig, self.switches) as self.interlock:
+        with guarded(self.devices, self.switches) as self.interlock:
             yield
 
     def turn_on(self, seconds: float, rate: float, triggered: bool = False) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hil.errors import RigError, describe
 from hil.messages import Floats
-from hil.rig.protocols import AnalogueOutput, UnderflowError
+from hil.rig.protocols import AnalogueOutput, Clock, UnderflowError
 from hil.rig.settings import Output
 
 BLOCK_SECONDS = 0.1
@@ -25,8 +25,8 @@ class Player:
 
     delay = 0.0
 
-    def __init__(self, settings: Output, device: AnalogueOutput) -> None:
-        self.device, self._settings = device, settings
+    def __init__(self, settings: Output, device: AnalogueOutput, clock: Clock) -> None:
+        self.device, self._settings, self._clock = device, settings, clock
         self.generated = 0
         """The samples that had left the device when the writer last looked."""
         self.rate = 0.0
@@ -70,7 +70,7 @@ class Player:
 
     def turn_on(self, limit: float) -> None:
         self._off.clear()
-        threading.Thread(target=self._keep_writing, name="output", daemon=True).start()
+        self._clock.start("output", self._keep_writing())
 
     def turn_off(self) -> bool:
         self._off.set()
@@ -96,14 +96,14 @@ class Player:
         finally:
             self._lock.release()
 
-    def _keep_writing(self) -> None:
+    def _keep_writing(self) -> Iterator[float]:
         try:
             while True:
                 with self._held():
                     if self._off.is_set():
                         return
                     self._write()
-                self._off.wait(PERIOD)
+                yield PERIOD
         except UnderflowError:
             self._fault = RigError(
                 f"underflow: the samples did not come in time, {self.generated / self._asked:.1f} s after "

@@ -1,0 +1,49 @@
+"""Chooses the meter of a run on an analogue output, and refuses what does not go with one."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from hil.errors import InputError, option
+from hil.mqtt.address import parse_address
+from hil.rig.output.meter import Meter
+from hil.rig.output.mqtt_link import mqtt_links
+from hil.rig.output.serial_link import SerialLink
+from hil.rig.protocols import Devices
+from hil.rig.wiring import refuse_plug_topic
+from hil.runs.output import OutputTestbed
+from hil.runs.testbed import Testbed
+from hil.scenario.loading import Scenario
+
+
+def refuse_smart_meters(scenarios: Iterable[Scenario]) -> None:
+    if names := [each.name for each in scenarios if each.settings.sensor.period]:
+        raise InputError(f"{names[0]} has a smart meter, and an analogue output plays waveforms")
+
+
+def played_out(
+    played: Testbed,
+    devices: Devices,
+    mqtt: str | None,
+    ca_file: str | Path | None,
+    serial: str | None,
+    baud: int | None,
+) -> tuple[OutputTestbed, Meter | None]:
+    """Return the testbed that plays a signal out, and its meter. A dry run asks no meter."""
+    ways = f"{option('mqtt')} or {option('serial')}"
+    if mqtt is not None and serial is not None:
+        raise InputError(f"a meter answers in one way: give {ways}, not both")
+    if mqtt is not None:
+        address = parse_address(mqtt, ca_file, devices.settings.mqtt)
+        refuse_plug_topic(address.topic, None)
+        links = mqtt_links(address, played.phases)
+    elif serial is not None:
+        links = [SerialLink(serial, baud, played.phases)]
+    elif not devices.dry:
+        raise InputError(f"the rig file has `output`, so it plays into a meter: say where that answers, with {ways}")
+    if devices.dry:
+        return OutputTestbed(played, devices, None), None
+    if (chosen := played.scenario.settings.pipeline.detector).plugin or chosen.is_truth:
+        other = chosen.plugin or f"detector {chosen.name}"
+        raise InputError(f"the meter takes the place of the {other}; give only one of them")
+    meter = Meter(links, played.phases)
+    return OutputTestbed(played, devices, meter), meter
