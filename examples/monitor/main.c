@@ -1,7 +1,9 @@
 /* Plugs monitor.c into hil, as detector and identifier:
  *
- *     cc -O2 -o monitor examples/monitor/main.c examples/monitor/monitor.c -lm
+ *     cc -O2 -o monitor main.c monitor.c serial.c -lm
  *     hil run sixty_hertz --plugin monitor
+ *
+ * With adc=FILE it is a meter with inputs of its own: see serial.c.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -13,15 +15,7 @@
 #endif
 
 #include "monitor.h"
-
-enum { BLOCK = 1, GAP = 2, END = 3, EXAMPLE = 4 };
-
-struct header { /* 40 bytes, little-endian */
-    char magic[4];
-    uint32_t kind, stream, number;
-    uint64_t start, stop;
-    double rate;
-};
+#include "packets.h"
 
 struct example { /* 28 bytes; the name and the cycles follow */
     uint32_t on, stage_before, stage_after;
@@ -38,16 +32,16 @@ void report_name(long edge, double watts, int stage, double confidence, const ch
     else printf("name %ld %.2f\n", edge, watts);
 }
 
-static void fail(const char *why) {
+void fail(const char *why) {
     fprintf(stderr, "%s\n", why);
     exit(1);
 }
 
-static void take(void *into, size_t bytes) {
+void take(void *into, size_t bytes) {
     if (!into || fread(into, 1, bytes, stdin) != bytes) fail("a packet cannot be read");
 }
 
-static void take_example(void) {
+void take_example(void) {
     struct example facts;
     take(&facts, sizeof facts);
     int count = facts.cycles_before + facts.cycles_after;
@@ -63,14 +57,19 @@ static void take_example(void) {
 
 int main(int argc, char **argv) {
     struct header packet;
+    const char *adc = NULL;
+    double rate = 6250, volts = 100, amperes = 10;
 #ifdef _WIN32
     _setmode(_fileno(stdin), _O_BINARY);
 #endif
     for (int i = 1; i < argc; i++)
-        if (sscanf(argv[i], "watts=%lf", &monitor_threshold) != 1) {
+        if (!strncmp(argv[i], "adc=", 4)) adc = argv[i] + 4;
+        else if (sscanf(argv[i], "watts=%lf", &monitor_threshold) < 1 && sscanf(argv[i], "rate=%lf", &rate) < 1 &&
+                 sscanf(argv[i], "volts=%lf", &volts) < 1 && sscanf(argv[i], "amperes=%lf", &amperes) < 1) {
             fprintf(stderr, "unknown setting %s\n", argv[i]);
             return 2;
         }
+    if (adc) return serial_meter(adc, rate, volts, amperes);
     puts("hil identifier"); /* hil finds this text in the program's file, and so sends examples */
     while (fread(&packet, sizeof packet, 1, stdin) == 1) {
         if (memcmp(packet.magic, "HIL\1", 4)) fail("a packet has an unknown version");

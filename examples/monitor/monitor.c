@@ -149,3 +149,8 @@ void monitor_interrupt(void) {
     known = held = armed = 0;
     crossed = -1;
 }
+
+void monitor_reset(void) {
+    edges = taught = edge.open = 0;
+    monitor_interrupt();
+}

@@ -19,6 +19,8 @@ int monitor_learn(const char *appliance, int on, int stage_before, int stage_aft
 void monitor_sample(double time, double volts, double amperes);
 /* Samples were lost, or have ended. */
 void monitor_interrupt(void);
+/* Forgets what it has learned, and counts edges from 0 again. */
+void monitor_reset(void);
 
 /* The caller provides these two. Edges count from 0, and an unknown one's appliance is NULL. */
 void report_edge(int on, double time, double watts);

@@ -25,6 +25,7 @@ class Switched(NamedTuple):
     at: float
     appliance: str
     on: bool
+from tests.standin.outputs import Outputs
 
 
 class StandIn:
@@ -38,6 +39,8 @@ class StandIn:
     The scales are the probes' true ones, which `daq_settings` does not follow: a negative one is reversed,
     and a small one clips. The device's clock runs `speed` times as fast as the wall; its watchdog does not.
     A `stepped` clock waits for its reader instead: see `lockstep`. The buffer overruns only when told to.
+    It has so many `outputs`, on a clock of their own if there is an `output_step`: see `Outputs`. `loop` wires
+    them back, as in {"ai0": ("ao0", gain)}, with `loop_delay` samples of delay and `loop_noise` volts rms.
     """
 
     def __init__(
@@ -63,7 +66,14 @@ class StandIn:
         watchdog=True,
         watchdog_error=None,
         reads_back=True,
+        outputs=2,
+        output_step=None,
+        loop=None,
+        loop_delay=1,
+        loop_noise=0.001,
     ):
+        self.outputs = Outputs(self, outputs, output_step)
+        self.loop, self.loop_delay, self.loop_noise = loop, loop_delay, loop_noise
         self.lines, self.speed, self.relay_delay = dict(lines or {}), speed, relay_delay
         self.coerced_rate, self.skew, self.fastest, self.dead = coerced_rate, skew, fastest, set(dead)
         self.voltage_scale, self.current_scale = voltage_scale, current_scale
@@ -104,6 +114,7 @@ class StandIn:
         self._driver.answering.set()
         self._server.stop(0).wait()
         self._pool.shutdown()
+        self.outputs.close()
         self._patches.close()
 
     def daq_settings(self):

@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 from nidaqmx._stubs import nidaqmx_pb2 as messages
 from nidaqmx._stubs.nidaqmx_pb2_grpc import NiDAQmxServicer
-from nidaqmx.constants import Level, WDTTaskAction
+from nidaqmx.constants import Level, RegenerationMode, WDTTaskAction
 from nidaqmx.utils import unflatten_channel_string
 
 from hil.messages import LINES
@@ -24,14 +24,18 @@ RANGES = (0.1, 0.2, 0.5, 1, 2, 5, 10)
 TIMEBASE = 100e6
 LONGEST_WATCHDOG = (2**32 - 1) * 8e-9
 NAME, CHANNELS, RATE, READ_POSITION = 0x1276, 0x1273, 0x1344, 0x1221
+OUTPUTS, REGENERATION, GENERATED, WRITE_POSITION = 0x231F, 0x1453, 0x192B, 0x1458
+OUTPUT_RANGES = (5, 10)
 
 
 class RefusedError(Exception):
-    def __init__(self, code, text, samples_read=None):
+    def __init__(self, code, text, samples_read=None, samples_written=None):
         self.text = text
         self.metadata = [("ni-error", str(code))]
         if samples_read is not None:
             self.metadata.append(("ni-samps-per-chan-read", str(samples_read)))
+        if samples_written is not None:
+            self.metadata.append(("ni-samps-per-chan-written", str(samples_written)))
 
 
 @dataclass
@@ -43,6 +47,14 @@ class Task:
     first: int = 0
     position: int = 0
     timeout: float = 0
+    buffer: int = 0
+    preloaded: np.ndarray | None = None
+    regenerates: bool = True
+    triggered: bool = False
+
+    @property
+    def is_output(self):
+        return any(channel.startswith("ao") for channel in self.channels)
 
 
 def call(method):
@@ -55,6 +67,7 @@ def call(method):
         try:
             with self.changed:
                 self.mind_watchdog()
+                self.device.outputs.advance()
                 if not self.plugged or not context.is_active():
                     raise RefusedError(-88705, "The specified device is not present.")
                 task = self.tasks.get(request.task.name) if hasattr(request, "task") else False
@@ -143,11 +156,11 @@ class Driver(NiDAQmxServicer):
 
     @call
     def SetBufferAttributeUInt32(self, request, task):
-        """Any size will do: a busy machine must not overrun it."""
+        task.buffer = request.value  # for an input any size will do: a busy machine must not overrun it
 
     @call
     def GetTimingAttributeDouble(self, request, task):
-        skew = self._skew(task)
+        skew = 0 if task.is_output else self._skew(task)
         if request.attribute_raw == RATE:
             return {"value": task.rate}
         if not skew:
@@ -156,6 +169,9 @@ class Driver(NiDAQmxServicer):
 
     @call
     def StartTask(self, request, task):
+        if task.is_output:
+            self._start_output(task)
+            return
         if task is self.watchdog:
             raise RefusedError(-200479, "The operation cannot be performed while the task is running.")
         if self.watchdog if task.timeout else self.sampling:
@@ -169,8 +185,24 @@ class Driver(NiDAQmxServicer):
         self.sampling, self.overrun = task, False
         task.first, task.position = int(self.device.now() * task.rate), 0
         self.device.starts.append(task.first / task.rate)
+        if (outputs := self.device.outputs).task and outputs.first is None:  # they wait for this trigger
+            outputs.first = task.first
+
+    def _start_output(self, task):
+        outputs = self.device.outputs
+        if outputs.task:
+            raise RefusedError(-50103, "The specified resource is reserved.")
+        if task.preloaded is None:
+            raise RefusedError(-200462, "Generation cannot be started, because the output buffer is empty.")
+        if task.regenerates:
+            raise RefusedError(-200077, "The device would repeat old samples, which the stand-in does not.")
+        outputs.arm(task)
+        if not task.triggered:
+            outputs.first = int(self.device.now() * task.rate)
 
     def _stop(self, task):
+        if task is self.device.outputs.task:
+            self.device.outputs.task = None
         if task is self.sampling:
             self.sampling = None
         if task is self.watchdog:
@@ -204,6 +236,9 @@ class Driver(NiDAQmxServicer):
         task.position += count
         if short is not None:
             raise RefusedError(-200284, "Some or all of the samples have not yet been acquired.", short)
+        if device.loop is not None:
+            rows = [self._looped(name, most, start, count) for name, most in task.channels.items()]
+            return {"read_array": np.concatenate(rows).tolist(), "samps_per_chan_read": count}
         self.mind_watchdog()
         lags = {WIRED.get(name): place * self._skew(task) for place, name in enumerate(task.channels)}
         blocks, rows = device.room.measure(start, start + count, lags), []
@@ -216,6 +251,79 @@ class Driver(NiDAQmxServicer):
             else:
                 rows.append(np.zeros(count))
         return {"read_array": np.concatenate(rows).tolist(), "samps_per_chan_read": count}
+
+    def _looped(self, name, most, start, count):
+        device, outputs = self.device, self.device.outputs
+        outputs.advance()
+        volts = np.random.default_rng([start, int(name[2:])]).normal(0, device.loop_noise, count)
+        if name in device.loop and outputs.first is not None:
+            output, gain = device.loop[name]
+            played = np.concatenate([[0], outputs.played[output]])
+            volts += gain * played.take(np.arange(count) + start - outputs.first - device.loop_delay + 1, mode="clip")
+        return np.clip(volts, -most, most)
+
+    @call
+    def GetDeviceAttributeString(self, request, task):
+        assert request.attribute_raw == OUTPUTS
+        channel_of(f"{request.device_name}/", "")
+        return {"value": ", ".join(f"Dev1/{name}" for name in self.device.outputs.names)}
+
+    @call
+    def CreateAOVoltageChan(self, request, task):
+        channel = channel_of(request.physical_channel, "|".join(self.device.outputs.names))
+        if channel in task.channels:
+            raise RefusedError(-200489, "A channel with the same name is already in the task.")
+        if request.max_val > OUTPUT_RANGES[-1]:
+            raise RefusedError(-200077, "Requested value is not a supported value for this property.")
+        task.channels[channel] = request.max_val
+
+    @call
+    def SetWriteAttributeInt32(self, request, task):
+        assert request.attribute_raw == REGENERATION
+        task.regenerates = request.value_raw != RegenerationMode.DONT_ALLOW_REGENERATION.value
+
+    @call
+    def CfgDigEdgeStartTrig(self, request, task):
+        if request.trigger_source != "/Dev1/ai/StartTrigger":
+            raise RefusedError(-89120, "Source terminal to be routed could not be found on the device.")
+        task.triggered = True
+
+    @call
+    def GetWriteAttributeUInt64(self, request, task):
+        outputs = self.device.outputs
+        if task is not outputs.task:
+            raise RefusedError(-200983, "The property can be read only while the task is running.")
+        return {"value": {GENERATED: outputs.generated, WRITE_POSITION: outputs.written}[request.attribute_raw]}
+
+    @call
+    def WriteAnalogF64(self, request, task):
+        outputs, count = self.device.outputs, request.num_samps_per_chan
+        volts = np.reshape(request.write_array, (len(task.channels), count))
+        if not (np.abs(volts.T) <= list(task.channels.values())).all():
+            raise RefusedError(-200561, "Attempted writing analog data that is too large or too small.", None, 0)
+        if not task.rate:
+            if outputs.task:
+                raise RefusedError(-50103, "The specified resource is reserved.")
+            if not request.auto_start:
+                raise RefusedError(-200846, "Write cannot be performed when the task is not started.")
+            outputs.hold(zip(task.channels, volts[:, -1].tolist(), strict=True))
+        elif task is not outputs.task:
+            task.buffer = task.buffer or count
+            volts = volts if task.preloaded is None else np.hstack([task.preloaded, volts])
+            if volts.shape[1] > task.buffer:
+                raise RefusedError(-200293, "There is not enough space in the buffer.", None, 0)
+            task.preloaded = volts
+        else:
+            deadline = time.monotonic() + request.timeout
+            while outputs.room() < count and time.monotonic() < deadline and task is outputs.task:
+                self.changed.wait(0.01)
+                outputs.advance()
+            if outputs.underflowed:
+                raise RefusedError(-200290, "The generation has stopped to prevent regeneration.", None, 0)
+            outputs.write(volts[:, : (room := outputs.room())])
+            if room < count:
+                raise RefusedError(-200292, "Some or all of the samples could not be written.", None, room)
+        return {"samps_per_chan_written": count}
 
     @call
     def CreateDOChan(self, request, task):

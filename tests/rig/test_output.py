@@ -1,0 +1,242 @@
+"""Playing a signal into a meter, with the real nidaqmx package against the stand-in."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hil
+from hil.errors import InputError, RigError
+from hil.rig.output import ramps
+from hil.rig.output.clock import MeterClock
+from tests.rig.meters import RATE, MqttMeter, SerialMeter, c_meter, is_safe, rig_file
+from tests.standin import StandIn
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+
+STEPS = [{"at": 0.2, "turn_on": "K"}, {"at": 1.2, "turn_off": "K"}]
+KETTLE = {
+    "appliances": {"K": "kettle"},
+    "steps": STEPS,
+    "duration": 1.8,
+    "expect": {"missed": {"max": 0}, "false_alarms": {"max": 0}, "label_accuracy": {"min": 1}},
+}
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """These count on the wall, which a busy machine lets outrun a stepped clock."""
+    for name in ("ni.lines.WATCHDOG_SECONDS", "ni.device.DEADLINE"):
+        monkeypatch.setattr(f"hil.rig.{name}", 30)
+
+
+@pytest.fixture
+def daq():
+    with StandIn(output_step=0.02) as device:
+        yield device
+
+
+def test_the_c_example_gets_a_verdict_on_the_paper_run(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    sources = (Path(__file__).parents[2] / "examples/monitor").glob("*.c")
+    subprocess.run(["cc", "-O2", "-Wall", "-Werror", "-o", tmp_path / "meter", *sources, "-lm"], check=True)
+    with StandIn(output_step=0.1) as daq, c_meter(tmp_path / "meter", daq) as port:
+        result = hil.run("paper_run", rig=rig_file(tmp_path, daq, lead=10), serial=port, traces=False)
+        assert is_safe(daq)
+    assert result.error is None and len(result.truth) == 30
+    assert result.metrics["missed"] <= 1 and result.metrics["false_alarms"] <= 1
+    assert result.metrics["label_accuracy"] > 0.7
+    assert 0.03 < result.metrics["wall_detect_latency_p50"] < 0.16 < result.metrics["wall_label_latency_p50"]
+    assert any(f"taught {len(result.library.examples)} edges" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("way", ["serial", "mqtt"])
+def test_a_long_lead_is_not_the_meters_latency(tmp_path, daq, way, request):
+    meter = SerialMeter(0.14) if way == "serial" else MqttMeter(request.getfixturevalue("broker"), 0.14)
+    with meter.on(daq) as address:
+        result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, lead=20, settle=1.5), **address)
+    assert result.verdict == "pass", result.error
+    assert daq.outputs.most_ahead > 15 * RATE and is_safe(daq)
+    for metric in ("detect_latency_p50", "wall_detect_latency_p50", "wall_detect_latency_max"):
+        assert result.metrics[metric] == pytest.approx(0.14, abs=0.011)
+    assert [event.time for event in result.events] == pytest.approx([0.2, 1.2], abs=0.002)
+    assert any("drifted by +10,0" in note or "drifted by +9,9" in note for note in result.notes)
+
+
+def test_the_outputs_carry_the_scaled_signal_between_ramps(tmp_path, daq):
+    running = {"appliances": {"K": "kettle", "B": {"model": "kettle", "running": True}}, "unmetered": ["B"]}
+    with SerialMeter().on(daq) as address:
+        result = hil.run(KETTLE | running, rig=rig_file(tmp_path, daq), **address)
+    assert result.verdict == "pass", result.error
+    signal, first = hil.simulate(KETTLE | running), RATE
+    volts, amperes = daq.outputs.played["ao0"] * 100, daq.outputs.played["ao1"] * 10
+    assert volts[first : first + len(signal.voltage)] == pytest.approx(signal.voltage)
+    assert amperes[first : first + len(signal.voltage)] == pytest.approx(signal.current)
+    assert np.abs(volts[: RATE // 50]).max() < 2 and np.abs(volts[-RATE // 50 :]).max() < 2
+    assert np.abs(np.diff(volts)).max() < 1.1 * np.abs(np.diff(signal.voltage)).max()
+    assert daq.writes[0] == ("port0/line7", False) and ("port0/line7", True) in daq.writes
+
+
+@pytest.mark.parametrize("frequency", [50, 60])
+def test_our_detector_hears_nothing_where_the_lead_in_joins(frequency):
+    scenario = KETTLE | {"mains": {"frequency": frequency}, "unmetered": ["B"]}
+    scenario["appliances"] = {"K": "kettle", "B": {"model": "microwave", "running": True}}
+    signal = hil.simulate(scenario | {"steps": [{"at": 0.8, "turn_on": "K"}]})
+    rows = np.array([signal.voltage, signal.current])
+    played = np.hstack([*ramps.lead_in(rows[:, : RATE // 2], RATE, 3), rows])
+    events = hil.detect(hil.Recording(voltage=played[0], current=played[1], rate=RATE)).events
+    assert [event.time - 3.5 for event in events if event.time > 1.5] == pytest.approx([0.8], abs=0.02)
+
+
+def test_a_meter_on_mqtt_is_taught_and_names(tmp_path, daq, broker):
+    meter = MqttMeter(broker, name="K")
+    with meter.on(daq) as address:
+        result = hil.run(KETTLE, rig=rig_file(tmp_path, daq), **address)
+    assert result.verdict == "pass", result.error
+    assert meter.examples == len(result.library.examples) == 2
+    assert result.metrics["wall_label_latency_max"] == pytest.approx(0.1, abs=0.011)
+
+
+def test_a_meter_without_a_clock_is_refused_before_anything_plays(tmp_path, daq, broker):
+    with MqttMeter(broker, tells_time=False).on(daq) as address, pytest.raises(hil.HilError, match="no `clock`"):
+        hil.run(KETTLE, rig=rig_file(tmp_path, daq), **address)
+    assert not daq.writes
+
+
+def test_three_phases_answer_on_one_port(tmp_path):
+    house = KETTLE | {"mains": {"phases": 3}, "appliances": {"K": {"model": "kettle", "phase": "L3"}}}
+    with StandIn(outputs=6, output_step=0.02) as daq, SerialMeter().on(daq) as address:
+        result = hil.run(house, rig=rig_file(tmp_path, daq, lines=3), **address)
+    assert result.verdict == "pass", result.error
+    assert [event.phases for event in result.events] == [("L3",)] * 2
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_recording_is_played_out(tmp_path, daq, labelled):
+    hil.run(KETTLE, out=tmp_path / "run")
+    recording, truth = tmp_path / "run", {}
+    if labelled:
+        signal, recording = hil.simulate(KETTLE), tmp_path / "plain.csv"
+        table = np.column_stack([np.arange(len(signal.voltage)) / RATE, signal.voltage, signal.current])
+        np.savetxt(recording, table, delimiter=",", header="time,voltage,current", comments="")
+        truth = {"truth": tmp_path / "run/labels.csv"}
+    with SerialMeter().on(daq) as address:
+        result = hil.run(KETTLE, rig=rig_file(tmp_path, daq), replay=recording, **truth, **address)
+    assert result.verdict == "pass", result.error
+    assert len(result.events) == 2 and is_safe(daq)
+
+
+@pytest.mark.parametrize(
+    ("change", "output", "message"),
+    [
+        ({}, {"current": {"channel": "ao1", "scale": 10, "limit": 1}}, "on ao1, beyond its `limit` of 1 V"),
+        ({}, {"voltage": {"channel": "ao0", "scale": -50, "range": 5}}, "on ao0, beyond its `range` of 5 V"),
+        ({"faults": [{"dropout": {"at": 1, "lasts": 0.1}}]}, {}, "has a gap at 1 s"),
+        ({"steps": [{"at": 0.01, "turn_on": "K"}]}, {}, "needs 0.1 s without an edge"),
+        ({"mains": {"phases": 3}}, {}, "3 lines need 6 analogue outputs, but the rig file has 2"),
+        ({"mains": {"phases": 3}}, {"lines": 3}, "3 lines need 6 analogue outputs.* but Dev1 has 2"),
+        ({}, {"current": {"channel": "ao5", "scale": 10}}, "has no output ao5, only ao0, ao1"),
+        ({}, {"current": {"channel": "ao0", "scale": 10}}, "ao0 is given twice"),
+    ],
+)
+def test_what_cannot_be_played_is_refused_before_anything_plays(tmp_path, daq, change, output, message):
+    with SerialMeter().on(daq) as address, pytest.raises(InputError, match=message):
+        hil.run(KETTLE | change, rig=rig_file(tmp_path, daq, **output), **address)
+    assert not daq.outputs.written and ("port0/line7", True) not in daq.writes
+
+
+def test_mixtures_are_refused(tmp_path, daq):
+    rig, other = rig_file(tmp_path, daq), tmp_path / "other.yaml"
+    for options, message in [
+        ({}, "say where that answers"),
+        ({"serial": "x", "mqtt": "mqtt://127.0.0.1:1/a"}, "not both"),
+        ({"serial": "x", "set": {"pipeline.detector": "true-edges"}}, "takes the place"),
+        ({"serial": "x", "rig": None}, "only with a rig file that has `output`"),
+        ({"baud": 9600}, "only with `serial`"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            hil.run(KETTLE, **{"rig": rig} | options)
+    with pytest.raises(InputError, match="plays"):
+        hil.monitor(rig=rig, duration=1)
+    other.write_text(json.dumps(json.loads(rig.read_text()) | {"appliances": {"K": "simulated"}}))
+    with pytest.raises(InputError, match="either switches appliances or plays"):
+        hil.load(KETTLE, rig=other)
+    with pytest.raises(hil.HilError, match="cannot be opened: No such file"):
+        hil.run(KETTLE, rig=rig, serial=str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("on 5000.5", "not `on TIME WATTS`"),
+        ("on nan 5", "time"),
+        ("on 5000.5 -5", "should be positive"),
+        ("on 9000 5", "ahead of its own clock"),
+        ("L2 on 5000.5 5", "not played"),
+        ("name 0 5", "hil identifier"),
+        ("clock 3", "went back"),
+    ],
+)
+def test_a_wrong_answer_is_an_error(tmp_path, daq, line, message):
+    meter = SerialMeter()
+    meter.send_edge = lambda *edge: meter.say(line)
+    with meter.on(daq) as address:
+        result = hil.run(KETTLE | {"pipeline": {"identifier": "none"}}, rig=rig_file(tmp_path, daq), **address)
+    assert result.verdict == "error" and message in result.error and is_safe(daq)
+
+
+def test_a_meters_clock_is_mapped_through_jitter():
+    clock, rng = MeterClock(), np.random.default_rng(1)
+    for now in np.arange(0, 200, 0.1):
+        clock.add(77 + now * (1 - 300e-6), now + 0.002 + rng.exponential(0.02))
+    assert clock.on_output(77 + 199 * (1 - 300e-6)) == pytest.approx(199.002, abs=0.001)
+    assert clock.drift == pytest.approx(-300e-6, abs=20e-6)
+    clock = MeterClock()
+    for now in range(5):
+        clock.add(1000 * now, now)
+    with pytest.raises(RigError, match="should count seconds"):
+        clock.on_output(4000)
+
+
+@pytest.mark.parametrize(
+    ("loop", "problem"),
+    [
+        ({"ai0": ("ao0", 1), "ai1": ("ao1", 0.98)}, None),
+        ({"ai0": ("ao1", 1), "ai1": ("ao0", 1)}, "crossed"),
+        ({"ai0": ("ao0", 1), "ai1": ("ao1", -1)}, "reversed"),
+        ({"ai0": ("ao0", 0.5)}, "a gain of 0.5.*does not come back"),
+    ],
+)
+def test_the_loop_is_measured(tmp_path, loop, problem):
+    with StandIn(speed=4, loop=loop, loop_delay=3, loop_noise=0.002) as daq:
+        rig = rig_file(tmp_path, daq, inputs=True, lead=20)
+        assert not hil.check_rig(rig).loops and not daq.outputs.written and not daq.writes
+        found = hil.check_rig(rig, loop=True)
+        assert is_safe(daq)
+    if problem:
+        assert re.search(problem, " ".join(found.problems))
+        return
+    assert not found.problems and found.watchdog
+    assert [each.gain for each in found.loops] == pytest.approx([1, 0.98], abs=0.002)
+    assert [each.delay for each in found.loops] == pytest.approx([3 / RATE] * 2, abs=15e-6)
+    assert [each.noise for each in found.loops] == pytest.approx([0.002] * 2, rel=0.15)
+
+
+def test_a_dry_run_goes_through_the_checks_the_ramp_and_the_writer(tmp_path, daq):
+    rig = rig_file(tmp_path, daq, inputs=True)
+    result = hil.run(KETTLE, rig=rig, dry_run=True)
+    assert result.verdict == "pass" and result.rig.dry_run
+    assert any("stood in" in note for note in result.notes)
+    failed = hil.run(KETTLE, rig=rig, dry_run=True, fail="underflow")
+    assert failed.verdict == "error" and "underflow" in failed.error
+    assert "NOT CONFIRMED OFF" in hil.run(KETTLE, rig=rig, dry_run=True, fail="lost").error
+    assert [each.gain for each in hil.check_rig(rig, dry_run=True, loop=True).loops] == pytest.approx([1, 1], 0.01)
+    with pytest.raises(InputError, match="beyond its `range`"):
+        hil.run(KETTLE | {"mains": {"voltage": 400}}, rig=rig_file(tmp_path, daq, voltage={"channel": "ao0", "scale": 50}), dry_run=True)
+    assert not daq.outputs.written and not daq.writes
