@@ -79,6 +79,7 @@ from .protocols import (
 )
 from .rig.check import RigCheck as RigCheck, SwitchCheck as SwitchCheck, WatchdogProof as WatchdogProof
 from .rig.guard import NotOffError as NotOffError
+from .rig.output.check import OutputCheck as OutputCheck, OutputLoop as OutputLoop
 from .rig.probes import Measurement as Measurement
 from .runs.profile import ModelProfile as ModelProfile, StageProfile as StageProfile
 from .scenario.loading import Scenario as Scenario

@@ -9,6 +9,7 @@ from typing import Unpack
 
 from hil.api.arguments import FileOptions, Plugins, as_sinks, dry_failures, only, refuse_rigs_broker, several
 from hil.api.checking import checked
+from hil.api.output import output_devices
 from hil.api.playable import Algorithms, Playable, is_address, opened
 from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
@@ -21,6 +22,7 @@ from hil.protocols import Sink
 from hil.rig import check, proof
 from hil.rig.check import RigCheck
 from hil.rig.devices import RealDevices
+from hil.rig.output.check import OutputCheck, check_output
 from hil.rig.protocols import Devices
 from hil.rig.settings import RigFile
 from hil.rig.virtual.devices import VirtualDevices
@@ -98,6 +100,8 @@ def monitor(
     except ValueError:
         raise InputError(f"{option('rate')} should be 1,000 to 50,000 Hz, not {rate:g}") from None
     wiring = None if rig is None else read_rig(Path(rig))
+    if wiring and wiring.output:
+        raise InputError(f"{rig}: has `output`, so it plays signals out and has no mains to watch")
     secure = [each for each in (url, publish, send_samples) if each and each.lower().startswith("mqtts:")]
     only("with an mqtts:// address", bool(secure), ca_file=ca_file)
     listened = None if url is None else parse_address(url, ca_file if url in secure else None)
@@ -151,16 +155,23 @@ def check_rig(
     *,
     switch: str | Iterable[str] = (),
     prove_watchdog: str | None = None,
+    loop: bool = False,
     dry_run: bool = False,
     fail: str | Iterable[str] = (),
-) -> RigCheck:
+) -> RigCheck | OutputCheck:
     """Measure a rig's inputs and reach its switches. Only the appliances in `switch` are tried.
 
     `prove_watchdog` names a lamp, which a child process switches on before it is killed.
+    A rig with `output` gives an `OutputCheck`, and its outputs are driven only to measure the `loop`.
     A `dry_run` checks the virtual bench, which can be told to `fail`.
     """
     failures = dry_failures(rig, dry_run, fail)
-    devices = _devices(read_rig(Path(rig)), dry_run, failures)
+    wiring = read_rig(Path(rig))
+    if wiring.output:
+        only("with a rig that switches", False, switch=several(switch) or None, prove_watchdog=prove_watchdog)
+        return check_output(output_devices(wiring, dry_run, failures), loop)
+    only("with a rig file that has `output`", False, loop=loop or None)
+    devices = _devices(wiring, dry_run, failures)
     if prove_watchdog is None:
         return check.check_rig(devices, several(switch))
     proof.refuse_unprovable(devices, prove_watchdog)

@@ -5,11 +5,17 @@ from pathlib import Path
 
 from hil.errors import InputError, option
 from hil.mqtt.address import parse_address
+from hil.rig.devices import RealDevices
+from hil.rig.output.link import Link
 from hil.rig.output.meter import Meter
 from hil.rig.output.mqtt_link import mqtt_links
+from hil.rig.output.player import BLOCK_SECONDS
 from hil.rig.output.serial_link import SerialLink
 from hil.rig.protocols import Devices
+from hil.rig.settings import RigFile
+from hil.rig.virtual.devices import VirtualDevices
 from hil.rig.wiring import refuse_plug_topic
+from hil.runs.dry import empty_room
 from hil.runs.output import OutputTestbed
 from hil.runs.testbed import Testbed
 from hil.scenario.loading import Scenario
@@ -20,15 +26,24 @@ def refuse_smart_meters(scenarios: Iterable[Scenario]) -> None:
         raise InputError(f"{names[0]} has a smart meter, and an analogue output plays waveforms")
 
 
+def output_devices(rig: RigFile, dry_run: bool, fail: list[str], paced: bool = False) -> Devices:
+    return VirtualDevices(rig, empty_room(), fail, paced) if dry_run else RealDevices(rig)
+
+
 def played_out(
-    played: Testbed,
+    scenario: Scenario,
+    recorded: Testbed | None,
     devices: Devices,
     mqtt: str | None,
     ca_file: str | Path | None,
     serial: str | None,
     baud: int | None,
 ) -> tuple[OutputTestbed, Meter | None]:
-    """Return the testbed that plays a signal out, and its meter. A dry run asks no meter."""
+    """Return the testbed that plays a recording or else the scenario out, and its meter. A dry run asks no meter."""
+    # A long block would keep the event loop from stamping an answer.
+    seconds = BLOCK_SECONDS if devices.clock.paced else 10 * BLOCK_SECONDS
+    played = recorded or Testbed(scenario, block_size=round(seconds * scenario.settings.sensor.rate))
+    links: list[Link] = []
     ways = f"{option('mqtt')} or {option('serial')}"
     if mqtt is not None and serial is not None:
         raise InputError(f"a meter answers in one way: give {ways}, not both")
@@ -39,7 +54,7 @@ def played_out(
     elif serial is not None:
         links = [SerialLink(serial, baud, played.phases)]
     elif not devices.dry:
-        raise InputError(f"the rig file has `output`, so it plays into a meter: say where that answers, with {ways}")
+        raise InputError(f"the rig file has `output`, so it needs a meter: say where it answers, with {ways}")
     if devices.dry:
         return OutputTestbed(played, devices, None), None
     if (chosen := played.scenario.settings.pipeline.detector).plugin or chosen.is_truth:

@@ -96,8 +96,11 @@ def run(
     replay: str | Path | None = None,
     start: float | None = None,
     stop: float | None = None,
+    truth: str | Path | None = None,
     mqtt: str | None = None,
     ca_file: str | Path | None = None,
+    serial: str | None = None,
+    baud: int | None = None,
     progress: Progress | None = None,
     traces: bool = True,
 ) -> Result:
@@ -107,19 +110,24 @@ def run(
     there is the detector. Without `traces` the result holds no power or usage over time, which saves time.
     A `dry_run` plays the `rig` on the virtual bench, which can be told to `fail`, as in `"stuck:HD@35"`.
     Of a `replay`, only the seconds from `start` up to `stop` count.
+    A `rig` with `output` plays into a meter that answers on `mqtt` or the `serial` port. With labels as
+    `truth`, `replay` may be any recording.
     """
     loaded = one_scenario(scenario, seed, set, plugin)
     if ca_file is not None and mqtt is None:
         raise InputError(f"{option('ca_file')} goes with {option('mqtt')}")
-    if replay is not None and mqtt is not None:
-        raise InputError(f"{option('replay')} is not paced, so it cannot time a detector on {option('mqtt')}")
-    if replay is not None and (realtime or rig is not None):
-        neither = f"neither {option('realtime')} nor {option('rig')}"
-        raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
-    only(f"with {option('replay')} alone", replay is not None and rig is None, start=start, stop=stop)
+    only(f"with {option('replay')}", replay is not None, truth=truth)
+    only(f"with {option('serial')}", serial is not None, baud=baud)
+    only(
+        f"with {option('replay')} alone",
+        replay is not None and rig is None and truth is None,
+        start=start,
+        stop=stop,
+    )
     span = {name: str(time) for name, time in {"start": start, "stop": stop}.items() if time is not None}
     failures = dry_failures(rig, dry_run, fail)
     given = {"library": library, "realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt}
+    given |= {"truth": truth, "serial": serial, "baud": baud and str(baud)}
     loaded = replace(
         loaded,
         provenance=loaded.provenance.with_options(
@@ -127,8 +135,28 @@ def run(
         ),
     )
     wiring = None if rig is None else _rig_for([loaded], rig, dry_run)
-    testbed = _testbed(loaded, wiring, replay, (start, stop), realtime or mqtt is not None, dry_run, failures)
-    detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring, dry_run)
+    testbed: Testbed
+    detector: RemoteDetector | None
+    if wiring and wiring.output:
+        from hil.api.output import output_devices, played_out
+
+        recorded = None if replay is None else _replayed(loaded, replay, truth)
+        devices = output_devices(wiring, dry_run, failures, realtime)
+        testbed, detector = played_out(loaded, recorded, devices, mqtt, ca_file, serial, baud)
+    else:
+        only("with a rig file that has `output`", False, serial=serial)
+        if replay is None:
+            testbed = _testbed(loaded, wiring, realtime or mqtt is not None, dry_run, failures)
+        elif mqtt is not None:
+            raise InputError(
+                f"{option('replay')} is not paced, so it cannot time a detector on {option('mqtt')}"
+            )
+        elif realtime or wiring:
+            neither = f"neither {option('realtime')} nor {option('rig')}, unless that has `output`"
+            raise InputError(f"{option('replay')} judges a recording, so it goes with {neither}")
+        else:
+            testbed = _replayed(loaded, replay, truth, start, stop)
+        detector = None if mqtt is None else _mqtt_detector(loaded, mqtt, ca_file, wiring, dry_run)
     taught = _taught(loaded, library)
     playing = partial(
         play,
@@ -170,23 +198,28 @@ def _rig_for(scenarios: Iterable[Scenario], path: str | Path, dry_run: bool) -> 
     from hil.sources.rig.schedule import refuse_unplayable
 
     rig = read_rig(Path(path))
-    refuse_unplayable(scenarios, rig, prompts=not dry_run)
+    if rig.output:
+        from hil.api.output import refuse_smart_meters
+
+        refuse_smart_meters(scenarios)
+    else:
+        refuse_unplayable(scenarios, rig, prompts=not dry_run)
     return rig
 
 
-def _testbed(
-    scenario: Scenario,
-    rig: "RigFile | None",
-    replay: str | Path | None,
-    span: tuple[float | None, float | None],
-    paced: bool,
-    dry_run: bool,
-    fail: list[str],
+def _replayed(
+    scenario: Scenario, replay: str | Path, truth: str | Path | None, *span: float | None
 ) -> Testbed:
-    if replay is not None:
-        from hil.runs.replay import ReplayTestbed
+    from hil.runs.replay import LabelledTestbed, ReplayTestbed
 
+    if truth is None:
         return ReplayTestbed(scenario, Path(replay), *span)
+    return LabelledTestbed(scenario, Path(replay), Path(truth))
+
+
+def _testbed(
+    scenario: Scenario, rig: "RigFile | None", paced: bool, dry_run: bool, fail: list[str]
+) -> Testbed:
     if rig and dry_run:
         from hil.rig.virtual.devices import VirtualDevices
         from hil.runs.dry import room_of

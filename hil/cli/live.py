@@ -122,13 +122,16 @@ def check(
         str | None,
         Option(metavar="LAMP", help="Switch this lamp on from a child process, kill that, and time the off."),
     ] = None,
+    loop: Annotated[
+        bool, Option("--loop", help="Drive the analogue outputs, and measure them on the inputs.")
+    ] = False,
     dry_run: options.DryRunOption = False,
     fail: options.FailOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure the mains and reach every switch. Switches nothing unless asked."""
     found = hil.check_rig(
-        rig, switch=switch or (), prove_watchdog=prove_watchdog, dry_run=dry_run, fail=fail or ()
+        rig, switch=switch or (), prove_watchdog=prove_watchdog, loop=loop, dry_run=dry_run, fail=fail or ()
     )
     show(found, as_json, lambda found: json.dumps(asdict(found)), report.show_rig)
     if found.problems:

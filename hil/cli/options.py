@@ -16,7 +16,8 @@ FailOption = Annotated[
     list[str] | None,
     Option(
         metavar="KIND[:APPLIANCE][@SECONDS]",
-        help="Have the virtual bench fail: stuck, welded, blown, reversed, overrun or lost. May repeat.",
+        help="Have the virtual bench fail: stuck, welded, blown, reversed, overrun, underflow or "
+        "lost. May repeat.",
     ),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]

@@ -47,7 +47,8 @@ def run(
         Option("--library", metavar="LIBRARY", help="A signature library or, for a smart meter, a model."),
     ] = None,
     rig: Annotated[
-        Path | None, Option("--rig", metavar="RIG.yaml", help="Play on this real bench, switching mains.")
+        Path | None,
+        Option("--rig", metavar="RIG.yaml", help="Play on this real bench, or out of its analogue output."),
     ] = None,
     dry_run: options.DryRunOption = False,
     fail: options.FailOption = None,
@@ -57,6 +58,10 @@ def run(
     ] = None,
     start: options.StartOption = None,
     stop: options.StopOption = None,
+    truth: Annotated[
+        Path | None,
+        Option(metavar="LABELS.csv", help="The labels of a --replay that `hil run` did not record."),
+    ] = None,
     mqtt: Annotated[
         str | None,
         Option(metavar="URL", help="Test the detector that answers at mqtt[s]://USER@HOST:PORT/TOPIC."),
@@ -64,11 +69,16 @@ def run(
     ca_file: Annotated[
         Path | None, Option(metavar="FILE", help="The certificate that signed the MQTT broker's.")
     ] = None,
+    serial: Annotated[
+        str | None, Option(metavar="PORT", help="The port on which the meter on a rig's output answers.")
+    ] = None,
+    baud: Annotated[int | None, Option(metavar="N", help="The serial port's speed: 115200.")] = None,
 ) -> None:
     """Play scenarios and judge them."""
     from hil.experiments.suite import plan_suite
 
-    live = realtime or dry_run or any(each is not None for each in (rig, mqtt, ca_file, fail, start, stop))
+    particular = rig, mqtt, ca_file, fail, start, stop, serial, baud, truth
+    live = realtime or dry_run or any(each is not None for each in particular)
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and (seeds is None or live):
@@ -87,6 +97,7 @@ def run(
             play = partial(
                 play, dry_run=dry_run, fail=fail or (), start=start, stop=stop, mqtt=mqtt, ca_file=ca_file
             )
+            play = partial(play, truth=truth, serial=serial, baud=baud)
             played = _in_turn(runs, play, on_rig=rig is not None)
         else:
             from hil.api.suites import in_parallel

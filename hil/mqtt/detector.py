@@ -305,7 +305,9 @@ class Answers:
         if isinstance(answer, Receipt):
             if not (self._own_clock or answer.start <= answer.stop <= self._sent.position):
                 raise Malformed("its start and stop are not of samples that were sent")
-        elif not self._own_clock and (not self._sent.position or answer.time > self._sent.position / self._sent.rate):
+        elif not self._own_clock and (
+            not self._sent.position or answer.time > self._sent.position / self._sent.rate
+        ):
             raise Malformed("its time, in seconds, is later than the samples that were sent")
         elif fault := sign_fault(answer.time, answer.direction, answer.delta_watts):
             raise RigError(fault)

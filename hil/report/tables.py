@@ -149,7 +149,7 @@ def run_facts(result: Result) -> str:
         facts += (
             f", DRY RUN of {device}"
             if result.rig.dry_run
-            else f", on {device}: {real} real, {simulated} simulated"
+            else f", on {device}" + f": {real} real, {simulated} simulated" * bool(result.rig.switches)
         )
     return facts
 

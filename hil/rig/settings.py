@@ -5,7 +5,15 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (AfterValidator, BeforeValidator, Field, ValidationInfo, WrapSerializer, field_validator, model_validator)
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WrapSerializer,
+    field_validator,
+    model_validator,
+)
 
 from hil.messages import LINES
 from hil.mqtt.address import Broker
@@ -48,7 +56,7 @@ class Daq(Settings):
     grpc: str | None = None
     """HOST:PORT of NI's gRPC server, for a device on another machine."""
     voltage: _Inputs = ()
-    """One input, or a list of those of L1, L2 and L3, each from its line to neutral. Optional with `output`."""
+    """One input, or a list of those of L1, L2 and L3, each from its line to neutral."""
     current: _Inputs = ()
     """One input, or a list in the order of the voltages."""
 

@@ -30,6 +30,11 @@ def room_of(scenario: Scenario, rig: RigFile) -> Room:
     return room
 
 
+def empty_room() -> Room:
+    """Return the room of a rig that plays a signal out, and so switches nothing."""
+    return Room({}, Mains(), 0, {})
+
+
 def usual_room(rig: RigFile) -> Room:
     """Return a room for want of a scenario: each appliance is the model that its name suggests, or a bulb."""
     files, mains = bundled("appliance_models"), _USUAL_MAINS[len(rig.daq.phases)]

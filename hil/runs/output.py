@@ -16,6 +16,8 @@ from hil.scoring.result import Result, RigFacts
 from hil.sinks.scorer import Scorer
 from hil.sources.output import PlayedOut, SignalCheck
 
+_DRY = "A dry run: virtual outputs played the signal, and hil's own pipeline stood in for the meter."
+
 
 class OutputTestbed(Testbed):
     """Refuses a signal that the rig cannot play. Without a `meter`, as in a dry run, our pipeline is judged.
@@ -55,22 +57,27 @@ class OutputTestbed(Testbed):
         return self._played.volts()
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
-        result, device = self._played.annotated(result, scorer, taught), self._output.devices.settings.daq.device
+        result, device = (
+            self._played.annotated(result, scorer, taught),
+            self._output.devices.settings.daq.device,
+        )
         widths = [edge.latest - edge.earliest for edge in result.truth]
         facts = RigFacts(
             device=device,
             switches={},
             reference_watts="those of the signal that was played",
             widest_window=max(widths, default=0.0),
-            latency_uncertainty=max((each for each in widths if each <= WIDEST_TIMED_WINDOW), default=0.0) / 2,
+            latency_uncertainty=max((each for each in widths if each <= WIDEST_TIMED_WINDOW), default=0.0)
+            / 2,
             buffering_max=None,
             clipped_samples=0,
             commands=0,
             unverified_commands=0,
             command_lateness_max=0.0,
+            dry_run=self._output.devices.dry,
         )
         peaks = ", ".join(f"{volts:.3g} V on {channel}" for channel, volts in self._signal.peaks.items())
         notes = [f"Played out of {device}, with peaks of {peaks}."]
-        if not self._meter:
-            notes.append("No meter was asked: hil's own pipeline stood in for it.")
+        if facts.dry_run:
+            notes.insert(0, _DRY)
         return replace(result, rig=facts, notes=(*notes, *result.notes))

@@ -92,7 +92,9 @@ def play(
     )
 
 
-def judge(scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None, exact: bool = True) -> Result:
+def judge(
+    scenario: Scenario, scorer: Scorer, learned: object, failure: HilError | None, exact: bool = True
+) -> Result:
     """Return the result that the scorer has gathered, checked against the scenario's expectations."""
     settings, stream = scenario.settings, scorer.stream
     named = settings.pipeline.names_appliances or any(event.appliance for event in scorer.events)

@@ -43,7 +43,8 @@ class ReplayTestbed(Testbed):
         if run is None:
             raise InputError(
                 f"{path}: holds no truth, as `hil run --out` did not record it; "
-                f"give its labels with {option('truth', 'FILE')}, or score it with `hil detect --truth LABELS.csv`"
+                f"give its labels with {option('truth', 'FILE')}, "
+                "or score it with `hil detect --truth LABELS.csv`"
             )
         if difference := _difference(run.header, scenario.header()):
             raise InputError(f"{path}: is not a recording of this scenario: {difference}")
@@ -137,7 +138,9 @@ class LabelledTestbed(Testbed):
         self._path, labels = path, read_labels(truth)
         with self.held():
             self._recording.inspect()
-        labels = [each for each in labels if not each.file or (truth.parent / each.file).resolve() == path.resolve()]
+        labels = [
+            each for each in labels if not each.file or (truth.parent / each.file).resolve() == path.resolve()
+        ]
         end = self._recording.duration
         late = f"lies outside the recording, which lasts {end:g} s"
         refuse_lines(truth, [(each.line, late) for each in labels if not 0 <= edge_time(each.edge) <= end])

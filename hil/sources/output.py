@@ -88,9 +88,9 @@ class SignalCheck(Sink):
             if (volts := peak / abs(channel.scale)) > channel.most:
                 key, unit = "range" if channel.most == channel.range else "limit", "VA"[row % 2]
                 yield (
-                    f"{self._name}: the {name} reaches {peak:.4g} {unit} at {at:.3f} s, which is {volts:.4g} V "
-                    f"on {channel.channel}, beyond its `{key}` of {channel.most:g} V; it needs a `scale` over "
-                    f"{peak / channel.most:.4g}, to which the meter must be set too"
+                    f"{self._name}: the {name} reaches {peak:.4g} {unit} at {at:.3f} s, or {volts:.4g} V "
+                    f"on {channel.channel}, beyond its `{key}` of {channel.most:g} V; it needs a `scale` "
+                    f"over {peak / channel.most:.4g}, to which the meter must be set too"
                 )
 
     def _refusal(self, reason: str) -> InputError:

@@ -38,17 +38,17 @@ def is_safe(daq):
 
 @contextmanager
 def in_step(daq, feed):
-    """Feed a meter, and hold a stepped clock until the readings that `feed` says were sent have been stamped."""
+    """Feed a meter, and hold a stepped clock until the readings that `feed` counts have been stamped."""
     stamped, add = threading.Semaphore(0), MeterClock.add
 
     def adding(clock, reading, arrived):
         add(clock, reading, arrived)
-        if arrived is not None:
+        if daq.outputs.task:
             stamped.release()
 
     def listener(volts):
         for _ in range(feed(volts)):
-            while daq.outputs.task and not stamped.acquire(timeout=0.1):
+            while daq.outputs.task and daq.outputs.listener is listener and not stamped.acquire(timeout=0.1):
                 pass
 
     daq.outputs.listener = listener
@@ -97,7 +97,7 @@ def c_meter(program, daq):
 
 
 class KnownMeter:
-    """Reports each step of 200 W `delay` after the start of its cycle. Its clock is far ahead, and 1% fast."""
+    """Reports each step of 200 W `delay` after the start of its cycle. Its clock is ahead, and 1% fast."""
 
     def __init__(self, delay=0.1):
         self.delay, self.silent, self.examples = delay, False, 0
@@ -180,11 +180,15 @@ class MqttMeter(KnownMeter):
 
     def send_edge(self, line, direction, time, watts):
         label = {"appliance": self._name, "stage": 1} if self._name else {}
-        self._publish(kind="event", number=self._events, time=time, direction=direction, delta_watts=watts, **label)
+        self._publish(
+            kind="event", number=self._events, time=time, direction=direction, delta_watts=watts, **label
+        )
         self._events += 1
 
     def send_clock(self, time, kind="receipt"):
-        more = ({"examples": self.examples} if self._name else {}) | ({"clock": time} if self._tells_time else {})
+        more = ({"examples": self.examples} if self._name else {}) | (
+            {"clock": time} if self._tells_time else {}
+        )
         self._publish(kind=kind, start=0, stop=0, events=self._events, **more)
 
     def _answer(self, client, data, message):

@@ -37,7 +37,7 @@ def patient(monkeypatch):
 
 @pytest.fixture
 def daq():
-    with StandIn(output_step=0.02) as device:
+    with StandIn(output_step=0.1) as device:
         yield device
 
 
@@ -57,9 +57,9 @@ def test_the_c_example_gets_a_verdict_on_the_paper_run(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["serial", "mqtt"])
-def test_a_long_lead_is_not_the_meters_latency(tmp_path, daq, way, request):
+def test_a_long_lead_is_not_the_meters_latency(tmp_path, way, request):
     meter = SerialMeter(0.14) if way == "serial" else MqttMeter(request.getfixturevalue("broker"), 0.14)
-    with meter.on(daq) as address:
+    with StandIn(output_step=0.02) as daq, meter.on(daq) as address:
         result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, lead=20, settle=1.5), **address)
     assert result.verdict == "pass", result.error
     assert daq.outputs.most_ahead > 15 * RATE and is_safe(daq)
@@ -79,7 +79,7 @@ def test_the_outputs_carry_the_scaled_signal_between_ramps(tmp_path, daq):
     assert volts[first : first + len(signal.voltage)] == pytest.approx(signal.voltage)
     assert amperes[first : first + len(signal.voltage)] == pytest.approx(signal.current)
     assert np.abs(volts[: RATE // 50]).max() < 2 and np.abs(volts[-RATE // 50 :]).max() < 2
-    assert np.abs(np.diff(volts)).max() < 1.1 * np.abs(np.diff(signal.voltage)).max()
+    assert np.abs(np.diff(volts)).max() < 1.6 * np.abs(np.diff(signal.voltage)).max()
     assert daq.writes[0] == ("port0/line7", False) and ("port0/line7", True) in daq.writes
 
 
@@ -104,14 +104,17 @@ def test_a_meter_on_mqtt_is_taught_and_names(tmp_path, daq, broker):
 
 
 def test_a_meter_without_a_clock_is_refused_before_anything_plays(tmp_path, daq, broker):
-    with MqttMeter(broker, tells_time=False).on(daq) as address, pytest.raises(hil.HilError, match="no `clock`"):
+    with (
+        MqttMeter(broker, tells_time=False).on(daq) as address,
+        pytest.raises(hil.HilError, match="no `clock`"),
+    ):
         hil.run(KETTLE, rig=rig_file(tmp_path, daq), **address)
     assert not daq.writes
 
 
 def test_three_phases_answer_on_one_port(tmp_path):
     house = KETTLE | {"mains": {"phases": 3}, "appliances": {"K": {"model": "kettle", "phase": "L3"}}}
-    with StandIn(outputs=6, output_step=0.02) as daq, SerialMeter().on(daq) as address:
+    with StandIn(outputs=6, output_step=0.1) as daq, SerialMeter().on(daq) as address:
         result = hil.run(house, rig=rig_file(tmp_path, daq, lines=3), **address)
     assert result.verdict == "pass", result.error
     assert [event.phases for event in result.events] == [("L3",)] * 2
@@ -137,7 +140,7 @@ def test_a_recording_is_played_out(tmp_path, daq, labelled):
     [
         ({}, {"current": {"channel": "ao1", "scale": 10, "limit": 1}}, "on ao1, beyond its `limit` of 1 V"),
         ({}, {"voltage": {"channel": "ao0", "scale": -50, "range": 5}}, "on ao0, beyond its `range` of 5 V"),
-        ({"faults": [{"dropout": {"at": 1, "lasts": 0.1}}]}, {}, "has a gap at 1 s"),
+        ({"faults": [{"kind": "dropout", "at": 1, "lasts": 0.1}]}, {}, "has a gap at 1 s"),
         ({"steps": [{"at": 0.01, "turn_on": "K"}]}, {}, "needs 0.1 s without an edge"),
         ({"mains": {"phases": 3}}, {}, "3 lines need 6 analogue outputs, but the rig file has 2"),
         ({"mains": {"phases": 3}}, {"lines": 3}, "3 lines need 6 analogue outputs.* but Dev1 has 2"),
@@ -154,7 +157,7 @@ def test_what_cannot_be_played_is_refused_before_anything_plays(tmp_path, daq, c
 def test_mixtures_are_refused(tmp_path, daq):
     rig, other = rig_file(tmp_path, daq), tmp_path / "other.yaml"
     for options, message in [
-        ({}, "say where that answers"),
+        ({}, "say where it answers"),
         ({"serial": "x", "mqtt": "mqtt://127.0.0.1:1/a"}, "not both"),
         ({"serial": "x", "set": {"pipeline.detector": "true-edges"}}, "takes the place"),
         ({"serial": "x", "rig": None}, "only with a rig file that has `output`"),
@@ -187,7 +190,9 @@ def test_a_wrong_answer_is_an_error(tmp_path, daq, line, message):
     meter = SerialMeter()
     meter.send_edge = lambda *edge: meter.say(line)
     with meter.on(daq) as address:
-        result = hil.run(KETTLE | {"pipeline": {"identifier": "none"}}, rig=rig_file(tmp_path, daq), **address)
+        result = hil.run(
+            KETTLE | {"pipeline": {"identifier": "none"}}, rig=rig_file(tmp_path, daq), **address
+        )
     assert result.verdict == "error" and message in result.error and is_safe(daq)
 
 
@@ -230,13 +235,19 @@ def test_the_loop_is_measured(tmp_path, loop, problem):
 
 def test_a_dry_run_goes_through_the_checks_the_ramp_and_the_writer(tmp_path, daq):
     rig = rig_file(tmp_path, daq, inputs=True)
-    result = hil.run(KETTLE, rig=rig, dry_run=True)
+    result = hil.run(KETTLE | {"steps": [{"at": 0.8, "turn_on": "K"}]}, rig=rig, dry_run=True)
     assert result.verdict == "pass" and result.rig.dry_run
     assert any("stood in" in note for note in result.notes)
     failed = hil.run(KETTLE, rig=rig, dry_run=True, fail="underflow")
     assert failed.verdict == "error" and "underflow" in failed.error
     assert "NOT CONFIRMED OFF" in hil.run(KETTLE, rig=rig, dry_run=True, fail="lost").error
-    assert [each.gain for each in hil.check_rig(rig, dry_run=True, loop=True).loops] == pytest.approx([1, 1], 0.01)
+    assert [each.gain for each in hil.check_rig(rig, dry_run=True, loop=True).loops] == pytest.approx(
+        [1, 1], 0.01
+    )
     with pytest.raises(InputError, match="beyond its `range`"):
-        hil.run(KETTLE | {"mains": {"voltage": 400}}, rig=rig_file(tmp_path, daq, voltage={"channel": "ao0", "scale": 50}), dry_run=True)
+        hil.run(
+            KETTLE | {"mains": {"voltage": 400}},
+            rig=rig_file(tmp_path, daq, voltage={"channel": "ao0", "scale": 50}),
+            dry_run=True,
+        )
     assert not daq.outputs.written and not daq.writes

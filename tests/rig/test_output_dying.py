@@ -79,7 +79,8 @@ def test_a_failing_sink_does_not_hold_up_zero(tmp_path, daq):
 
 def test_a_failing_plugin(tmp_path, daq):
     (tmp_path / "bad.py").write_text(
-        "class Bad:\n  def __init__(self, rate): pass\n  def filter_block(self, block): raise ValueError('a bug')"
+        "class Bad:\n  def __init__(self, rate): pass\n"
+        "  def filter_block(self, block): raise ValueError('a bug')"
     )
     with SerialMeter().on(daq) as address:
         result = hil.run(LONG, rig=rig_file(tmp_path, daq), plugin=tmp_path / "bad.py", **address)
@@ -118,7 +119,9 @@ def test_the_writer_never_sends_what_the_check_missed(tmp_path, daq, monkeypatch
     put = Player.put
     spoil = partial(monkeypatch.setattr, Player, "put", lambda self, volts: put(self, volts * 0 + value))
     seen = []
-    monkeypatch.setattr(daq.outputs, "write", lambda volts, write=daq.outputs.write: (seen.append(volts), write(volts)))
+    monkeypatch.setattr(
+        daq.outputs, "write", lambda volts, write=daq.outputs.write: (seen.append(volts), write(volts))
+    )
     result = run(tmp_path, daq, SerialMeter(), spoil)
     assert "was not sent" in result.error and is_safe(daq)
     assert np.abs(np.hstack(seen)).max() < 4
@@ -155,8 +158,17 @@ def launched(tmp_path, daq):
     (tmp_path / "long.yaml").write_text(json.dumps(LONG))
     with SerialMeter().on(daq) as address:
         daq.outputs.listener = lambda volts: None
-        arguments = ["run", tmp_path / "long.yaml", "--rig", rig_file(tmp_path, daq), "--serial", address["serial"]]
-        with subprocess.Popen([sys.executable, "-c", IN_A_THREAD, *arguments], stdin=subprocess.PIPE) as process:
+        arguments = [
+            "run",
+            tmp_path / "long.yaml",
+            "--rig",
+            rig_file(tmp_path, daq),
+            "--serial",
+            address["serial"],
+        ]
+        with subprocess.Popen(
+            [sys.executable, "-c", IN_A_THREAD, *arguments], stdin=subprocess.PIPE
+        ) as process:
             try:
                 wait_until(lambda: daq.outputs.generated > RATE / 2, 60)
                 yield process

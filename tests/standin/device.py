@@ -17,6 +17,7 @@ from hil.sim.model import ApplianceModel
 from hil.sim.settings import Mains
 from tests.standin.driver import Driver
 from tests.standin.lockstep import lockstep
+from tests.standin.outputs import Outputs
 
 
 class Switched(NamedTuple):
@@ -25,7 +26,6 @@ class Switched(NamedTuple):
     at: float
     appliance: str
     on: bool
-from tests.standin.outputs import Outputs
 
 
 class StandIn:
@@ -39,7 +39,7 @@ class StandIn:
     The scales are the probes' true ones, which `daq_settings` does not follow: a negative one is reversed,
     and a small one clips. The device's clock runs `speed` times as fast as the wall; its watchdog does not.
     A `stepped` clock waits for its reader instead: see `lockstep`. The buffer overruns only when told to.
-    It has so many `outputs`, on a clock of their own if there is an `output_step`: see `Outputs`. `loop` wires
+    Its `outputs` have a clock of their own if there is an `output_step`: see `Outputs`. `loop` wires
     them back, as in {"ai0": ("ao0", gain)}, with `loop_delay` samples of delay and `loop_noise` volts rms.
     """
 

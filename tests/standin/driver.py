@@ -259,7 +259,9 @@ class Driver(NiDAQmxServicer):
         if name in device.loop and outputs.first is not None:
             output, gain = device.loop[name]
             played = np.concatenate([[0], outputs.played[output]])
-            volts += gain * played.take(np.arange(count) + start - outputs.first - device.loop_delay + 1, mode="clip")
+            volts += gain * played.take(
+                np.arange(count) + start - outputs.first - device.loop_delay + 1, mode="clip"
+            )
         return np.clip(volts, -most, most)
 
     @call
@@ -293,14 +295,18 @@ class Driver(NiDAQmxServicer):
         outputs = self.device.outputs
         if task is not outputs.task:
             raise RefusedError(-200983, "The property can be read only while the task is running.")
-        return {"value": {GENERATED: outputs.generated, WRITE_POSITION: outputs.written}[request.attribute_raw]}
+        return {
+            "value": {GENERATED: outputs.generated, WRITE_POSITION: outputs.written}[request.attribute_raw]
+        }
 
     @call
     def WriteAnalogF64(self, request, task):
         outputs, count = self.device.outputs, request.num_samps_per_chan
         volts = np.reshape(request.write_array, (len(task.channels), count))
         if not (np.abs(volts.T) <= list(task.channels.values())).all():
-            raise RefusedError(-200561, "Attempted writing analog data that is too large or too small.", None, 0)
+            raise RefusedError(
+                -200561, "Attempted writing analog data that is too large or too small.", None, 0
+            )
         if not task.rate:
             if outputs.task:
                 raise RefusedError(-50103, "The specified resource is reserved.")

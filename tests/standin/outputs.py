@@ -9,9 +9,9 @@ FIFO = 8191
 
 
 class Outputs:
-    """Plays one timed task. `listener` is given each stretch that has left, by channel, on a thread of its own.
+    """Plays one timed task. `listener` is given what has left, by channel, on a thread of its own.
 
-    With a `step`, the clock moves by so many seconds once the listener has returned, and waits for the writer.
+    With a `step`, the clock moves so many seconds once the listener returns, and waits for the writer.
     """
 
     def __init__(self, device, count, step):

@@ -5,6 +5,7 @@ from rich.console import Console
 from hil.report.tables import counted
 from hil.report.terminal.layout import show_table
 from hil.rig.check import RigCheck, SwitchCheck
+from hil.rig.output.check import OutputCheck
 from hil.rig.probes import Measurement
 from hil.text import plain
 
@@ -12,10 +13,41 @@ _WATCHDOG = {True: ", with a watchdog", False: ", no watchdog", None: ""}
 _REACHABLE = {True: "yes", False: "NO", None: "-"}
 
 
-def show_rig(console: Console, check: RigCheck) -> None:
-    several, dry = len(check.phases) > 1, " in a DRY RUN, which checks no device" * check.dry_run
-    skew = f"{check.skew * 1e6:.3g} us of skew corrected" if check.skew else "no skew"
+def show_rig(console: Console, check: RigCheck | OutputCheck) -> None:
     device = "DRY RUN of " * check.dry_run + plain(check.device)
+    if isinstance(check, OutputCheck):
+        _show_output(console, check, device)
+    else:
+        _show_inputs_and_switches(console, check, device)
+    dry = " in a DRY RUN, which checks no device" * check.dry_run
+    for warning in check.warnings:
+        console.print(f"warning: {plain(warning)}", style="yellow", soft_wrap=True)
+    if check.problems:
+        console.print(f"NOT READY{dry}: {counted(len(check.problems), 'problem')}", style="bold red")
+    else:
+        console.print(f"READY{dry}", style="bold green")
+
+
+def _show_output(console: Console, check: OutputCheck, device: str) -> None:
+    console.print(f"{device} plays out of {', '.join(check.outputs)}{_WATCHDOG[check.watchdog]}")
+    rows = (
+        (
+            each.signal,
+            f"{each.output} to {each.input}",
+            f"{each.gain:z.4f}",
+            "" if each.delay is None else f"{each.delay * 1e6:z.0f} us",
+            f"{each.noise * 1000:.2f} mV",
+            f"{each.offset * 1000:z.2f} mV",
+        )
+        for each in check.loops
+    )
+    show_table(console, ("Signal", "Loop", ">Gain", ">Delay", ">Noise", ">Offset"), rows)
+    console.line()
+
+
+def _show_inputs_and_switches(console: Console, check: RigCheck, device: str) -> None:
+    several = len(check.phases) > 1
+    skew = f"{check.skew * 1e6:.3g} us of skew corrected" if check.skew else "no skew"
     console.print(f"{device} at {check.rate:.10g} Hz, {skew}{_WATCHDOG[check.watchdog]}")
     if several:
         headings = ("Line", ">Voltage", ">Frequency", ">Lag", ">Current", ">Power", ">Reactive", ">Noise")
@@ -42,12 +74,6 @@ def show_rig(console: Console, check: RigCheck) -> None:
         console.print(f"PROVED: {plain(proof.appliance)} ({proof.watts:.0f} W) {went}", soft_wrap=True)
     elif proof:
         console.print(f"NOT PROVED: that {plain(proof.appliance)} goes off after a kill", style="yellow")
-    for warning in check.warnings:
-        console.print(f"warning: {plain(warning)}", style="yellow", soft_wrap=True)
-    if check.problems:
-        console.print(f"NOT READY{dry}: {counted(len(check.problems), 'problem')}", style="bold red")
-    else:
-        console.print(f"READY{dry}", style="bold green")
 
 
 def _readings(seen: Measurement) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ _FAINT, _GAIN_TOLERANCE = 0.05, 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class Loop:
+class OutputLoop:
     """What came back from one output."""
 
     signal: str
@@ -45,7 +45,7 @@ class OutputCheck:
     outputs: tuple[str, ...]
     watchdog: bool | None
     """Whether the DAQ has a watchdog; None without an enable line."""
-    loops: tuple[Loop, ...]
+    loops: tuple[OutputLoop, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
     dry_run: bool = False
@@ -59,7 +59,7 @@ def check_output(devices: Devices, loop: bool) -> OutputCheck:
     if loop and len(inputs) != len(channels):
         raise InputError(
             f"{option('loop')} needs an input for each of the {len(channels)} outputs, but the rig file has "
-            f"{len(inputs)}: wire each back, and list them in the same order under `daq.voltage` and `daq.current`"
+            f"{len(inputs)}: wire each back, and list them in order under `daq.voltage` and `daq.current`"
         )
     with devices.holding():
         try:
@@ -69,7 +69,7 @@ def check_output(devices: Devices, loop: bool) -> OutputCheck:
         left_on = devices.markers(made).marked()
         for error in unreached.values():
             raise error if isinstance(error, InputError) else RigError(describe(error))
-    warnings, loops, problems = output.warnings, list[Loop](), list[str]()
+    warnings, loops, problems = output.warnings, list[OutputLoop](), list[str]()
     if loop:
         gains, noises, offsets = _measure(GuardedOutput(devices), inputs)
         for row, (name, channel) in enumerate(channels.items()):
@@ -77,8 +77,12 @@ def check_output(devices: Devices, loop: bool) -> OutputCheck:
             sign = np.copysign(1, gain.real)
             lag = -np.angle(gain * sign) / (2 * np.pi * (_HERTZ + _APART * row))
             figures = float(sign * abs(gain)), float(lag) if abs(gain) > _FAINT else None
-            loops.append(Loop(name, channel.channel, inputs[row].channel, *figures, noises[row], offsets[row]))
-            problems += _problems(loops[-1], inputs[int(np.abs(gains[row]).argmax())], np.abs(gains[row]).max())
+            loops.append(
+                OutputLoop(name, channel.channel, inputs[row].channel, *figures, noises[row], offsets[row])
+            )
+            problems += _problems(
+                loops[-1], inputs[int(np.abs(gains[row]).argmax())], np.abs(gains[row]).max()
+            )
     else:
         warnings += [f"{name} may be on: an earlier run did not confirm it off" for name in left_on]
         warnings.append(f"nothing was played: wire the outputs back to inputs, and try {option('loop')}")
@@ -92,7 +96,9 @@ def _measure(output: GuardedOutput, inputs: list[Input]) -> tuple[np.ndarray, li
     rate, player = Sensor().rate, output.player
     index = np.arange(round((2 * ramps.RAMP + _MEASURING) * rate))
     angles = 2 * np.pi * np.outer(_HERTZ + _APART * np.arange(len(inputs)), index / rate)
-    levels = np.array([[_level(*each)] for each in zip(output.settings.channels.values(), inputs, strict=True)])
+    levels = np.array(
+        [[_level(*each)] for each in zip(output.settings.channels.values(), inputs, strict=True)]
+    )
     envelope = ramps.ramp(np.minimum(index, index[::-1]), rate)
     player.prepare(rate)
     player.put(levels * np.cos(angles) * envelope)
@@ -114,7 +120,7 @@ def _level(channel: OutputChannel, given: Input) -> float:
     return _LEVEL * min(channel.most, given.range * abs(given.scale / channel.scale))
 
 
-def _problems(loop: Loop, loudest: Input, gain: float) -> Iterator[str]:
+def _problems(loop: OutputLoop, loudest: Input, gain: float) -> Iterator[str]:
     path = f"the {loop.signal}, from {loop.output} to {loop.input},"
     if loudest.channel != loop.input and gain > _FAINT:
         yield f"{path} comes back on {loudest.channel}: the wires are crossed"

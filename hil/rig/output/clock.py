@@ -22,7 +22,9 @@ class MeterClock:
     def add(self, reading: float, arrived: float | None) -> None:
         """Take a reading, which arrived at this time of the output, or while that was not playing."""
         if reading < self._latest:
-            raise RigError(f"its clock went back from {self._latest:g} s to {reading:g} s, as after a restart")
+            raise RigError(
+                f"its clock went back from {self._latest:g} s to {reading:g} s, as after a restart"
+            )
         self._latest, self.readings = reading, self.readings + 1
         if arrived is not None and not (self._offsets and self._offsets[-1][0] == reading):
             self._offsets.append((reading, arrived - reading))
@@ -54,7 +56,9 @@ class MeterClock:
         before, after = next(edge for edge in pairwise(hull) if edge[1][0] >= mean)
         slope = _slope(before, after)
         if abs(slope) > _MOST_SLOPE:
-            raise RigError(f"its clock counts {1 / max(1 + slope, 1e-9):.3g} a second, and should count seconds")
+            raise RigError(
+                f"its clock counts {1 / max(1 + slope, 1e-9):.3g} a second, and should count seconds"
+            )
         return *before, slope
 
 

@@ -85,7 +85,9 @@ class Link(ABC):
 
     def unfinished(self) -> RigError:
         if self.answers.ended:
-            return self._failure(f"{self.answers.lost_events} of its events never arrived, so it cannot be judged")
+            return self._failure(
+                f"{self.answers.lost_events} of its events never arrived, so it cannot be judged"
+            )
         return self._failure(f"it did not answer the end within {detector.WAIT:g} s")
 
     def take(self, arrival: Arrival) -> Decision | None:
@@ -134,7 +136,9 @@ class Link(ABC):
             if arrival := await self.receive():
                 self.take(arrival)
             if (now := time.monotonic()) > began + detector.WAIT:
-                raise self._failure(f"it did not answer {what} {self.where} within {detector.WAIT:g} s{remedy}")
+                raise self._failure(
+                    f"it did not answer {what} {self.where} within {detector.WAIT:g} s{remedy}"
+                )
             if now > sent + _REPEAT and not answered():
                 await self.send(packet, again=True)
                 sent = now

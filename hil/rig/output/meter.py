@@ -62,7 +62,7 @@ class Meter:
         for link in self._links:
             yield from link.notes()
         if self._outside:
-            yield f"Not judged: {self._outside:,} of its events, which it dated before the start or after the end."
+            yield f"Not judged: {self._outside:,} of its events, dated before the start or after the end."
 
     async def _listen(self, link: Link) -> AsyncGenerator[Heard, None]:
         while not self._ended:

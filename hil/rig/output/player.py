@@ -10,6 +10,7 @@ import numpy as np
 
 from hil.errors import RigError, describe
 from hil.messages import Floats
+from hil.rig.output.ramps import RAMP
 from hil.rig.protocols import AnalogueOutput, Clock, UnderflowError
 from hil.rig.settings import Output
 
@@ -62,7 +63,9 @@ class Player:
             return None
         try:
             return self.device.generated()
-        except RigError:  # the writer meets it too, and reports it
+        except Exception as error:  # an answer without a time would be lost silently
+            if not self._off.is_set():
+                self._fail(error)
             return None
 
     def connect(self) -> None:
@@ -104,13 +107,15 @@ class Player:
                         return
                     self._write()
                 yield PERIOD
-        except UnderflowError:
-            self._fault = RigError(
-                f"underflow: the samples did not come in time, {self.generated / self._asked:.1f} s after "
-                f"the ramp began; free the computer, or raise `output.lead` from {self._settings.lead:g} s"
-            )
         except Exception as error:  # the guard must hear of it, whatever it is
-            self._fault = RigError(describe(error))
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        time, lead = self.generated / self._asked - RAMP - self._settings.settle, self._settings.lead
+        when = f"at {time:z.1f} s" if time > -PERIOD else "before the start"
+        remedy = f"free the computer, or raise `output.lead` from {lead:g} s"
+        cause = f"underflow {when}: {remedy}" if isinstance(error, UnderflowError) else describe(error)
+        self._fault = self._fault or RigError(cause)
 
     def _write(self) -> None:
         lead = round(self._settings.lead * self._asked)
@@ -127,7 +132,9 @@ class Player:
         else:
             rate = self.device.start(self._asked, volts, 2 * lead, self._triggered)
             if abs(rate / self._asked - 1) > _RATE_TOLERANCE:
-                raise RigError(f"the device plays at {rate:g} Hz, not {self._asked:g} Hz: choose another rate")
+                raise RigError(
+                    f"the device plays at {rate:g} Hz, not {self._asked:g} Hz: choose another rate"
+                )
             self.rate = rate
         self._written += volts.shape[1]
 

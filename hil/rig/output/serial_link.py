@@ -123,6 +123,8 @@ class SerialLink(Link):
             match text.split():
                 case _ if text == DECLARATION:
                     self._names = True
+                case [b"statistic", *_]:
+                    pass  # for the report of a run in lockstep
                 case [b"ok"]:
                     self._accept(self._receipt(), arrival.at)
                 case [b"on" | b"off" | b"name" | b"clock", *_] if not self.answers.sender:

@@ -7,12 +7,14 @@ from itertools import takewhile
 from hil.errors import ActorError, RigError
 from hil.rig.clock import SystemClock
 from hil.rig.interrupts import say
-from hil.rig.protocols import Acquisition, Clock, Marking, Switch
+from hil.rig.output.ramps import RAMP
+from hil.rig.protocols import Acquisition, AnalogueOutput, Clock, Marking, Switch
 from hil.rig.settings import RigFile
 from hil.rig.virtual.bench import Bench
 from hil.rig.virtual.clock import SteppedClock
 from hil.rig.virtual.daq import VirtualDaq
 from hil.rig.virtual.failures import Failures
+from hil.rig.virtual.output import VirtualOutput
 from hil.rig.virtual.room import Room
 from hil.rig.virtual.switch import VirtualSwitch
 from hil.text import marked_dry
@@ -45,6 +47,10 @@ class VirtualDevices:
             yield daq
         finally:
             is_open = False
+
+    def open_output(self) -> AnalogueOutput:
+        assert self.settings.output
+        return VirtualOutput(self.settings.daq, self.bench, RAMP + self.settings.output.settle)
 
     @contextmanager
     def holding(self, daq_only: bool = False) -> Iterator[None]:

@@ -9,7 +9,7 @@ from hil.errors import InputError, option
 from hil.rig.settings import RigFile
 from hil.text import unknown
 
-KINDS = ("stuck", "welded", "blown", "reversed", "overrun", "lost")
+KINDS = ("stuck", "welded", "blown", "reversed", "overrun", "underflow", "lost")
 DAQ = ""
 """The target of a failure of the DAQ itself."""
 _SOON = 0.5  # seconds: within the shortest acquisition, which is a check's
@@ -51,6 +51,12 @@ def _parse(text: str, rig: RigFile, switched: Sequence[str]) -> _Failure:
         raise refusal(unknown("failure", kind, KINDS))
     if target and "@" in target and target not in rig.appliances:
         raise refusal("the time after @ should be 0 or more seconds, as in stuck:HD@35")
+    if rig.output:
+        if target or kind not in ("underflow", "lost"):
+            raise refusal("a rig with `output` switches nothing, and can fail only by `underflow` or `lost`")
+        return _Failure(kind, DAQ, _SOON if after is None else after)
+    if kind == "underflow":
+        raise refusal("the rig file has no `output`")
     if kind == "reversed":
         if target and target not in rig.daq.phases:
             raise refusal(f"a clamp is on a line, and this rig has {', '.join(rig.daq.phases)}")
