@@ -39,7 +39,7 @@ def played_out(
     serial: str | None,
     baud: int | None,
 ) -> tuple[OutputTestbed, Meter | None]:
-    """Return the testbed that plays a recording or else the scenario out, and its meter. A dry run asks no meter."""
+    """Return the testbed that plays a recording or else the scenario out, and any meter that is asked."""
     # A long block would keep the event loop from stamping an answer.
     seconds = BLOCK_SECONDS if devices.clock.paced else 10 * BLOCK_SECONDS
     played = recorded or Testbed(scenario, block_size=round(seconds * scenario.settings.sensor.rate))

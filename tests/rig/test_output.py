@@ -246,8 +246,8 @@ def test_a_dry_run_goes_through_the_checks_the_ramp_and_the_writer(tmp_path, daq
     )
     with pytest.raises(InputError, match="beyond its `range`"):
         hil.run(
-            KETTLE | {"mains": {"voltage": 400}},
-            rig=rig_file(tmp_path, daq, voltage={"channel": "ao0", "scale": 50}),
+            KETTLE,
+            rig=rig_file(tmp_path, daq, voltage={"channel": "ao0", "scale": 20}),
             dry_run=True,
         )
     assert not daq.outputs.written and not daq.writes
