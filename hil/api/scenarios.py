@@ -127,7 +127,7 @@ def run(
     span = {name: str(time) for name, time in {"start": start, "stop": stop}.items() if time is not None}
     failures = dry_failures(rig, dry_run, fail)
     given = {"library": library, "realtime": realtime, "rig": rig, "replay": replay, "mqtt": mqtt}
-    given |= {"truth": truth, "serial": serial, "baud": baud and str(baud)}
+    given |= {"truth": truth, "serial": serial, "baud": None if baud is None else str(baud)}
     loaded = replace(
         loaded,
         provenance=loaded.provenance.with_options(

@@ -95,7 +95,8 @@ class Meter:
             if due := [each for each in due if each[1].time >= 0]:
                 lines = {line: [found for own, found in due if own == line] for line in self._outputs}
                 await self._send([answer_frame(line, position, found) for line, found in lines.items()])
-            if last and await anext(ending, True):
+            ended = await anext(ending, True) if last else False
+            if ended:
                 self._ended, self._outside = True, self._outside + len(waiting)
                 await self._send(last)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hil.messages import Floats
+from hil.messages import Floats, Integers
 
 RAMP = 0.5
 """Seconds that a ramp takes."""
@@ -34,12 +34,13 @@ def lead_out(closing: Floats, rate: float) -> Iterator[Floats]:
         yield closing[:, index % period - period] * ramp(length - 1 - index, rate)
 
 
-def ramp(index: Floats | np.ndarray, rate: float) -> Floats:
+def ramp(index: Integers, rate: float) -> Floats:
     """Return a raised cosine from 0 at index 0, and 1 after `RAMP`."""
-    return (1 - np.cos(np.pi * np.minimum(index / (RAMP * rate), 1))) / 2
+    share: Floats = (1 - np.cos(np.pi * np.minimum(index / (RAMP * rate), 1))) / 2
+    return share
 
 
-def _indices(length: int, rate: float) -> Iterator[np.ndarray]:
+def _indices(length: int, rate: float) -> Iterator[Integers]:
     return (np.arange(start, min(start + round(rate), length)) for start in range(0, length, round(rate)))
 
 

@@ -5,8 +5,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -56,8 +54,11 @@ class SerialLink(Link):
                 self._name, self._baud, timeout=_MOMENT, write_timeout=_WRITE_TIMEOUT, exclusive=True
             )
         self._inbox: asyncio.Queue[Arrival | RigError] = asyncio.Queue()
-        deliver = partial(asyncio.get_running_loop().call_soon_threadsafe, self._inbox.put_nowait)
-        closing = threading.Event()
+        loop, closing = asyncio.get_running_loop(), threading.Event()
+
+        def deliver(arrival: Arrival | RigError) -> None:
+            loop.call_soon_threadsafe(self._inbox.put_nowait, arrival)
+
         reader = threading.Thread(target=self._read, args=(now, deliver, closing), name="serial", daemon=True)
         reader.start()
         try:
@@ -67,7 +68,9 @@ class SerialLink(Link):
             reader.join(10 * _MOMENT)
             self._port.close()
 
-    def _read(self, now: Now, deliver: Callable[[Any], object], closing: threading.Event) -> None:
+    def _read(
+        self, now: Now, deliver: Callable[[Arrival | RigError], None], closing: threading.Event
+    ) -> None:
         """Stamp each line as it arrives, whatever the event loop is busy with."""
         rest = b""
         with suppress(RuntimeError):  # the loop has closed
