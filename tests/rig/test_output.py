@@ -79,19 +79,20 @@ def test_the_outputs_carry_the_scaled_signal_between_ramps(tmp_path, daq):
     assert volts[first : first + len(signal.voltage)] == pytest.approx(signal.voltage)
     assert amperes[first : first + len(signal.voltage)] == pytest.approx(signal.current)
     assert np.abs(volts[: RATE // 50]).max() < 2 and np.abs(volts[-RATE // 50 :]).max() < 2
-    assert np.abs(np.diff(volts)).max() < 1.6 * np.abs(np.diff(signal.voltage)).max()
+    assert np.abs(np.diff(volts)).max() < 1.1 * np.abs(np.diff(signal.voltage)).max()
     assert daq.writes[0] == ("port0/line7", False) and ("port0/line7", True) in daq.writes
 
 
-@pytest.mark.parametrize("frequency", [50, 60])
-def test_our_detector_hears_nothing_where_the_lead_in_joins(frequency):
-    scenario = KETTLE | {"mains": {"frequency": frequency}, "unmetered": ["B"]}
-    scenario["appliances"] = {"K": "kettle", "B": {"model": "microwave", "running": True}}
-    signal = hil.simulate(scenario | {"steps": [{"at": 0.8, "turn_on": "K"}]})
+@pytest.mark.parametrize(("model", "frequency", "seed"), [("ev_charger", 60, 1), ("solar_inverter", 50, 2)])
+def test_the_ramps_join_a_wandering_load_without_a_false_alarm(model, frequency, seed):
+    appliances = {model: {"model": model, "running": True}, "K": "kettle"}
+    house = {"seed": seed, "duration": 2, "mains": {"frequency": frequency}, "appliances": appliances}
+    signal = hil.simulate(house | {"steps": [{"at": 0.8, "turn_on": "K"}]})
     rows = np.array([signal.voltage, signal.current])
-    played = np.hstack([*ramps.lead_in(rows[:, : RATE // 2], RATE, 3), rows])
-    events = hil.detect(hil.Recording(voltage=played[0], current=played[1], rate=RATE)).events
-    assert [event.time - 3.5 for event in events if event.time > 1.5] == pytest.approx([0.8], abs=0.02)
+    opening, closing = rows[:, : RATE // 2], rows[:, -RATE // 10 :]
+    volts, amperes = np.hstack([*ramps.lead_in(opening, RATE, 3), rows, *ramps.lead_out(closing, RATE)])
+    events = hil.detect(hil.Recording(voltage=volts, current=amperes, rate=RATE), negative="export").events
+    assert [each.time - 3.5 for each in events if 3 < each.time < 6] == pytest.approx([0.8], abs=0.03)
 
 
 def test_a_meter_on_mqtt_is_taught_and_names(tmp_path, daq, broker):

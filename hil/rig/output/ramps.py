@@ -1,9 +1,8 @@
-"""What is played before and after a signal: a repeat of its own start or end, which ramps from or to 0 V."""
+"""What is played before and after a signal: its own first or last cycles, which ramp from or to 0 V."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.messages import Floats, Integers
 
@@ -13,14 +12,14 @@ HOLD = 1.0
 """Seconds for which the end is held, so that a meter can decide on the last edges."""
 SHORTEST, LONGEST = 0.1, 0.5
 """Seconds of a signal's start or end that are repeated. The more, the more its noise varies."""
-_COMPARED = 0.02  # seconds, a mains cycle
+_HERTZ = np.arange(40, 70, 0.25)
 
 
 def lead_in(opening: Floats, rate: float, settle: float) -> Iterator[Floats]:
     """Yield the ramp and `settle` seconds, which lead into `opening`. Row 0 is a voltage."""
-    period, length = _period(opening[0], rate), lead_in_length(rate, settle)
+    length, cycles = lead_in_length(rate, settle), _Cycles(opening, rate)
     for index in _indices(length, rate):
-        yield opening[:, (index - length) % period] * ramp(index, rate)
+        yield cycles.before(length - index) * ramp(index, rate)
 
 
 def lead_in_length(rate: float, settle: float) -> int:
@@ -29,9 +28,9 @@ def lead_in_length(rate: float, settle: float) -> int:
 
 def lead_out(closing: Floats, rate: float) -> Iterator[Floats]:
     """Yield the held end that follows `closing`, and its ramp."""
-    period, length = _period(closing[0, ::-1], rate), round((HOLD + RAMP) * rate)
+    length, cycles = round((HOLD + RAMP) * rate), _Cycles(closing[:, ::-1], rate)
     for index in _indices(length, rate):
-        yield closing[:, index % period - period] * ramp(length - 1 - index, rate)
+        yield cycles.before(index + 1) * ramp(length - 1 - index, rate)
 
 
 def ramp(index: Integers, rate: float) -> Floats:
@@ -44,7 +43,31 @@ def _indices(length: int, rate: float) -> Iterator[Integers]:
     return (np.arange(start, min(start + round(rate), length)) for start in range(0, length, round(rate)))
 
 
-def _period(voltage: Floats, rate: float) -> int:
-    """Return the whole cycles, in samples, after which the voltage is most like its start."""
-    windows, least = sliding_window_view(voltage, round(_COMPARED * rate)), len(voltage) // 2
-    return least + int(np.argmin([np.sum((each - windows[0]) ** 2) for each in windows[least:]]))
+class _Cycles:
+    """A stretch's cycles, taken to and fro. In a plain loop, a load that wanders would step at each join."""
+
+    def __init__(self, rows: Floats, rate: float) -> None:
+        from scipy.interpolate import CubicSpline  # slow to import
+
+        self._period = rate / _frequency(rows[0], rate)
+        self._count = int((rows.shape[1] - 1) / self._period)
+        self._spline = CubicSpline(np.arange(rows.shape[1]), rows, axis=1)
+        self._peaks = np.abs(rows).max(axis=1, keepdims=True)
+
+    def before(self, samples: Integers) -> Floats:
+        """Return the values so many samples before the first, within the stretch's own peaks."""
+        cycle, within = np.divmod(-samples, self._period)
+        turn = cycle % (2 * self._count)
+        values = self._spline(np.minimum(turn, 2 * self._count - 1 - turn) * self._period + within)
+        limited: Floats = np.clip(values, -self._peaks, self._peaks)
+        return limited
+
+
+def _frequency(voltage: Floats, rate: float) -> float:
+    """Return the peak of the spectrum near the mains frequency."""
+    windowed, turns = (voltage - voltage.mean()) * np.hanning(len(voltage)), np.arange(len(voltage)) / rate
+
+    def size(hertz: float) -> float:
+        return float(abs(windowed @ np.exp(-2j * np.pi * hertz * turns)))
+
+    return float(max(max(_HERTZ, key=size) + np.arange(-0.2, 0.2, 0.002), key=size))
