@@ -136,8 +136,12 @@ class LabelledTestbed(Testbed):
         if scenario.settings.sensor.period:
             raise InputError(f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms")
         self._path, labels = path, read_labels(truth)
-        with self.held():
-            self._recording.inspect()
+        try:
+            with self.held():
+                self._recording.inspect()
+        except InputError as error:
+            hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
+            raise InputError(f"{error}\n{hint}" if path.is_file() else str(error)) from error
         labels = [
             each for each in labels if not each.file or (truth.parent / each.file).resolve() == path.resolve()
         ]
