@@ -107,6 +107,13 @@ def dry_failures(rig: object, dry_run: bool, fail: str | Iterable[str]) -> list[
     return failures
 
 
+def refuse_other_detector(pipeline: PipelineSettings, outside: str) -> None:
+    """Refuse a chosen detector whose place an `outside` one would take."""
+    if (chosen := pipeline.detector).plugin or chosen.is_truth:
+        other = chosen.plugin or f"detector {chosen.name}"
+        raise InputError(f"{outside} takes the place of the {other}; give only one of them")
+
+
 def refuse_rigs_broker(name: str, url: str | None, dry_run: bool) -> None:
     """Refuse a bare topic in a dry run, as it would lead to the rig file's broker."""
     if dry_run and url and "://" not in url:

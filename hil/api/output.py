@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from hil.api.arguments import refuse_other_detector
 from hil.errors import InputError, option
 from hil.mqtt.address import parse_address
 from hil.rig.devices import RealDevices
@@ -26,7 +27,7 @@ def refuse_smart_meters(scenarios: Iterable[Scenario]) -> None:
         raise InputError(f"{names[0]} has a smart meter, and an analogue output plays waveforms")
 
 
-def output_devices(rig: RigFile, dry_run: bool, fail: list[str], paced: bool = False) -> Devices:
+def output_devices(rig: RigFile, dry_run: bool, fail: Iterable[str], paced: bool = False) -> Devices:
     return VirtualDevices(rig, empty_room(), fail, paced) if dry_run else RealDevices(rig)
 
 
@@ -57,8 +58,6 @@ def played_out(
         raise InputError(f"the rig file has `output`, so it needs a meter: say where it answers, with {ways}")
     if devices.dry:
         return OutputTestbed(played, devices, None), None
-    if (chosen := played.scenario.settings.pipeline.detector).plugin or chosen.is_truth:
-        other = chosen.plugin or f"detector {chosen.name}"
-        raise InputError(f"the meter takes the place of the {other}; give only one of them")
+    refuse_other_detector(played.scenario.settings.pipeline, "the meter")
     meter = Meter(links, played.phases)
     return OutputTestbed(played, devices, meter), meter

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -77,11 +77,13 @@ def run(
     """Play scenarios and judge them."""
     from hil.experiments.suite import plan_suite
 
-    particular = rig, mqtt, ca_file, fail, start, stop, serial, baud, truth
-    live = realtime or dry_run or any(each is not None for each in particular)
+    setup: dict[str, Any] = {"realtime": realtime, "rig": rig, "dry_run": dry_run, "fail": fail or ()}
+    setup |= {"replay": replay, "start": start, "stop": stop, "truth": truth}
+    setup |= {"mqtt": mqtt, "ca_file": ca_file, "serial": serial, "baud": baud}
+    in_turn = seeds is None or any(setup.values())
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
-    if workers is not None and (seeds is None or live):
+    if workers is not None and in_turn:
         raise InputError("--workers goes only with --seeds, and with runs that are not paced")
     results: list[hil.Result] = []
     with _reporting(junit, on_rig=rig is not None) as add_to_junit, ExitStack() as stack:
@@ -92,12 +94,8 @@ def run(
         for other in sorted({run.seed for run in runs}) if rig and seeds else ():
             load(seed=other)  # so that no seed is refused after another has switched
         add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
-        if seeds is None or live:
-            play = partial(hil.run, traces=False, library=library, realtime=realtime, rig=rig, replay=replay)
-            play = partial(
-                play, dry_run=dry_run, fail=fail or (), start=start, stop=stop, mqtt=mqtt, ca_file=ca_file
-            )
-            play = partial(play, truth=truth, serial=serial, baud=baud)
+        if in_turn:
+            play = partial(hil.run, traces=False, library=library, **setup)
             played = _in_turn(runs, play, on_rig=rig is not None)
         else:
             from hil.api.suites import in_parallel

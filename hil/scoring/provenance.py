@@ -35,9 +35,11 @@ class Provenance:
         """Return it with these options of `hil run`. One that no word can stand for leaves no command."""
         words = self.arguments
         for name, value in options.items():
-            for each in value if isinstance(value, list) else [] if value in (None, False) else [value]:
+            for each in (
+                value if isinstance(value, list) else [] if value is None or value is False else [value]
+            ):
                 text = () if each is True else (str(each),)
-                fits = each is True or isinstance(each, str | PurePath)
+                fits = isinstance(each, str | PurePath | int | float)
                 words = (*words, "--" + name.replace("_", "-"), *text) if words and fits else None
         return replace(self, arguments=words)
 

@@ -135,6 +135,6 @@ def test_the_command_line_starts_without_heavy_imports():
 
 def test_monitor_takes_a_sink_that_needs_a_setting(hil, tmp_path):
     (tmp_path / "log.py").write_text("import hil\nclass Log(hil.Sink):\n    def __init__(self, title): pass")
-    words = "monitor", "--rig", "missing.yaml", "--plugin", "log.py"
+    words = "monitor", "mqtt://127.0.0.1:1/bus", "--library", "missing.json", "--plugin", "log.py"
     assert "Log setting 'title' is missing" in hil(*words).err
-    assert hil(*words, "--set", "pipeline.sinks.Log.title=mine").err.startswith("error: missing.yaml")
+    assert hil(*words, "--set", "pipeline.sinks.Log.title=mine").err.startswith("error: missing.json")
