@@ -102,9 +102,10 @@ def test_a_home_keeps_its_own_dates_in_any_time_zone_and_shows_its_holes(opened,
     page = opened(report)
     assert page.locator("h2").all_inner_texts() == ["Power", "Appliances", "Energy", "Against submeters"]
     times = plotted(page, "power", "plot.data[0].x")
-    assert (times[0], times.count(None)) == ("2024-03-01 00:00:00.000", 2)
+    assert times.count(None) == 2
+    assert plotted(page, "power", "plot.layout.xaxis.ticktext[0]") == "00:00<br>2024-03-01"
     drag(page, 0.31, 0.9)
-    wait_for_range(page, "from.startsWith('2024-03-01 10:') && to.startsWith('2024-03-02 0')")
+    wait_for_range(page, "from > 36000 && to < 110000")
 
 
 def test_a_sweep_plots_each_mean_with_its_interval(opened, tmp_path):

@@ -50,7 +50,7 @@ def checked_path(report: str | Path) -> Path:
 
 def write_page(path: Path, title: str, facts: str, parts: Iterable[Markup]) -> None:
     body = list(parts)
-    files = ("page.css", *((_plotly(), "page.js") if any("<figure" in part for part in body) else ()))
+    files = ("page.css", *((_plotly(), "plots.js", "page.js") if any("<figure" in part for part in body) else ()))
     style, *scripts = (Markup((_HERE / file).read_text(encoding="utf-8")) for file in files)
     with replacing(path) as temporary:
         temporary.write_text(
@@ -68,7 +68,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], times: Seque
 
 
 def figure(name: str, data: Sequence[PlotSpec], layout: PlotSpec, **extras: object) -> Markup:
-    """Return a Plotly figure as JSON, which page.js draws. Users' text in it has been through `label`."""
+    """Return a Plotly figure as JSON, which plots.js draws. Users' text in it has been through `label`."""
     return html.figure(name, {"data": data, "layout": layout, **extras})
 
 

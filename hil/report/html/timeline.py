@@ -17,6 +17,7 @@ from hil.report.tables import counted
 from hil.scoring.matching import Matching
 from hil.scoring.result import Trace, Traces
 from hil.tabular import TimeStyle
+from hil.text import plain
 
 MOST_MARKS = 8_000
 """The most edges that one row shows."""
@@ -48,10 +49,14 @@ class TimeAxis:
         return replace(axis, title="Time (UTC)" if clock.zone else "Time", unit=None) if clock.dates else axis
 
     def plot(self, name: str, data: list[PlotSpec], layout: PlotSpec, bottom: str) -> Markup:
-        xaxis = {"title": {"text": self.title}, "anchor": bottom, "type": "linear" if self.unit else "date"}
+        xaxis = {"title": {"text": self.title}, "anchor": bottom, "type": "linear"}
         layout = layout | {"xaxis": xaxis, "margin": _MARGIN}
         layout["height"] += _MARGIN["t"] + _MARGIN["b"]
-        return figure(name, data, layout, time={"start": self.start, "stop": self.stop, "unit": self.unit})
+        time: PlotSpec = {"start": self.start, "stop": self.stop, "unit": self.unit}
+        time["origin"] = 0 if self.unit == 1 else self.start
+        if not self.unit:
+            time |= {"clock": [(self.start, 0, "")], "dated": True}
+        return figure(name, data, layout, time=time)
 
 
 def edge_lanes(matching: Matching, named: bool) -> Lanes:
@@ -151,7 +156,7 @@ def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "t
             number, colour = str(len(data) + 1) if data else "", colours[name]
             fill = faint(colour, 0.3 if side == truth else 0.85)
             band = _band(within(trace, _USAGE_BINS // count), f"y{number}", fill, side)
-            data.append(band | {"grounded": True})
+            data.append(band | {"grounded": True, "heading": plain(name)})
             layout[f"yaxis{number}"] = {
                 "domain": [left / height, (left + _STRIP - 3) / height],
                 "range": [low, high],
@@ -168,7 +173,7 @@ def within(trace: Trace, bins: int) -> Trace:
 
 
 def _band(trace: Trace, yaxis: str, colour: str, name: str) -> PlotSpec:
-    """Return a trace as `bins`, which page.js turns into an outline at the detail that the zoom needs."""
+    """Return a trace as `bins`, which plots.js turns into an outline at the detail that the zoom needs."""
     low, high = (b64encode(side.astype("<f4").tobytes()).decode() for side in (trace.low, trace.high))
     return {
         "bins": {"start": trace.start, "step": trace.step, "low": low, "high": high},
@@ -178,13 +183,11 @@ def _band(trace: Trace, yaxis: str, colour: str, name: str) -> PlotSpec:
         "fill": "toself",
         "fillcolor": colour,
         "line": {"color": colour, "width": 1, "simplify": False},
-        "hoveron": "points",
-        "hovertemplate": f"{name} %{{y:,.1f}} W<br>%{{x}}<extra></extra>",
     }
 
 
 def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colours) -> PlotSpec:
-    """Return a row of edges as `marks`, which page.js turns into as many triangles as can be told apart."""
+    """Return a row of edges as `marks`, which plots.js turns into as many triangles as can be told apart."""
 
     def when(edge: TrueEdge | Event) -> float:
         return edge.time if isinstance(edge, Event) else edge_time(edge)
@@ -209,12 +212,10 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
 def _shading(gaps: Sequence[tuple[float, float]]) -> PlotSpec:
     return {
         "name": "lost samples",
-        "x": [x for start, stop in gaps for x in (start, start, stop, stop, None)],
-        "y": [0, 1, 1, 0, None] * len(gaps),
+        "spans": list(gaps),
         "yaxis": "y3",
         "mode": "lines",
         "fill": "toself",
         "fillcolor": faint(FAULT, 0.12),
         "line": {"color": faint(FAULT, 0.3), "width": 1},
-        "hoverinfo": "name",
     }
