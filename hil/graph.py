@@ -45,6 +45,12 @@ class Source(Protocol):
         """Add the source's actors to the graph, and return their outputs."""
 
 
+class GraphSink(Sink):
+    """A sink that is also given the graph, before it starts, to look at its actors and their queues."""
+
+    graph: Graph | None = None
+
+
 def run_graph(source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink]) -> list[str]:
     """Run a source through a pipeline into sinks, and return a note on each sink that missed messages."""
     return run_blocking(partial(run_graph_async, source, pipeline, sinks))
@@ -114,6 +120,8 @@ def _add_sink(
         if getattr(getattr(sink, method), "__func__", None) is not getattr(Sink, method)
         for channel, handler in route.items()
     }
+    if isinstance(sink, GraphSink):
+        sink.graph = graph
     threaded = stream.info.live and not sink.lossless
     inbox = Inbox(list(filter(None, handlers)), lossy=threaded)
     thread = ActorThread(sink.name) if threaded else None

@@ -15,6 +15,8 @@ NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
 """The signals that are caught. Ctrl-Z is among them, because a suspended process enforces no limit."""
 REPEAT_AFTER = 2.0
 """Seconds after which another signal interrupts again, should the first have been swallowed."""
+alarm_listeners: list[Callable[[str], None]] = []
+"""Who else is told what `say` writes, from any thread or a signal handler. None of them may wait or lock."""
 _CONSOLE_ENDINGS = (2, 5, 6)  # CTRL_CLOSE_EVENT, CTRL_LOGOFF_EVENT, CTRL_SHUTDOWN_EVENT
 
 
@@ -83,3 +85,6 @@ def say(text: str) -> None:
     """Write to standard error past its buffer and lock, which the interrupted code may hold."""
     with suppress(OSError):
         os.write(2, f"{text}\n".encode(errors="replace"))
+    for listener in tuple(alarm_listeners):
+        with suppress(Exception):
+            listener(text)

@@ -9,6 +9,7 @@ from hil.nilm.identify.library import Example, Library
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.methods import stores, train
 from hil.runs.testbed import Testbed
+from hil.runs.watching import Watcher
 from hil.scenario.derived import training_days
 from hil.scenario.loading import Scenario
 from hil.sinks.collectors import HouseholdCollector, Progress, ProgressReporter, Teacher
@@ -22,16 +23,20 @@ def rehearse(scenario: Scenario) -> Library:
 
     An appliance that the detector does not notice stays out of the library.
     """
-    return _rehearse(Testbed(scenario), lambda share: None)[0]
+    return _rehearse(Testbed(scenario), lambda share: None, None)[0]
 
 
-def learn(testbed: Testbed, progress: Progress) -> tuple[Library | StoredHome | Household | None, float]:
+def learn(
+    testbed: Testbed, progress: Progress, watcher: Watcher | None = None
+) -> tuple[Library | StoredHome | Household | None, float]:
     """Return what the scenario's pipeline needs to have learned, and the share of the work that this was."""
     settings = testbed.scenario.settings
     if not settings.sensor.period:
-        return _rehearse(testbed, progress) if settings.pipeline.names_appliances else (None, 0.0)
+        return _rehearse(testbed, progress, watcher) if settings.pipeline.names_appliances else (None, 0.0)
     if (chosen := settings.pipeline.disaggregator).is_none:
         return None, 0.0
+    if watcher:
+        watcher.watch("Learning the home from other days")
     days = HouseholdCollector(settings.sensor.resolution)
     run_graph(Simulation.of(training_days(testbed.scenario)), None, [days])
     household = days.household()
@@ -46,7 +51,7 @@ def part_of(progress: Progress, start: float, stop: float) -> Progress:
     return lambda share: progress(stop - (1 - share) * (stop - start))
 
 
-def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
+def _rehearse(testbed: Testbed, progress: Progress, watcher: Watcher | None) -> tuple[Library, float]:
     scenario = testbed.scenario
     rehearsals = [  # in rounds, which lets a real appliance rest
         (name, testbed.rehearsal(name, number))
@@ -57,12 +62,13 @@ def _rehearse(testbed: Testbed, progress: Progress) -> tuple[Library, float]:
     seconds = scenario.duration + sum(each.duration for _, each in rehearsals)
     examples: list[Example] = []
     done = 0.0
-    for name, rehearsal in rehearsals:
+    for number, (name, rehearsal) in enumerate(rehearsals, 1):
         start, done = done, done + (rehearsal.duration / seconds if testbed.rehearses_live else 0)
         teacher, reporter = Teacher(), ProgressReporter(part_of(progress, start, done) if done else None)
         source, pipeline = testbed.rehearsal_source(rehearsal), Pipeline(rehearsal.settings.pipeline)
+        view = [watcher.watch(f"Rehearsing {name}, {number} of {len(rehearsals)}")] if watcher else []
         try:
-            run_graph(source, pipeline, [teacher, reporter])
+            run_graph(source, pipeline, [teacher, reporter, *(view if testbed.rehearses_live else ())])
         except ActorError as error:
             first, *rest = error.cause.split("\n")  # an alarm has lines of its own
             cause = "\n".join([f"{first.removesuffix('.')}, in the rehearsal of {name}", *rest])

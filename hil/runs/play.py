@@ -16,6 +16,7 @@ from hil.pipeline.chain import Pipeline, RemoteDetector
 from hil.protocols import Sink
 from hil.runs.learning import learn, part_of
 from hil.runs.testbed import Testbed
+from hil.runs.watching import Judging, Watcher, at_watchable_pace
 from hil.scenario.loading import Scenario
 from hil.scoring.energy import Energy
 from hil.scoring.metrics import METRICS, Check, by_name, judges_detector
@@ -40,6 +41,7 @@ def play(
     record: Record | None = None,
     progress: Progress | None = None,
     traced: bool = False,
+    watcher: Watcher | None = None,
 ) -> Result:
     """Return the result of one run. Unless it is `taught`, the monitor learns first.
 
@@ -63,7 +65,7 @@ def play(
         if detector:
             detector.call()
         with testbed.held():
-            learned, done = (taught, 0.0) if taught else learn(testbed, tell)
+            learned, done = (taught, 0.0) if taught else learn(testbed, tell, watcher)
             library = learned if isinstance(learned, Library) else None
             ours: list[Sink] = [Recorder(record, library or Library())] if record else []
             ours += [traces, usage] if usage else [traces] if record else []
@@ -71,9 +73,11 @@ def play(
             ours += [ProgressReporter(part_of(tell, done, 1))] if progress else []
             model = learned.model if isinstance(learned, StoredHome) else learned
             pipeline = Pipeline(settings.pipeline, model, detector=detector, explains=explains)
-            notes += run_graph(
-                testbed.source(library), pipeline, [*ours, *sinks, *plugin_sinks(settings.pipeline)]
-            )
+            source = testbed.source(library)
+            if watcher:
+                ours.append(watcher.watch("Playing", Judging(scenario, scorer, learned, testbed.exact_truth)))
+                source = at_watchable_pace(source)
+            notes += run_graph(source, pipeline, [*ours, *sinks, *plugin_sinks(settings.pipeline)])
             notes += detector.notes() if detector else ()
     except (ActorError, RigError) as error:
         if not testbed.started:

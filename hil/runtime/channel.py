@@ -47,6 +47,15 @@ class Inbox(Generic[T_co]):
         for channel in channels:
             channel.readers.append(self)
 
+    @property
+    def depth(self) -> int:
+        """How many messages are waiting. Any thread may ask."""
+        return self._queue.qsize()
+
+    @property
+    def capacity(self) -> int:
+        return LOSSY_CAPACITY if self._lossy else self._queue.maxsize
+
     async def put(self, channel: Channel[T_co], message: object) -> None:
         if self._lossy and message is not _END and self._queue.qsize() >= LOSSY_CAPACITY:
             self.dropped += 1

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,11 @@ class UsageTally:
         sums = [np.full(len(names), len(watts)), *(term.sum(axis=0) for term in terms), wrong_stages]
         for name, own in zip(names, np.transpose(sums), strict=True):
             self._sums[name] += own
+
+    def copy(self) -> "UsageTally":
+        other = UsageTally()
+        other._sums |= {name: sums.copy() for name, sums in self._sums.copy().items()}
+        return other
 
     def watt_sums(self) -> dict[str, tuple[float, float]]:
         """Return each appliance's true and estimated watts, summed over the readings."""
@@ -178,6 +184,12 @@ class EnergyScorer:
         """Note that the pipeline has been given everything up to this time."""
         if self._period:
             self._settle(int(time / self._period) - LONGEST_WAIT)
+
+    def so_far(self) -> "EnergyScorer":
+        """Return a copy without the truth that still waits for its estimate. Any thread may ask."""
+        part = copy(self)
+        part._tally, part._truth = self._tally.copy(), deque()
+        return part
 
     def finish(self) -> Metrics:
         """Score what is left, and return the metrics, or none if either side never came."""

@@ -17,7 +17,8 @@ from hil.scoring.mistakes import MOST_EXCERPTS, Excerpt, Mistake
 BEFORE, AFTER = 2.0, 1.0
 """The seconds of cycles on either side of a mistake."""
 _SAMPLES = 0.05  # seconds of samples on either side
-_SETTLED = 8.0  # seconds after which an edge has had its event, its name and, on a rig, its truth
+SETTLED = 8.0
+"""Seconds after which an edge has had its event, its name and, on a rig, its truth."""
 _BATCH = 2.0
 _TRUTH_LAG = 120.0  # seconds by which the truth may come after its samples
 _STATISTIC_STEP = 0.01
@@ -59,7 +60,7 @@ class ExcerptCollector(Sink):
             self._now = frame.samples.stop / self._rate
         self._frames.append((self._now, frame))
         self._events += frame.events
-        until = min(self._now, max(self._told, self._now - _TRUTH_LAG)) - _SETTLED
+        until = min(self._now, max(self._told, self._now - _TRUTH_LAG)) - SETTLED
         if frame.phase == self._lines[-1] and until > self._done + _BATCH:
             self._settle(until)
 
@@ -67,7 +68,7 @@ class ExcerptCollector(Sink):
         self._settle(math.inf)
 
     def _settle(self, until: float) -> None:
-        known = self._edges[: bisect_left(self._edges, until + _SETTLED, key=edge_time)]
+        known = self._edges[: bisect_left(self._edges, until + SETTLED, key=edge_time)]
         for mistake in self._find(known, self._events) if known or self._events else ():
             if self._done <= max(mistake.time, 0) < until and self._counts[mistake.kind] < MOST_EXCERPTS:
                 self._counts[mistake.kind] += 1

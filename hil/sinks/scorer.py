@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TypeVar
 
@@ -54,7 +55,7 @@ class Scorer(Sink):
         self.buffering: list[float] = []
         """How long the last sample of each decision waited in a DAQ."""
         self._unmetered, self._scored_as = unmetered, scored_as or {}
-        self._truth: list[TrueEdge] = []
+        self.truth: list[TrueEdge] = []
         self._gaps: list[Gap] = []
         self._sums: dict[str, int] = {}
         self._detections: dict[float, float] = {}
@@ -109,7 +110,7 @@ class Scorer(Sink):
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
-            self._truth.append(self._marked(truth))
+            self.truth.append(self._marked(truth))
         else:
             self.energy.add_truth(self._comparable(truth))
 
@@ -118,7 +119,7 @@ class Scorer(Sink):
 
         If the pipeline was given the `true_edges`, nothing about their detection is measured.
         """
-        truth, stream = sorted(self._truth, key=lambda edge: edge.earliest), self.stream
+        truth, stream = sorted(self.truth, key=lambda edge: edge.earliest), self.stream
         waveforms = stream is not None and not stream.period
         edges = list(map(self._grouped, truth if waveforms else ()))
         matching = match(edges, list(map(self._grouped, self.events)), tolerance, exact=exact)
@@ -149,11 +150,27 @@ class Scorer(Sink):
             each_edge = tuple(replace(each, detect_latency=None) for each in each_edge)
         return Score(scored, matching, metrics, tuple(notes), appliances, each_edge)
 
+    def so_far(self, now: float, due: float, tolerance: float, exact: bool) -> "Scorer":
+        """Return a copy with what is decided by `now`. Any thread may ask, while the stream runs.
+
+        An edge or event after the time `due` is left out while it has no partner, as that may yet come.
+        """
+        part, stamped = copy(self), self.stream and self.stream.now
+        events = [self._grouped(e) for e in self.events[:] if not stamped or e.time in self._labels]
+        edges = [self._grouped(edge) for edge in self.truth[:] if edge.earliest <= now]
+        matching = match(sorted(edges, key=lambda edge: edge.earliest), events, tolerance, exact=exact)
+        waiting = {id(edge) for edge in matching.all_missed if edge.latest > due}
+        waiting |= {id(event) for event in matching.all_false_alarms if event.time > due}
+        part.truth = [edge for edge in edges if id(edge) not in waiting]
+        part.events = [event for event in events if id(event) not in waiting]
+        part.energy, part._sums = self.energy.so_far(), self._sums.copy()
+        return part
+
     def signal(self, tolerance: float) -> str:
         """Return a checksum of the samples, the truth and the rules by which `score` judges."""
         edges = sorted(
             (round(edge.earliest, 6), edge.direction, edge.appliance or "", edge.stage or 0, edge.scored)
-            for edge in map(self._grouped, self._truth)
+            for edge in map(self._grouped, self.truth)
         )
         facts = sorted(self._sums.items()), edges, sorted(self._scored_as.items()), tolerance
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

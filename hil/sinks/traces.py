@@ -57,7 +57,7 @@ class TraceCollector(Sink):
         self._true: dict[str, Envelope] = {}
         self._estimated: dict[str, Envelope] = {}
         self._lines: dict[str, Envelope] = {}
-        self._loops, self._total = _Loops(1, ()), _Total()
+        self._loops, self._total = _Loops(1, ()), LineSum()
 
     def on_start(self, stream: StreamInfo) -> None:
         self._start, self._loops = stream.start, _Loops(stream.rate, stream.phases)
@@ -69,14 +69,14 @@ class TraceCollector(Sink):
         if isinstance(mains := frame.samples, Readings):
             self._add_power(mains.time, mains.watts, mains.period)
         elif self._lines:
-            time, watts = _held(frame.cycles)
+            time, watts = held(frame.cycles)
             self._lines[frame.phase].add(time, watts)
             self._total.add(time, watts)
             if frame.phase == self._stream.phases[-1]:
                 now = mains.stop / self._stream.rate if isinstance(mains, Block) else np.inf
                 self._add_power(*self._total.take(now), _CYCLE_STEP)
         elif len(frame.cycles):
-            self._add_power(*_held(frame.cycles), _CYCLE_STEP)
+            self._add_power(*held(frame.cycles), _CYCLE_STEP)
         if (estimate := frame.estimate) is not None:
             self._add_usage(self._estimated, estimate)
         self._loops.add(frame)
@@ -108,7 +108,7 @@ class TraceCollector(Sink):
                 side[name].add(usage.time, watts)
 
 
-class _Total:
+class LineSum:
     """Adds up the lines' watts, step by step. A line without voltage has no cycles, and adds nothing."""
 
     def __init__(self) -> None:
@@ -163,7 +163,7 @@ class _Loops:
                 self.kept.append(Loop(event, after.voltage.mean(axis=0), added))
 
 
-def _held(cycles: Cycles) -> tuple[Floats, Floats]:
+def held(cycles: Cycles) -> tuple[Floats, Floats]:
     """Return the time of every step that the cycles cover, and the watts at each."""
     first, stop = (np.rint(time / _CYCLE_STEP).astype(np.int64) for time in (cycles.start, cycles.end))
     counts = stop - first

@@ -1,4 +1,4 @@
-"""A recording or a simulation as a live source: at the pace of the wall clock, and without its truth."""
+"""A recording or a simulation as a live source: at the pace of the wall clock."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,36 +26,42 @@ class Paced:
 
     source: Playback | Simulation
     speed: float
-    stopped: asyncio.Future[None]
+    stopped: asyncio.Future[None] | None = None
+    judged: bool = False
+    """Whether it keeps its truth, as a run does and a monitor does not."""
     warnings: Callable[[Readings], Iterable[str]] = lambda readings: ()
     clipped: int = 0
 
     async def open(self, graph: Graph) -> Stream:
-        source = replace(self.source, stopped=self.stopped.done)
+        stopped = self.stopped or asyncio.Future()
+        source = replace(self.source, stopped=stopped.done)
         if isinstance(source, Simulation):  # a long block would hold up the event loop
             source = replace(source, block_sizes=[_MOST_READINGS if source.sensor.period else 5000])
         stream = await source.open(graph)
         graph.optional(*stream.truth)
         inboxes = [Inbox([line]) for line in stream.samples]
         notices, lines = Channel[Notice | Outage](), [Channel[Samples]() for _ in inboxes]
-        play = partial(self._play, stream.info, inboxes, lines, notices)
+        play = partial(self._play, stopped, stream.info, inboxes, lines, notices)
         graph.actors.append(Actor("pacer", play, inboxes, [*lines, notices]))
+        if self.judged:
+            return replace(stream, info=replace(stream.info, live=True), samples=lines, notices=[notices])
         return Stream(replace(stream.info, start=0.0, live=True), lines, notices=[notices])
 
     async def _play(
         self,
+        stopped: asyncio.Future[None],
         info: StreamInfo,
         inboxes: Sequence[Inbox[Samples]],
         lines: Sequence[Channel[Samples]],
         notices: Channel[Notice | Outage],
     ) -> None:
-        clock, reached = WallClock(), 0.0
+        clock, reached, origin = WallClock(), 0.0, info.start if self.judged else 0.0
         async for first in inboxes[0]:  # after a stop too, as the source must be read to its end
             whole = [first, *[await anext(inbox) for inbox in inboxes[1:]]]
             for parts in zip(*(self._cut(each, info) for each in whole), strict=True):
                 start, stop = _span(part := parts[0], info.rate)
-                await until(self.stopped, clock.wait_until(stop / self.speed))
-                if self.stopped.done():
+                await until(stopped, clock.wait_until((stop - origin) / self.speed))
+                if stopped.done():
                     break
                 if isinstance(part, Gap):
                     await notices.send(Outage(start, stop, part.cause))

@@ -39,6 +39,11 @@ class _Macros(Protocol):
     def __getattr__(self, name: str) -> Callable[..., Markup]: ...
 
 
+def macros(template: Path) -> _Macros:
+    """Return the macros of another template, which escape as those of `html` do."""
+    return _JINJA.from_string(template.read_text(encoding="utf-8")).module  # type: ignore[return-value]
+
+
 def checked_path(report: str | Path) -> Path:
     """Return a report's path, or raise `InputError` if it may not be written."""
     path = Path(report)
@@ -50,7 +55,10 @@ def checked_path(report: str | Path) -> Path:
 
 def write_page(path: Path, title: str, facts: str, parts: Iterable[Markup]) -> None:
     body = list(parts)
-    files = ("page.css", *((_plotly(), "plots.js", "page.js") if any("<figure" in part for part in body) else ()))
+    files = (
+        "page.css",
+        *((plotly_script(), "plots.js", "page.js") if any("<figure" in part for part in body) else ()),
+    )
     style, *scripts = (Markup((_HERE / file).read_text(encoding="utf-8")) for file in files)
     with replacing(path) as temporary:
         temporary.write_text(
@@ -79,7 +87,7 @@ def label(text: object, longest: int = 24) -> str:
     return escape(shown, quote=False).replace("%", "&#37;")
 
 
-def _plotly() -> Path:
+def plotly_script() -> Path:
     """Return the path of Plotly's script, without importing the package."""
     spec = find_spec("plotly")
     if not (spec and spec.origin):

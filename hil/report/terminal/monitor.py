@@ -36,8 +36,10 @@ def plain_lines(console: Console) -> Iterator[Callable[[Update], None]]:
         last = update
         if update.mains.watts is not None and update.time >= due:
             due = update.time + LINE_PERIOD
-            shares = (f"{name} {_watts(share)}" for name, share in _shares(update) if share.stage != 0)
-            print(f"{_clock(update.time)}  {', '.join(shares)}{'  (dry run)' * update.dry_run}", flush=True)
+            drawn = (f"{name} {watts_text(share)}" for name, share in shares(update) if share.stage != 0)
+            print(
+                f"{clock_text(update.time)}  {', '.join(drawn)}{'  (dry run)' * update.dry_run}", flush=True
+            )
 
     try:
         yield tell
@@ -73,26 +75,26 @@ def live_view(console: Console) -> Iterator[Callable[[Update], None]]:
 def _summary(status: Status) -> tuple[Text, str, Table]:
     facts = [
         *["DRY RUN"] * status.dry_run,
-        _clock(status.time)[:-2] if status.time else "waiting for readings",
+        clock_text(status.time)[:-2] if status.time else "waiting for readings",
         counted(status.events, "event"),
     ]
     if status.lost_seconds:
         facts.append(f"{status.lost_seconds:,.1f} s missing")
     facts += [counted(n, name.replace("_", " ")[:-1]) for name, n in status.counts.items() if n]
-    whole = max(1, *(abs(share.watts or 0) for _, share in _shares(status)))
+    whole = max(1, *(abs(share.watts or 0) for _, share in shares(status)))
     places = 5 if max(status.mains.kwh, status.mains.exported_kwh) < 1 else 3
     # `other` is a remainder, which dips below zero without anything being exported.
     exports = any(round(each.exported_kwh, places) for each in (status.mains, *status.appliances.values()))
     rows: Iterator[list[str | Text]] = (
         [
             Text(name, "bold" if share is status.mains else "dim" if share.stage == 0 else ""),
-            _state(share),
-            _watts(share),
+            state_text(share),
+            watts_text(share),
             f"{share.kwh:,.{places}f}",
             *([f"{share.exported_kwh:,.{places}f}"] if exports else []),
             Text() if share is status.mains else _bar((share.watts or 0) / whole),
         ]
-        for name, share in _shares(status)
+        for name, share in shares(status)
     )
     return (
         heading("monitor", ", ".join(facts)),
@@ -108,22 +110,22 @@ def _bar(share: float) -> Text:
     return Text(("━" if share > 0 else "╍") * round(_BAR * abs(share)), "green" if share > 0 else "cyan")
 
 
-def _shares(status: Status) -> Iterator[tuple[str, Consumption]]:
+def shares(status: Status) -> Iterator[tuple[str, Consumption]]:
     yield from ((plain(name), share) for name, share in status.appliances.items())
     if status.appliances:
         yield "other", status.other
     yield "mains", status.mains
 
 
-def _state(share: Consumption) -> str:
+def state_text(share: Consumption) -> str:
     return {None: "", 0: "off", 1: "on"}.get(share.stage, f"stage {share.stage}")
 
 
-def _watts(share: Consumption) -> str:
+def watts_text(share: Consumption) -> str:
     return "?" if share.watts is None else watts(round(share.watts, 1) + 0.0).removeprefix("+")
 
 
-def _clock(seconds: float) -> str:
+def clock_text(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
@@ -132,7 +134,7 @@ def _line(update: Event | Outage | Notice, status: Status | None) -> str:
     if isinstance(update, Notice):
         return plain(update.text)
     if isinstance(update, Outage):
-        return f"{_clock(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
+        return f"{clock_text(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
     name = naming([update])(update)
     lines = f"  {' '.join(update.phases)}" if status and len(status.phases) > 1 else ""
-    return f"{_clock(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}{lines}"
+    return f"{clock_text(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}{lines}"
