@@ -20,7 +20,7 @@ Columns = Mapping[str, Collection[Any]]
 
 @dataclass(frozen=True)
 class TimeStyle:
-    """How a file writes its times: as seconds, or as dates, which have a zone if one is known."""
+    """How a file writes its times: as seconds or as dates, with their zone if one is known."""
 
     dates: bool = False
     zone: str | None = None
@@ -57,7 +57,8 @@ class Tabular:
         return frame
 
     def _zone(self, names: Collection[str]) -> str | None:
-        return getattr(self, "clock", TimeStyle()).zone if "time" in names else None
+        clock = getattr(self, "clock", TimeStyle())
+        return clock.zone if clock.dates and "time" in names else None
 
     def _repr_html_(self) -> str:
         # The one call up the layers: a notebook asks the result itself, and only `report` can draw.

@@ -3,7 +3,7 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 
@@ -25,6 +25,17 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 def plain(text: object) -> str:
     """Return users' text without the control characters that a terminal would obey."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def value_text(value: object) -> str:
+    """Return a setting's value as text, much as it is typed."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {value_text(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(value_text, value))}]"
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def marked_dry(text: str) -> str:

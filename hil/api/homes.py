@@ -25,7 +25,7 @@ from hil.graph import run_graph
 from hil.messages import Estimate, Event, Events, Readings, Usage
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import BELOW_ZERO, Household, exports
-from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads
+from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads, usage_of
 from hil.nilm.homes.protocols import read_whole
 from hil.nilm.homes.switchings import base_load, switchings
 from hil.pipeline import methods
@@ -40,6 +40,7 @@ from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey,
 from hil.sinks.collectors import FrameCollector, Progress, ProgressReporter
 from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
+from hil.wall_clock import WallClock
 
 _FEWEST_READINGS = 100
 
@@ -151,7 +152,7 @@ def disaggregate(
     truth = Usage(
         mains.time, home.model.period, metered, true, ((true > 0) | (true < BELOW_ZERO)).astype(np.int64)
     )
-    collector, traces = FrameCollector(), TraceCollector()
+    collector, traces = FrameCollector(), TraceCollector(clock=WallClock.of_table(read.clock, mains.time[0]))
     run_graph(
         Playback.of_readings(replace(mains, period=home.model.period), [truth]),
         Pipeline(PipelineSettings(), home.model),
@@ -184,17 +185,21 @@ def disaggregate(
 
 def survey(given: AnyTable, layout: TableLayout, page: Path | None, sinks: Sequence[Sink]) -> Survey:
     """Return what the mains alone shows of a home, and write its `page`."""
-    path, table, traces = name_of(given, "table"), read_table(given, layout), TraceCollector()
+    path, table = name_of(given, "table"), read_table(given, layout)
     mains = table.household.mains
+    traces = TraceCollector(clock=WallClock.of_table(table.clock, mains.time[0]))
     run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks])
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
+    loads = recurring_loads(mains) if fine else {}
+    for number, runs in enumerate(loads.values(), 1):
+        traces.add_estimate(usage_of(f"load {number}", runs, mains))
     # The base load also runs while generation hides it.
     beneath = np.full(len(mains), base) if exports(mains.watts) else np.minimum(mains.watts, base)
     result = Survey(
         *(path, table.understood, (), mains.period, kwh(mains.watts, mains.period)),
         base_watts=base,
         base_kwh=kwh(beneath, mains.period),
-        loads=tuple(recurring_loads(mains)) if fine else None,
+        loads=tuple(loads) if fine else None,
         events=Events(_events(mains) if fine else ()),
         traces=traces.traces(),
         clock=table.clock,

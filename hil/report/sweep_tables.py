@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, value_text
+from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
 from hil.report.comparison_tables import FIGURE_HEADERS, figures, metric_label, number
-from hil.report.tables import APPLIANCE_HEADERS, Cells, counted
-from hil.scoring.metrics import is_latency, metric_name, split_name
+from hil.report.tables import APPLIANCE_HEADERS, Cells, counted, unmet_text
+from hil.scoring.metrics import Check, is_latency, metric_name, split_name
 from hil.scoring.paired import FEWEST_SEEDS
-from hil.text import plain
+from hil.text import plain, value_text
 
 MOST_REMARKS = 10
 
@@ -44,9 +44,29 @@ def breakages(sweep: Sweep) -> list[str]:
     for combination in sweep.combinations:
         for run in combination.runs:
             if run.error:
-                where = (f"{key}={value_text(value)}" for key, value in combination.values.items())
-                firsts.setdefault(run.error, f"{', '.join([*where, f'seed {run.seed}'])}: {run.error}")
+                firsts.setdefault(run.error, f"{_where(combination, run)}: {run.error}")
     return _tallied(sweep, [firsts[run.error] for run in sweep.runs if run.error])
+
+
+def failures(sweep: Sweep, most: int) -> tuple[str, list[tuple[str, str, str]]]:
+    """Return a tally of the runs that did not pass, and the name, cause and command of at `most` so many.
+
+    Each combination's first is chosen before any second.
+    """
+    failed = [[(each, run) for run in each.runs if run.verdict != "pass"] for each in sweep.combinations]
+    turns = sorted((turn, n) for n, own in enumerate(failed) for turn in range(len(own)))
+    listed = []
+    for each, run in (failed[n][turn] for turn, n in sorted(turns[:most], key=lambda t: t[::-1])):
+        unmet = (Check(metric, each.expect[metric], run.by_name.get(metric)) for metric in run.unmet)
+        cause = f"broke: {run.error.splitlines()[0]}" if run.error else unmet_text(unmet)
+        listed.append((plain(_where(each, run)), plain(cause), plain(run.command or "")))
+    rest = f" Here are {most:,} of them; --json and sweep.json have all." if turns[most:] else ""
+    return f"{counted(len(turns), 'run')} did not pass.{rest}", listed
+
+
+def _where(combination: Combination, run: SweepRun) -> str:
+    values = (f"{key}={value_text(value)}" for key, value in combination.values.items())
+    return ", ".join([*values, f"seed {run.seed}"])
 
 
 def _tallied(sweep: Sweep, remarks: Sequence[str]) -> list[str]:

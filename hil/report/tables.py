@@ -3,7 +3,8 @@
 A header that starts with `>` is that of a column of numbers.
 """
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,15 +12,16 @@ from pathlib import Path
 from rich.text import Text
 
 from hil.formats.labels import edge_time
-from hil.messages import Event, TrueEdge
+from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.homes.loads import COARSEST_PERIOD
 from hil.scoring.energy import Energy, UsageScore
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, TableResult
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
+from hil.scoring.provenance import Provenance
 from hil.scoring.result import Detection, Result
-from hil.text import plain
+from hil.text import plain, value_text
 
 Cells = tuple[list[str], list[list[str]]]
 """A table's headers and rows."""
@@ -66,12 +68,17 @@ def naming(edges: Iterable[TrueEdge | Event]) -> Callable[[TrueEdge | Event], st
 
 
 def loss_notes(result: Result | Detection) -> list[str]:
-    """Return a note on the samples that were lost, if any were."""
-    if not (gaps := result.gaps):
-        return []
-    seconds = sum(gap.stop - gap.start for gap in gaps) / result.rate
-    first = f"{gaps[0].start / result.rate:.3f} s: {plain(gaps[0].cause)}"
-    return [f"{seconds:.3f} s of samples are missing, first at {first}."]
+    """Return a note on the lost samples for each cause. Causes that differ only in figures are one."""
+    causes: dict[str, list[Gap]] = defaultdict(list)
+    for gap in result.gaps:
+        causes[re.sub(r"\b\d[\d.,]*", "", gap.cause)].append(gap)
+    notes = []
+    for gaps in causes.values():
+        seconds = sum(gap.stop - gap.start for gap in gaps) / result.rate
+        count = f" in {len(gaps):,} gaps" if gaps[1:] else ""
+        first = f"{gaps[0].start / result.rate:.3f} s: {plain(gaps[0].cause)}"
+        notes.append(f"{seconds:.3f} s of samples are missing{count}, first at {first}.")
+    return notes
 
 
 @dataclass(frozen=True)
@@ -163,6 +170,17 @@ def _extent(result: Result) -> str:
     return f"{length}, a reading every {result.period:g} s{method}"
 
 
+def played_with(provenance: Provenance, every: bool = True) -> list[str]:
+    """Return a line for each changed setting and plug-in, and for `every` algorithm of ours."""
+    lines = [f"set {key}={value_text(value)}" for key, value in provenance.set.items()]
+    for each in provenance.algorithms:
+        settings = "".join(f", {key}={value_text(value)}" for key, value in each.settings.items())
+        origin = f", from {each.file}" + (f" (SHA-256 {each.digest[:12]})" if each.digest else "")
+        if every or each.file:
+            lines.append(f"{each.role}: {each.name}{settings}{origin if each.file else ''}")
+    return list(map(plain, lines))
+
+
 def names_appliances(result: Result) -> bool:
     return bool(result.library.examples) or any(event.appliance for event in result.events)
 
@@ -185,7 +203,10 @@ def shortfall(result: Result) -> str:
     """Return why a run did not pass."""
     if result.error:
         return "\n".join(map(plain, result.error.splitlines()))
-    unmet = (check for check in result.checks if not check.passed)
+    return unmet_text(check for check in result.checks if not check.passed)
+
+
+def unmet_text(unmet: Iterable[Check]) -> str:
     return "; ".join(f"{check.metric} is {_value(check)}, expected {_limit(check)}" for check in unmet)
 
 

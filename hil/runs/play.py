@@ -27,6 +27,7 @@ from hil.sinks.excerpts import ExcerptCollector
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
+from hil.wall_clock import WallClock
 
 _MISRATED = 1.25  # beyond what a test of a supply's tolerance asks for
 
@@ -54,7 +55,8 @@ def play(
     if isinstance(taught, StoredHome):
         check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
-    scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector()
+    clock = WallClock(dated=False, first=settings.start_of_day) if settings.has_time_of_day else None
+    scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector(settings.scored_as, clock)
     naming, explains = settings.pipeline.names_appliances, bool(record) and not settings.sensor.period
     excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), settings.running)
     usage = UsageCollector() if traced else None

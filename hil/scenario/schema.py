@@ -289,8 +289,12 @@ class ScenarioFile(_Section):
     @property
     def start_of_day(self) -> float:
         """The seconds from midnight to the first sample."""
-        days = self.sensor.period or _has_daily(self.steps)
-        return seconds_of(self.time_of_day or ("00:00" if days else "12:00"))
+        return seconds_of(self.time_of_day or ("00:00" if self.has_time_of_day else "12:00"))
+
+    @property
+    def has_time_of_day(self) -> bool:
+        """Whether it states a time of day, or plays days."""
+        return bool(self.time_of_day or self.sensor.period or _has_daily(self.steps))
 
     @field_validator("pipeline", mode="before")
     @classmethod

@@ -86,6 +86,18 @@ def student_interval(values: Sequence[float] | Floats) -> tuple[float, float] | 
     return fmean(values) - reach, fmean(values) + reach
 
 
+def ceiling(metric: str, runs: Iterable[Scored]) -> float:
+    """Return the most that a metric can be in these runs: 1 for a share, and the true edges for misses."""
+    appliance, own = split_name(metric)
+    if own not in ("missed", "untimed_edges"):
+        return 1 if is_share(metric) else np.inf
+    edges = (
+        sum(each.kind != "false" and appliance in (None, each.appliance) for each in run.outcomes)
+        for run in runs
+    )
+    return max(edges, default=0) or np.inf  # the first release stored no outcomes
+
+
 def check_margins(margins: Mapping[str, object], appliances: Iterable[str]) -> Margins:
     """Return the margins as numbers, or raise `InputError` for one that is none or fits no metric."""
     names = [*METRICS, *APPLIANCE_METRICS, *starmap(metric_name, product(appliances, APPLIANCE_METRICS))]
@@ -136,6 +148,9 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
         known, margin = ~np.isnan(steps[:, column]), float(tolerated[column])
         before, after = means[:, known, column].mean(axis=1).tolist()
         (low, high), own = student_interval(steps[known, column]), losses[known, column]
+        if low is not None and high is not None and means[:, known, column].min() >= 0:
+            most = ceiling(key[0], (run for both in pairs.values() for pair in both for run in pair))
+            low, high = max(low, -most), min(high, most)
         counts = len(own), int((own > margin + ALIKE).sum())
         found.append(
             Change(*key, before, after, low, high, *counts, margin, chance, _judge(own, margin, chance))

@@ -12,7 +12,19 @@ from hil.errors import HilError
 from hil.formats.home_model import StoredHome
 from hil.formats.labels import Label
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import LINES, Edge, Estimate, Event, Events, Gap, Phasors, TimeSpan, TrueEdges, Usage
+from hil.messages import (
+    LINES,
+    Edge,
+    Estimate,
+    Event,
+    Events,
+    Floats,
+    Gap,
+    Phasors,
+    TimeSpan,
+    TrueEdges,
+    Usage,
+)
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.scoring.energy import Energy
@@ -23,6 +35,7 @@ from hil.scoring.outcomes import Outcome
 from hil.scoring.provenance import Provenance
 from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr
+from hil.wall_clock import WallClock
 
 Verdict = Literal["pass", "fail", "error"]
 
@@ -71,6 +84,11 @@ class Traces(ShortRepr):
     """The power of each line, where there are several. `power` is their sum."""
     excerpts: tuple[Excerpt, ...] = ()
     """The signal around the first mistakes, if a report was written."""
+    clock: WallClock | None = None
+    """What tells the time of day, where it is known."""
+    true_by_hour: Mapping[str, Floats] = field(default_factory=dict)
+    estimated_by_hour: Mapping[str, Floats] = field(default_factory=dict)
+    """With a clock, the mean watts in each of the day's 24 hours; NaN where nothing was measured."""
 
 
 @dataclass(frozen=True)

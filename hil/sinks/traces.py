@@ -1,7 +1,7 @@
 """The sink that gathers what a report plots, in memory that does not grow with the signal's length."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
 from hil.scoring.mistakes import Excerpt
 from hil.scoring.result import Loop, Trace, Traces
+from hil.wall_clock import WallClock
 
 POWER_BINS = 65_536
 USAGE_BINS = 16_384
@@ -47,15 +48,51 @@ class Envelope:
         return Trace(self._start, self._step * 2**self._halvings, self._low[used], self._high[used])
 
 
+class _Appliances:
+    """The true or the estimated watts of each appliance or group: over time, and by hour of day."""
+
+    def __init__(self, scored_as: Mapping[str, str], clock: WallClock | None) -> None:
+        self._scored_as, self._clock = scored_as, clock
+        self._envelopes: dict[str, Envelope] = {}
+        self._hours: dict[str, Floats] = {}  # the sums of the watts, above their counts
+
+    def add(self, usage: Usage, start: float) -> None:
+        if not len(usage.time):
+            return
+        groups: dict[str, Floats] = {}
+        for member, own in zip(usage.appliances, usage.watts.T, strict=True):
+            name = self._scored_as.get(member, member)
+            groups[name] = groups[name] + own if name in groups else own
+        clock = self._clock if usage.period <= 3600 else None
+        hours = clock.hours(usage.time + usage.period / 2) if clock else None
+        for name, watts in groups.items():
+            if name not in self._envelopes:
+                self._envelopes[name] = Envelope(start, usage.period, USAGE_BINS)
+            self._envelopes[name].add(usage.time, watts)
+            if hours is not None:
+                known = np.isfinite(watts)
+                sums = np.bincount(hours[known], watts[known], 24), np.bincount(hours[known], None, 24)
+                self._hours[name] = self._hours.get(name, 0.0) + np.array(sums)
+
+    def traces(self) -> dict[str, Trace]:
+        return {name: envelope.trace() for name, envelope in self._envelopes.items()}
+
+    def by_hour(self) -> dict[str, Floats]:
+        return {name: sums / np.where(counts, counts, np.nan) for name, (sums, counts) in self._hours.items()}
+
+
 class TraceCollector(Sink):
-    """Keeps the envelopes of the mains, its lines and each appliance's watts, and V-I loops."""
+    """Keeps the envelopes of the mains, its lines and each appliance's watts, and V-I loops.
+
+    Appliances that are `scored_as` one group are added up.
+    """
 
     name, lossless = "traces", True
 
-    def __init__(self) -> None:
+    def __init__(self, scored_as: Mapping[str, str] | None = None, clock: WallClock | None = None) -> None:
         self._power: Envelope | None = None
-        self._true: dict[str, Envelope] = {}
-        self._estimated: dict[str, Envelope] = {}
+        self._clock = clock
+        self._true, self._estimated = (_Appliances(scored_as or {}, clock) for _ in range(2))
         self._lines: dict[str, Envelope] = {}
         self._loops, self._total = _Loops(1, ()), LineSum()
 
@@ -78,34 +115,30 @@ class TraceCollector(Sink):
         elif len(frame.cycles):
             self._add_power(*held(frame.cycles), _CYCLE_STEP)
         if (estimate := frame.estimate) is not None:
-            self._add_usage(self._estimated, estimate)
+            self.add_estimate(estimate)
         self._loops.add(frame)
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, Usage):
-            self._add_usage(self._true, truth)
+            self._true.add(truth, self._start)
+
+    def add_estimate(self, usage: Usage) -> None:
+        self._estimated.add(usage, self._start)
 
     def traces(self, excerpts: Sequence[Excerpt] = ()) -> Traces:
-        true, estimated = (
-            {name: envelope.trace() for name, envelope in side.items()}
-            for side in (self._true, self._estimated)
-        )
+        true, estimated = self._true.traces(), self._estimated.traces()
+        by_hour = self._true.by_hour(), self._estimated.by_hour()
         self._add_power(*self._total.take(np.inf), _CYCLE_STEP)  # what a run that broke left
         lines = {line: envelope.trace() for line, envelope in self._lines.items()}
         power = self._power.trace() if self._power else None
-        return Traces(power, true, estimated, tuple(self._loops.kept), lines, tuple(excerpts))
+        return Traces(
+            power, true, estimated, tuple(self._loops.kept), lines, tuple(excerpts), self._clock, *by_hour
+        )
 
     def _add_power(self, time: Floats, watts: Floats, step: float) -> None:
         if len(time):
             self._power = self._power or Envelope(self._start, step, POWER_BINS)
             self._power.add(time, watts)
-
-    def _add_usage(self, side: dict[str, Envelope], usage: Usage) -> None:
-        if len(usage.time):
-            for name, watts in zip(usage.appliances, usage.watts.T, strict=True):
-                if name not in side:
-                    side[name] = Envelope(self._start, usage.period, USAGE_BINS)
-                side[name].add(usage.time, watts)
 
 
 class LineSum:

@@ -27,11 +27,12 @@ def browser():
 @pytest.fixture
 def opened(browser):
     """Opens a report, and sees to it that every plot is drawn, with no complaint and no request."""
-    context, troubles = browser.new_context(offline=True, timezone_id="Asia/Tokyo"), []
+    context, troubles = browser.new_context(offline=True, timezone_id="Asia/Tokyo", has_touch=True), []
 
-    def open_report(path, width=1100):
+    def open_report(path, width=1100, scheme="light"):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
         page.on("pageerror", troubles.append)
         page.on(
             "console", lambda message: message.type in ("error", "warning") and troubles.append(message.text)

@@ -4,15 +4,27 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from html import unescape
+from io import StringIO
+from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import hil
+from hil.experiments.sweep.result import estimate
+from hil.messages import Gap, Statistic
+from hil.report.html.page import shortened
 from hil.report.html.runs import write_run
+from hil.report.tables import loss_notes
+from hil.report.terminal.experiments import show_sweep
+from hil.report.terminal.run import result_text
 from hil.scoring.matching import Match, Matching
+from hil.scoring.mistakes import MOST_EXCERPTS, mistakes
 from hil.scoring.result import Trace, Traces
 from hil.sinks.traces import POWER_BINS, USAGE_BINS
+from hil.wall_clock import WallClock
 
 
 def headings(path):
@@ -32,7 +44,7 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
         "V-I trajectories",
         "Energy",
     ]
-    assert headings(kept / "report.html") == headings(again / "report.html") == whole
+    assert headings(kept / "report.html") == headings(again / "report.html") == [*whole, "Played with"]
     recording = kept / "recording.tdms"
     given = {"library": kept / "library.json", "truth": kept / "labels.csv"}
     assert hil.detect(recording, report=page, **given).events == hil.detect(recording, **given).events
@@ -44,26 +56,115 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
 def test_a_run_that_broke_says_why_and_judges_nothing(scenario_file, tmp_path):
     result, page = hil.run(scenario_file(), out=tmp_path), tmp_path / "report.html"
     write_run(page, replace(result, exception=hil.HilError("detector: <broken>")))
-    assert headings(page) == ["Power"]
+    assert headings(page) == ["Played with", "Power"]
     assert "detector: &lt;broken&gt;" in page.read_text(encoding="utf-8")
     write_run(page, replace(result, exception=hil.HilError("rig: no voltage"), traces=None))
-    assert page.stat().st_size < 10_000
+    assert page.stat().st_size < 20_000
 
 
-def test_the_longest_and_busiest_run_stays_under_ten_megabytes(scenario_file, tmp_path):
-    result, page = hil.run(scenario_file()), tmp_path / "report.html"
-    edge, event = result.truth[0], result.events[0]
-    times = np.linspace(10_000, 36_000, 10_000).tolist()
-    truth = tuple(replace(edge, earliest=time, latest=time) for time in times)
-    events = tuple(replace(event, time=time, appliance="HD") for time in times)
-    usage = {f"load {n}": Trace(0, 3.2, *np.ones((2, USAGE_BINS), np.float32)) for n in range(40)}
-    traces = Traces(Trace(0, 0.64, *np.ones((2, POWER_BINS), np.float32)), usage, usage)
-    matching = Matching(tuple(map(Match, truth, events)), (), truth, events)
-    write_run(
-        page, replace(result, duration=36_000, truth=truth, events=events, matching=matching, traces=traces)
+def test_ten_hours_of_a_failing_house_stay_under_ten_megabytes(opened, scenario_file, tmp_path):
+    appliances = {"IB": "incandescent_bulb", "HD": {"model": "hair_dryer", "phase": "L2"}}
+    scenario = scenario_file(
+        mains={"phases": 3}, appliances=appliances, tolerance=1e-6, sensor={"rate": 6400}
     )
+    result, page = hil.run(scenario, out=tmp_path / "run"), tmp_path / "report.html"
+    rng, names = np.random.default_rng(1), [f"appliance in room {number}" for number in range(24)]
+
+    def spread(of, **times):
+        return tuple(
+            replace(of, appliance=str(rng.choice(names)), **dict.fromkeys(times, time))
+            for time in np.sort(rng.uniform(10, 36_000, 10_000)).tolist()
+        )
+
+    def trace(bins):
+        return Trace(0, 36_000 / bins, *np.sort(rng.uniform(0, 3000, (2, bins)).astype(np.float32), axis=0))
+
+    truth, missed = (spread(result.truth[-1], earliest=0, latest=0) for _ in range(2))
+    events, false = (spread(result.events[-1], time=0, detected_at=0, labelled_at=0) for _ in range(2))
+    matching = Matching(tuple(map(Match, truth, events)), (), missed, false)
+    excerpt, every = result.traces.excerpts[-1], mistakes(matching, True)
+
+    def moved(time):  # a whole excerpt, with as many statistics as are plotted
+        shift, steps = time - excerpt.time, np.arange(-2, 1, 0.01)
+        cycles = replace(excerpt.cycles, start=excerpt.cycles.start + shift, end=excerpt.cycles.end + shift)
+        own = (
+            Statistic(f"statistic {n}", time + steps, rng.random(300), 0.5, role="detector") for n in range(3)
+        )
+        usage = replace(excerpt.usage, time=excerpt.usage.time + shift)
+        return replace(excerpt, time=time, cycles=cycles, statistics=tuple(own), usage=usage)
+
+    firsts = (
+        [each for each in every if each.kind == kind][:MOST_EXCERPTS]
+        for kind in ("missed", "false", "misnamed")
+    )
+    loop, hours = result.traces.loops[0], dict.fromkeys(names, np.ones(24))
+    traces = Traces(
+        trace(POWER_BINS),
+        *({name: trace(USAGE_BINS) for name in names} for _ in range(2)),
+        tuple(replace(loop, event=replace(loop.event, appliance=name)) for name in names * 12),
+        {line: trace(POWER_BINS) for line in result.phases},
+        tuple(moved(each.time) for own in firsts for each in own),
+        *(WallClock(dated=False), hours, hours),
+    )
+    gaps = tuple(
+        Gap(start, start + 77, "packets were lost or came too late") for start in range(0, 10**8, 9973)
+    )
+    long = {"duration": 36_000, "truth": truth + missed, "events": events + false, "gaps": gaps}
+    write_run(page, replace(result, matching=matching, traces=traces, **long))
+    text = page.read_text(encoding="utf-8")
+    assert text.count("<details") >= 120 and text.count('data-name="harmonics"') >= 120
+    assert "The row Missed shows the first 8,000 of 10,000 edges." in text
     assert page.stat().st_size < 10_000_000
-    assert "The row Missed shows the first 8,000 of 10,000 edges." in page.read_text(encoding="utf-8")
+    assert opened(page).locator("figure[data-name^=appliances] .annotation").count() == 24
+
+
+def test_a_run_shows_its_changed_settings_its_plugins_and_each_cause_of_loss(scenario_file, tmp_path):
+    plugin = Path(hil.__file__).parent.parent / "examples" / "my_detector.py"
+    result = hil.run(scenario_file(), set={"sensor.snr_db": 35}, plugin=plugin, out=tmp_path / "run")
+    text = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert headings(tmp_path / "run/report.html")[0] == "Played with"
+    for shown in (text, result._repr_html_(), result_text(result)):
+        assert "set sensor.snr_db=35" in shown and "from my_detector.py (SHA-256 " in shown
+    gaps = (
+        Gap(0, 250, "3 packets were lost"),
+        Gap(500, 750, "no voltage"),
+        Gap(1000, 1250, "12 packets were lost"),
+    )
+    assert loss_notes(replace(result, gaps=gaps, rate=1000)) == [
+        "0.500 s of samples are missing in 2 gaps, first at 0.000 s: 3 packets were lost.",
+        "0.250 s of samples are missing, first at 0.500 s: no voltage.",
+    ]
+
+
+def test_a_groups_members_are_added_up(scenario_file):
+    appliances = {name: {"model": "kettle", "group": "kettles"} for name in "ab"}
+    steps = [{"at": 1.5, "turn_on": "a"}, {"at": 3, "turn_on": "b"}]
+    traces = hil.run(scenario_file(appliances=appliances, steps=steps)).traces
+    for side in (traces.true, traces.estimated):
+        assert list(side) == ["kettles"] and side["kettles"].high[-2] == pytest.approx(4000, rel=0.1)
+
+
+def test_long_names_stay_distinct():
+    names = [f"ground floor lamp {n} by the window, socket {m} of the hall" for n in (1, 2) for m in (1, 2)]
+    assert len(set(shortened(names, 18))) == 4
+    short = shortened([*names[::2], "ground floor lamp 3", "fan"], 18)
+    assert len(set(short)) == 4 and max(map(len, short)) == 18 and short[-1] == "fan"
+
+
+def test_a_sweep_names_its_failed_runs_and_cuts_its_intervals(scenario_file, tmp_path):
+    steps = [{"at": 1.5, "turn_on": "LED"}, {"at": 3, "turn_off": "LED"}]
+    scenario = scenario_file(appliances={"LED": "led_lamp"}, steps=steps, expect={"missed": {"max": 0}})
+    vary = {"tolerance": [0.1, 1e-9]}
+    sweep = hil.sweep(scenario, vary=vary, seeds=2, workers=1, out=tmp_path / "sweep")
+    failed, terminal = sweep.combinations[1].runs[1], Console(file=StringIO(), width=200)
+    show_sweep(terminal, sweep)
+    page = (tmp_path / "sweep/report.html").read_text(encoding="utf-8")
+    for shown in (unescape(page), unescape(sweep._repr_html_()), terminal.file.getvalue()):
+        assert f"tolerance=1e-09, seed {failed.seed}" in shown and "tolerance=0.1, seed" not in shown
+        assert "missed is 2, expected at most 0" in shown and failed.command in shown
+    assert failed.command.endswith(f"--set tolerance=1e-09 --seed {failed.seed}")
+    assert hil.read(tmp_path / "sweep").runs[-1].command == failed.command
+    assert estimate("missed", [0, 2], sweep.runs).high == estimate("LED.missed", [0, 2], sweep.runs).high == 2
 
 
 @pytest.mark.parametrize(
@@ -78,8 +179,6 @@ def test_a_report_is_refused_before_the_work_and_replaces_no_recording(tmp_path,
 
 
 def test_finding_the_script_does_not_import_plotly():
-    code = (
-        "import sys; from hil.report.html import page; assert page._plotly().is_file(); print(*sys.modules)"
-    )
+    code = "import sys; from hil.report.html import page; assert page.plotly_script().is_file(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "plotly" not in modules.split()

@@ -98,7 +98,12 @@ def run_sweep(
 
     pipelines = [scenario.settings.pipeline for scenario in scenarios]
     credits = [pipeline.notes(pipelines) for pipeline in pipelines]
-    runs = {place: replace(run, notes=(*credits[place[0]], *run.notes)) for place, run in runs.items()}
+    runs = {
+        (n, seed): replace(
+            run, notes=(*credits[n], *run.notes), command=scenarios[n].provenance.command(seed)
+        )
+        for (n, seed), run in runs.items()
+    }
     measured = (name for place in places for name in runs[place].by_name)
     expected = (name for scenario in scenarios for name in scenario.settings.expect)
     metrics = list(dict.fromkeys(chain(METRICS, measured, expected)))
@@ -137,6 +142,6 @@ def _sum_up(
     values: Mapping[str, object], scenario: Scenario, metrics: Sequence[str], runs: tuple[SweepRun, ...]
 ) -> Combination:
     measured = [run.by_name for run in runs]
-    estimates = {metric: estimate(metric, [own.get(metric) for own in measured]) for metric in metrics}
+    estimates = {metric: estimate(metric, [own.get(metric) for own in measured], runs) for metric in metrics}
     passed = sum(run.verdict == "pass" for run in runs)
     return Combination(values, runs, estimates, pass_rate(passed, len(runs)), scenario.settings.expect)

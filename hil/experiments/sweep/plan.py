@@ -12,9 +12,9 @@ import numpy as np
 
 from hil.errors import ErrorCollector, InputError, option
 from hil.experiments.suite import check_size
-from hil.experiments.sweep.result import value_text
 from hil.formats.document import parse_setting
 from hil.scenario.loading import Scenario
+from hil.text import value_text
 
 MOST_COMBINATIONS = 1_000
 

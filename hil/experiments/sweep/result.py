@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name, is_share
+from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name
 from hil.scoring.outcomes import Outcome
-from hil.scoring.paired import CONFIDENCE, Change, student_interval
+from hil.scoring.paired import CONFIDENCE, Change, ceiling, student_interval
 from hil.scoring.result import Verdict, worst
 from hil.tabular import Columns, Tabular, attributes
-from hil.text import ShortRepr
+from hil.text import ShortRepr, value_text
 
 _TAIL = (1 - CONFIDENCE) / 2
 
@@ -27,6 +27,8 @@ class SweepRun:
     error: str | None = None
     appliances: dict[str, Metrics] = field(default_factory=dict)
     outcomes: tuple[Outcome, ...] = field(default=(), repr=False)
+    command: str | None = None
+    """What plays it again, if the scenario came from a file."""
 
     @property
     def by_name(self) -> Metrics:
@@ -126,26 +128,15 @@ class Sweep(ShortRepr, Tabular):
         }
 
 
-def value_text(value: object) -> str:
-    """Return a varied value as text, much as it is typed."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {value_text(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(value_text, value))}]"
-    if value is None:
-        return "null"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def estimate(metric: str, values: Sequence[float | None]) -> MeanEstimate:
-    """Return the mean over seeds with Student's interval, cut to what the metric can be."""
+def estimate(metric: str, values: Sequence[float | None], runs: Sequence[SweepRun] = ()) -> MeanEstimate:
+    """Return the mean over seeds with Student's interval, cut to what the metric can be in the `runs`."""
     known = [value for value in values if value is not None]
     counts = len(known), len(values) - len(known)
     low, high = student_interval(known) if known else (None, None)
     if low is None or high is None:
         return MeanEstimate(known[0] if known else None, None, None, *counts)
     low = max(low, 0) if min(known) >= 0 else low
-    high = min(high, 1) if is_share(metric) else high
+    high = min(high, ceiling(metric, runs))
     return MeanEstimate(fmean(known), float(low), float(high), *counts)
 
 

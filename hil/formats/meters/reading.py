@@ -13,6 +13,7 @@ from hil.formats.meters.headings import Columns, choose
 from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, TableLayout
 from hil.messages import Floats, Readings
 from hil.nilm.homes.household import Household
+from hil.tabular import TimeStyle
 
 _PARQUET, _HDF5 = (".parquet", ".pq"), (".h5", ".hdf5", ".hdf")
 _TEXT = (".csv", ".tsv", ".txt", ".dat", ".gz")
@@ -120,7 +121,8 @@ def _table(file: MeterFile, columns: Columns, layout: TableLayout) -> MeterTable
                 f"put its right unit in its heading, or leave it out of {option('appliances')}"
             )
     readings = Readings(time[kept], period, mains, amperes)
-    household = Household(readings, tuple(columns.appliances.values()), watts, clock=file.clock)
+    clock = TimeStyle(file.clock.dates, file.clock.zone or layout.timezone)
+    household = Household(readings, tuple(columns.appliances.values()), watts, clock=clock)
 
     irregular = leading.irregularity
     said = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.messages import Floats, Readings
+from hil.messages import Floats, Integers, Readings, Usage
 from hil.nilm.homes.household import DAY
 from hil.nilm.homes.switchings import base_load, switchings, unbroken
 
@@ -32,24 +32,35 @@ class Load:
     kwh: float
 
 
-def recurring_loads(mains: Readings) -> list[Load]:
-    """Return the loads that recur in the mains, most energy first."""
-    runs = np.array(list(_runs(mains))).reshape(-1, 2)
+def recurring_loads(mains: Readings) -> dict[Load, Floats]:
+    """Return the loads that recur in the mains, most energy first, with their runs' watts, seconds, start."""
+    runs = np.array(list(_runs(mains))).reshape(-1, 3)
     days = len(mains) * mains.period / DAY
     least = _LEAST_SHARE * kwh(mains.watts[mains.watts > 0], mains.period)
-    loads = []
-    for alike in _groups(runs):
-        watts, duration = np.median(alike, axis=0).tolist()
-        loads.append(Load(watts, duration, len(alike), len(alike) / days, kwh(alike.prod(axis=1), 1)))
-    return sorted((load for load in loads if load.kwh >= least), key=lambda load: -load.kwh)
+    loads = {}
+    for alike in (runs[rows] for rows in _groups(runs[:, :2])):
+        watts, duration, _ = np.median(alike, axis=0).tolist()
+        loads[Load(watts, duration, len(alike), len(alike) / days, kwh(alike[:, 0] * alike[:, 1], 1))] = alike
+    return {load: loads[load] for load in sorted(loads, key=lambda load: -load.kwh) if load.kwh >= least}
+
+
+def usage_of(name: str, runs: Floats, mains: Readings) -> Usage:
+    """Return a load's mean watts in each reading."""
+    watts = np.zeros((len(mains), 1))
+    for level, lasts, start in runs.tolist():
+        rows = slice(*mains.time.searchsorted((start - mains.period, start + lasts), "right"))
+        begins = mains.time[rows]
+        within = np.minimum(begins + mains.period, start + lasts) - np.maximum(begins, start)
+        watts[rows, 0] += level * within / mains.period
+    return Usage(mains.time, mains.period, (name,), watts, (watts != 0).astype(np.int64))
 
 
 def kwh(watts: Floats, period: float) -> float:
     return float(np.nansum(watts)) * period / 3.6e6
 
 
-def _runs(mains: Readings) -> Iterator[tuple[float, float]]:
-    """Each run's watts and seconds. None spans a gap, or mains too low to hold it beside the others."""
+def _runs(mains: Readings) -> Iterator[tuple[float, float, float]]:
+    """Each run's watts, seconds and start. None spans a gap, or mains too low to hold it beside others."""
     steps, stretch = switchings(mains), unbroken(mains)
     spare = mains.watts - base_load(mains)
     started: list[tuple[float, float, int]] = []
@@ -69,15 +80,15 @@ def _runs(mains: Readings) -> Iterator[tuple[float, float]]:
                 if room >= (1 - _MISMATCH) * level and time > start:
                     level = min(level, room)
                     spare[during] -= level
-                    yield level, time - start
+                    yield level, time - start, start
                 del started[index]
                 break
         left = mains.watts[after] / (1 - _SAG)
         started = [start for start in started if start[1] <= left]
 
 
-def _groups(runs: Floats) -> Iterator[Floats]:
-    """Takes the box of watts and durations that holds most energy, again and again."""
+def _groups(runs: Floats) -> Iterator[Integers]:
+    """Takes the rows in the box of watts and durations that holds most energy, again and again."""
     cells = np.rint(3 * np.log(runs) / _SPREAD)
     centres, cell, count = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     energy = np.bincount(cell, runs.prod(axis=1), len(centres))
@@ -88,7 +99,7 @@ def _groups(runs: Floats) -> Iterator[Floats]:
     free = np.ones(len(centres), bool)
     while (possible := free & (members >= _FEWEST_RUNS)).any():
         taken = free & near[np.argmax(np.where(possible, held, -1))]
-        yield runs[taken[cell]]
+        yield np.flatnonzero(taken[cell])
         free &= ~taken
         held -= near[:, taken] @ energy[taken]
         members -= near[:, taken] @ count[taken]

@@ -1,18 +1,19 @@
-"""The plots that sum a run up: latencies, the confusion matrix, V-I trajectories and energy."""
+"""The plots that sum a run up: latencies, the confusion matrix, V-I trajectories, energy and hours of use."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
 
-from hil.messages import Phasors
-from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
+from hil.messages import Floats, Phasors
+from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, labels, packed
 from hil.report.tables import energy_unit, naming, watts
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
-from hil.scoring.result import Loop
+from hil.scoring.result import Loop, Traces
 
 _MOST_PANELS = 24
 _CURVE_POINTS = 400
@@ -94,17 +95,16 @@ def confusion(matching: Matching, colours: Colours) -> Markup:
     }
 
     def axis(keys: Sequence[object], title: str) -> PlotSpec:
-        texts = [f"<i>{key[0]}</i>" if isinstance(key, tuple) else label(key, 16) for key in keys]
+        texts = [*labels(names, 18), *(f"<i>{key[0]}</i>" for key in keys if isinstance(key, tuple))]
         return categories(texts) | {"title": {"text": title}, "showline": False, "ticks": ""}
 
     layout = {
-        "height": max(320, 100 + 22 * len(rows)),
-        "xaxis": axis(columns, "Named by the monitor"),
+        "height": max(320, 140 + 22 * len(rows)),
+        "xaxis": axis(columns, "Named by the monitor") | {"autotickangles": [0, -45, -90]},
         "yaxis": axis(rows, "True") | {"autorange": "reversed"},
     }
-    return html.section(
-        "Confusion", "Edges by appliance. Mistakes are red.", figure("confusion", [cells], layout)
-    )
+    plot = html.scrolling(150 + 18 * len(columns), figure("confusion", [cells], layout))
+    return html.section("Confusion", "Edges by appliance. Mistakes are red.", plot)
 
 
 def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
@@ -115,7 +115,49 @@ def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
         title = appliance(event) if event.appliance else f"{watts(event.delta_watts)} at {event.time:.1f} s"
         panels[title].append(loop)
     shown = list(panels.items())[:_MOST_PANELS]
-    return [_panel(title, own, colours[own[0].event.appliance]) for title, own in shown]
+    titles = labels((title for title, _ in shown), 20)
+    return [
+        _panel(title, own, colours[own[0].event.appliance])
+        for title, (_, own) in zip(titles, shown, strict=True)
+    ]
+
+
+def by_hour(traces: Traces, colours: Colours, truth: str = "true") -> Markup:
+    """Return each appliance's mean watts in each hour of the day, if several hours were measured."""
+    sides = (truth, traces.true_by_hour, 0.4), ("estimated", traces.estimated_by_hour, 1)
+    used = {
+        name
+        for _, own, _ in sides
+        for name, watts in own.items()
+        if np.isfinite(watts).sum() > 2 and np.nan_to_num(watts).any()
+    }
+    names, plots = sorted(used, key=naturally), []
+    for name, title in zip(names, labels(names, 36), strict=True):
+        data = [
+            {"type": "bar", "name": side, "y": packed(own[name])}
+            | {"x": [f"{hour:02}:00 to {hour + 1:02}:00" for hour in range(24)]}
+            | {"marker": {"color": faint(colours[name], opacity)}, "hovertemplate": "%{y:,.1f} W"}
+            for side, own, opacity in sides
+            if name in own
+        ]
+        ticks = {"tickvals": [-0.5, 5.5, 11.5, 17.5, 23.5], "ticktext": ["0", "6", "12", "18", "24 h"]}
+        layout = {
+            **{
+                "height": 150,
+                "hovermode": "x unified",
+                "bargap": 0.15,
+                "margin": {"t": 26, "b": 26, "l": 60},
+            },
+            "title": {"text": title, "font": {"size": 12, "color": INK}},
+            "xaxis": ticks | {"type": "category", "range": [-0.51, 23.51], "tickangle": 0},
+            "yaxis": {"ticksuffix": " W", "zeroline": True, "nticks": 4},
+        }
+        plots.append(figure("hours", data, layout))
+    zone = f" in {traces.clock.zone}" if traces.clock and traces.clock.zone else ""
+    pale = f" Pale bars are the {truth} watts." if traces.true_by_hour else ""
+    return html.section(
+        "By hour of day", f"The mean power in each hour{zone}.{pale}", html.plots("wide", plots)
+    )
 
 
 def energy(
@@ -135,16 +177,18 @@ def energy(
             "text": [f"{amount(amounts[name] / size)} {side}" for name in names if name in amounts],
             "marker": {"color": [faint(colours[name], opacity) for name in names if name in amounts]},
             "textfont": {"size": 11},
-            **{"textposition": "outside", "constraintext": "none", "cliponaxis": False, "hoverinfo": "skip"},
+            # Outside, an export's text would cover the names.
+            "textposition": ["auto" if amounts[name] < 0 else "outside" for name in names if name in amounts],
+            **{"textangle": 0, "constraintext": "none", "cliponaxis": False, "hoverinfo": "skip"},
         }
-        for side, amounts, opacity in ((truth, true, 0.3), ("estimated" if true else "", estimated, 1))
+        for side, amounts, opacity in ((truth, true, 0.4), ("estimated" if true else "", estimated, 1))
         if amounts
     ]
     layout = {
-        "height": 70 + (14 + 12 * len(data)) * len(names),
+        "height": 70 + (10 + 12 * len(data)) * len(names),
         "margin": {"r": 96},
         "xaxis": {"title": {"text": f"Energy ({unit})"}},
-        "yaxis": categories([label(name, 16) for name in names]) | {"autorange": "reversed"},
+        "yaxis": categories(labels(names, 18)) | {"autorange": "reversed"},
     }
     return figure("energy", data, layout)
 
@@ -163,16 +207,49 @@ def amount(value: float) -> str:
 
 def categories(texts: Sequence[str]) -> PlotSpec:
     """Return an axis of positions, as Plotly reads some names as numbers or dates, and merges equal ones."""
-    return {"tickvals": list(range(len(texts))), "ticktext": texts, "showgrid": False}
+    return {
+        "tickvals": list(range(len(texts))),
+        "ticktext": texts,
+        "showgrid": False,
+        "ticklabeloverflow": "allow",
+    }
+
+
+def naturally(name: str) -> list[str | int]:
+    """Return a key that sorts `load 2` before `load 10`."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d{1,9})", name))]
+
+
+def in_sight(points: Sequence[float], ends: Sequence[float], least: float) -> tuple[float, float]:
+    """Return a range for the points, and for intervals' ends as far as the points' spread or `least`."""
+    low, high = min(points), max(points)
+    room = max(high - low, least)
+    low, high = max(min([low, *ends]), low - room), min(max([high, *ends]), high + room)
+    margin = 0.1 * (high - low or least)
+    return low - margin, high + margin
+
+
+def arrowheads(
+    axis: str, ends: Sequence[tuple[float, float]], span: tuple[float, float], colour: str
+) -> PlotSpec:
+    """Return a mark where each interval leaves an axis. An end has its place on the other axis first."""
+    cut = [(place, int(end > span[1])) for place, end in ends if not span[0] <= end <= span[1]]
+    symbols = ("arrow-down", "arrow-up") if axis == "y" else ("arrow-left", "arrow-right")
+    return {
+        axis: [span[side] for _, side in cut],
+        "x" if axis == "y" else "y": [place for place, _ in cut],
+        "marker": {"symbol": [symbols[side] for _, side in cut], "color": colour, "size": 9},
+        **{"name": "cut", "mode": "markers", "hoverinfo": "skip", "cliponaxis": False},
+    }
 
 
 def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
-    x = [value for loop in loops for value in (*_wave(loop.voltage, 0), None)]
-    y = [value for loop in loops for value in (*_wave(loop.current, 4), None)]
-    volts, amperes = (_round_tick(max(map(abs, filter(None, values)), default=1)) for values in (x, y))
+    x = np.concatenate([_wave(loop.voltage) for loop in loops])
+    y = np.concatenate([_wave(loop.current) for loop in loops])
+    volts, amperes = (_round_tick(round(float(np.nanmax(abs(values))), 4) or 1) for values in (x, y))
     curve = {
-        "x": x,
-        "y": y,
+        "x": packed(x),
+        "y": packed(y),
         "mode": "lines",
         "line": {"color": faint(colour, 0.8), "width": 1.2},
         "hovertemplate": "%{x:.0f} V, %{y:.3f} A<extra></extra>",
@@ -180,7 +257,7 @@ def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
     axis = {"showgrid": False, "zeroline": True, "showline": False, "ticks": ""}
     layout = {
         "height": 170,
-        "title": {"text": label(title, 22), "font": {"size": 12, "color": INK}, "xref": "paper"},
+        "title": {"text": title, "font": {"size": 12, "color": INK}, "xref": "paper"},
         "margin": {"l": 50, "r": 22, "t": 28, "b": 24},
         "font": {"size": 10},
         "xaxis": axis | {"ticksuffix": " V", "tickvals": [-volts, volts], "tickangle": 0},
@@ -189,8 +266,7 @@ def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
     return figure("trajectory", [curve], layout)
 
 
-def _wave(phasors: Phasors, decimals: int) -> list[float]:
-    """Return one cycle of a waveform, without the sensor's offset."""
+def _wave(phasors: Phasors) -> Floats:
+    """Return one cycle of a waveform, without the sensor's offset, and a NaN that ends its line."""
     turning = np.exp(1j * np.outer(_TURN, np.arange(1, len(phasors))))
-    values: list[float] = np.nan_to_num(np.sqrt(2) * (turning @ phasors[1:]).real).round(decimals).tolist()
-    return values
+    return np.append(np.nan_to_num(np.sqrt(2) * (turning @ phasors[1:]).real), np.nan)

@@ -6,8 +6,8 @@ from pathlib import Path
 from markupsafe import Markup
 
 from hil.report import comparison_tables as parts
-from hil.report.html.charts import categories
-from hil.report.html.page import FAULT, GREY, INK, figure, html, label, table, write_page
+from hil.report.html.charts import amount, arrowheads, categories, in_sight
+from hil.report.html.page import FAULT, GREY, INK, PlotSpec, figure, html, label, table, write_page
 from hil.scoring.comparison import Comparison
 from hil.scoring.metrics import is_latency, is_share
 from hil.scoring.paired import Change
@@ -33,7 +33,8 @@ def comparison_parts(comparison: Comparison) -> Iterator[Markup]:
         if each.metric != "lost_samples":
             kinds[[*kinds][2 if is_latency(each.metric) else is_share(each.metric)]].append(each)
     plots = [_plot(title, own) for title, own in kinds.items() if own]
-    yield html.section("Changes", f"New less old. {parts.LEGEND}", html.plots("wide", plots))
+    caption = f"New less old. {parts.LEGEND} An arrowhead ends an interval that leaves its plot."
+    yield html.section("Changes", caption, html.plots("wide", plots))
     for title, cells in parts.change_tables(comparison, every=True):
         yield html.section(title, "", table(*cells))
     runs = parts.regression_lines(comparison.regressions[:_MOST_MISTAKES])
@@ -43,23 +44,31 @@ def comparison_parts(comparison: Comparison) -> Iterator[Markup]:
 
 def _plot(title: str, changes: Sequence[Change]) -> Markup:
     scale = 1000 if is_latency(changes[0].metric) else 1
-    data = [
-        {
-            "x": [scale * (each.new - each.old)],
-            "y": [row],
-            "mode": "markers",
-            "marker": {"color": _COLOURS.get(each.judgement, GREY), "size": 9},
-            "error_x": {"array": [0 if each.high is None else scale * (each.high - each.new + each.old)]},
-            "hovertemplate": f"%{{x:+.4~g}}, {each.judgement}<extra></extra>",
+    steps = [scale * (each.new - each.old) for each in changes]
+    ends = [[scale * end for end in (each.low, each.high) if end is not None] for each in changes]
+    reach = [end for both in ends for end in both]
+    least = max(map(abs, steps)) or max(map(abs, reach), default=0) or 1
+    span, data = in_sight([0, *steps], reach, least), list[PlotSpec]()
+    for row, (each, step, both) in enumerate(zip(changes, steps, ends, strict=True)):
+        colour, (low, high) = _COLOURS.get(each.judgement, GREY), both or (step, step)
+        interval = f" ({amount(low)} to {amount(high)})" if both else ""
+        point = {
+            **{"x": [step], "y": [row], "mode": "markers+text", "marker": {"color": colour, "size": 9}},
+            **{
+                "text": [amount(step) if step else ""],
+                "textposition": "top center",
+                "textfont": {"size": 10},
+            },
             "cliponaxis": False,
+            "error_x": {"array": [high - step], "arrayminus": [step - low]},
+            "hovertemplate": f"{amount(step)}{interval}, {each.judgement}<extra></extra>",
         }
-        for row, each in enumerate(changes)
-    ]
+        data += [point, arrowheads("x", [(row, end) for end in both], span, colour)]
     layout = {
-        "height": 90 + 26 * len(changes),
+        "height": 90 + 30 * len(changes),
         "title": {"text": title, "font": {"size": 13, "color": INK}},
         "margin": {"t": 34},
-        "xaxis": {"zeroline": True, "zerolinecolor": GREY, "rangemode": "tozero", "nticks": 5},
-        "yaxis": categories([label(each.metric) for each in changes]) | {"range": [len(changes) - 0.5, -0.5]},
+        "xaxis": {"zeroline": True, "zerolinecolor": GREY, "range": span, "nticks": 5},
+        "yaxis": categories([label(each.metric) for each in changes]) | {"range": [len(changes) - 0.5, -0.8]},
     }
     return figure(title, data, layout)

@@ -1,8 +1,7 @@
 """A report's panel for each mistake: its causes in words, and plots of the signal around it."""
 
 import math
-from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -13,7 +12,7 @@ from hil.formats.labels import edge_time
 from hil.formats.waveforms.runs import RECORDING
 from hil.messages import Event
 from hil.report import causes
-from hil.report.html.page import FAULT, GREY, INK, PlotSpec, figure, html, label, table
+from hil.report.html.page import FAULT, GREY, INK, PlotSpec, figure, html, label, labels, packed, table
 from hil.scoring.mistakes import MOST_EXCERPTS, Excerpt, Mistake
 from hil.scoring.result import Traces
 from hil.sinks.excerpts import AFTER, BEFORE
@@ -41,20 +40,23 @@ def explanations(
         for excerpt in islice((each for each in traces.excerpts if abs(each.time - mistake.time) < 1e-6), 1)
     ]
     opened = min(explained, key=lambda each: each[0].kind != "missed", default=(None,))[0]
-    panels = (
+    names = [*{edge.appliance or "" for _, excerpt in explained for edge in excerpt.edges}]
+    short = dict(zip(names, labels(names, 20), strict=True))
+    panels = [
         html.folded(
             causes.title(mistake),
             mistake is opened,
             html.lines(list(map(plain, causes.causes(mistake, excerpt, events, taught)))),
-            _over_time(excerpt, events),
+            _over_time(excerpt, events, short),
             html.beside(_samples(excerpt, rate), _harmonics(excerpt)),
             html.beside(table(*causes.running(excerpt)), table(*causes.at_mistake(excerpt, mistake))),
             html.lines([], "", _saving(command, mistake.time)),
         )
         for mistake, excerpt in explained
-    )
+    ]
     rest = f" Only the first {MOST_EXCERPTS} of each kind are here." if len(explained) < len(mistakes) else ""
-    return html.section("Why", f"Open a mistake to see the signal around it.{rest}", *panels)
+    caption = "Open a mistake to see the signal around it. Of a folded one, only the title is printed."
+    return html.section("Why", caption + rest, html.unfolding() if panels[1:] else "", *panels)
 
 
 def _saving(command: Sequence[str], time: float) -> str:
@@ -63,7 +65,7 @@ def _saving(command: Sequence[str], time: float) -> str:
     return shell_command([*command, *span.split()]) if command else ""
 
 
-def _over_time(excerpt: Excerpt, events: Sequence[Event]) -> Markup:
+def _over_time(excerpt: Excerpt, events: Sequence[Event], short: Mapping[str, str]) -> Markup:
     """Return the power of each cycle above the statistics, with lines at true edges and marks at events."""
     origin, cycles = excerpt.time, excerpt.cycles
     broken = np.flatnonzero(cycles.start[1:] - cycles.end[:-1] > 1e-4) + 1
@@ -75,11 +77,11 @@ def _over_time(excerpt: Excerpt, events: Sequence[Event]) -> Markup:
     if near and len(cycles):
         times = np.array([each.time for each in near])
         marks = _line(times - origin, np.interp(times, cycles.end, cycles.watts), "y", _BLUE, "%{text}")
-        texts = [label(f"found: {each.appliance or 'unknown'} {each.direction}", 60) for each in near]
+        texts = [label(f"found: {each.appliance or 'unknown'} {each.direction}", 120) for each in near]
         symbols = ["triangle-up" if each.direction == "on" else "triangle-down" for each in near]
         data.append(marks | {"mode": "markers", "text": texts, "marker": {"symbol": symbols, "size": 11}})
     plotted = [each for each in excerpt.statistics if np.size(each.time) > 8 and not each.remark]
-    titles, shapes = [f"{excerpt.phase}, watts of each cycle"], list(_true_edges(excerpt))
+    titles, shapes = [f"{excerpt.phase}, watts of each cycle"], list(_true_edges(excerpt, short))
     for each in plotted[:_MOST_STATISTICS]:
         titles.append(f"{each.role}: {each.name}")
         axis, time = f"y{len(titles)}", np.asarray(each.time)
@@ -110,16 +112,16 @@ def _over_time(excerpt: Excerpt, events: Sequence[Event]) -> Markup:
     return figure("around", data, layout)
 
 
-def _true_edges(excerpt: Excerpt) -> Iterator[PlotSpec]:
+def _true_edges(excerpt: Excerpt, short: Mapping[str, str]) -> Iterator[PlotSpec]:
     """Yield a line at each true edge, and one at the mistake."""
     others = (edge for edge in excerpt.edges if abs(edge_time(edge) - excerpt.time) > 1e-6)
-    marks = [(edge_time(edge), GREY, f"{edge.appliance or ''} {edge.direction}") for edge in others]
+    marks = [(edge_time(edge), GREY, f"{short[edge.appliance or '']} {edge.direction}") for edge in others]
     for time, colour, text in [*marks, (excerpt.time, FAULT, "")]:
         x = round(time - excerpt.time, 4)
         yield {
             **{"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"},
             "line": {"color": colour, "width": 1, "dash": "dot"},
-            "label": {"text": label(text), "textposition": "end", "yanchor": "bottom", "xanchor": "right"},
+            "label": {"text": text, "textposition": "end", "yanchor": "bottom", "xanchor": "right"},
         }
 
 
@@ -151,7 +153,7 @@ def _harmonics(excerpt: Excerpt) -> Markup:
         return Markup()
     odd = np.arange(0, len(found.amperes), 2)
     bars = [
-        {"type": "bar", "name": name, "x": (odd + 1).tolist(), "y": _packed(1000 * amperes[odd])}
+        {"type": "bar", "name": name, "x": (odd + 1).tolist(), "y": packed(1000 * amperes[odd])}
         | {"marker": {"color": colour}, "hovertemplate": "%{y:,.3~r} mA<extra></extra>"}
         for name, amperes, colour in (
             ("step", found.amperes, _BLUE),
@@ -172,9 +174,4 @@ def _line(x: ArrayLike, y: ArrayLike, yaxis: str, colour: str, hover: str) -> Pl
         "line": {"color": colour, "width": 1.3},
         "hovertemplate": f"{hover}<extra></extra>",
     }
-    return {"x": _packed(x), "y": _packed(y), "yaxis": yaxis} | style
-
-
-def _packed(values: ArrayLike) -> PlotSpec:
-    """Return numbers as one of Plotly's typed arrays, which are short and may hold NaN."""
-    return {"dtype": "f4", "bdata": b64encode(np.asarray(values, "<f4").tobytes()).decode()}
+    return {"x": packed(x), "y": packed(y), "yaxis": yaxis} | style

@@ -6,15 +6,17 @@ from itertools import islice
 import numpy as np
 from markupsafe import Markup
 
-from hil.experiments.sweep.result import Sweep, value_text
+from hil.experiments.sweep.result import Sweep
 from hil.formats.waveforms.arrays import Recording
 from hil.messages import Floats, Usage
 from hil.nilm.homes.household import Household
 from hil.report import comparison_tables, sweep_tables, tables
+from hil.report.html.charts import in_sight, naturally
 from hil.report.html.page import GREY, INK, Colours, faint, html, table
 from hil.report.html.runs import colours_of
 from hil.report.html.sketches import WIDTH, by_name, over_time
-from hil.report.html.timeline import Lanes, TimeAxis, edge_lanes
+from hil.report.html.sweeps import combinations_table
+from hil.report.html.timeline import Lanes, TimeAxis, edge_lanes, extent
 from hil.scoring.comparison import Comparison
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import OTHER, Disaggregation, Survey, TableResult, Training
@@ -72,10 +74,11 @@ def _run(result: Result) -> Iterator[Markup]:
     yield html.notes(
         [*(result.error or "").splitlines(), *result.notes, *tables.loss_notes(result)][:MOST_ROWS]
     )
+    yield html.lines(tables.played_with(result.provenance, every=False))
     if not result.error:
         yield table(["Metric", ">Value", "Limit", ""], tables.metric_rows(result))
     lanes = edge_lanes(result.matching, tables.names_appliances(result))
-    axis = (TimeAxis.of_readings if result.period else TimeAxis)(0, result.duration)
+    axis = TimeAxis.of_run(result)
     truth = "reference" if result.rig else "true"
     yield from _traces(result.traces, axis, {"Found": result.events} if result.error else lanes, truth)
 
@@ -90,7 +93,7 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     else:
         yield from _table(*tables.events_table(events, detection.named, detection.phases))
     lanes = edge_lanes(score.matching, detection.named) if score else {"Found": events}
-    yield from _traces(detection.traces, TimeAxis(0, detection.duration), lanes)
+    yield from _traces(detection.traces, TimeAxis(*extent(detection)), lanes)
 
 
 def _home(result: TableResult) -> Iterator[Markup]:
@@ -112,7 +115,7 @@ def _traces(traces: Traces | None, axis: TimeAxis, lanes: Lanes, truth: str = "t
         return
     colours = colours_of(traces, (edge for edges in lanes.values() for edge in edges))
     yield over_time("Power (W)", {"": (traces.power, INK)}, axis, 140, lanes, colours)
-    names = sorted({*traces.true, *traces.estimated})
+    names = sorted({*traces.true, *traces.estimated}, key=naturally)
     for name in names[:MOST_PLOTS]:
         bands = {truth: (_grounded(traces.true[name]), faint(GREY, 0.4))} if name in traces.true else {}
         bands |= {"estimated": (traces.estimated[name], colours[name])} if name in traces.estimated else {}
@@ -141,18 +144,19 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     yield html.title(sweep.scenario, sweep_tables.sweep_facts(sweep))
     yield html.verdict(sweep.verdict, sweep_tables.sweep_tally(sweep))
     yield html.notes([*sweep_tables.breakages(sweep), *sweep_tables.remarks(sweep)][:MOST_ROWS])
-    names = [", ".join(map(value_text, each.values.values())) for each in sweep.combinations]
-    figures = {
-        header: [str(own).splitlines() for own in cells]
-        for header, cells in sweep_tables.columns(sweep).items()
-    }
-    across = ", ".join(sweep.varied)
-    yield from _table([across, *figures], list(zip(names, *figures.values(), strict=True)))
+    headers, rows = combinations_table(sweep)
+    across, names = headers[0], [str(row[0]) for row in rows]
+    yield from _table(headers, rows)
+    tally, failed = sweep_tables.failures(sweep, MOST_PLOTS)
+    yield html.notes([tally] if failed else [])
+    yield from (html.lines([f"{run}: {why}"], "", command) for run, why, command in failed)
     for metric in sweep.shown_metrics[:MOST_PLOTS] if sweep.varied else ():
         estimates = [each.estimates[metric] for each in sweep.combinations]
         low, mean, high = np.array([(own.low, own.mean, own.high) for own in estimates], np.float32).T
+        span = in_sight([0, *mean[np.isfinite(mean)]], [-np.inf, np.inf], 0)
+        cut = ", cut to fit" if (low < span[0]).any() or (high > span[1]).any() else ""
         bands = {
-            "95% interval": (Trace(0, 1, low, high), faint(_BLUE, 0.2)),
+            f"95% interval{cut}": (Trace(0, 1, low.clip(*span), high.clip(*span)), faint(_BLUE, 0.2)),
             "mean": (Trace(0, 1, mean, mean), _BLUE),
         }
         yield by_name(metric + " (s)" * is_latency(metric), names, bands, across)

@@ -1,14 +1,19 @@
 """The page around the plots, from the Jinja2 macros in page.html, and its colours."""
 
+import gzip
+from base64 import b64encode
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib.util import find_spec
-from itertools import cycle
+from itertools import cycle, takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
+from numpy.typing import ArrayLike
 
 from hil.errors import InputError, option
 from hil.formats.atomic import replacing
@@ -28,6 +33,7 @@ html: "_Macros" = _JINJA.get_template("page.html").module  # type: ignore[assign
 """The macros, such as `html.section(title, caption, *parts)`. Each returns `Markup`."""
 REPORT = OutputKind("a report of hil", rb"<!doctype html>.* \xc2\xb7 hil</title>")
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+_LARGE = 3_000_000  # characters
 INK, GREY, FAULT = "#26303b", "#8a94a0", "#c62f2f"
 _PALETTE = (
     *("#2a6fb5", "#e08a1e", "#1f9a78", "#8659b5", "#c9619c", "#3aa9cf"),
@@ -55,10 +61,11 @@ def checked_path(report: str | Path) -> Path:
 
 def write_page(path: Path, title: str, facts: str, parts: Iterable[Markup]) -> None:
     body = list(parts)
-    files = (
-        "page.css",
-        *((plotly_script(), "plots.js", "page.js") if any("<figure" in part for part in body) else ()),
-    )
+    plotting: list[str | Path] = [plotly_script(), "plots.js"] * any("<figure" in part for part in body)
+    if plotting and sum(map(len, body)) > _LARGE:  # it saves 3 MB, at a cost that a short run is spared
+        body.append(html.gzipped(b64encode(gzip.compress(plotly_script().read_bytes(), 6, mtime=0)).decode()))
+        del plotting[0]
+    files = ("page.css", *plotting, "page.js")
     style, *scripts = (Markup((_HERE / file).read_text(encoding="utf-8")) for file in files)
     with replacing(path) as temporary:
         temporary.write_text(
@@ -82,9 +89,35 @@ def figure(name: str, data: Sequence[PlotSpec], layout: PlotSpec, **extras: obje
 
 def label(text: object, longest: int = 24) -> str:
     """Return users' text, shortened and escaped for Plotly, which reads tags, entities and `%{...}`."""
-    shown = plain(text)
-    shown = shown if len(shown) <= longest else f"{shown[: longest - 1]}…"
-    return escape(shown, quote=False).replace("%", "&#37;")
+    return escape(_ends(plain(text), longest), quote=False).replace("%", "&#37;")
+
+
+def labels(texts: Iterable[object], longest: int) -> list[str]:
+    """Return the `label` of each of several texts, which stay distinct."""
+    return [label(text, len(text)) for text in shortened(texts, longest)]
+
+
+def shortened(texts: Iterable[object], longest: int) -> list[str]:
+    """Return texts cut in the middle. Those that would become alike show where they differ, or stay whole."""
+    whole = list(map(plain, texts))
+    short = {text: _ends(text, longest) for text in whole}
+    for cut, count in Counter(short.values()).items():
+        alike = [text for text in short if short[text] == cut] if count > 1 else []
+        shared = len([*takewhile(lambda own: len(set(own)) == 1, zip(*alike, strict=False))])
+        head, first = longest // 4, shared - longest // 4
+        for text in alike:
+            short[text] = f"{text[:head]}…{text[first:][: longest - head - 2]}…"
+    counts = Counter(short.values())
+    return [short[text] if counts[short[text]] == 1 else text for text in whole]
+
+
+def _ends(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[longest // 2 + 1 - longest :]}"
+
+
+def packed(values: ArrayLike) -> PlotSpec:
+    """Return numbers as one of Plotly's typed arrays, which are short and may hold NaN."""
+    return {"dtype": "f4", "bdata": b64encode(np.asarray(values, "<f4").tobytes()).decode()}
 
 
 def plotly_script() -> Path:

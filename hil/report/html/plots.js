@@ -69,7 +69,8 @@ const Plots = (() => {
   }
 
   function timeText(time, seconds) {
-    if (time.clock) return Object.values(clockAt(time, seconds)).join(" ").trim();
+    const clock = time.clock && Object.values(clockAt(time, seconds)).join(" ").trim();
+    if (clock) return time.dated ? clock : `${seconds.toFixed(3)} s, ${clock}`;
     return `${toAxis(time, seconds).toFixed(3)} ${{ 3600: "h", [DAY]: "days" }[time.unit] ?? "s"}`;
   }
 
@@ -219,7 +220,7 @@ const Plots = (() => {
       for (const axis of zoomed ? Object.values(view) : []) {
         if (axis?.rangemode) axis.rangemode = "normal"; // so that small steps show
       }
-      const ticks = time.clock && clockTicks(time, from, to, Math.max((figure.clientWidth - 90) / 85, 3));
+      const ticks = time.clock && !time.unit && clockTicks(time, from, to, Math.max((figure.clientWidth - 90) / 85, 3));
       view.xaxis = { ...view.xaxis, ...ticks, range: [from, to].map((at) => toAxis(time, at)), fixedrange: false };
     }
     figure.style.height = `${layout.height}px`;
@@ -262,6 +263,7 @@ const Plots = (() => {
       if (bins) Object.assign(bins, { low: floats(bins.low), high: floats(bins.high ?? bins.low) });
     }
     const known = plots.has(figure);
+    figure.classList.toggle("over-time", Boolean(spec.time));
     plots.set(figure, spec);
     const drawn = render(figure);
     if (!known) listen(figure);

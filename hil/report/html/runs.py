@@ -11,14 +11,16 @@ from hil.report import tables
 from hil.report.html import charts, timeline
 from hil.report.html.mistakes import RUN_COMMAND, explanations
 from hil.report.html.page import Colours, html, table, write_page
-from hil.report.html.timeline import TimeAxis
+from hil.report.html.timeline import Span, TimeAxis, extent
 from hil.scoring.homes import Disaggregation, Survey
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.mistakes import mistakes
 from hil.scoring.result import Detection, Result, Traces
+from hil.text import plain
 
 _MOST_ROWS = 500
+_MOST_BESIDE = 12  # names in a confusion matrix of half the width
 
 
 def write_run(path: Path, result: Result) -> None:
@@ -34,8 +36,7 @@ def _run(result: Result) -> Iterator[Markup]:
     colours = colours_of(
         traces, (*(() if result.period else result.truth), *result.events), result.appliances
     )
-    axis = (TimeAxis.of_readings if result.period else TimeAxis)(*_extent(result))
-    gaps = _seconds(result.gaps, result.rate)
+    axis, gaps = TimeAxis.of_run(result), _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
     yield html.verdict(result.verdict, tables.verdict_reason(result))
     yield html.notes(result.error.splitlines() if result.error else ())
@@ -43,6 +44,8 @@ def _run(result: Result) -> Iterator[Markup]:
         [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
     )
     yield html.notes([*result.notes, *tables.loss_notes(result)])
+    changed = result.error or tables.played_with(result.provenance, every=False)
+    yield _played_with(result) if changed else Markup()
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
         return
@@ -50,6 +53,7 @@ def _run(result: Result) -> Iterator[Markup]:
     yield timeline.power(traces.power, axis, colours, timeline.edge_lanes(result.matching, named), gaps)
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours, truth)
+    yield charts.by_hour(traces, colours, truth) if axis.clock else Markup()
     grouped = result.appliances.keys() - {edge.appliance for edge in result.truth}
     taught = (*result.library.appliances, *grouped) if result.library.examples else None
     command = [] if result.span else RUN_COMMAND
@@ -59,12 +63,13 @@ def _run(result: Result) -> Iterator[Markup]:
     true = {each.appliance: each.true_watt_hours for each in result.energy}
     estimated = {each.appliance: each.estimated_watt_hours for each in result.energy}
     yield html.section("Energy", "", charts.energy(true, estimated, colours, truth))
+    yield Markup() if changed else _played_with(result)
 
 
 def _detection(detection: Detection) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = colours_of(traces, (*(score.truth if score else ()), *events))
-    axis, gaps = TimeAxis(*_extent(detection)), _seconds(detection.gaps, detection.rate)
+    axis, gaps = TimeAxis(*extent(detection)), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
     yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
@@ -99,11 +104,15 @@ def _scores(
     yield html.section("Mistakes", _listed(len(faults), "mistake"), listed)
     yield why
     latencies = charts.latencies(matching, named, checks)
-    yield html.beside(latencies, charts.confusion(matching, colours)) if named else latencies
+    both = latencies, charts.confusion(matching, colours) if named else Markup()
+    yield from [html.beside(*both)] if all(both) and len(colours) <= _MOST_BESIDE else both
 
 
-def _extent(result: Result | Detection) -> tuple[float, float]:
-    return (result.span.start, result.span.stop) if result.span else (0, result.duration)
+def _played_with(result: Result) -> Markup:
+    provenance = result.provenance
+    version = f"hil {provenance.hil}. " if provenance.hil else ""
+    lines = html.lines(tables.played_with(provenance), "", provenance.command(result.seed))
+    return html.section("Played with", version + "No setting was changed." * (not provenance.set), lines)
 
 
 def _by_appliance(cells: tables.Cells) -> Markup:
@@ -128,8 +137,8 @@ def colours_of(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterab
     )
 
 
-def _seconds(gaps: Sequence[Gap], rate: float) -> list[tuple[float, float]]:
-    return [(round(gap.start / rate, 4), round(gap.stop / rate, 4)) for gap in gaps]
+def _seconds(gaps: Sequence[Gap], rate: float) -> list[Span]:
+    return [(round(gap.start / rate, 4), round(gap.stop / rate, 4), plain(gap.cause)) for gap in gaps]
 
 
 def write_home(path: Path, result: Disaggregation | Survey) -> None:
@@ -144,7 +153,7 @@ def _disaggregation(result: Disaggregation) -> Iterator[Markup]:
     figures |= {} if accuracy is None else {"energy_accuracy": f"{accuracy:.3f}"}
     yield html.tiles([*figure, "", ""] for figure in figures.items())
     yield html.notes(result.notes)
-    yield from _over_time(result, colours)
+    yield from _over_time(result, colours, "Appliances")
     metered = {name: 1000 * kwh for name, kwh in comparison.metered_kwh.items()} if comparison else {}
     bars = charts.energy(metered, {name: 1000 * kwh for name, kwh in result.kwh.items()}, colours, "submeter")
     yield html.section("Energy", "", html.beside(bars, table(*tables.energy_table(result))))
@@ -157,17 +166,20 @@ def _survey(survey: Survey) -> Iterator[Markup]:
     yield html.tiles([*figure, "", ""] for figure in figures.items())
     yield html.notes([*survey.notes, *tables.loads_notes(survey)])
     loads = {f"load {number}": 1000 * load.kwh for number, load in enumerate(survey.loads or (), 1)}
-    colours = Colours(())
-    yield from _over_time(survey, colours)
+    colours = Colours(loads)
     bars = charts.energy({}, {"base load": 1000 * survey.base_kwh} | loads, colours)
     yield html.section(
         "Loads", "Found in the mains alone.", html.beside(bars, table(*tables.loads_table(survey)))
     )
+    yield from _over_time(survey, colours, "Runs")
 
 
-def _over_time(result: Disaggregation | Survey, colours: Colours) -> Iterator[Markup]:
+def _over_time(result: Disaggregation | Survey, colours: Colours, title: str) -> Iterator[Markup]:
     traces = result.traces or Traces()
     if mains := traces.power:
-        axis = TimeAxis.of_table(mains.start, mains.stop, result.clock)
+        axis = TimeAxis.of_readings(mains.start, mains.stop, traces.clock)
         yield timeline.power(mains, axis, colours, {}, ())
-        yield timeline.appliances(traces, axis, colours, "submeter")
+        yield timeline.appliances(traces, axis, colours, "submeter", title)
+        yield charts.by_hour(traces, colours, "submeter")
+        if not traces.clock:
+            yield html.notes(["The table's times are no dates, so the hours of the day are not known."])

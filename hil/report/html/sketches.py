@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +9,7 @@ from markupsafe import Markup
 
 from hil.formats.labels import edge_time
 from hil.messages import Event, Floats
-from hil.report.html.page import FAULT, Colours, html
+from hil.report.html.page import FAULT, Colours, html, shortened
 from hil.report.html.timeline import FAULTY_LANES, Lanes, TimeAxis, within
 from hil.scoring.result import Trace
 
@@ -30,14 +29,12 @@ def over_time(
     colours: Colours | None = None,
 ) -> Markup:
     """Return a plot of traces, below any rows of edges."""
-    if axis.unit:
-        ticks = {
-            axis.start + at * axis.unit: f"{at:,.6g}"
-            for at in _ticks(0, (axis.stop - axis.start) / axis.unit, 8)
-        }
+    if axis.clock and not axis.unit:
+        ticks = {at: axis.clock.text(at) for at in np.linspace(axis.start, axis.stop, 9)[1::2]}
     else:
-        dates = np.linspace(axis.start, axis.stop, 9)[1::2]
-        ticks = {at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}" for at in dates}
+        unit = axis.unit or 1
+        ends = ((end - axis.origin) / unit for end in (axis.start, axis.stop))
+        ticks = {axis.origin + at * unit: f"{at:,.6g}" for at in _ticks(next(ends), next(ends), 8)}
     marks = {}
     for lane, edges in (lanes or {}).items():
         times = [edge.time if isinstance(edge, Event) else edge_time(edge) for edge in edges]
@@ -53,7 +50,7 @@ def over_time(
 def by_name(title: str, names: Sequence[str], bands: Bands, across: str = "") -> Markup:
     """Return a plot with one step of each trace for each name."""
     every, longest = -(-len(names) // _MOST_NAMES), WIDTH // 7 // min(len(names), _MOST_NAMES)
-    ticks = {place + 0.5: name[:longest] for place, name in enumerate(names) if not place % every}
+    ticks = {place + 0.5: name for place, name in enumerate(shortened(names, longest)) if not place % every}
     return _image(title, bands, (0, len(names)), ticks, across, 90, {})
 
 

@@ -2,26 +2,30 @@
 
 import math
 from base64 import b64encode
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
 
 from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
-from hil.report.html.charts import amount
-from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label
+from hil.report.html.charts import amount, naturally
+from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label, labels
 from hil.report.tables import counted
 from hil.scoring.matching import Matching
-from hil.scoring.result import Trace, Traces
+from hil.scoring.result import Detection, Result, Trace, Traces
 from hil.tabular import TimeStyle
 from hil.text import plain
+from hil.wall_clock import WallClock
 
 MOST_MARKS = 8_000
 """The most edges that one row shows."""
-_USAGE_BINS = 200_000  # of all appliances together: about 2 MB
+_MOST_GAPS = 2_000
+_USAGE_BINS = 160_000  # of all appliances together: 1.7 MB
+_MOST_IN_PLOT = 10  # appliances that fit a printed page
+Span = tuple[float, float] | tuple[float, float, str]
+"""The seconds in which samples were lost, and the cause."""
 _MARGIN = {"l": 76, "r": 12, "t": 14, "b": 44, "autoexpand": False}
 _FROM_ZERO = {"rangemode": "tozero", "zeroline": True, "zerolinecolor": GREY}
 _LANE, _POWER, _LINE, _HEADING, _STRIP = 22, 260, 100, 24, 26  # pixels
@@ -36,27 +40,49 @@ class TimeAxis:
     stop: float
     title: str = "Time (s)"
     unit: float | None = 1
-    """The seconds in one unit of the axis, or None for dates."""
+    """The seconds in one unit of the axis, or None where it shows the clock."""
+    clock: WallClock | None = None
 
     @classmethod
-    def of_readings(cls, start: float, stop: float) -> "TimeAxis":
+    def of_readings(cls, start: float, stop: float, clock: WallClock | None = None) -> "TimeAxis":
+        if clock:
+            title = f"Time ({clock.zone})" if clock.zone else "Time" if clock.dated else "Time of day"
+            return cls(start, stop, title, None, clock)
         name, unit = ("days", 86_400) if stop - start > 3 * 86_400 else ("hours", 3600)
         return cls(start, stop, f"Time ({name})", unit)
 
     @classmethod
     def of_table(cls, start: float, stop: float, clock: TimeStyle) -> "TimeAxis":
-        axis = cls.of_readings(start, stop)
-        return replace(axis, title="Time (UTC)" if clock.zone else "Time", unit=None) if clock.dates else axis
+        return cls.of_readings(start, stop, WallClock.of_table(clock, start))
+
+    @classmethod
+    def of_run(cls, result: Result) -> "TimeAxis":
+        start, stop = extent(result)
+        clock = result.traces.clock if result.traces and not result.rig else None
+        if result.period or (clock and stop - start > 3600):
+            return cls.of_readings(start, stop, clock)
+        return (
+            cls(start, stop, f"Time (s) from {clock.text(0)[-5:]}", 1, clock) if clock else cls(start, stop)
+        )
+
+    @property
+    def origin(self) -> float:
+        """The time that is 0 on the axis. Seconds are those of the tables."""
+        return 0 if self.unit == 1 else self.start
 
     def plot(self, name: str, data: list[PlotSpec], layout: PlotSpec, bottom: str) -> Markup:
-        xaxis = {"title": {"text": self.title}, "anchor": bottom, "type": "linear"}
-        layout = layout | {"xaxis": xaxis, "margin": _MARGIN}
-        layout["height"] += _MARGIN["t"] + _MARGIN["b"]
-        time: PlotSpec = {"start": self.start, "stop": self.stop, "unit": self.unit}
-        time["origin"] = 0 if self.unit == 1 else self.start
-        if not self.unit:
-            time |= {"clock": [(self.start, 0, "")], "dated": True}
+        xaxis = {"title": {"text": label(self.title, 60)}, "anchor": bottom, "type": "linear"}
+        margin = _MARGIN | ({} if self.unit else {"b": _MARGIN["b"] + 16})  # for the day below the hour
+        layout = layout | {"xaxis": xaxis, "margin": margin}
+        layout["height"] += margin["t"] + margin["b"]
+        time: PlotSpec = {"start": self.start, "stop": self.stop, "unit": self.unit, "origin": self.origin}
+        if self.clock:
+            time |= {"clock": self.clock.stretches(self.start, self.stop), "dated": self.clock.dated}
         return figure(name, data, layout, time=time)
+
+
+def extent(result: Result | Detection) -> tuple[float, float]:
+    return (result.span.start, result.span.stop) if result.span else (0, result.duration)
 
 
 def edge_lanes(matching: Matching, named: bool) -> Lanes:
@@ -72,7 +98,7 @@ def edge_lanes(matching: Matching, named: bool) -> Lanes:
 
 
 def power(
-    trace: Trace | None, axis: TimeAxis, colours: Colours, lanes: Lanes, gaps: Sequence[tuple[float, float]]
+    trace: Trace | None, axis: TimeAxis, colours: Colours, lanes: Lanes, gaps: Sequence[Span]
 ) -> Markup:
     if trace is None:
         return Markup()
@@ -95,13 +121,13 @@ def power(
         },
         "yaxis3": {"overlaying": "y", "range": [0, 1], "visible": False},
     }
-    caption = "Drag to zoom, and double-click to return."
+    caption = "Drag across to zoom."
     if lanes:
         caption += " ▲ is an on-edge and ▼ an off-edge."
     if (trace.low < -1).any():
         caption += " Below zero, power is exported."
     if gaps:
-        data.append(_shading(gaps[:MOST_MARKS]))
+        data.append(_shading(gaps[:_MOST_GAPS]))
         caption += " Samples were lost where it is shaded."
     if trace.step > 0.02:
         caption += f" The line spans the least and most of every {trace.step:,.6g} s."
@@ -110,6 +136,8 @@ def power(
         for name, edges in lanes.items()
         if len(edges) > MOST_MARKS
     ]
+    if len(gaps) > _MOST_GAPS:
+        cut.append(f"The first {_MOST_GAPS:,} of {len(gaps):,} gaps are shaded.")
     names = sorted({edge.appliance for edges in lanes.values() for edge in edges if edge.appliance})
     legend = html.key({name: colours[name] for name in names})
     return html.section("Power", caption, legend, axis.plot("power", data, layout, "y"), html.notes(cut))
@@ -123,47 +151,64 @@ def lines(traces: Traces, axis: TimeAxis) -> Markup:
     layout: PlotSpec = {"height": _LINE * count}
     for row, (line, trace) in enumerate(traces.lines.items()):
         number, domain = str(row + 1) if row else "", [1 - (row + 1) / count, 1 - (row + 0.15) / count]
-        data.append(_band(within(trace, _USAGE_BINS // 2 // count), f"y{number}", INK, line))
+        data.append(_band(within(trace, _USAGE_BINS // 3 // count), f"y{number}", INK, line))
         layout[f"yaxis{number}"] = {"title": {"text": f"{line} (W)"}, "domain": domain, **_FROM_ZERO}
     return html.section(
         "Lines", "They add up to the power above.", axis.plot("lines", data, layout, f"y{count}")
     )
 
 
-def appliances(traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true") -> Markup:
+def appliances(
+    traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true", title: str = "Appliances"
+) -> Markup:
     """Return each appliance's plot, truth above estimate, since in a long run one would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
-    peaks: dict[str, float] = defaultdict(float)
-    troughs = peaks.copy()
-    for name, trace in (*traces.true.items(), *traces.estimated.items()):
-        peaks[name] = float(trace.high.max(initial=peaks[name], where=np.isfinite(trace.high)))
-        troughs[name] = float(trace.low.min(initial=troughs[name], where=np.isfinite(trace.low)))
-    names = sorted(name for name in peaks if peaks[name] > troughs[name])
-    strips = {name: {side: own[name] for side, own in sides.items() if name in own} for name in names}
-    if not (count := sum(map(len, strips.values()))):
-        return Markup()
-    height = left = _HEADING * len(names) + _STRIP * count
-    data: list[PlotSpec] = []
-    layout: PlotSpec = {"height": height, "annotations": []}
-    for name, own in strips.items():
-        left -= _HEADING
-        low, high = troughs[name], peaks[name]
-        reach = f"down to -{amount(-low)}" if -low > high else f"up to {amount(high)}"
-        heading = f"<b>{label(name, 40)}</b>  {reach} W"
-        layout["annotations"].append({"text": heading, "x": 0, "y": left / height})
-        for side, trace in own.items():
-            left -= _STRIP
-            number, colour = str(len(data) + 1) if data else "", colours[name]
-            fill = faint(colour, 0.3 if side == truth else 0.85)
-            band = _band(within(trace, _USAGE_BINS // count), f"y{number}", fill, side)
-            data.append(band | {"grounded": True, "heading": plain(name)})
-            layout[f"yaxis{number}"] = {
-                "domain": [left / height, (left + _STRIP - 3) / height],
-                "range": [low, high],
-                **{"tickvals": [(low + high) / 2], "ticktext": [side], "showgrid": False},
-                "tickfont": {"size": 11},
-            }
-    return html.section("Appliances", "", axis.plot("appliances", data, layout, f"y{number}"))
+    strips = {
+        name: {side: own[name] for side, own in sides.items() if name in own}
+        for name in sorted({*traces.true, *traces.estimated}, key=naturally)
+    }
+    names = [name for name, own in strips.items() if any(_reach(own.values()))]
+    bins = _USAGE_BINS // max(sum(len(strips[name]) for name in names), 1)
+    headings = dict(zip(names, labels(names, 30), strict=True))
+
+    def plot(names: Sequence[str], figure_name: str) -> Markup:
+        height = left = sum(_HEADING + _STRIP * len(strips[name]) for name in names)
+        data: list[PlotSpec] = []
+        layout: PlotSpec = {"height": height, "annotations": []}
+        for name in names:
+            left -= _HEADING
+            low, high = _reach(strips[name].values())
+            reach = f"down to -{amount(-low)}" if -low > high else f"up to {amount(high)}"
+            heading = {"text": f"<b>{headings[name]}</b>  {reach} W", "xshift": 8 - _MARGIN["l"]}
+            layout["annotations"].append(heading | {"x": 0, "y": left / height})
+            for side, trace in strips[name].items():
+                left -= _STRIP
+                number = str(len(data) + 1) if data else ""
+                fill = faint(colours[name], 0.4 if side == truth else 0.85)
+                band = _band(within(trace, bins), f"y{number}", fill, side)
+                data.append(band | {"grounded": True, "heading": plain(name)})
+                layout[f"yaxis{number}"] = {
+                    "domain": [left / height, (left + _STRIP - 3) / height],
+                    "range": [low, high],
+                    **{"tickvals": [(low + high) / 2], "ticktext": [side], "showgrid": False},
+                    "tickfont": {"size": 11},
+                }
+        return axis.plot(figure_name, data, layout, f"y{number}")
+
+    size = math.ceil(len(names) / math.ceil(len(names) / _MOST_IN_PLOT)) if names else 1
+    plots = (
+        plot(names[first : first + size], f"appliances {first // size + 1}" if first else "appliances")
+        for first in range(0, len(names), size)
+    )
+    step = max((within(trace, bins).step for name in names for trace in strips[name].values()), default=0)
+    caption = f"Point at a bar for its watts: the least and most of every {step:,.6g} s."
+    return html.section(title, caption, *plots)
+
+
+def _reach(traces: Iterable[Trace]) -> tuple[float, float]:
+    """Return the least and most watts of some traces, and of zero."""
+    watts = np.concatenate([[0], *(side for trace in traces for side in (trace.low, trace.high))])
+    return float(watts[np.isfinite(watts)].min()), float(watts[np.isfinite(watts)].max())
 
 
 def within(trace: Trace, bins: int) -> Trace:
@@ -202,14 +247,14 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
     faulty = lane in FAULTY_LANES
     marks = {
         "row": row,
-        "names": [label(name or "", 60) for name in kinds],
+        "names": [label(name or "", 100) for name in kinds],
         "colours": [FAULT if faulty else colours[name] for name in kinds],
         "edges": list(map(mark, shown)),
     }
     return {"marks": marks, "name": lane, "yaxis": "y2", "mode": "markers", "hoverinfo": "text"}
 
 
-def _shading(gaps: Sequence[tuple[float, float]]) -> PlotSpec:
+def _shading(gaps: Sequence[Span]) -> PlotSpec:
     return {
         "name": "lost samples",
         "spans": list(gaps),

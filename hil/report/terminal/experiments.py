@@ -7,10 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hil.experiments.sweep.result import Sweep, value_text
+from hil.experiments.sweep.result import Sweep
 from hil.report.sweep_tables import (
+    MOST_REMARKS,
     appliance_means,
     columns,
+    failures,
     paired_changes,
     remarks,
     sweep_facts,
@@ -19,7 +21,7 @@ from hil.report.sweep_tables import (
 from hil.report.tables import counted, verdict_text
 from hil.report.terminal.layout import MOST_ROWS, heading, show_notes, show_table, table
 from hil.report.terminal.suites import show_changes
-from hil.text import plain
+from hil.text import plain, value_text
 
 if TYPE_CHECKING:
     from hil.experiments.stress.search import Stress
@@ -41,6 +43,13 @@ def show_sweep(console: Console, sweep: Sweep) -> None:
         show_table(console, headers, rows)
     show_changes(console, *paired_changes(sweep))
     show_notes(console, remarks(sweep))
+    tally, failed = failures(sweep, MOST_REMARKS)
+    if failed:
+        console.print(f"\n{tally}")
+    for where, cause, command in failed:
+        console.print(Text.assemble((where, "bold"), f": {cause}"), soft_wrap=True)
+        if command:
+            console.print(f"  {command}", style="dim", soft_wrap=True)
     console.print()
     console.print(Text.assemble(verdict_text(sweep.verdict), "  ", sweep_tally(sweep)))
 

@@ -13,6 +13,8 @@ from hil.scoring.result import Result
 
 def show_result(console: Console, result: Result, only_wrong: bool = False) -> None:
     console.print(heading(result.scenario, tables.run_facts(result)))
+    for line in tables.played_with(result.provenance, every=False):
+        console.print(line, style="dim", soft_wrap=True)
     if not result.error:
         show_edges(console, result.matching, tables.names_appliances(result), result.phases, only_wrong)
         show_table(console, *tables.appliances_table(result.appliances, result.energy))
