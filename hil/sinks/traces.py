@@ -72,7 +72,7 @@ class _Appliances:
             if hours is not None:
                 known = np.isfinite(watts)
                 sums = np.bincount(hours[known], watts[known], 24), np.bincount(hours[known], None, 24)
-                self._hours[name] = self._hours.get(name, 0.0) + np.array(sums)
+                self._hours[name] = self._hours.get(name, np.zeros((2, 24))) + np.array(sums, np.float64)
 
     def traces(self) -> dict[str, Trace]:
         return {name: envelope.trace() for name, envelope in self._envelopes.items()}
