@@ -12,6 +12,7 @@ from hil.api.checking import checked
 from hil.api.output import output_devices
 from hil.api.playable import Algorithms, Playable, is_address, opened
 from hil.api.scenarios import one_scenario
+from hil.api.watching import Live, watched
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
 from hil.messages import Notice
@@ -62,6 +63,7 @@ def monitor(
     send_samples: str | None = None,
     ca_file: str | Path | None = None,
     duration: float | None = None,
+    live: Live = False,
     tell: Callable[[Update], None] = lambda update: None,
     stop: threading.Event | None = None,
     **layout: Unpack[FileOptions],
@@ -70,7 +72,7 @@ def monitor(
 
     A recording, meter table or scenario plays to its end, at `speed` times its own pace. `rate` is also
     a rig's, and `unit` a meter topic's. `tell` is given each `Status`, `Event`, `Outage` and `Notice`.
-    A `dry_run` watches the virtual bench.
+    A `dry_run` watches the virtual bench. `live`, which is True or a port, also shows it on a page.
     """
     if (source is None) == (rig is None):
         raise InputError(
@@ -118,7 +120,11 @@ def monitor(
         )
 
     algorithms, own_sinks = Algorithms(library, model, set or {}, plugin), as_sinks(sinks)
-    with ExitStack() as files:
+    given = rig or source
+    named = listened.topic if listened else Path(given).name if isinstance(given, str | Path) else ""
+    with watched(live, f"monitor {named}", dry_run) as watcher, ExitStack() as files:
+        if watcher:
+            tell = _both(watcher.tell, tell)
         origin: Devices | Address | Playback | Simulation | None
         origin = _devices(wiring, dry_run, failures, watched=True) if wiring else listened
         if origin is None:
@@ -146,7 +152,19 @@ def monitor(
             samples,
             speed or 1.0,
         )
-        return watch(settings, tell, stop or threading.Event(), own_sinks)
+        view = [watcher.watch("Watching")] if watcher else []
+        status = watch(settings, tell, stop or threading.Event(), [*own_sinks, *view])
+        if watcher:
+            watcher.end(status)
+    return status
+
+
+def _both(first: Callable[[Update], None], second: Callable[[Update], None]) -> Callable[[Update], None]:
+    def tell(update: Update) -> None:
+        first(update)
+        second(update)
+
+    return tell
 
 
 @checked

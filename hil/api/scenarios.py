@@ -17,6 +17,7 @@ from hil.api.arguments import (
 )
 from hil.api.checking import checked
 from hil.api.testbeds import Setup, rig_for
+from hil.api.watching import Live, watched
 from hil.errors import InputError, option
 from hil.formats.home_model import StoredHome
 from hil.nilm.identify.library import Library
@@ -95,6 +96,7 @@ def run(
     ca_file: str | Path | None = None,
     serial: str | None = None,
     baud: int | None = None,
+    live: Live = False,
     progress: Progress | None = None,
     traces: bool = True,
 ) -> Result:
@@ -106,10 +108,13 @@ def run(
     Of a `replay`, only the seconds from `start` up to `stop` count.
     A `rig` with `output` plays into a meter that answers on `mqtt` or the `serial` port. With labels as
     `truth`, `replay` may be any recording.
+    With `live`, which is True or a port, the run is paced, and shown on a page whose address is printed.
     """
     loaded = one_scenario(scenario, seed, set, plugin)
     failures = dry_failures(rig, dry_run, fail)
-    setup = Setup(realtime, rig, dry_run, failures, replay, start, stop, truth, mqtt, ca_file, serial, baud)
+    setup = Setup(
+        realtime, rig, dry_run, failures, replay, start, stop, truth, mqtt, ca_file, serial, baud, bool(live)
+    )
     loaded = replace(loaded, provenance=loaded.provenance.with_options(library=library, **vars(setup)))
     testbed, detector = setup.open(loaded)
     taught = _taught(loaded, library)
@@ -123,13 +128,18 @@ def run(
         progress=progress,
         traced=traces,
     )
-    if out is None:
-        return playing()
-    from hil.report.folder import keep, keep_from_rig
+    with watched(live, loaded.name, dry_run) as watcher:
+        if out is None:
+            result = playing(watcher=watcher)
+        else:
+            from hil.report.folder import keep, keep_from_rig
 
-    header = None if loaded.settings.sensor.period else testbed.header()
-    keeping = keep_from_rig if rig else partial(keep, whole=start is None and stop is None)
-    return keeping(Path(out), header, lambda record: playing(record=record))
+            header = None if loaded.settings.sensor.period else testbed.header()
+            keeping = keep_from_rig if rig else partial(keep, whole=start is None and stop is None)
+            result = keeping(Path(out), header, lambda record: playing(record=record, watcher=watcher))
+        if watcher:
+            watcher.end(result)
+    return result
 
 
 def _awaitable(function: Callable[P, Result]) -> Callable[P, Coroutine[Any, Any, Result]]:

@@ -34,6 +34,7 @@ class Setup:
     ca_file: str | Path | None
     serial: str | None
     baud: int | None
+    live: bool
 
     def __post_init__(self) -> None:
         if self.ca_file is not None and self.mqtt is None:
@@ -48,7 +49,7 @@ class Setup:
         if rig and rig.output:
             from hil.api.output import output_devices, played_out
 
-            devices = output_devices(rig, self.dry_run, self.fail, self.realtime)
+            devices = output_devices(rig, self.dry_run, self.fail, self.realtime or self.live)
             meter = self.mqtt, self.ca_file, self.serial, self.baud
             return played_out(scenario, self._replayed(scenario), devices, *meter)
         only("with a rig file that has `output`", False, serial=self.serial)
@@ -71,7 +72,8 @@ class Setup:
         return LabelledTestbed(scenario, Path(self.replay), Path(self.truth))
 
     def _played(self, scenario: Scenario, rig: "RigFile | None") -> Testbed:
-        paced = self.realtime or self.mqtt is not None
+        watched = self.live and not scenario.settings.sensor.period  # a meter's days get a faster pace
+        paced = self.realtime or self.mqtt is not None or watched
         if rig is None:
             return Testbed(scenario, paced)
         from hil.runs.rig import RigTestbed

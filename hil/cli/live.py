@@ -71,6 +71,8 @@ def monitor(
         Path | None, Option(metavar="FILE", help="The certificate that signed an mqtts:// broker's.")
     ] = None,
     duration: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    live: options.LiveOption = False,
+    port: options.PortOption = None,
     as_json: options.JsonOption = False,
     **layout: Any,
 ) -> None:
@@ -79,6 +81,7 @@ def monitor(
     keywords = {
         name: value for name, value in locals().items() if name not in ("settings", "as_json", "layout")
     }
+    keywords["live"] = options.live_or_port(live, keywords.pop("port"))
 
     console = report.new_console()
     view = report.live_view if console.is_interactive else report.plain_lines

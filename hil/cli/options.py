@@ -7,8 +7,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hil.errors import InputError
+
 _Command = Callable[..., None]
 
+LiveOption = Annotated[
+    bool, Option("--live", help="Show it in a browser as it happens, and print the address.")
+]
+PortOption = Annotated[int | None, Option(metavar="N", help="The port of --live: any free one.")]
 DryRunOption = Annotated[
     bool, Option("--dry-run", help="Play the rig file on a virtual bench, and touch no device.")
 ]
@@ -48,6 +54,13 @@ MethodSettings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, as in pipeline.detector.threshold=7. May repeat."),
 ]
+
+
+def live_or_port(live: bool, port: int | None) -> bool | int:
+    """Return --live and --port as Python's `live`."""
+    if port is not None and not live:
+        raise InputError("--port goes only with --live")
+    return live if port is None else port
 
 
 def parsed(settings: Sequence[str] | None) -> dict[str, object]:

@@ -73,14 +73,18 @@ def run(
         str | None, Option(metavar="PORT", help="The port on which the meter on a rig's output answers.")
     ] = None,
     baud: Annotated[int | None, Option(metavar="N", help="The serial port's speed: 115200.")] = None,
+    live: options.LiveOption = False,
+    port: options.PortOption = None,
 ) -> None:
     """Play scenarios and judge them."""
+    from hil.api.watching import served
     from hil.experiments.suite import plan_suite
 
     setup: dict[str, Any] = {"realtime": realtime, "rig": rig, "dry_run": dry_run, "fail": fail or ()}
     setup |= {"replay": replay, "start": start, "stop": stop, "truth": truth}
     setup |= {"mqtt": mqtt, "ca_file": ca_file, "serial": serial, "baud": baud}
-    in_turn = seeds is None or any(setup.values())
+    shown = options.live_or_port(live, port)
+    in_turn = seeds is None or live or any(setup.values())
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and in_turn:
@@ -93,6 +97,7 @@ def run(
         runs = plan_suite(load(seed=seed), seeds, out)
         for other in sorted({run.seed for run in runs}) if rig and seeds else ():
             load(seed=other)  # so that no seed is refused after another has switched
+        setup["live"] = stack.enter_context(served(shown)) or False
         add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
         if in_turn:
             play = partial(hil.run, traces=False, library=library, **setup)

@@ -1,13 +1,14 @@
 """What a run tells whoever shows it while it plays, and the pace at which it then plays."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hil.graph import Source
 from hil.protocols import Sink
 from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
 from hil.sinks.scorer import Scorer
+from hil.sinks.totals import Status, Update
 from hil.sources.playback import Playback
 from hil.sources.simulation import Simulation
 
@@ -25,6 +26,7 @@ class Judging:
     exact: bool
 
 
+@runtime_checkable
 class Watcher(Protocol):
     """A view of runs, one after another. No call waits or raises."""
 
@@ -34,12 +36,15 @@ class Watcher(Protocol):
     def watch(self, doing: str, judging: Judging | None = None) -> Sink:
         """Say what happens next, and return a sink for its graph."""
 
-    def end(self, outcome: Result | BaseException) -> None:
-        """Take the run's result, or what ended it."""
+    def tell(self, update: Update) -> None:
+        """Take what a monitor reports."""
+
+    def end(self, outcome: Result | Status | BaseException) -> None:
+        """Take a run's result or a monitor's totals, or what ended it."""
 
 
 def at_watchable_pace(source: Source) -> Source:
-    """Return a recording at its own pace, or a smart meter's days in a minute. Any other source has a pace."""
+    """Return a recording at its own pace, or a smart meter's days in a minute. The rest have a pace."""
     from hil.sources.paced import Paced
 
     if isinstance(source, Playback):

@@ -15,7 +15,7 @@ from hil.wall_clock import WallClock
 
 POWER_BINS = 65_536
 USAGE_BINS = 16_384
-_CYCLE_STEP = 0.01  # shorter than any mains cycle, so that each has a bin
+CYCLE_STEP = 0.01  # shorter than any mains cycle, so that each has a bin
 _SETTLED, _STRETCH = 20, 100  # steps after which every line's cycle is known, and that are added up at a time
 _MOST_WAITING = 200  # on-edges that wait for their events, or events for their evidence
 _MOST_LOOPS = 12  # of one appliance's stage
@@ -100,7 +100,7 @@ class TraceCollector(Sink):
         self._start, self._loops = stream.start, _Loops(stream.rate, stream.phases)
         self._stream = stream
         if len(stream.phases) > 1:
-            self._lines = {line: Envelope(stream.start, _CYCLE_STEP, POWER_BINS) for line in stream.phases}
+            self._lines = {line: Envelope(stream.start, CYCLE_STEP, POWER_BINS) for line in stream.phases}
 
     def on_frame(self, frame: Frame) -> None:
         if isinstance(mains := frame.samples, Readings):
@@ -111,9 +111,9 @@ class TraceCollector(Sink):
             self._total.add(time, watts)
             if frame.phase == self._stream.phases[-1]:
                 now = mains.stop / self._stream.rate if isinstance(mains, Block) else np.inf
-                self._add_power(*self._total.take(now), _CYCLE_STEP)
+                self._add_power(*self._total.take(now), CYCLE_STEP)
         elif len(frame.cycles):
-            self._add_power(*held(frame.cycles), _CYCLE_STEP)
+            self._add_power(*held(frame.cycles), CYCLE_STEP)
         if (estimate := frame.estimate) is not None:
             self.add_estimate(estimate)
         self._loops.add(frame)
@@ -128,7 +128,7 @@ class TraceCollector(Sink):
     def traces(self, excerpts: Sequence[Excerpt] = ()) -> Traces:
         true, estimated = self._true.traces(), self._estimated.traces()
         by_hour = self._true.by_hour(), self._estimated.by_hour()
-        self._add_power(*self._total.take(np.inf), _CYCLE_STEP)  # what a run that broke left
+        self._add_power(*self._total.take(np.inf), CYCLE_STEP)  # what a run that broke left
         lines = {line: envelope.trace() for line, envelope in self._lines.items()}
         power = self._power.trace() if self._power else None
         return Traces(
@@ -148,20 +148,20 @@ class LineSum:
         self._steps, self._watts = np.empty(0, np.int64), np.empty(0)
 
     def add(self, time: Floats, watts: Floats) -> None:
-        self._steps = np.append(self._steps, np.rint(time / _CYCLE_STEP).astype(np.int64))
+        self._steps = np.append(self._steps, np.rint(time / CYCLE_STEP).astype(np.int64))
         self._watts = np.append(self._watts, watts)
 
     def take(self, now: float) -> tuple[Floats, Floats]:
         """Return the times and sums that are final by `now`."""
-        due = self._steps < now / _CYCLE_STEP - _SETTLED
-        if not due.any() or self._steps.min() > now / _CYCLE_STEP - _STRETCH:
+        due = self._steps < now / CYCLE_STEP - _SETTLED
+        if not due.any() or self._steps.min() > now / CYCLE_STEP - _STRETCH:
             return np.empty(0), np.empty(0)
         steps, rows, lines = np.unique(self._steps[due], return_inverse=True, return_counts=True)
         watts = np.bincount(rows, self._watts[due]).astype(float)
         self._steps, self._watts = self._steps[~due], self._watts[~due]
         # The lines' cycles start apart, so next to a gap some are missing, and the sum would dip.
         whole = lines == np.lib.stride_tricks.sliding_window_view(np.pad(lines, 3), 7).max(axis=1)
-        return steps[whole] * _CYCLE_STEP, watts[whole]
+        return steps[whole] * CYCLE_STEP, watts[whole]
 
 
 class _Loops:
@@ -198,7 +198,7 @@ class _Loops:
 
 def held(cycles: Cycles) -> tuple[Floats, Floats]:
     """Return the time of every step that the cycles cover, and the watts at each."""
-    first, stop = (np.rint(time / _CYCLE_STEP).astype(np.int64) for time in (cycles.start, cycles.end))
+    first, stop = (np.rint(time / CYCLE_STEP).astype(np.int64) for time in (cycles.start, cycles.end))
     counts = stop - first
     steps = np.arange(counts.sum()) + np.repeat(stop - counts.cumsum(), counts)
-    return steps * _CYCLE_STEP, np.repeat(cycles.watts, counts)
+    return steps * CYCLE_STEP, np.repeat(cycles.watts, counts)
