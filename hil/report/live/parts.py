@@ -121,11 +121,12 @@ def _power(state: State) -> Markup:
 
 def _appliances(state: State) -> Markup:
     if state.judging and (score := state.score()):
-        headers = ["State", "Truly", ">Power", ">Energy", ">Truly"]
+        headers = ["State", "True", ">Power", ">Energy", ">True"]
+        at = float(estimate.time[0]) if (estimate := state.sink.estimate) else state.sink.now
         rows = list(_run_rows(state, score, state.judging.scenario.settings.scored_as))
     elif status := state.status:
         exports = any(each.exported_kwh for each in (status.mains, *status.appliances.values()))
-        headers = ["State", ">Power", ">Energy", ">Exported"]
+        at, headers = status.time, ["State", ">Power", ">Energy", ">Exported"]
         rows = [
             (
                 name,
@@ -142,7 +143,7 @@ def _appliances(state: State) -> Markup:
     else:
         return Markup()
     used = [column for column in range(len(headers)) if any(cells[column] for *_, cells in rows)]
-    return markup.appliances(headers, used, rows, _colours(state))
+    return markup.appliances(clock_text(at)[:-2], headers, used, rows, _colours(state))
 
 
 def _run_rows(
@@ -213,7 +214,9 @@ def _trajectory(state: State) -> Markup:
         )
         for line, cycle in cycles.items()
     ]
-    xaxis = {"ticksuffix": " V", "nticks": 3, "tickangle": 0, "zeroline": True}
+    volts = _around_zero([cycle.voltage for cycle in cycles.values()], 1.1)
+    ticks = [round(0.65 * each, -2 if volts[1] > 100 else 0) for each in volts]
+    xaxis = {"ticksuffix": " V", "range": volts, "tickvals": ticks, "tickangle": 0, "zeroline": True}
     return figure(
         "trajectory", data, {"xaxis": xaxis, "yaxis": _amperes(cycles), "height": 160, "margin": _MARGIN}
     )

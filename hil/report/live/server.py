@@ -19,7 +19,7 @@ from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from hil.errors import InputError, on_command_line
+from hil.errors import InputError, on_command_line, option
 from hil.report.html import page
 from hil.report.live.parts import markup
 
@@ -90,10 +90,9 @@ def _listen(port: int | None) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port or 0))
     except OSError as error:
+        free = f"no {option('port')}" if on_command_line.get() else option("live", True)
         reason = os.strerror(error.errno or 0).lower()
-        remedy = (
-            f"give another, or {'no --port' if on_command_line.get() else '`live=True`'} for any free one"
-        )
+        remedy = f"give another, or {free} for any free one"
         raise InputError(f"the live view cannot use port {port}: {reason}; {remedy}") from None
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
     return listener
