@@ -119,7 +119,8 @@ class LiveSink(GraphSink):
             self._cycles[line] = float(cycles.start[-1]), float(cycles.end[-1])
         if frame.estimate is not None and len(frame.estimate.time):
             self.estimate = frame.estimate[-1:]
-        while len(self._true) > 1 and self._true[1].time[0] <= self._compared():
+        spent = max(self.now - self._window, self._compared() if self.estimate else 0)
+        while len(self._true) > 1 and self._true[1].time[0] <= spent:
             self._true.popleft()
 
     def _add_watts(self, line: str, times: Floats, watts: Floats) -> None:
