@@ -191,7 +191,7 @@ def test_a_meters_days_are_played_quickly_with_the_same_result(monkeypatch):
     plain = hil.run(home)
     shown = hil.run(home, library=plain.home, live=view)
     assert shown.metrics == pytest.approx(plain.metrics)
-    assert "Time (hours)" in view.parts()["power"] and not view.parts()["cycle"]
+    assert "Time of day" in view.parts()["power"] and not view.parts()["cycle"]
 
 
 def test_a_monitor_shows_the_sum_of_its_phases_with_export_as_negative(scenario_file):

@@ -11,7 +11,7 @@ from hil.errors import describe
 from hil.messages import Block, Event, Floats, TrueEdge, Usage
 from hil.report import tables
 from hil.report.html import timeline
-from hil.report.html.charts import amount
+from hil.report.html.charts import amount, naturally
 from hil.report.html.page import GREY, INK, Colours, PlotSpec, figure, html, macros
 from hil.report.html.timeline import TimeAxis
 from hil.report.live.actors import Diagram
@@ -19,6 +19,8 @@ from hil.report.live.state import State
 from hil.report.terminal.monitor import clock_text, shares, state_text, watts_text
 from hil.scoring.result import Result
 from hil.sinks.totals import Consumption
+from hil.text import plain
+from hil.wall_clock import WallClock
 
 markup = macros(Path(__file__).with_name("live.html"))
 _SILENCE = 3.0  # seconds without waveforms that are worth a warning
@@ -112,10 +114,12 @@ def _power(state: State) -> Markup:
         ]
         for name, edges in lanes.items()
     }
-    gaps = [(gap.start, gap.stop) for gap in state.gaps()[0] if gap.stop > start]
+    gaps = [(gap.start, gap.stop, plain(gap.cause)) for gap in state.gaps()[0] if gap.stop > start]
     axis = TimeAxis(start, stop)
     if stream.period:
-        axis = TimeAxis(start, stop, *(("Time (hours)", 3600) if stop > 7200 else ("Time (s)", 1)))
+        midnight = state.judging.scenario.settings.start_of_day if state.judging else 0
+        title = "Time of day" if state.judging else "Time since the start"
+        axis = TimeAxis(start, stop, title, None, WallClock(dated=False, first=midnight))
     return timeline.power(state.sink.power(), axis, _colours(state), lanes, gaps)
 
 
@@ -152,7 +156,7 @@ def _run_rows(
     estimate, meter = state.sink.estimate, bool(score.period)
     found, true = (_by_group(usage, groups, meter) for usage in (estimate, state.sink.true()))
     energies = {each.appliance: (each.estimated_watt_hours, each.true_watt_hours) for each in score.energy}
-    for name in sorted({*found, *true}):
+    for name in sorted({*found, *true}, key=naturally):
         own = found.get(name, Consumption(0, stage=0) if estimate else None)
         cells = [state_text(own) if own else "", state_text(true.get(name, Consumption()))]
         cells += [

@@ -16,7 +16,7 @@ from hil.sinks.traces import CYCLE_STEP, Envelope, LineSum, held
 WINDOW = 60.0
 """The seconds of waveforms that the page shows. Of a meter it shows a day."""
 _DAY, _MOST_READINGS = 86_400, 20_000
-_BINS = 750
+_BINS = 1200
 _MOST_BLOCKS, _MOST_USAGES = 32, 2000
 
 
@@ -81,7 +81,7 @@ class LiveSink(GraphSink):
         if not len(times):
             return None
         whole = 128 * self._step  # so that a bin holds the same steps from one picture to the next
-        envelope = Envelope(times[0] // whole * whole, self._step, 2 * _BINS)
+        envelope = Envelope(times[0] // whole * whole, self._step, _BINS)
         envelope.add(times, watts)
         return envelope.trace()
 
