@@ -115,3 +115,4 @@ from .sim.model import ApplianceModel as ApplianceModel
 from .sinks.simulated import SimulatedRecording as SimulatedRecording
 from .sinks.totals import Consumption as Consumption, Status as Status, Update as Update
 from .tabular import Tabular as Tabular, TimeStyle as TimeStyle
+from .wall_clock import WallClock as WallClock

@@ -60,7 +60,7 @@ def failures(sweep: Sweep, most: int) -> tuple[str, list[tuple[str, str, str]]]:
         unmet = (Check(metric, each.expect[metric], run.by_name.get(metric)) for metric in run.unmet)
         cause = f"broke: {run.error.splitlines()[0]}" if run.error else unmet_text(unmet)
         listed.append((plain(_where(each, run)), plain(cause), plain(run.command or "")))
-    rest = f" Here are {most:,} of them; --json and sweep.json have all." if turns[most:] else ""
+    rest = f" Here are {most:,} of them; the result's JSON has all." if turns[most:] else ""
     return f"{counted(len(turns), 'run')} did not pass.{rest}", listed
 
 

@@ -179,6 +179,6 @@ def test_a_report_is_refused_before_the_work_and_replaces_no_recording(tmp_path,
 
 
 def test_finding_the_script_does_not_import_plotly():
-    code = "import sys; from hil.report.html import page; assert page.plotly_script().is_file(); print(*sys.modules)"
+    code = "import sys; from hil.report.html.page import *; plotly_script().stat(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "plotly" not in modules.split()

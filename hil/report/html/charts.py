@@ -15,7 +15,7 @@ from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.result import Loop, Traces
 
-_MOST_PANELS = 24
+MOST_PANELS = 24
 _CURVE_POINTS = 400
 _TURN = np.linspace(0, 2 * np.pi, 129)
 _LEGEND = {"showlegend": True, "margin": {"t": 30}}
@@ -114,7 +114,7 @@ def trajectories(loops: Sequence[Loop], colours: Colours) -> list[Markup]:
         event = loop.event
         title = appliance(event) if event.appliance else f"{watts(event.delta_watts)} at {event.time:.1f} s"
         panels[title].append(loop)
-    shown = list(panels.items())[:_MOST_PANELS]
+    shown = list(panels.items())[:MOST_PANELS]
     titles = labels((title for title, _ in shown), 20)
     return [
         _panel(title, own, colours[own[0].event.appliance])
@@ -154,7 +154,7 @@ def by_hour(traces: Traces, colours: Colours, truth: str = "true") -> Markup:
         }
         plots.append(figure("hours", data, layout))
     zone = f" in {traces.clock.zone}" if traces.clock and traces.clock.zone else ""
-    pale = f" Pale bars are the {truth} watts." if traces.true_by_hour else ""
+    pale = f" Faint bars, on the left, are the {truth} watts." if traces.true_by_hour else ""
     return html.section(
         "By hour of day", f"The mean power in each hour{zone}.{pale}", html.plots("wide", plots)
     )

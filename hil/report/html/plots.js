@@ -9,7 +9,7 @@ const Plots = (() => {
   const VARIABLES = "paper ink muted grey grid axis blank strong pass fail link navy teal brown".split(" ");
   const DAY = 86400;
   const TICK_STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200].concat(
-    [1, 2, 7, 14, 28, 91, 182, 364, 1820].map((days) => days * DAY),
+    [1, 2, 4, 7, 14, 28, 91, 182, 364, 1820].map((days) => days * DAY),
   );
   const plots = new Map(); // the spec of each figure
   const dark = matchMedia("(prefers-color-scheme: dark)");
@@ -157,7 +157,13 @@ const Plots = (() => {
     };
   }
 
-  function rectangles({ spans }, time) {
+  // Spans that cannot be told apart are one, or their outlines would hide the power.
+  function rectangles(trace, time, from, to) {
+    const spans = [];
+    for (const [start, stop] of trace.spans) {
+      if (start - spans.at(-1)?.[1] < (to - from) / (COLUMNS / 3)) spans.at(-1)[1] = Math.max(stop, spans.at(-1)[1]);
+      else spans.push([start, stop]);
+    }
     return {
       x: spans.flatMap(([from, to]) => [...[from, from, to, to].map((at) => toAxis(time, at)), null]),
       y: spans.flatMap(() => [0, 1, 1, 0, null]),
@@ -186,7 +192,7 @@ const Plots = (() => {
       return bins && y >= _offset - 3 && y <= _offset + _length + 3;
     });
     if (!under || x < 0 || x > xaxis._length) return [];
-    const [from, at, to] = [x - 0.5, x, x + 0.5].map((pixel) => fromAxis(time, xaxis.p2c(pixel)));
+    const [from, at, to] = [x - 1, x, x + 1].map((pixel) => fromAxis(time, xaxis.p2c(pixel)));
     const together = under.heading ? data.filter((each) => each.heading === under.heading) : [under];
     const lost = data.flatMap(({ spans = [], name }) =>
       spans.filter(([start, stop]) => start <= to && stop >= from).map(([, , cause]) => (cause ? `${name}: ${cause}` : name)),

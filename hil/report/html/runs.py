@@ -121,9 +121,9 @@ def _by_appliance(cells: tables.Cells) -> Markup:
 
 def _trajectories(traces: Traces, colours: Colours) -> Markup:
     caption = f"The current that the first on-edges added, up to harmonic {HARMONICS}, against the voltage."
-    return html.section(
-        "V-I trajectories", caption, html.plots("small", charts.trajectories(traces.loops, colours))
-    )
+    plots = charts.trajectories(traces.loops, colours)
+    caption += f" At most {len(plots)} are shown." if len(plots) == charts.MOST_PANELS else ""
+    return html.section("V-I trajectories", caption, html.plots("small", plots))
 
 
 def _listed(number: int, noun: str) -> str:
