@@ -1,6 +1,6 @@
-"""What the live view, and a browser that has stalled, cost a paced run in latency and memory.
+"""What a browser that has stalled on the live view costs a run in latency and memory.
 
-Takes two minutes. The runs play at the same time, so that whatever else the computer does hits all alike.
+Takes two minutes. Both runs play at the same time, so that whatever else the computer does hits them alike.
 """
 
 import json
@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import psutil
@@ -17,34 +17,18 @@ import psutil
 from benchmarks.command import parser_for, publish
 from benchmarks.tables import Table
 
-CASES = {
-    "`--realtime`": None,
-    "`--live`, no client": "none",
-    "`--live`, a client that reads": "reads",
-    "`--live`, a client that has stalled": "stalled",
-}
+CASES = {"No client": False, "A client that has stalled": True}
 
 
 def measured(name: str) -> list[str]:
-    client = CASES[name]
-    command = [
-        sys.executable,
-        "-m",
-        "hil",
-        "run",
-        "paper_run",
-        "--json",
-        "--live" if client else "--realtime",
-    ]
+    command = [sys.executable, "-m", "hil", "run", "paper_run", "--json", "--live"]
     with ExitStack() as stack:
         run = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
         assert run.stdout and run.stderr
-        if client in ("reads", "stalled"):
+        if CASES[name]:
             port = urlsplit(run.stderr.readline().split()[-1]).port
             link = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
             link.sendall(b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            if client == "reads":
-                stack.enter_context(ThreadPoolExecutor(1)).submit(_drain, link)
         megabytes = []
         for wait in (20, 95):
             time.sleep(wait)
@@ -56,17 +40,11 @@ def measured(name: str) -> list[str]:
     return [name, *(f"{1000 * seconds:.0f} ms" for seconds in added), *megabytes]
 
 
-def _drain(link: socket.socket) -> None:
-    with suppress(OSError):
-        while link.recv(65_536):
-            pass
-
-
 def main() -> int:
     page = parser_for("live", __doc__).parse_args().update
     with ThreadPoolExecutor(len(CASES)) as threads:
         rows = list(threads.map(measured, CASES))
-    header = "`hil run paper_run`", "Added to p50", "Added to p95", "Memory at 20 s", "At 115 s"
+    header = "`hil run paper_run --live`", "Added to p50", "Added to p95", "Memory at 20 s", "At 115 s"
     return publish([Table("Live view", header, rows)], page)
 
 

@@ -172,6 +172,9 @@ def test_what_the_guard_says_from_any_thread_shows_and_outlasts_its_run(capfd):
             alarm_listeners.remove(broken)
         view.begin("next", False)
         assert view.parts()["alarms"] == "<p>NOT CONFIRMED OFF: &lt;heater&gt;.</p>"
+        say("Now off: <heater>.")
+        say("NOT CONFIRMED OFF: <heater>.")
+        assert text(view, "alarms") == "Now off: <heater>. NOT CONFIRMED OFF: <heater>."
     assert not alarm_listeners and "NOT CONFIRMED OFF" in capfd.readouterr().err
 
 

@@ -8,14 +8,14 @@ let waiting = {}, heardAt = Date.now(), ended = false, timer = null;
 
 function fit(figure) {
   const spec = specs.get(figure);
-  if (spec) Plots.draw(figure, { ...spec, layout: { ...spec.layout, height: Math.max(figure.parentElement.clientHeight, 80) } });
+  if (spec && window.Plotly) Plots.draw(figure, { ...spec, layout: { ...spec.layout, height: Math.max(figure.parentElement.clientHeight, 80) } });
 }
 
 // A figure stays in its place and is redrawn, so that a zoom and a tooltip last.
 function plot(figure, html) {
   const json = Object.assign(document.createElement("template"), { innerHTML: html }).content.querySelector("script");
   if (json) specs.set(figure, JSON.parse(json.textContent));
-  else if (specs.delete(figure)) Plots.remove(figure), figure.replaceChildren();
+  else if (specs.delete(figure) && Plots.has(figure)) Plots.remove(figure), figure.replaceChildren();
   fit(figure);
 }
 
@@ -55,5 +55,6 @@ function connect() {
 
 const resizing = new ResizeObserver((boxes) => setTimeout(() => boxes.forEach(({ target }) => fit(target.firstChild))));
 for (const figure of document.querySelectorAll("figure")) resizing.observe(figure.parentElement);
+addEventListener("load", () => document.querySelectorAll("figure").forEach(fit));
 setInterval(markStale, 500);
 connect();

@@ -196,7 +196,7 @@ def _cycle(state: State) -> Markup:
         data.append(_curve(ms, cycle.current, _line_colour(line, stream.phases), line, "%{y:.3f} A"))
         if len(data) == 1:
             data.insert(0, _curve(ms, cycle.voltage, GREY, line, "%{y:.0f} V") | {"yaxis": "y2"})
-    layout = {
+    layout: PlotSpec = {
         "xaxis": {"ticksuffix": " ms", "nticks": 3, "tickangle": 0},
         "yaxis": _amperes(cycles),
         "yaxis2": {
@@ -205,6 +205,9 @@ def _cycle(state: State) -> Markup:
             "range": _around_zero([c.voltage for c in cycles.values()], 1.1),
         },
     }
+    if len(stream.phases) > 1:
+        key = (f'<span style="color:{_line_colour(line, stream.phases)}">{line}</span>' for line in cycles)
+        layout["annotations"] = [{"text": " ".join(key), "x": 1, "y": 0.9, "xanchor": "right"}]
     return figure("cycle", data, layout | {"height": 160, "margin": _MARGIN})
 
 

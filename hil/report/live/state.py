@@ -44,6 +44,8 @@ class State:
             self.status = update
         elif isinstance(update, Event):
             self.events.append(update)
+        elif isinstance(update, Notice) and update.text.startswith("Rehearsing"):  # true only for a while
+            self.doing = update.text
         elif isinstance(update, Notice):
             self.notices.append((self.sink.now, update.text))
         else:

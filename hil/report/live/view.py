@@ -63,7 +63,8 @@ class LiveView:
             self._earlier = self._tally()
 
     def parts(self) -> dict[str, str]:
-        return parts(self.state, list(dict.fromkeys(self.alarms.copy())), self._earlier)
+        newest_first = dict.fromkeys(reversed(self.alarms.copy()))  # one that recurs follows its "Now off"
+        return parts(self.state, list(reversed(newest_first)), self._earlier)
 
     def _tally(self) -> str:
         counts = ", ".join(f"{number} {word.upper()}" for word, number in self._verdicts.items())
