@@ -50,6 +50,7 @@ class TableOptions(_FileOptions, total=False):
     unit: Unit | None
     timezone: str | None
     date_order: DateOrder | None
+    missing: float | str | Iterable[float] | None
 
 
 class FileOptions(RecordingOptions, TableOptions, total=False):
@@ -129,6 +130,12 @@ def table_layout(path: str | Path, options: Mapping[str, object]) -> TableLayout
     for key, value in given.items():
         if key in ("mains", "appliances"):
             given[key] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
+        elif key == "missing":
+            codes = value.split(",") if isinstance(value, str) else value
+            try:
+                given[key] = tuple(map(float, codes if isinstance(codes, Iterable) else [codes]))
+            except ValueError:
+                raise InputError(f"{option(key)} takes numbers, as in 65535,-9999, not {value!r}") from None
         elif key in _CHOICES:
             spellings = {choice.casefold(): choice for choice in _CHOICES[key]}
             if value.casefold() not in spellings:

@@ -72,9 +72,12 @@ def train(
     read = read_table(table, read_as)
     period = period or read.household.mains.period
     household, notes = at_period(path, read.household, period, option("period"))
-    names, mains = household.appliances, household.mains
+    names, mains, notes = household.appliances, household.mains, read.notes + notes
     if not names:
-        raise InputError(f"{path}: has no submeter columns to learn from; `hil detect` needs none")
+        raise InputError(
+            f"{path}: has no submeter columns to learn from; `hil detect` needs none"
+            + "".join(f"\n{note}" for note in notes)
+        )
     if taken := {OTHER, "time"}.intersection(names):
         raise InputError(
             f"{path}: no appliance can be named {min(taken)!r}, which is a column of the results; "
@@ -142,10 +145,11 @@ def disaggregate(
         check_out(kept, ESTIMATES, table=path, **stored)
     with offering(plugin) as plugins:
         home = as_home("model", model, _methods(plugins))
-    read = read_table(table, read_as)
     names, levels = home.model.appliances, home.model.stage_watts
+    read = read_table(table, read_as, lambda appliance: words(appliance) in map(words, names))
     household, notes = at_period(path, read.household, home.model.period, "the model")
     household, mains = _as_model_names(household, names), household.mains
+    notes = read.notes + notes
     notes += home.model.notes() + _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
     metered = tuple(name for name in names if name in household.appliances)
     true = household.watts[:, [household.appliances.index(name) for name in metered]]
@@ -183,20 +187,26 @@ def disaggregate(
     return result
 
 
-def survey(given: AnyTable, layout: TableLayout, page: Path | None, sinks: Sequence[Sink]) -> Survey:
-    """Return what the mains alone shows of a home, and write its `page`."""
-    path, table = name_of(given, "table"), read_table(given, layout)
+def survey(
+    given: AnyTable, layout: TableLayout, out: Path | None, page: Path | None, sinks: Sequence[Sink]
+) -> Survey:
+    """Return what the mains alone shows of a home, and write its loads' watts to `out`, and its `page`."""
+    path, table = name_of(given, "table"), read_table(given, layout, lambda appliance: False)
     mains = table.household.mains
     traces = TraceCollector(clock=WallClock.of_table(table.clock, mains.time[0]))
     run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks])
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
     loads = recurring_loads(mains) if fine else {}
-    for number, runs in enumerate(loads.values(), 1):
-        traces.add_estimate(usage_of(f"load {number}", runs, mains))
     # The base load also runs while generation hides it.
     beneath = np.full(len(mains), base) if exports(mains.watts) else np.minimum(mains.watts, base)
+    columns = {"base load": beneath}
+    for number, runs in enumerate(loads.values(), 1):
+        traces.add_estimate(usage := usage_of(name := f"load {number}", runs, mains))
+        columns |= {name: usage.watts[:, 0]} if out else {}
+    if out:
+        write_table(out, mains.time, columns | {OTHER: mains.watts - sum(columns.values())}, table.clock)
     result = Survey(
-        *(path, table.understood, (), mains.period, kwh(mains.watts, mains.period)),
+        *(path, table.understood, table.notes, mains.period, kwh(mains.watts, mains.period)),
         base_watts=base,
         base_kwh=kwh(beneath, mains.period),
         loads=tuple(loads) if fine else None,

@@ -99,9 +99,9 @@ def opened(
             _need_model(path, algorithms)
             pipeline, home = algorithms.chosen()
             assert isinstance(home, StoredHome)
-            table, period = read_table(cast(AnyTable, source), table_layout(path, layout)), home.model.period
-            household, notes = at_period(path, table.household, period, "the model")
-            for note in notes:
+            table = read_table(cast(AnyTable, source), table_layout(path, layout), lambda appliance: False)
+            household, notes = at_period(path, table.household, period := home.model.period, "the model")
+            for note in table.notes + notes:
                 tell(Notice(note))
             yield Playback.of_readings(replace(household.mains, period=period)), pipeline, home
         else:

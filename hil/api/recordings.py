@@ -82,7 +82,7 @@ def detect(
 ) -> Detection | Survey | FolderDetection:
     """Return the events in a recording; with a library their appliances, and with `truth` a score.
 
-    `set` is as for `teach`. `out` names a CSV file for each appliance's watts, and `report` an HTML file.
+    `set` is as for `teach`. `out` names a CSV file for each load's watts, and `report` an HTML file.
     Of a meter table it returns the base load and the recurring loads, and of a folder with a subfolder for
     each appliance the name of each recording. `traces` is as for `run`. Only the seconds from `start` up
     to `stop` count, and `save` names an .npz file for them.
@@ -96,6 +96,10 @@ def detect(
         from hil.report.html.runs import write_detection
 
         page = checked_path(report)
+    if kept := None if out is None else Path(out):
+        check_out(kept, ESTIMATES, recording=path)
+        if page and page.resolve() == kept.resolve():
+            raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
     if is_table(recording) or isinstance(recording, Household):
         from hil.api.homes import survey
 
@@ -103,13 +107,12 @@ def detect(
         unused |= {
             "detector": detector,
             "identifier": identifier,
-            "out": out,
             "start": start,
             "stop": stop,
             "save": save,
         }
         given = {**unused, "plugin": plugin or None, "set": set or None, **layout}
-        return survey(cast(AnyTable, recording), table_layout(path, given), page, own_sinks)
+        return survey(cast(AnyTable, recording), table_layout(path, given), kept, page, own_sinks)
     plugin, labelled = listed_plugins(plugin), truth is not None
     with offering(plugin):
         settings = choose_pipeline(
@@ -139,10 +142,6 @@ def detect(
         detect_one = partial(detect, library=known, triggered=triggered, traces=False, **chosen, **layout)
         return _detect_folder(path, known, detect_one, progress)
     only(f"with {option('library')} and an identifier", taught is not None, out=out)
-    if out is not None:
-        check_out(Path(out), ESTIMATES, recording=path)
-        if page and page.resolve() == Path(out).resolve():
-            raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
     only(f"without {option('triggered')}", not triggered, start=start)
     if taught is not None:
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})

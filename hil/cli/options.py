@@ -75,13 +75,16 @@ def _text_option(metavar: str, help: str) -> object:
 
 
 _TABLE = {
-    "mains": _text_option("COLUMN,...", "A table's mains, or columns that add up to it."),
+    "mains": _text_option(
+        "COLUMN,...", "A table's mains, or columns that add up to it; -NAME subtracts one."
+    ),
     "appliances": _text_option("A,B", "A table's submeters; by default, its other columns."),
     "current": _text_option("NAME", "The column or channel of amperes; A,B adds a recording's legs."),
-    "unit": _text_option("NAME", "Of the mains: W, kW, Wh, kWh, Wh-counter or kWh-counter."),
+    "unit": _text_option("NAME", "Of the mains: W, kW, Wh, kWh, Wh-counter, kWh-counter, VA or kVA."),
     "timezone": _text_option("ZONE", "Of dates that name none, as in Europe/London."),
     "date_order": _text_option("dmy|mdy", "Whether 03/04 is in April or March."),
     "negative": _text_option("reversed|export", "Why the power is below zero."),
+    "missing": _text_option("NUMBER,...", "A table's error codes, to read as gaps."),
 }
 _RECORDING = {
     "rate": Annotated[float | None, Option(metavar="HZ", help="The sample rate, in place of the file's.")],

@@ -91,7 +91,7 @@ def detect(
     settings: options.MethodSettings = None,
     plugin: options.PluginOption = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write each appliance's watts; needs --library.")
+        Path | None, Option(metavar="FILE.csv", help="Write each load's watts; a recording needs --library.")
     ] = None,
     page: options.ReportOption = None,
     start: options.StartOption = None,

@@ -4,7 +4,6 @@ It takes delimited text as people and spreadsheets save it: any usual separator,
 """
 
 import csv
-import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from hil.errors import InputError
 from hil.formats.atomic import readable
+from hil.formats.plain_text import open_texts
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,13 +24,20 @@ if TYPE_CHECKING:
 _SEPARATORS = ",;\t| "
 _FORMULA = tuple("=+-@\t\r")
 _HEAD = 200  # lines in which the header and the decimal mark are looked for
+_CELLS = 2_000_000  # parsed at a time
+_PADDING = ' \t"\N{NO-BREAK SPACE}'
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _NUMBER = re.compile(
     rf"(?P<whole>[+-]?(\d*|[1-9]\d{{0,2}}(?P<group>[.,{_GROUPING}])\d{{3}}((?P=group)\d{{3}})*))"
     r"((?(group)(?!(?P=group)))(?P<mark>[.,])(?P<fraction>\d*))?(?P<power>[eE][+-]?\d{1,2})?"
 )
 _COMMENT = re.compile(r"#+( |$)")  # unlike a spreadsheet's #VALUE!, or a column headed #
+_MARKUP = re.compile(r"(?i)\s*<(\?xml|!doctype|[\w:]+( [^<>]*=|>\s*<))|\s*\[?\s*\{\s*\"")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+class UnreadForm(InputError):
+    """A file in a form of meter data that is known, and not read."""
 
 
 @dataclass(frozen=True)
@@ -50,45 +57,58 @@ class Table:
     separator: str
     decimal_mark: str | None
     """The decimal mark, if the first rows leave no doubt of it."""
-    text: Callable[[], str]
-    """A function that returns all below the header, for a faster parser to take in place of `rows`."""
     lines: Iterator[str]
-    """The lines below the header, as a third way to read the same text."""
+    """The lines below the header, for `frame` to take in place of `rows`."""
+    sheet: str = ""
+    """Which sheet of a workbook this is, in words."""
 
     @property
     def form(self) -> str:
-        form = "CSV" + ("" if self.separator == "," else f" separated by {self.separator!r}")
+        form = self.sheet or "CSV" + ("" if self.separator == "," else f" separated by {self.separator!r}")
         return form + (" with decimal commas" if self.decimal_mark == "," else "")
 
     def names(self, cells: Sequence[str]) -> list[str]:
-        """Return these headings as the columns' names. A repeated one is refused."""
-        if twice := [name for name in cells if name and cells.count(name) > 1]:
-            raise InputError(f"two columns are headed {twice[0]!r}")
-        return [name or f"unnamed {number}" for number, name in enumerate(cells, 1)]
+        """Return these headings as the columns' names. One that is blank or repeated gets its number."""
+        return [
+            f"{name} #{number}" if name and cells.count(name) > 1 else name or f"unnamed {number}"
+            for number, name in enumerate(cells, 1)
+        ]
 
     def frame(
-        self, names: Sequence[str], text: str, keep: Callable[["pl.DataFrame"], "pl.DataFrame"]
+        self, names: Sequence[str], lines: Iterable[str], keep: Callable[["pl.DataFrame"], "pl.DataFrame"]
     ) -> "pl.DataFrame":
-        """Return the rows of `text` that `keep` leaves, as text. One with too many cells is refused."""
+        """Return the rows of `lines` that `keep` leaves, as text. One with too many cells is refused."""
         import polars as pl
 
-        if self.separator == " ":
-            text = re.sub(r"(?m)^ +| +(?= )", "", text)
-        header = self.separator.join("x" * (len(names) + 1))  # the last takes whatever a row has too much
-        frame = pl.read_csv(
-            f"{header}\n{text}".encode(),
-            separator=self.separator,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-            comment_prefix="# ",
-        )
-        frame = frame.select(pl.all().str.strip_chars(' \t"\N{NO-BREAK SPACE}').replace("", None))
+        lines, width = iter(lines), len(names) + 1  # the last column takes whatever a row has too much
+        parts = [self._parsed(width, "")]
+        while text := "".join(islice(lines, _CELLS // width)):
+            if text.count('"') % 2:  # it ends within a quoted cell
+                text += "".join(lines)
+            parts.append(self._parsed(width, text))
+        frame = pl.concat(parts)
         frame.columns = [*names, "\n"]
         frame = keep(frame)
         if len(long := frame.filter(pl.nth(-1).is_not_null())):
             row = self.separator.join(cell or "" for cell in long.row(0))
             raise InputError(f"the row that starts {row!r} has more cells than the header")
         return frame[:, :-1]
+
+    def _parsed(self, width: int, text: str) -> "pl.DataFrame":
+        import polars as pl
+
+        if self.separator == " ":
+            text = re.sub(r"(?m)^ +| +(?= )", "", text)
+        frame = pl.read_csv(
+            f"{self.separator.join('x' * width)}\n{text}".encode(),
+            separator=self.separator,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+            comment_prefix="# ",
+        )
+        if not any(mark in text for mark in _PADDING if mark != self.separator):
+            return frame
+        return frame.select(pl.all().str.strip_chars(_PADDING).replace("", None))
 
     def split(self, lines: Iterable[str]) -> Iterator[Row]:
         return _rows(lines, self.separator)
@@ -113,38 +133,41 @@ def open_table(
     wanted: str,
     heads: Callable[[Row, Iterator[Row]], bool] = lambda header, below: True,
 ) -> Iterator[Table]:
-    """Open a CSV file at the first row that `is_header` accepts, which also decides the separator.
+    """Open a CSV file or workbook at the first row that `is_header` accepts under some separator.
 
     `wanted` describes such a row. Where names cannot tell it from a title, `heads` judges the rows below.
     """
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with readable(path), opener(path, "rt", encoding="utf-8-sig") as file:
-            head = list(islice(file, _HEAD))
-            headers = (
-                (Row(number, row.cells), separator)
-                for number, line in enumerate(head, 1)
-                for separator in _SEPARATORS
-                for row in _rows([line], separator)
-                if is_header(row.cells) and heads(row, _rows(head[number:], separator))
-            )
-            if not (found := next(headers, None)):
-                raise InputError(f"{path}: needs a header row with {wanted}")
-            header, separator = found
-            below = head[header.line :]
-            rows = _rows(chain(below, file), separator, header.line)
-            yield Table(
-                header,
-                (row for row in rows if row.cells != header.cells),
-                separator,
-                _decimal_mark(_rows(below, separator)),
-                lambda: "".join(below) + file.read(),
-                chain(below, file),
-            )
+        with readable(path), open_texts(path) as texts:
+            for sheet, file in texts.items():
+                head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(file, _HEAD)]
+                headers = (
+                    (Row(number, row.cells), separator)
+                    for number, line in enumerate(head, 1)
+                    for separator in _SEPARATORS
+                    for row in _rows([line], separator)
+                    if is_header(row.cells) and heads(row, _rows(head[number:], separator))
+                )
+                if found := next(headers, None):
+                    header, separator = found
+                    below = head[header.line :]
+                    rows = _rows(chain(below, file), separator, header.line)
+                    yield Table(
+                        header,
+                        (row for row in rows if row.cells != header.cells),
+                        separator,
+                        _decimal_mark(_rows(below, separator)),
+                        chain(below, file),
+                        sheet and f"sheet {sheet!r}" + (f", one of {len(texts)}" if len(texts) > 1 else ""),
+                    )
+                    return
+                if _MARKUP.match("".join(head[:3])):
+                    raise UnreadForm(f"{path}: is XML, HTML or JSON, not a table; export it as CSV")
+            raise InputError(f"{path}: needs a header row with {wanted}")
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path}: is damaged or cut short") from error
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"{path}: is not text in UTF-8; save it as CSV UTF-8") from error
+    except csv.Error as error:
+        raise InputError(f"{path}: is not CSV: {error}") from error
 
 
 def _rows(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import dropwhile, starmap
 from pathlib import Path
 from typing import cast
 
@@ -84,7 +84,7 @@ def _opened(given: AnyLabels) -> Iterator[Table]:
     texts = (
         ["" if cell is None else str(cell) for cell in row] for row in zip(*columns.values(), strict=True)
     )
-    yield Table(Row(0, list(columns)), starmap(Row, enumerate(texts)), ",", ".", str, iter(()))
+    yield Table(Row(0, list(columns)), starmap(Row, enumerate(texts)), ",", ".", iter(()))
 
 
 def read_labels(given: AnyLabels) -> list[Label]:
@@ -95,7 +95,7 @@ def read_labels(given: AnyLabels) -> list[Label]:
         columns = list(map(_column, table.header.cells))
         if twice := [column for column in _COLUMNS if columns.count(column) > 1]:
             raise InputError(f"{path}:{table.header.line}: two columns give the {twice[0]}")
-        for row in table.rows:
+        for row in dropwhile(_is_units, table.rows):
             try:
                 label = _label(table, columns, row)
             except ValueError as error:
@@ -135,6 +135,10 @@ def _is_header(cells: Sequence[str]) -> bool:
     if any(column[:1] in ("(", "[") for column in columns):
         return False  # a unit that a space has parted from its column
     return {"direction", "time"} <= columns or {"direction", "earliest", "latest"} <= columns
+
+
+def _is_units(row: Row) -> bool:
+    return any(row.cells) and all(cell in ("", "-") or parse_unit(cell) == ("s", 1) for cell in row.cells)
 
 
 def _label(table: Table, columns: Sequence[str], row: Row) -> Label:

@@ -44,6 +44,14 @@ def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float:
     return watts
 
 
+def is_reading(payload: bytes) -> bool:
+    """Return whether a message is a number or a JSON object, as a meter's is whatever its field."""
+    try:
+        return type(json.loads(payload[:LONGEST_MESSAGE])) in (int, float, dict)
+    except (ValueError, RecursionError):
+        return False
+
+
 def _follow(document: object, path: str) -> object:
     for key in path.split("."):
         if isinstance(document, list):

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from hil.errors import RigError
+from hil.errors import InputError, RigError, option
 from hil.messages import LINES, Block, Gap, LineSamples
 from hil.mqtt.connection import RECONNECT_TIMEOUT, MqttConnection, MqttMessage
+from hil.mqtt.meter_messages import is_reading
 from hil.pipeline.receiving import Resequencer
 from hil.pipeline.wire import (
     PHASES,
@@ -26,9 +27,9 @@ LINE_LAG = 1.0
 
 
 def sample_topics(topic: str) -> list[str]:
-    """Return all that a receiver of the samples under `topic` subscribes to."""
+    """Return all that a receiver of samples subscribes to. `topic` itself would show a meter."""
     lines = line_topics(topic, LINES).values()
-    return [*(f"{each}/{SAMPLES}" for each in (topic, *lines)), f"{topic}/{PHASES}"]
+    return [topic, *(f"{each}/{SAMPLES}" for each in (topic, *lines)), f"{topic}/{PHASES}"]
 
 
 async def subscribed(
@@ -135,6 +136,11 @@ class Subscription:
     def _take(self, message: MqttMessage) -> Packet | None:
         """Return a message's packet, if it is of the stream. Until the lines are known, theirs are not."""
         single = message.topic == f"{self._topic}/{SAMPLES}"
+        if message.topic == self._topic and not self.phases and is_reading(message.payload):
+            raise InputError(
+                f"{self._topic} carries a meter's readings, not samples; give {option('model')}, "
+                "a model from `hil train`"
+            )
         if message.topic == f"{self._topic}/{PHASES}":
             phases = decode_phases(message.payload)
             self._outdated += message.retained

@@ -38,7 +38,9 @@ def test_what_is_doubtful_or_no_finite_number_is_refused(tmp_path, cell):
         column(tmp_path, f"a\tb\n{cell}\tx")
 
 
-@pytest.mark.parametrize(("text", "message"), [("", "header row with a and b"), (b"a,b\n\xe9", "CSV UTF-8")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "header row with a and b"), ('<?xml version="1.0"?>', "is XML")]
+)
 def test_a_file_that_is_no_table_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         column(tmp_path, text)

@@ -57,3 +57,9 @@ def test_a_header_that_could_be_misread_is_refused(tmp_path, header):
 @pytest.mark.parametrize("heading", ["time_s", "Time [sec]", "time/s", "time_(s)", "Time in seconds"])
 def test_a_heading_may_state_seconds_as_in_a_recording(tmp_path, heading):
     assert edges(tmp_path, f"{heading},direction\n1.5,on") == [TrueEdge(1.5, 1.5, "on", None, None)]
+
+
+def test_a_row_of_units_is_passed_over_in_a_file_of_any_encoding(tmp_path):
+    (tmp_path / "l.csv").write_text("time,direction,appliance\ns,-,-\n1.5,on,Café\n", "utf-16")
+    [label] = read_labels(tmp_path / "l.csv")
+    assert (label.line, label.edge.earliest, label.edge.appliance) == (3, 1.5, "Café")

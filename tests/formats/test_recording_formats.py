@@ -136,6 +136,7 @@ def test_times_that_start_again_are_refused(tmp_path):
         ({"current": -AMPS}, "--negative reversed", {"negative": "reversed"}),
         ({"voltage": V / 100}, "2.3 V rms.*--voltage-scale", {"voltage_scale": 100}),
         ({"voltage": AMPS, "current": V}, "swapped", {"voltage": "current", "current": "voltage"}),
+        ({"current": AMPS * 1000}, "mA.*--current-scale 0.001", {"current_scale": 0.001}),
         ({"rate": 2 * RATE}, "100 Hz.*--rate", {"rate": RATE}),
     ],
 )
@@ -143,6 +144,29 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(tmp_path, arrays, ca
     with pytest.raises(InputError, match=cause):
         read(saved(tmp_path, **arrays))
     assert_clean(tmp_path / "r.npz", **remedy)
+
+
+def test_raw_counts_need_both_scales_and_lose_their_offset(tmp_path):
+    path = saved(tmp_path, voltage=2048 + V * 5, current=2040 + AMPS * 500)
+    assert_clean(path, voltage_scale=0.2, current_scale=0.002)
+    for given in ({}, {"voltage_scale": 0.2}):
+        with pytest.raises(InputError, match=r"raw counts.*--current-scale"):
+            read(path, **given)
+
+
+def test_pulses_too_narrow_for_the_rate_get_a_warning_unlike_noise(tmp_path):
+    time, noise = T * RATE / 860, np.random.default_rng(0).normal(0, 0.1, len(T))
+    voltage = 325 * np.sin(2 * np.pi * 60 * time)
+    for current, warnings in ((voltage / 20 * (time * 120 % 1 > 0.85), 1), (voltage / 2000, 0)):
+        summary = read(saved(tmp_path, voltage=voltage, current=current + noise, rate=860))[1]
+        assert sum("too narrow for 860" in warning for warning in summary.warnings) == warnings
+
+
+@pytest.mark.parametrize("header", ["time,current", "time,I1,I2"])
+def test_current_alone_is_refused_as_that(tmp_path, header):
+    (tmp_path / "r.csv").write_text(text(f"{header}\n", np.c_[T, AMPS, AMPS][:, : header.count(",") + 1]))
+    with pytest.raises(InputError, match="has no voltage, only"):
+        read(tmp_path / "r.csv")
 
 
 def test_a_python_caller_is_told_the_names_of_swapped_channels(tmp_path):

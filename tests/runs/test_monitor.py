@@ -102,6 +102,14 @@ def test_a_meters_watts_become_published_events_and_energy(peer, model):
     assert {s["unit_of_measurement"] for s in sensors if s["state_topic"] == topic} == {"W", "kWh"}
 
 
+@pytest.mark.parametrize("reading", ["231.5", '{"load": {"watts": 231.5}}'])
+def test_a_meters_topic_without_a_model_is_refused_at_the_first_reading(peer, reading):
+    with running(f"{peer.url}/meter") as monitor:
+        peer.publish("meter", reading)
+        with pytest.raises(hil.InputError, match=r"a meter's readings.*model"):
+            monitor.future.result(20)
+
+
 def test_a_plugins_model_watches_a_meter(peer, model):
     example = Path(__file__).parents[2] / "examples" / "my_method.py"
     hil.train(model.with_name("t.csv"), model.with_name("own.json"), plugin=example)

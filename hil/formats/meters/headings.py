@@ -1,115 +1,159 @@
-"""Tells from a meter table's headings each column's unit, and which are the mains and the appliances."""
+"""Tells from a meter table's heading its unit, and what it measures."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
 
-from hil.errors import InputError, option
-from hil.formats.headings import find_column, words
-from hil.formats.meters.layout import MeterFile, TableLayout
-from hil.text import unknown
+from hil.formats.headings import words
 
-_UNITS = {
-    "kwh/h": "kW",
-    "wh/h": "W",
-    **dict.fromkeys(("w", "watt", "watts"), "W"),
-    **dict.fromkeys(("kw", "kilowatt", "kilowatts"), "kW"),
-    "wh": "Wh",
-    "kwh": "kWh",
+Role = Literal[
+    "mains",
+    "home",
+    "import",
+    "net",
+    "export",
+    "generation",
+    "power",
+    "part",
+    "appliance",
+    "quantity",
+    "other",
+]
+"""`home` is all that the home uses, and `power` says no more than that. A `part` is a phase, tariff or
+statistic of the supply. A `quantity` has a word such as temperature in it, and `other` is surely no power."""
+
+_POWER_UNIT = (
+    r"(?P<prefix>(?i:k|(?:kilo|mega|milli)[ -]?)|(?<!^)[Mm](?=W)|M(?=W[hH]))?"
+    r"(?:(?i:watts?|w)|(?P<apparent>VA|va|(?<=[kK])V[aA]|(?i:volt[ -]?amp(?:ere)?s?)))"
+    r"(?P<hours>(?i:[ .·*_-]?(?:hours?|hrs?|h|stunden?)|hs))?(?P<hourly>/[hH])?"
+)
+_UNIT = re.compile(
+    r"[\s_/,]*(\bin )?[(\[]?(?:(?<![^\W_])|(?<=[a-z])(?=[kK][wW]|Wh|Watt|W$))"
+    rf"{_POWER_UNIT}(?![^\W_]|\s?/\s?m[23²³]|[ ·*-](?:s|sec\w*|minutes?)\b)[)\]]?"
+)
+_OTHER_UNITS = r"[mk]?v|m?a|amps?|volts?|k?varh?|hz|%|°.?|deg ?[cf]|[hk]?pa|mbar|m[3³]|dbm?|ppm|lux|m?s|min"
+_FOREIGN_UNITS = r"hp|btu|therms?|[kmg]?j|joules?|k?cal|ccf|[mg]wh?|k?ws|wmin|pulses?|imp|ah|(sec|minute)\w*"
+_BRACKETS = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]")
+_PRICE = re.compile(r"(?i)[(\[][^()\[\]/]+/\s*k?wh|[$€£¢]|(?<![a-z])per[ _]k?wh")
+_NEVER_POWER = re.compile(
+    r"\b(reactive|k?varh?|cost|price|kosten|preis|co2|unnamed|serial|mprn|mpan|nmi|ean)\b"
+    r"|\bid$|^([vuit]|index|)$"
+)
+_QUANTITY = re.compile(
+    r"\b(volt(s|age)?|vrms|irms|amp(s|eres?)|current|intensity|frequency|hz|pf|factor|tension"
+    r"|temp(erature?)?|humidity|issues|index|id|rssi|battery level"
+    r"|time|timestamp|unix|epoch|date|spannung|frequenz)\b"
+    r"|\b(dew ?point|pressure|speed|bearing|visibility|cover|probability|irradiance|soc|duration|length"
+    r"|status|quality|flag|code|type|number|no|nr|account|tariff|rate"
+    r"|year|month|week|weekday|day|hour|minute)$"
+)
+_SYNONYMS = {
+    r"feed ?in|(fed )?(in)?to (the )?grid|(1 0 )?2 [78] 0": "export",
+    r"(1 0 )?1 [78] 0": "import",
+    r"current(?= (power|consumption|usage|demand|load)\b)": "",
+    r"(l|leg|ph|phase) ?[123abc]|(t|tariff?) ?[12]|(?<= )(day|night|dag|nacht|ht|nt)": "part",
+    r"(?<=mains) ?(\d+|[abc])|(?<=main) ?\d+|(?<=power|nergy) [abc]": " part",
 }
-_UNIT = re.compile(rf"[\s_/,]*(\bin )?[(\[]?(?<![^\W_])({'|'.join(_UNITS)})(?![^\W_])[)\]]?", re.IGNORECASE)
-_OTHER_UNIT = re.compile(r"[(\[](m?v|m?a|k?va|k?varh?|hz|%|°.|m3|m³|mwh?|[km]?j)[)\]]", re.IGNORECASE)
-_NOT_POWER = re.compile(
-    r"\b(volt(s|age)?|vrms|irms|amp(s|eres?)|current(?! (power|consumption))|intensity|frequency|hz|pf|factor"
-    r"|reactive|k?var|temp(erature)?|humidity|cost|price|issues|index|id|unnamed|rssi|battery level)\b"
+_ROLES: dict[Role, str] = {  # an earlier one overrules a later
+    "export": "export exported exports returned received injection einspeisung netzeinspeisung teruglevering "
+    "injectie surplus",
+    "generation": "generation generated gen produced production solar pv yield erzeugung ertrag opwek",
+    "part": "part min max minimum maximum peak",
+    "import": "import imported imports delivered purchased grid bezug netzbezug levering afname soutirage",
+    "net": "net",
+    "mains": "mains aggregate",
+    "home": "main total overall whole house household home site global use used usage consumed consumption "
+    "demand gesamt haus verbrauch gesamtverbrauch stromverbrauch verbruik consommation consumo förbrukning",
+    "power": "power wattage energy "
+    "leistung wirkleistung energie vermogen puissance potencia potenza energia energía",
+}
+_FILLERS = (
+    "active real apparent electric electrical electricity meter smart load value reading read interval avg "
+    "average mean instant instantaneous sum from to the of in per"
 )
-_NOT_A_LOAD = re.compile(r"\b(returned|export(ed)?|feed|generation|production|pv|apparent|k?va|min|max)\b")
-_MAINS = (
-    r"mains?( ?l?\d+)?|aggregate",
-    r".*\b(mains|aggregate)\b.*",
-    r".*\b(total|house|household|home|grid|site|global|use)\b.*",
-    r"((active|real) )?(power|consumption|demand|usage)",
-)
-_LEG = re.compile(r"mains? ?l?\d+")
-_PHASE = re.compile(r"((mains?|power) )?(l|leg ?|phase ?)[123abc]( power)?")
+_VOCABULARY = {word for group in (*_ROLES.values(), _FILLERS) for word in group.split()}
+_POWER_WORD = re.compile(r"\b(power|wattage|demand|\w*leistung|vermogen|puissance|poten[cz]i?a|effekt)\b")
+_SIZES = {"k": 1e3, "M": 1e6, "m": 1e-3}
 
 
-@dataclass(frozen=True)
-class Columns:
-    mains: tuple[str, ...]
-    appliances: dict[str, str]
-    """The appliance's name for each submeter's heading."""
-    current: str | None
-
-
+@lru_cache(maxsize=4096)
 def stated_unit(heading: str) -> str | None:
-    found = _UNIT.findall(heading)
-    return _UNITS[found[-1][1].casefold()] if found else None
+    """Return the unit of power or energy in a heading as its symbol, such as kW for `Mains (kWatts)`."""
+    if _PRICE.search(heading) or not (found := list(_UNIT.finditer(heading))):
+        return None
+    last = found[-1]
+    prefix = last["prefix"] or ""
+    prefix = "M" if prefix == "M" or prefix.lower().startswith("mega") else prefix[:1].lower()
+    return (
+        prefix + ("VA" if last["apparent"] else "W") + ("h" if last["hours"] and not last["hourly"] else "")
+    )
 
 
-def is_energy(heading: str) -> bool:
+def unit_size(unit: str) -> float:
+    return _SIZES.get(unit[0], 1.0)
+
+
+def is_unit(text: str) -> bool:
+    """Return whether a text is a unit alone, of power or of anything else that loggers measure."""
+    return bool(_UNIT.fullmatch(f"({text})") or re.fullmatch(_OTHER_UNITS, text, re.IGNORECASE))
+
+
+def unknown_unit(heading: str) -> str | None:
+    """Return what stands in the place of a unit, if it is none of power or energy."""
+    if stated_unit(heading):
+        return None
+    for inside in _BRACKETS.findall(heading):
+        if not (inside.isdigit() or (words(inside) and set(_words(inside)) <= _VOCABULARY)):
+            return str(inside)
+    found = re.search(rf" ({_FOREIGN_UNITS})( h)?$", words(heading))
+    return found[1] if found else None
+
+
+def is_apparent(heading: str) -> bool:
+    return "VA" in (stated_unit(heading) or "") or "apparent" in words(heading).split()
+
+
+def is_energy(heading: str) -> bool | None:
+    """Return whether a heading says energy or power, or None if it says neither."""
     if unit := stated_unit(heading):
         return unit.endswith("h")
-    return "energy" in words(heading).split() and "power" not in words(heading).split()
+    if _POWER_WORD.search(words(heading)):
+        return False
+    return True if re.search(r"\benerg(y|ie|[ií]a)\b", words(heading)) else None
 
 
-def may_be_power(heading: str) -> bool:
-    """Return whether the column may hold power or energy."""
-    if stated_unit(heading):
-        return "reactive" not in words(heading)
-    name = words(heading)
-    return name not in ("", "v", "i", "u") and not (_NOT_POWER.search(name) or _OTHER_UNIT.search(heading))
-
-
-def choose(file: MeterFile, layout: TableLayout) -> Columns:
-    names = file.names
-    current = _find(layout.current, names) if layout.current else None
-    asked = {_find(name, names): name for name in layout.appliances or ()}
-    free = [name for name in names if may_be_power(name) and name != current and name not in asked]
-    loads = [name for name in free if not _NOT_A_LOAD.search(words(name))]
-    mains = file.mains or tuple(_find(name, names) for name in layout.mains or ()) or _mains(loads or free)
-    named = [*mains, *asked, current]
-    if twice := [name for name in named if named.count(name) > 1]:
-        raise InputError(
-            f"{twice[0]!r} is named twice among {option('mains')}, {option('appliances')} and "
-            f"{option('current')}"
-        )
-    if layout.appliances is not None:
-        return Columns(mains, asked, current)
-    others = [name for name in loads if name not in mains and is_energy(name) == is_energy(mains[0])]
-    others = [name for name in others if not _PHASE.fullmatch(words(_bare(name)))]
-    bare = list(map(_bare, others))
-    unique = {
-        name: short if bare.count(short) == 1 else name for name, short in zip(others, bare, strict=True)
-    }
-    return Columns(mains, unique, current)
-
-
-def _bare(heading: str) -> str:
+def bare(heading: str) -> str:
     """Return a heading without its unit, Home Assistant's prefix, or the `'` that escapes a formula."""
     return re.sub(r"^sensor\.|^'(?=[-=+@])", "", _UNIT.sub("", heading)).strip() or heading
 
 
-def _find(wanted: str, names: Sequence[str]) -> str:
-    if (found := find_column(wanted, names, words, _bare)) is None:
-        raise InputError(unknown("column", wanted, names))
-    return found
+@lru_cache(maxsize=4096)
+def role(heading: str) -> Role:
+    """Return what a column measures. It is of the supply only if every word says so, unlike `home office`."""
+    unit, odd = stated_unit(heading), unknown_unit(heading)
+    if _PRICE.search(heading) or (odd and is_unit(odd)) or _NEVER_POWER.search(words(heading)):
+        return "other"
+    name = bare(heading).replace(odd or "\n", "")
+    if not (own := [] if unit and is_unit(name.strip("()[]")) else _words(name)):
+        return "power" if unit else "appliance"
+    if set(own) <= _VOCABULARY:
+        named = (each for each, group in _ROLES.items() if set(group.split()) & set(own))
+        return next(named, "power" if unit and own != ["load"] else "appliance")
+    return "quantity" if not unit and _QUANTITY.search(" ".join(own)) else "appliance"
 
 
-def _mains(names: Sequence[str]) -> tuple[str, ...]:
-    if not names:
-        raise InputError(f"has no column of power or energy for the mains; name one with {option('mains')}")
-    power = [name for name in names if not is_energy(name)]
-    for pattern in _MAINS:
-        found = [name for name in names if re.fullmatch(pattern, words(_bare(name)))]
-        found = [name for name in found if name in power] or found
-        if len(found) == 1 or (found and all(_LEG.fullmatch(words(_bare(name))) for name in found)):
-            return tuple(found)
-        if found:
-            break
-    if len(names) == 1:
-        return (names[0],)
-    raise InputError(
-        f"which column is the mains? Name it with {option('mains')}, or several that add up: "
-        f"{', '.join(names)}"
-    )
+def is_leg(heading: str) -> bool:
+    """Return whether a heading numbers one leg of the mains, as `Mains_A` and `mains 2` do."""
+    return role(heading) == "part" and bool(re.fullmatch(r"mains? ?(l?\d+|[abc])", words(bare(heading))))
+
+
+def may_be_power(heading: str) -> bool:
+    """Return whether the column may hold power or energy."""
+    return role(heading) not in ("other", "quantity")
+
+
+def _words(name: str) -> list[str]:
+    text = words(re.sub(r"^A\+|^\+A\b", "import ", re.sub(r"^A-(?!\w)|^-A\b", "export ", name)))
+    for spelling, word in _SYNONYMS.items():
+        text = re.sub(rf"(?:\b|(?<=main)|(?<=mains))(?:{spelling})\b", word, text)
+    return text.split()

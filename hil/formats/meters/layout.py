@@ -1,7 +1,7 @@
 """The options for reading a meter table, the form that every format is read into, and the result."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from hil.messages import Floats
 from hil.nilm.homes.household import Household
 from hil.tabular import TimeStyle
 
-Unit = Literal["W", "kW", "Wh", "kWh", "Wh-counter", "kWh-counter"]
+Unit = Literal["W", "kW", "Wh", "kWh", "Wh-counter", "kWh-counter", "VA", "kVA"]
 DateOrder = Literal["dmy", "mdy"]
 Negative = Literal["reversed", "export"]
 
@@ -21,7 +21,7 @@ class TableLayout:
     """The options for reading a meter table, named as on the command line. None leaves one to the file."""
 
     mains: tuple[str, ...] | None = None
-    """Columns that add up to the mains."""
+    """Columns that add up to the mains. A minus sign before a name subtracts it."""
     appliances: tuple[str, ...] | None = None
     """The submeters' columns. None is every other column of power or energy."""
     current: str | None = None
@@ -33,6 +33,8 @@ class TableLayout:
     date_order: DateOrder | None = None
     negative: Negative | None = None
     """Why the mains is below zero: a `reversed` clamp is turned round, and `export` keeps its sign."""
+    missing: tuple[float, ...] | None = None
+    """The numbers that the meter writes where it has no reading."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class MeterTable:
     household: Household
     understood: str
     """How the file was read, in one line."""
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed."""
 
     @property
     def clock(self) -> TimeStyle:
@@ -55,11 +59,15 @@ class ColumnGroup:
     values: Floats
     held: bool = False
     """Whether the format may leave out readings for as long as they stay the same."""
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why a column could not be read. It is all NaN."""
 
     def column(self, name: str) -> Floats:
         return self.values[:, self.names.index(name)]
 
     def only(self, names: Sequence[str]) -> "ColumnGroup":
+        if tuple(names) == self.names:
+            return self
         return replace(self, names=tuple(names), values=self.values[:, [*map(self.names.index, names)]])
 
     def ordered(self) -> "ColumnGroup":

@@ -1,6 +1,6 @@
 """Works out how long each reading lasts, and its mean over the periods of one clock."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
@@ -10,7 +10,7 @@ from hil.formats.meters.layout import ColumnGroup
 from hil.messages import Floats
 
 _LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
-_MOST_WATTS = 1e7  # more is a meter's error code
+_LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
 _MOST_EXPORT = 50_000  # watts; a counter that falls faster has a fault
 _MOST_READINGS = 200_000_000
 
@@ -25,6 +25,12 @@ class Spans:
     period: float
     irregularity: str = ""
     """Why the rows are not evenly spaced readings, in words, or "" if they are."""
+    held: bool = False
+    """Whether a row is written only on change."""
+
+    def held_joules(self, column: int) -> Floats:
+        """Return each row's energy after its first period, if that rests on a held value."""
+        return self.values[:, column] * np.maximum(self.end - self.start - self.period, 0) * self.held
 
     def clock(self) -> Floats:
         """Return the start of each period that may have a reading."""
@@ -63,12 +69,11 @@ class Spans:
 
 def power_spans(group: ColumnGroup, *, submeter: bool = False) -> Spans:
     """Return the spans of instantaneous readings, such as watts and amperes."""
-    group = replace(group, values=np.where(abs(group.values) > _MOST_WATTS, np.nan, group.values))
     if _only_changes(group, submeter):
         return _held_spans(group, submeter)
     known = ~np.isnan(group.values).all(axis=1)
-    time, values = group.time[known], group.values[known]
-    period = _usual_step(time)
+    time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
+    period = usual_step(time)
     if _is_even(time, period):
         return Spans(time, _ends(time, period, period * 1.25), values, period)
     # A row without a reading ends the one before it.
@@ -79,18 +84,20 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False) -> Spans:
 def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
     time, steps = group.time, np.diff(group.time)
     common = np.gcd.reduce(np.rint(steps * 1000).astype(np.int64)) / 1000 if len(steps) else 0
-    period = float(common) if common > 1 else _usual_step(time, 0.25)
+    period = float(common) if common > 1 else usual_step(time, 0.25)
     if submeter:  # An appliance may rest for weeks, but a home does not.
         return Spans(time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change")
     end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
     held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
-    return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}")
+    return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}", True)
 
 
 def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
     """Return for how long each row of the mains may hold.
 
-    At any level of power, a home's rests come in every length up to the longest. Holes stand apart.
+    At any level of power, a home's rests come in every length up to the longest. Holes stand apart. Under a
+    large load it seldom rests, so there a hole is what far outlasts the usual rest, unless that
+    load's rests often do.
     """
     longest = np.full(len(watts), max(10 * np.quantile(steps, 0.95), 60 * period, 3600))
     octave = np.floor(np.log2(np.fmax(abs(watts), 1)))
@@ -99,12 +106,19 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
         top = np.maximum(rests[len(rests) * 9 // 10 :], 7 * period)
         if len(rests) >= 100 and len(apart := top[:-1][top[1:] > 3 * top[:-1]]):
             longest[octave == level] = np.minimum(longest[octave == level], apart[0])
+        if 2**level >= _LARGE_WATTS and len(rests):
+            usual = max(np.quantile(rests, 0.9, method="lower"), period)
+            unusual = np.flatnonzero((octave[:-1] == level) & (steps > max(7 * usual, _ANY_REST)))
+            for row in unusual[:1000]:
+                alike = steps[abs(watts[:-1] - watts[row]) < 0.05 * abs(watts[row])]
+                if len(alike) < 3 or steps[row] > _LONGEST_STEP * np.quantile(alike, 0.75, method="lower"):
+                    longest[row] = period
     return longest
 
 
 def interval_spans(group: ColumnGroup) -> Spans:
     """Return watts, from the watt-hours of the interval that starts at each time."""
-    period = _usual_step(group.time)
+    period = usual_step(group.time)
     even = _is_even(group.time, period)
     end = _ends(group.time, period, period * (1.25 if even else 1.9))
     watts = group.values * 3600 / (period if even else (end - group.time)[:, None])
@@ -118,7 +132,7 @@ def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
     most_fall = _MOST_EXPORT * export * np.diff(time) / 3600
     valid = _without_faults(count, most_fall)
     time, count = time[valid], count[valid]
-    period, steps, used = _usual_step(time), np.diff(time), np.diff(count)
+    period, steps, used = usual_step(time), np.diff(time), np.diff(count)
     # A counter that stood still may go unreported. If it moved far, nobody knows when.
     short = steps < 1.5 * period
     far = (used > used[short].max(initial=0)) | (used < 0)
@@ -143,7 +157,7 @@ def _without_faults(count: Floats, most_fall: Floats) -> np.typing.NDArray[np.bo
     return valid
 
 
-def _usual_step(time: Floats, quantile: float = 0.5) -> float:
+def usual_step(time: Floats, quantile: float = 0.5) -> float:
     """Return the usual step between the times, without the jitter of a logger's clock."""
     if len(time) < 2:
         return 1.0
@@ -175,16 +189,14 @@ def _only_changes(group: ColumnGroup, submeter: bool) -> bool:
     values = group.values
     if not len(values):
         return False
+    skips = np.diff(group.time) > 1.5 * usual_step(group.time, 0.1)
+    if not (group.held and submeter) and (len(values) < 5 or skips.sum() < 3):
+        return False
     # A column that is empty in both rows is no change.
     empty = np.isnan(values)
     same = ((values[1:] == values[:-1]) | (empty[1:] & empty[:-1])).all(axis=1)
     repeats = (same & ~empty[1:].all(axis=1)).sum()
     if group.held and submeter:
         return bool(repeats <= len(values) / 100)
-    if len(values) < 5:
-        return False
-    skips = np.diff(group.time) > 1.5 * _usual_step(group.time, 0.1)
     returns = (values[2:] == values[:-2]).all(axis=1).sum()
-    if skips.sum() < 3:
-        return False
     return bool(returns > 4 + 20 * repeats or (not repeats and skips.mean() > 0.4))

@@ -1,8 +1,8 @@
-"""Reads meter tables in CSV, Parquet or a DataFrame, with a column or else rows for each meter."""
+"""Reads meter tables in CSV, workbooks, Parquet or DataFrames, with a column or else rows for each meter."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -10,29 +10,26 @@ import numpy as np
 import polars as pl
 
 from hil.errors import InputError
-from hil.formats.delimited import Row, Table, open_table
+from hil.formats.delimited import Table, UnreadForm
 from hil.formats.headings import words
 from hil.formats.in_memory import DataFrame, as_polars
-from hil.formats.meters import times
-from hil.formats.meters.headings import may_be_power, stated_unit
+from hil.formats.meters import header, registers, times
+from hil.formats.meters.headings import may_be_power, stated_unit, unit_size
 from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout
 from hil.messages import Floats
 from hil.tabular import TimeStyle
 
-_WITH_UNIT = r"(?i)^(.*\d)\s*(k?wh?)$"
+_WITH_UNIT = r"^(.*\d)\s*([^\d\s.,:]{1,10})$"
 _MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
-_METER = ("entity id", "statistic id", "entity", "sensor", "channel", "meter", "appliance", "device", "name")
-_VALUE = ("state", "value", "mean", "reading")
-_UNIT = ("unit", "units", "unit of measurement")
-_ANY_UNIT = re.compile(r"(?i)-*|k?wh?|watts|m?s|v|a|k?va|k?var|hz|%|utc|[ymdhs]{2,4}([-/.: t][ymdhs]{2,4})+")
+_HOUR = ("hour", "hour ending", "hour of day", "stunde", "hora", "heure")
 _WAVEFORM_STEP = 0.02  # samples of a waveform are closer than a mains cycle
 _OUTAGE = r"(?i)^(unavailable|unknown|error)$"  # unlike a blank or NaN, a meter's own report
-_NUMERIC = r"^[+-]?[.,]?\d[^:/]*$"
+_NUMERIC = r"^[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[^\d\s:/]{0,10}$"
 
 
 def open_text(path: Path, layout: TableLayout) -> MeterFile:
-    with _open(path) as table:
-        frame = _frame(table, table.text())
+    with header.open_readings(path) as table:
+        frame = _frame(table, table.lines)
     return _meter_file(frame, table, table.form, layout)
 
 
@@ -48,12 +45,12 @@ def open_frame(frame: DataFrame, layout: TableLayout) -> MeterFile:
 def holds_readings(path: Path) -> bool:
     """Return whether the file's first rows are meter readings, and not samples of a waveform."""
     try:
-        with _open(path) as table:
-            rows = [row.cells for row in islice(table.rows, 200)]
-    except InputError:
-        return False
-    text = "\n".join(table.separator.join(f'"{cell}"' for cell in row) for row in rows)
-    return _are_readings(table.header.cells, lambda: _frame(table, text), table)
+        with header.open_readings(path) as table:
+            lines = list(islice(table.lines, 200))
+    except InputError as error:
+        return isinstance(error, UnreadForm)
+    lines = [table.separator.join(f'"{c}"' for c in row.cells) + "\n" for row in table.split(lines)]
+    return _are_readings(table.header.cells, lambda: _frame(table, lines), table)
 
 
 def frame_holds_readings(frame: DataFrame) -> bool:
@@ -69,7 +66,7 @@ def _are_readings(names: Sequence[str], rows: Callable[[], pl.DataFrame], table:
     if not any(may_be_power(name) and not times.is_time(name) for name in names):
         return False
     for layout in (TableLayout(), TableLayout(date_order="dmy")):  # either order shows the step
-        with suppress(InputError):
+        with suppress(InputError, pl.exceptions.PolarsError):
             stamps, _ = _read_stamps(rows(), table, layout)
             break
     else:
@@ -104,12 +101,11 @@ def cell_numbers(table: Table | None, cells: pl.Series) -> Floats:
 def _in_unit(cell: str, unit: str | None, number: Callable[[str], float]) -> float:
     """Return a cell's number in the column's unit. A dashboard writes `950 W` and `1.2 kW` in one column."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
-    if not unit or not (parts := re.match(_WITH_UNIT, cell)):
+    if not unit or not (parts := re.match(_WITH_UNIT, cell)) or not (own := stated_unit(f"({parts[2]})")):
         return number(cell)
-    own = parts[2].lower()
     if own.endswith("h") != unit.endswith("h"):
         raise ValueError("mixes energy and power")
-    return number(parts[1]) * 1000.0 ** (own.startswith("k") - unit.startswith("k"))
+    return number(parts[1]) * unit_size(own) / unit_size(unit)
 
 
 def _plain_number(cell: str) -> float:
@@ -129,44 +125,35 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
     style = TimeStyle(True, zone) if stamps.dtype.is_temporal() else TimeStyle()
     if style.dates:
         form += f", dates in {zone}" if zone else ", dates without a time zone"
-    rest = [name for name in frame.columns if name not in used and not times.is_time(name)]
-    names = [name for name in rest if _has_numbers(frame[name])]
+    frame = frame.drop(used)
 
-    def group(names: Sequence[str], stamps: pl.Series, cells: Sequence[pl.Series], held: bool) -> ColumnGroup:
-        values = np.column_stack([cell_numbers(table, column) for column in cells])
+    def group(stamps: pl.Series, cells: Sequence[pl.Series], held: bool) -> ColumnGroup:
+        values, faults = np.full((len(stamps), len(cells)), np.nan, order="F"), {}
+        for column, own in enumerate(cells):
+            try:
+                values[:, column] = cell_numbers(table, own)
+            except InputError as error:
+                faults[own.name] = str(error)
         time = times.from_dates(stamps, zone, values) if style.dates else stamps.to_numpy()
-        return ColumnGroup(tuple(names), time, values, held)
+        return ColumnGroup(tuple(own.name for own in cells), time, values, held, faults)
 
-    meter, unit = _first(rest, _METER), _first(rest, _UNIT)
-    value = _first(names, _VALUE)
-    if value is None and len(others := [name for name in names if name != meter]) == 1:
-        value = others[0]
-    if meter is None or value is None or (meter in names and words(value) not in _VALUE):
-        if unit and value and frame[unit].drop_nulls().n_unique() == 1:
-            names[names.index(value)] = named = f"{value} ({frame[unit].drop_nulls()[0]})"
-            frame = frame.rename({value: named})
+    names = [column.name for column in frame if _has_numbers(column)]
+    if keys := registers.key_columns(frame, stamps, names, layout.mains or ()):
+        channels = registers.channels(frame, stamps, names, keys)
 
-        def read_columns(names: Sequence[str]) -> list[ColumnGroup]:
-            cells = [frame[name] for name in names]
-            return _by_clock(group(names, stamps, cells, False), cells)
+        def read_rows(names: Sequence[str]) -> list[ColumnGroup]:
+            return [group(channels[name][0], [channels[name][1].alias(name)], True) for name in names]
 
-        return MeterFile(form, tuple(names), read_columns, style)
+        names = [name for name, (_, cells) in channels.items() if _has_numbers(cells)]
+        return MeterFile(f"{form}, a row per {' and '.join(keys)}", tuple(names), read_rows, style)
 
-    stated = pl.col(unit).drop_nulls().first().over(meter) if unit else pl.lit(None, pl.String)
-    if words(value) not in _VALUE:
-        stated = stated.fill_null(pl.lit(stated_unit(value), pl.String))
-    label = pl.concat_str(pl.col(meter).cast(pl.String), " (" + stated + ")", ignore_nulls=True)
-    long = frame.select(meter=label, value=pl.col(value)).with_columns(stamp=stamps)
-    meters = {
-        str(key[0]): rows
-        for key, rows in long.partition_by("meter", as_dict=True).items()
-        if _has_numbers(rows["value"])
-    }
+    columns = {column.name: column for column in registers.with_unit_column(frame, names)}
 
-    def read(names: Sequence[str]) -> list[ColumnGroup]:
-        return [group([n], meters[n]["stamp"], [meters[n]["value"].alias(n)], True) for n in names]
+    def read_columns(names: Sequence[str]) -> list[ColumnGroup]:
+        cells = [columns[name] for name in names]
+        return _by_clock(group(stamps, cells, False), cells)
 
-    return MeterFile(f"{form}, a row per {meter}", tuple(meters), read, style)
+    return MeterFile(form, tuple(columns), read_columns, style)
 
 
 def _read_stamps(
@@ -179,6 +166,8 @@ def _read_stamps(
     used = [frame.columns[n] for n in times.time_columns(frame.columns, first)]
     if not used:
         raise InputError(f"has no column of times among {', '.join(frame.columns)}; head one `time`")
+    hour = [own for own in frame if words(own.name) in _HOUR and own.name not in used and not own.has_nulls()]
+    frame = pl.DataFrame([times.starts(own) if own.dtype == pl.String else own for own in frame[used]])
     cells = frame[used[0]]
     if cells.dtype == pl.Datetime:
         stamps = cells
@@ -190,6 +179,10 @@ def _read_stamps(
     if stamps.has_nulls():
         raise InputError(f"{cells.filter(stamps.is_null())[0] or ''!r} in {used[0]!r} is not a date or time")
     if stamps.dtype.is_temporal():
+        if hour and (stamps == stamps.dt.truncate("1d")).all():
+            hours = cell_numbers(table, hour[0])
+            hours = hours - (hours.max() >= 24 and hours.min() >= 1)  # counted by their ends
+            stamps, used = stamps + pl.Series(hours * 3.6e9).cast(pl.Duration("us")), [*used, hour[0].name]
         return stamps.dt.cast_time_unit("us"), used
     return pl.Series(times.from_numbers(stamps.to_numpy(), used[0])), used
 
@@ -205,45 +198,24 @@ def _by_clock(group: ColumnGroup, cells: Sequence[pl.Series]) -> list[ColumnGrou
         rows = given[:, column]
         if cells[column].dtype == pl.String:
             rows = rows | cells[column].str.contains(_OUTAGE).fill_null(False).to_numpy()
-        groups.append(ColumnGroup((name,), group.time[rows], group.values[rows, column, None], held=True))
+        time, values = group.time[rows], group.values[rows, column, None]
+        groups.append(ColumnGroup((name,), time, values, True, group.faults))
     return groups
 
 
-def _first(names: Sequence[str], wanted: Sequence[str]) -> str | None:
-    return next((name for word in wanted for name in names if words(name) == word), None)
-
-
 def _has_numbers(cells: pl.Series) -> bool:
+    """Return whether a column holds numbers, unlike notes of which a few start with one."""
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
-    return any(part.str.contains(_NUMERIC).any() for part in (cells[:100], cells[100:]))
+    for part in (cells[:1000], cells):
+        if numbers := part.str.contains(_NUMERIC).sum():
+            return bool(4 * numbers >= (~part.str.contains(f"^(?:{_MISSING.pattern})$")).sum())
+    return False
 
 
-def _open(path: Path) -> AbstractContextManager[Table]:
-    return open_table(path, _is_header, "a column of times and one of power, above the readings", _heads)
-
-
-def _is_header(cells: Sequence[str]) -> bool:
-    return len(cells) > 1 and not (times.is_number(cells[0]) or any(map(times.is_date, cells)))
-
-
-def _heads(header: Row, below: Iterator[Row]) -> bool:
-    """Return whether readings follow, after a row of units at most, with no other header soon after."""
-    rows = [row.cells for row in islice(below, 30) if row.cells != header.cells]
-    if rows and _is_units(rows[0]) and any(map(times.is_time, header.cells)):
-        del rows[0]
-    if not rows or _is_units(header.cells) or not times.time_columns(header.cells, rows[0]):
-        return False
-    return not any(_is_header(row) and times.is_time(row[0]) for row in rows)
-
-
-def _is_units(cells: Sequence[str | None]) -> bool:
-    return any(cells) and all(_ANY_UNIT.fullmatch(cell.strip("()[]")) for cell in cells if cell)
-
-
-def _frame(table: Table, text: str) -> pl.DataFrame:
+def _frame(table: Table, lines: Iterable[str]) -> pl.DataFrame:
     """Return the rows of readings, as text."""
-    frame = table.frame(table.names(table.header.cells), text, _reading_rows)
+    frame = table.frame(table.names(table.header.cells), lines, _reading_rows)
     cut_short = len(frame) > 1 and not any(frame.row(-1)[1:])
     frame = frame[: len(frame) - cut_short]
     frame.columns = [_with_unit_of_cells(column) for column in frame]
@@ -255,7 +227,7 @@ def _reading_rows(frame: pl.DataFrame) -> pl.DataFrame:
     frame = frame.filter(
         pl.any_horizontal(pl.all().is_not_null()), ~pl.nth(0).str.starts_with("#").fill_null(False)
     )
-    if len(frame) and _is_units(units := frame.row(0)):
+    if len(frame) and header.is_units(units := frame.row(0)):
         bare = ((unit or "").strip("()[]-") for unit in units)
         frame.columns = [f"{n} ({unit})" if unit else n for n, unit in zip(frame.columns, bare, strict=True)]
         frame = frame[1:]
@@ -266,5 +238,9 @@ def _reading_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _with_unit_of_cells(cells: pl.Series) -> str:
     """Return the column's heading, with the unit that its cells state if it has none."""
-    units = cells.drop_nulls()[:1000].str.extract(_WITH_UNIT, 2).drop_nulls()
-    return f"{cells.name} ({units[0]})" if len(units) and not stated_unit(cells.name) else cells.name
+    first = cells.drop_nulls()[:1000]
+    units = first.filter(first.str.contains(_NUMERIC)).str.extract(_WITH_UNIT, 2).drop_nulls()
+    if stated_unit(cells.name) or not len(units):
+        return cells.name
+    usual = stated_unit(f"({units[0]})") or 2 * (units == units[0]).sum() > len(first)
+    return f"{cells.name} ({units[0]})" if usual else cells.name

@@ -23,6 +23,7 @@ _CLOCK = (
 )
 _OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 _DATE = rf"(?i)^{_DAY}(?:(?:t|,?\s+(?:at )?|_)?{_CLOCK}\s*{_OFFSET}\s*(?P<zone>[a-z]{{3,4}})?)?$"
+_INTERVAL = r"(?i)(:\d\d(?: ?[ap]m)?) (?:[-\u2013]|to) .*:\d\d.*$|^(\d\d?:\d\d)[-\u2013]\d\d?:\d\d$"
 _CLOCK_PARTS = ("hour", "minute", "second", "hours", "minutes")
 _DAY_FORMATS = {
     "dmy": ("%d %m %y", "%d %m %Y", "%d %b %y", "%d %b %Y", "%b %d %Y"),
@@ -30,7 +31,8 @@ _DAY_FORMATS = {
     "ymd": ("%Y %m %d", "%Y %b %d", "%Y%m%d"),
 }
 _TIME = re.compile(
-    r"\b(date|unix|unixtime|epoch|last (changed|updated)|zeit|datum)\b|^(t|ts|utc|seconds)( (s|ms|utc))?$"
+    r"\b(date|unix|unixtime|epoch|last (changed|updated)|zeit|datum|zeitstempel|tijd|fecha|horodate)\b"
+    r"|^(t|ts|utc|seconds)( (s|ms|utc))?$"
 )
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
@@ -121,8 +123,14 @@ def is_time(heading: str) -> bool:
     return names_time(heading, _TIME) and not stated_unit(heading)
 
 
+def starts(cells: pl.Series) -> pl.Series:
+    """Return the cells with each interval, such as `00:00 - 00:15`, cut down to its start."""
+    return cells.str.replace(_INTERVAL, "${1}${2}") if re.search(_INTERVAL, cells[0] or "") else cells
+
+
 def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
+    row = [re.sub(_INTERVAL, r"\1\2", cell) for cell in row]
     cells = list(zip(headings, row, strict=False))
     numbers = [n for n, (name, cell) in enumerate(cells) if is_time(name) and is_number(cell)]
     unix = [n for n, (name, cell) in enumerate(cells) if _is_unix(cell) and (n in numbers or name == "start")]

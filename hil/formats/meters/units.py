@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.formats.meters.headings import is_energy, stated_unit
+from hil.formats.meters.headings import Role, is_energy, role, stated_unit, unknown_unit
 from hil.formats.meters.layout import Negative
+from hil.formats.meters.spans import usual_step
 from hil.messages import Floats
 from hil.nilm.homes.household import BELOW_ZERO, DAY, generates
+
+_METERED_INTERVAL = 300  # seconds, from which a utility's export is energy more often than power
 
 
 def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
@@ -17,9 +20,16 @@ def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> boo
     return bool((steps > 0).sum() >= max(least_rises, per_fall * (steps < 0).sum()))
 
 
-def mains_unit(name: str, time: Floats, values: Floats, given: str | None) -> str:
-    if unit := given or _stated(name, values):
+def mains_unit(name: str, time: Floats, values: Floats, submetered: bool) -> str:
+    """Return the unit that the heading states, or else W if nothing speaks against it."""
+    unit = _stated(name, values)
+    if unit and not (unit == "W" and role(name) != "appliance" and _like_kilowatts(time, values)):
         return unit
+    if odd := unknown_unit(name):
+        raise InputError(
+            f"{odd!r} in {name!r} is no unit of power or energy that hil knows; convert it, or give "
+            f"{option('unit', 'W')}, kW, Wh or kWh if it is one of those"
+        )
     if _counts_up(values):
         raise InputError(
             f"{name!r} keeps rising like an energy counter; give {option('unit', 'kWh-counter')} or "
@@ -34,12 +44,19 @@ def mains_unit(name: str, time: Floats, values: Floats, given: str | None) -> st
             f"{name!r} is too small for a home's watts; give {option('unit', 'kW')} or W, or kWh for energy "
             "per interval"
         )
+    if is_energy(name) is None and _like_intervals(time, values, role(name), submetered):
+        raise InputError(
+            f"{name!r} states no unit, and a reading every {usual_step(time):g} s may be energy or power; "
+            f"give {option('unit', 'Wh')} or kWh, per interval, or W"
+        )
     return "W"
 
 
 def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str:
     if unit := stated_unit(name):
         return f"{unit}-counter" if unit.endswith("h") and _submeter_counts(time, values, of_mains) else unit
+    if role(name) == "other" and (odd := unknown_unit(name)):
+        raise InputError(f"{name!r} is in {odd}, and so is no power; leave it out of {option('appliances')}")
     if not of_mains.endswith("counter") and _counts_up(values, 500):
         raise InputError(
             f"{name!r} keeps rising like an energy counter; put its unit in its heading, "
@@ -48,12 +65,12 @@ def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str
     return of_mains
 
 
-def shows_export(legs: Sequence[Floats], submeters: Floats) -> bool:
+def shows_export(legs: Sequence[Floats], submeters: Sequence[Floats]) -> bool:
     """Return whether the submeters show that what is negative is generation, and no reversed clamp."""
-    generators = [own for own in submeters.T if generates(own)]
+    generators = [own for own in submeters if generates(own)]
     if not generators and not any(map(_is_negative, legs)):
         return False
-    loads, mains = [own for own in submeters.T if not generates(own)], np.sum(legs, axis=0)
+    loads, mains = [own for own in submeters if not generates(own)], np.sum(legs, axis=0)
     return (
         len(loads) >= max(len(generators), 1)
         and all((leg > -BELOW_ZERO).any() for leg in legs)
@@ -104,6 +121,17 @@ def _submeter_counts(time: Floats, values: Floats, of_mains: str) -> bool:
         return _counts_up(values, 5 if of_mains.endswith("h") else 2, 4)
     falls = (np.diff(values[~np.isnan(values)]) < 0).sum()
     return not falls or _counts_up(values, 2, 4) or bool(falls <= np.ptp(time) / DAY + 2)  # reset daily
+
+
+def _like_intervals(time: Floats, values: Floats, kind: Role, submetered: bool) -> bool:
+    """Return whether even readings are as slow as a utility's, or all day too small for a home's watts."""
+    step = usual_step(time)
+    if step < 60 or (np.diff(time) == step).mean() < 0.5 or (kind == "mains" and submetered):
+        return False
+    small = np.nanmax(values) < 100 and np.nanmedian(values) > 0 and time[-1] - time[0] >= DAY / 2
+    if small and kind not in ("part", "appliance"):
+        return True
+    return step >= _METERED_INTERVAL * (2 if kind == "mains" else 1) and step != 3600  # then Wh are W
 
 
 def _like_kilowatts(time: Floats, values: Floats) -> bool:

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hil.errors import InputError, on_command_line, option
+from hil.formats.waveforms import pulses
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.naming import FULL_SCALE
-from hil.formats.waveforms.signals import Signal, Signals
+from hil.formats.waveforms.signals import BLOCK_SAMPLES, Signal, Signals
 from hil.messages import LINES, Floats
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 
 _WINDOW = 0.1  # seconds: whole cycles at both 50 and 60 Hz
 _SHORTEST = 0.5  # seconds that show a load both before and after an edge
 _IDLE_WATTS, _EXPORT_WATTS = 2.0, 20.0
+_MOST_AMPERES = 250  # more than a home's main fuse allows
 _IN_PHASE = 0.75  # a power factor that a current hardly reaches against another line's voltage
 
 
@@ -41,7 +43,8 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
     for line, place in zip(lines, places, strict=True):
         pair = signals.voltages[line], signals.currents[line]
         fault = _voltage_fault(*pair, usual[line], volts[line], amperes[line], watts[line])
-        if fault := fault or _unit_fault(*pair, scan.hertz[line], signals.rate, layout):
+        fault = fault or _unit_fault(*pair, scan.hertz[line], signals.rate, layout)
+        if fault := fault or _size_fault(pair[1], float(amperes[line].max()), layout):
             raise InputError(place + fault)
     for line, place in zip(lines, places, strict=True):
         apparent = volts[line] * amperes[line]
@@ -61,6 +64,14 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
         for (signal, unit), detector in zip(scan.channels, scan.clip_detectors, strict=True)
         if (level := detector.clipped_at)
     )
+    for current, own, narrow in zip(signals.currents, amperes, scan.narrow, strict=True):
+        if own.max() > _MOST_AMPERES and layout.current_scale is None:
+            warnings.append(f"{current.name!r} reaches {own.max():,.0f} A; for mA, {_as_milliamperes()}.")
+        if narrow * _WINDOW >= _SHORTEST:
+            warnings.append(
+                f"{current.name!r} flows in pulses too narrow for {signals.rate:g} samples a second, so its "
+                f"watts and events are unreliable; record at a rate of {pulses.HIGHEST_RATE:,} Hz or more."
+            )
     total, hertz = watts.sum(axis=0), f" at {scan.hertz[0]:.1f} Hz" if scan.hertz[0] else ""
     levels = f"{', '.join(f'{each:.0f}' for each in usual)} V{hertz}, {_watts(total.mean())} on average"
     if len(lines) > 1:
@@ -79,7 +90,7 @@ class _Scan:
         ]
         self.hertz: list[float | None] = [None] * lines
         self.clip_detectors = [_ClipDetector() for _ in self.channels]
-        self.samples = 0
+        self.samples, self.narrow = 0, [0] * lines
         self._filled = np.zeros(2 * lines, bool)
         size, strongest = round(_WINDOW * signals.rate), [0.0] * lines
         self._sums = np.zeros((1 + 4 * lines + lines**2, signals.length // size + 1))
@@ -100,6 +111,8 @@ class _Scan:
             for detector, values in zip(self.clip_detectors, rows, strict=True):
                 detector.observe(values)
             for line, voltage in enumerate(rows[:lines]):
+                if signals.rate < pulses.HIGHEST_RATE:
+                    self.narrow[line] += pulses.narrow_windows(voltage, rows[lines + line], size)
                 if (strength := voltage.var() * len(voltage)) > 2 * strongest[line]:
                     strongest[line], self.hertz[line] = strength, frequency(voltage, index / signals.rate)
 
@@ -177,6 +190,23 @@ def _unit_fault(
         per = "volt" if current.unit == "V" else current.unit
         return f"{current.name!r} is not in amperes; give {option('current_scale')}, in amperes per {per}"
     return None
+
+
+def _size_fault(current: Signal, amperes: float, layout: RecordingLayout) -> str | None:
+    """Return the advice for a current without a unit that is too large for amperes, or is whole numbers."""
+    if current.unit or layout.current_scale is not None:
+        return None
+    start = current.read(0, BLOCK_SAMPLES)
+    if amperes > _MOST_AMPERES or (amperes > 10 and start.any() and not (start % 1 > 0).any()):
+        return (
+            f"{current.name!r} reaches {amperes:,.0f} rms, more like mA or raw counts than amperes; for mA, "
+            f"{_as_milliamperes()}, and for amperes 1"
+        )
+    return None
+
+
+def _as_milliamperes() -> str:
+    return f"give {option('current_scale', 0.001)}"
 
 
 def _naming(kind: str, signals: Sequence[Signal]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
 from hil.formats.in_memory import DataFrame, name_of
+from hil.formats.plain_text import TEXT, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
@@ -23,7 +24,7 @@ from hil.messages import LINES, Block, Gap, TimeSpan
 LEAD, TAIL = 10.0, 3.0
 """The seconds read before a time span, to measure the noise, and after it, to decide its last edges."""
 _MODULES = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".gz"), "text"),
+    **dict.fromkeys(TEXT + WORKBOOKS, "text"),
     **dict.fromkeys((".wav", ".flac"), "sound"),
     ".mat": "matlab",
     ".tdms": "tdms",
@@ -124,7 +125,8 @@ class OpenRecording:
 
 
 def has_recording_suffix(path: Path) -> bool:
-    return path.suffix.lower() in _MODULES
+    """Return whether a file among others is a recording. A workbook there is somebody's notes."""
+    return path.suffix.lower() in _MODULES.keys() - WORKBOOKS
 
 
 @contextmanager
@@ -142,9 +144,10 @@ def open_recording(
                 channels = stack.enter_context(import_module(f"{__package__}.{module}").open_channels(path))
             else:
                 raise InputError(f"a recording's name should end in one of {', '.join(_MODULES)}")
+            if any(name.startswith(TRUE_CURRENT) for name in channels.samples):
+                channels = replace(channels, wired_rightly=True)
             signals = choose(channels, layout)
-        simulated = any(name.startswith(TRUE_CURRENT) for name in channels.samples)
-        if (channels.wired_rightly or simulated) and layout == RecordingLayout():
+        if channels.wired_rightly and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
         yield OpenRecording(path, signals, layout, channels.gaps)
 

@@ -10,7 +10,7 @@ from hil.errors import InputError, option
 from hil.formats.waveforms import naming, timeline
 from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, floats
 from hil.messages import LINES, Floats
-from hil.nilm.power.mains import LOWEST_VOLTS
+from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency
 from hil.text import unknown
 
 BLOCK_SAMPLES = 2**15
@@ -26,12 +26,15 @@ class Signal:
     """The unit that the file states."""
     negated: bool
     """Whether its name was given with a minus sign."""
+    offset: float = 0.0
+    """The stored value that stands for zero, as the middle of a converter's range does."""
 
     def read(self, start: int, stop: int) -> Floats:
-        return floats(self.samples, start, stop) * self.scale
+        return (floats(self.samples, start, stop) - self.offset) * self.scale
 
     def __str__(self) -> str:
-        return repr(self.name) + ("" if self.scale == 1 else f" x {self.scale:.6g}")
+        offset = f" less {self.offset:.4g}" if self.offset else ""
+        return f"{self.name!r}{offset}" + ("" if self.scale == 1 else f" x {self.scale:.6g}")
 
 
 @dataclass(frozen=True)
@@ -117,12 +120,46 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         raise InputError(
             f"{clock!r} leaps by over {timeline.LONGEST_HOLE // 3600} hours; keep one recording a file"
         )
+    voltages, currents = _centred(voltages, currents, rate, layout)
     volts, amperes = (", ".join(map(str, own)) for own in (voltages, currents))
     understood = f"{channels.form}, voltage {volts}, current {amperes}{source}"
     if len(voltages) < len(currents):  # the second leg's voltage mirrors the first's
         voltages.append(replace(voltages[0], scale=-voltages[0].scale))
         currents[1] = replace(currents[1], scale=-currents[1].scale)
     return Signals(voltages, currents, float(rate), holes, understood)
+
+
+def _centred(
+    voltages: list[Signal], currents: list[Signal], rate: float, layout: RecordingLayout
+) -> tuple[list[Signal], list[Signal]]:
+    """Return the signals without their offsets, if the voltage alternates and yet keeps one sign."""
+    tenth = round(rate / 10)  # whole cycles at both 50 and 60 Hz
+
+    def start(signal: Signal) -> Floats:
+        count = min(len(signal.samples), max(BLOCK_SAMPLES, tenth))
+        values = floats(signal.samples, 0, count // tenth * tenth or count)
+        return values[np.isfinite(values)]
+
+    def is_raised(signal: Signal) -> bool:
+        return len(values := start(signal)) > 0 and bool(abs(values.mean()) > 1.4 * values.std())
+
+    first, swing = voltages[0], start(voltages[0])
+    if not is_raised(first) or not is_mains_frequency(frequency(swing, np.arange(len(swing)) / rate) or 0):
+        return voltages, currents
+    if layout.voltage_scale is None and not first.unit:
+        raise InputError(
+            f"{first.name!r} swings about {swing.mean():.4g}, like a converter's raw counts; give "
+            f"{option('voltage_scale')} and {option('current_scale')}, in volts and amperes per count"
+        )
+    if layout.current_scale is None and (raw := [c for c in currents if not c.unit and is_raised(c)]):
+        raise InputError(
+            f"{raw[0].name!r} is raw counts too; give {option('current_scale')}, in amperes per count"
+        )
+    voltages, currents = (
+        [replace(each, offset=float(values.mean())) if len(values := start(each)) else each for each in own]
+        for own in (voltages, currents)
+    )
+    return voltages, currents
 
 
 def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tuple[list[Signal], list[Signal]]:
@@ -154,10 +191,20 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
         for unit in "AV" if channels.current_first else "VA":
             chosen[unit] = chosen[unit] or dict.fromkeys(free()[:1], 1)
     if lacking := [kind for kind, unit in (("voltage", "V"), ("current", "A")) if not chosen[unit]]:
+        for kind, unit in (("voltage", "A"), ("current", "V")):
+            alike = {*chosen[unit], *lines[unit].values()}
+            alike |= {name for name in names if unit == "A" and naming.guess(channels, [name], unit)}
+            if names and kind in lacking and alike >= set(names):
+                raise InputError(
+                    f"has no {kind}, only {', '.join(map(repr, names))}; hil needs both voltage and current, "
+                    "or a meter's watts" + f". {_overview(channels, names, layout)}" * (unit == "V")
+                )
+        untimed = len(lacking) > 1 and not channels.rates and len(names) == len(channels.samples)
         options = " and ".join(option(kind, "CHANNEL") for kind in lacking)
         raise InputError(
             f"which channel is the {' and which the '.join(lacking)}? Give {options}. "
             + _overview(channels, names, layout)
+            + (". As a meter table, it lacks a column of dates or Unix times" if untimed else "")
         )
     if twice := chosen["V"].keys() & chosen["A"].keys():
         raise InputError(f"{twice.pop()!r} is named as both {option('voltage')} and {option('current')}")
@@ -168,14 +215,15 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
             f"{counts[0]} and {counts[1]}; only two split-phase legs may share a voltage"
         )
 
-    def signal(name: str, sign: int, scale: float) -> Signal:
+    def signal(name: str, sign: int, scale: float, base: str) -> Signal:
         unit, size = naming.unit_of(name, channels.units.get(name))
+        unit = unit or (base if channels.wired_rightly else "")
         return Signal(name, channels.samples[name], sign * scale * size, unit, sign < 0)
 
     amperes = (layout.current_scale or 1) * (-1 if layout.negative == "reversed" else 1)
     return (
-        [signal(name, sign, layout.voltage_scale or 1) for name, sign in chosen["V"].items()],
-        [signal(name, sign, amperes) for name, sign in chosen["A"].items()],
+        [signal(name, sign, layout.voltage_scale or 1, "V") for name, sign in chosen["V"].items()],
+        [signal(name, sign, amperes, "A") for name, sign in chosen["A"].items()],
     )
 
 

@@ -23,6 +23,7 @@ from hil.messages import Floats
 from hil.nilm.homes.household import DAY
 
 _CELLS = 400_000  # parsed at a time
+_HEADER = "voltage and current, or with a meter's times and power, above plain numbers"
 _VALUE = re.compile(r"(?i)[-+\N{MINUS SIGN}]?([\d.,]*\d[.,]?(e[-+]?\d+)?|nan|inf)|")
 _CLOCK = r"^(?:(?P<d>\d+)d - )?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
 _SPLIT_STAMP = re.compile(r":\d\d,(0\d\d+|\d{6,}),")  # a decimal comma between commas
@@ -41,15 +42,12 @@ class _Columns:
 @contextmanager
 def open_channels(path: Path) -> Iterator[Channels]:
     with ExitStack() as stack:
-        with open_table(
-            path, lambda cells: len(cells) > 1, "voltage and current, above plain numbers", _heads
-        ) as table:
+        with open_table(path, lambda cells: len(cells) > 1, _HEADER, _heads) as table:
             columns, lines = _columns(table)
             files = {name: stack.enter_context(TemporaryFile()) for name in columns.names}
             length = 0
             while chunk := list(islice(lines, _CELLS // len(files))):
-                text = "".join(filter(str.strip, chunk))
-                frame = table.frame(columns.names, text, partial(_sample_rows, columns))
+                frame = table.frame(columns.names, filter(str.strip, chunk), partial(_sample_rows, columns))
                 length += len(frame)
                 for name, file in files.items():
                     file.write(_values(table, columns, frame[name]).tobytes())

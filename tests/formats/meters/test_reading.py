@@ -170,11 +170,11 @@ def test_a_counters_dip_spike_and_reset_make_no_energy(read):
 
 def test_a_home_assistant_submeter_holds_until_it_changes_or_is_unavailable(read):
     rows = [("sensor.house_power", w, t) for t, w in ROWS[:100]]
-    rows += [("sensor.kettle", w, TIME[n]) for n, w in [(0, 0), (50, 2000), (52, 0), (90, "unavailable")]]
+    rows += [("sensor.kettle", w, TIME[n]) for n, w in [(0, 0), (50, 60), (52, 0), (90, "unavailable")]]
     rows += [("sensor.hall_temperature", 20, START), ("switch.kettle", "on", START)]
     home = read("entity_id,state,last_changed", rows).household
     assert home.appliances == ("kettle",)
-    np.testing.assert_array_equal(home.watts[:, 0], [0] * 50 + [2000] * 2 + [0] * 38 + [np.nan] * 10)
+    np.testing.assert_array_equal(home.watts[:, 0], [0] * 50 + [60] * 2 + [0] * 38 + [np.nan] * 10)
 
 
 def test_a_hole_in_a_file_of_changes_is_a_gap_though_the_home_rests_for_longer_at_night(read):
@@ -204,10 +204,10 @@ def test_unavailable_ends_a_value_among_uneven_times(read):
 
 def test_a_column_with_rows_of_its_own_holds_until_it_changes_or_is_unavailable(read):
     rows = [(t, w, "") for t, w in ROWS[:100]]
-    rows += [(TIME[n], "", w) for n, w in [(0, 0), (50, 2000), (52, 0), (90, "unavailable")]]
+    rows += [(TIME[n], "", w) for n, w in [(0, 0), (50, 60), (52, 0), (90, "unavailable")]]
     home = read("time,mains,kettle", rows).household
     np.testing.assert_array_equal(home.mains.watts, WATTS[:100])
-    np.testing.assert_array_equal(home.watts[:, 0], [0] * 50 + [2000] * 2 + [0] * 38 + [np.nan] * 10)
+    np.testing.assert_array_equal(home.watts[:, 0], [0] * 50 + [60] * 2 + [0] * 38 + [np.nan] * 10)
 
 
 def test_a_meters_error_code_is_a_gap(read):

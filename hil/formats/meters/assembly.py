@@ -1,0 +1,222 @@
+"""Makes one household of a meter file's columns: in watts, on the clock of the mains."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.formats.headings import split_unit
+from hil.formats.meters import plausibility, spans, units
+from hil.formats.meters.columns import FLOWS, choose
+from hil.formats.meters.headings import is_apparent, role, stated_unit, unit_size
+from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, TableLayout
+from hil.messages import Floats, Readings
+from hil.nilm.homes.household import Household, exports
+from hil.nilm.homes.loads import kwh
+
+_STRAY_CODES = 1e-4  # the share of the mains' readings that may be error codes without stopping a command
+
+
+class Assembly:
+    """The reading of one file. A faulty submeter stops it if the caller `uses` it, and else is left out."""
+
+    def __init__(self, file: MeterFile, layout: TableLayout, uses: Callable[[str], bool]) -> None:
+        self._file, self._layout, self._uses = file, layout, uses
+        self._columns = columns = choose(file, layout)
+        self._submeters, self._unused = dict(columns.appliances), list(columns.unused)
+        self._first, *others = sorted(columns.mains, key=lambda name: role(name) in FLOWS)
+        self._flows = [name for name in others if role(name) in FLOWS or columns.mains[name] < 0]
+        self._names = [self._first, *others, *columns.appliances, *filter(None, [columns.current])]
+        self._unit: dict[str, str] = {}
+        self._notes: list[str] = []
+
+    def table(self) -> MeterTable:
+        columns, layout = self._columns, self._layout
+        found = {name: own for group in self._file.read(self._names) for name, own in self._spans(group)}
+        leading, _ = found[self._first]
+        if not len(leading.start):
+            raise InputError(f"{self._first!r} has no readings")
+        time, period = leading.clock(), leading.period
+        for leg, _ in (found[name] for name in columns.mains if name not in self._flows):
+            if leg is not leading and leg.period == period and not np.isin(other := leg.clock(), time).any():
+                time = np.union1d(time, other[(other - time[0]) % period == 0])
+
+        def aligned(name: str) -> Floats:
+            own, column = found[name]
+            return own.means(column, time, period)
+
+        legs = {name: aligned(name) for name in columns.mains}
+        known = np.isfinite([own for name, own in legs.items() if name not in self._flows])
+        in_turn = known.sum(axis=0).max() == 1  # as the registers of tariffs are
+        kept = known.any(axis=0) if in_turn else known.all(axis=0)
+        if not kept.any():
+            raise InputError("has no reading of the mains that can be used")
+        rows = slice(None) if kept.all() else kept
+        legs = {name: sign * self._filled(name, legs[name][rows]) for name, sign in columns.mains.items()}
+        if layout.unit is None:
+            plausibility.check_level(self._first, _in_words(self._unit[self._first]), legs[self._first])
+        watts = {name: aligned(name)[rows] for name in self._submeters}
+        shown = self._flows or units.shows_export(list(legs.values()), list(watts.values()))
+        negative = layout.negative or ("export" if shown else None)
+        checked = (
+            own if n in self._flows else units.signed_watts(n, own, negative) for n, own in legs.items()
+        )
+        mains = np.sum(list(checked), axis=0)
+        generation = exports(mains) or any(role(name) in FLOWS for name in self._file.names)
+        for name, own in watts.items():
+            with self._blaming(name, partial(plausibility.is_like_power, own, mains)):
+                watts[name] = units.signed_watts(name, own, negative, mains)
+                plausibility.check_submeter(name, _in_words(self._unit[name]), watts[name], mains, generation)
+        submeters = np.empty((len(mains), len(self._submeters)))
+        for column, name in enumerate(self._submeters):
+            submeters[:, column] = watts.pop(name)
+        amperes = None
+        if columns.current:
+            plausibility.check_current(columns.current, amperes := aligned(columns.current)[rows], mains)
+        readings = Readings(time[rows], period, mains, amperes)
+        clock = replace(self._file.clock, zone=self._file.clock.zone or layout.timezone)
+        household = Household(readings, tuple(self._submeters.values()), submeters, clock=clock)
+
+        irregular = leading.irregularity
+        terms = " ".join(f"{'-' if sign < 0 else '+'} {name!r}" for name, sign in columns.mains.items())
+        said = [
+            self._file.form,
+            f"{len(readings):,} readings every {period:g} s" + (f", from {irregular}" if irregular else ""),
+            _gaps(readings),
+            f"mains {terms.removeprefix('+ ')} in {_in_words(self._unit[self._first])}",
+            "reversed clamps turned round" if layout.negative == "reversed" else "",
+            f"{(mains < 0).sum():,} readings of export" if negative == "export" else "",
+            f"current {columns.current!r}" if columns.current else "",
+            f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
+        ]
+        notes = (*self._remarks(legs, readings, *found[self._first]), *self._notes)
+        return MeterTable(household, "; ".join(filter(None, said)), notes)
+
+    @contextmanager
+    def _blaming(self, name: str, is_like_power: Callable[[], bool] = lambda: True) -> Iterator[None]:
+        """Leave a submeter out if the block finds a fault in it that need not stop the command."""
+        try:
+            yield
+        except InputError as error:
+            if name not in self._submeters or self._layout.appliances is not None:
+                raise
+            doubts_mains = isinstance(error, plausibility.MisfitError) and not self._layout.mains
+            if not (stated_unit(name) or is_like_power()):
+                self._unused.append(name)
+            elif doubts_mains or self._uses(self._submeters[name]):
+                raise
+            else:
+                self._notes.append(f"Left out, and not needed here: {str(error).partition(';')[0]}.")
+            del self._submeters[name]
+
+    def _spans(self, group: ColumnGroup) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
+        """Yield each sound column's name, with its spans in watts or amperes and its index in them."""
+        if missing := self._layout.missing:
+            group = replace(group, values=np.where(np.isin(group.values, missing), np.nan, group.values))
+        sound = []
+        with self._blaming(group.names[0]):
+            group = group.ordered()
+            for name in group.names:
+                if name in self._submeters and self._is_no_reading(name, group.column(name)):
+                    self._unused.append(name)
+                    del self._submeters[name]
+                    continue
+                with self._blaming(name):
+                    if name in group.faults:
+                        raise InputError(group.faults[name])
+                    self._unit[name] = self._unit_of(name, group.time, group.column(name))
+                    group = self._without_codes(group, name)
+                    sound.append(name)
+        counters = [name for name in sound if self._unit[name].endswith("counter")]
+        intervals = [name for name in sound if self._unit[name].endswith("h")]
+        powers = [name for name in sound if name not in counters + intervals]
+
+        def scaled(names: list[str]) -> ColumnGroup:
+            own, sizes = group.only(names), [unit_size(self._unit[name]) for name in names]
+            return own if set(sizes) == {1} else replace(own, values=own.values * sizes)
+
+        export = self._layout.negative == "export"
+        found = [([name], spans.counter_spans(scaled([name]), export)) for name in counters]
+        if intervals:
+            found.append((intervals, spans.interval_spans(scaled(intervals))))
+        if powers:
+            submeter = powers[0] not in self._columns.mains
+            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter)))
+        for names, own in found:
+            yield from ((name, (own, column)) for column, name in enumerate(names))
+
+    def _is_no_reading(self, name: str, values: Floats) -> bool:
+        return self._layout.appliances is None and not stated_unit(name) and plausibility.is_numbering(values)
+
+    def _unit_of(self, name: str, time: Floats, values: Floats) -> str:
+        if name == self._columns.current:
+            return "mA" if split_unit(name)[1].lower().startswith("m") else "A"
+        if name in self._submeters or name in self._flows:
+            return units.submeter_unit(name, time, values, self._unit[self._first])
+        if np.isfinite(values).sum() < 2:
+            raise InputError("needs at least two readings of the mains")
+        return self._layout.unit or units.mains_unit(name, time, values, bool(self._submeters))
+
+    def _without_codes(self, group: ColumnGroup, name: str) -> ColumnGroup:
+        """Return the group with a column's error codes as unknown. The mains may have only a stray one."""
+        unit, values = self._unit[name], group.column(name)
+        each = unit_size(unit) / (spans.usual_step(group.time) / 3600 if unit.endswith("h") else 1)
+        if unit.endswith("counter") or not (codes := plausibility.error_codes(values, each)):
+            return group
+        coded, listed = np.isin(values, codes), ",".join(f"{code:.10g}" for code in codes[:5])
+        found = f"{name!r} holds {listed} in {coded.sum():,} of its rows, like a meter's error code"
+        doubtful = min(map(abs, codes)) * each <= plausibility.MOST_WATTS
+        if name in self._columns.mains and coded.mean() > (_STRAY_CODES if doubtful else 0.5):
+            raise InputError(f"{found}; give {option('missing', listed)} to read such cells as gaps")
+        self._notes.append(f"{found}. They are read as missing.")
+        return replace(
+            group, values=np.where(np.outer(coded, np.equal(group.names, name)), np.nan, group.values)
+        )
+
+    def _filled(self, name: str, watts: Floats) -> Floats:
+        """Return a leg with zeros for its missing readings, as export often lacks them at night."""
+        if not (lacking := np.isnan(watts)).any():
+            return watts
+        self._notes.append(f"{name!r} counts as 0 in the {lacking.sum():,} readings that lack it.")
+        return np.where(lacking, 0, watts)
+
+    def _remarks(
+        self, legs: dict[str, Floats], mains: Readings, own: spans.Spans, column: int
+    ) -> Iterator[str]:
+        if is_apparent(self._first) or "VA" in self._unit[self._first]:
+            yield (
+                f"{self._first!r} is apparent power, in VA, and is read as watts: it overstates the energy, "
+                "and motors and electronics most."
+            )
+        if held := kwh(own.held_joules(column), 1):
+            yield (
+                f"{held:,.2f} kWh of {kwh(legs[self._first], mains.period):,.2f} rests on values that were "
+                "held from an earlier row."
+            )
+        for name in (name for name, leg in legs.items() if role(name) == "export" and len(legs) > 1):
+            if legs[name].sum() > 0:
+                yield f"The export {name!r} is added to the mains; a minus sign before it subtracts it."
+        if flows := [name for name in self._unused if role(name) in FLOWS]:
+            yield (
+                f"Left out as export or generation: {', '.join(flows)}. {option('mains')} adds up several "
+                "columns, and subtracts one with a minus sign."
+            )
+        if rest := [name for name in self._unused if name not in flows]:
+            yield f"Not taken for submeters: {', '.join(rest)}. {option('appliances')} names any that are."
+
+
+def _gaps(readings: Readings) -> str:
+    steps = np.diff(readings.time)
+    lost = steps[steps > 1.5 * readings.period] - readings.period
+    if not len(lost):
+        return ""
+    share = lost.sum() / (steps.sum() + readings.period)
+    count = "1 gap" if len(lost) == 1 else f"{len(lost):,} gaps"
+    return f"{count} ({share:.0%} of the time)" if share >= 0.01 else count
+
+
+def _in_words(unit: str) -> str:
+    return f"{unit} per interval" if unit.endswith("h") else unit.replace("-counter", ", as a counter")

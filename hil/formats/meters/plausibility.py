@@ -1,0 +1,107 @@
+"""Refuses the values that no home has: a meter's error codes, and submeters that do not fit their mains."""
+
+import re
+
+import numpy as np
+
+from hil.errors import InputError, option
+from hil.messages import Floats
+
+MOST_WATTS = 1e7
+"""More is an error code beyond doubt, and so a gap."""
+_HOME_WATTS = 100_000
+_CODE = re.compile(r"9{3,}|3276[78]|6553[456]|16777215|214748364[78]|429496729[56]")
+
+
+class MisfitError(InputError):
+    """A submeter that cannot be part of the mains, so that either of them may be the wrong one."""
+
+
+def error_codes(values: Floats, watts_each: float) -> list[float]:
+    """Return a column's extremes that are usual error codes, or far beyond both a home and the others."""
+    codes: list[float] = np.unique(values[abs(values) * watts_each > MOST_WATTS]).tolist()
+    for sign in (1, -1):
+        rest, suspects = sign * values[sign * values > 0], list[float]()
+        rest = rest[rest * watts_each <= MOST_WATTS]
+        while len(rest) and len(suspects) < 5:
+            top = float(rest.max())
+            coded = _CODE.fullmatch(f"{top:.10g}".replace(".", "").strip("0"))
+            if not (coded and top * watts_each > (5000 if sign > 0 else 900)) and not (
+                top * watts_each > _HOME_WATTS and top > 20 * np.quantile(rest, 0.9)
+            ):
+                break
+            suspects.append(top)
+            rest = rest[rest < top]
+        codes += [sign * top for top in suspects if top > 1.5 * rest.max(initial=0)]
+    return codes
+
+
+def check_level(name: str, unit: str, watts: Floats) -> None:
+    """Refuse a mains that is a thousand times a home's."""
+    if (mean := np.nanmean(watts)) > _HOME_WATTS:
+        raise InputError(
+            f"in {unit}, {name!r} averages {mean / 1000:,.0f} kW, which is no home's; "
+            f"give its unit with {option('unit')}"
+        )
+
+
+def check_current(name: str, amperes: Floats, watts: Floats) -> None:
+    """Refuse a current that would give the mains' watts at a few volts."""
+    if np.nansum(abs(amperes)) > abs(watts).sum() / 2:
+        raise InputError(
+            f"{name!r} is too large for the amperes of this mains; head it `{name} (mA)` if it is mA"
+        )
+
+
+def step_ratio(mains: Floats, submeter: Floats) -> float:
+    """Return the mains' steps over the submeter's large ones, or NaN unless most of them agree."""
+    own, whole = np.diff(submeter), np.diff(mains)
+    moves = np.flatnonzero((abs(own) > 0) & np.isfinite(whole))
+    if len(moves) < 2:
+        return np.nan
+    sizes = abs(own[moves])
+    large = moves[sizes >= np.sort(sizes)[-1 - min(len(moves) // 4, 5)] / 3]
+    ratios = whole[large] / own[large]
+    usual = float(np.median(ratios))
+    return usual if (abs(ratios - usual) < abs(usual) / 2).mean() > 0.6 else np.nan
+
+
+def exceeds(watts: Floats, mains: Floats, generation: bool) -> bool:
+    """Return whether a submeter is above the mains by more than clocks, meters or `generation` explain."""
+    known = ~np.isnan(watts)
+    own, whole = watts[known], abs(mains[known])
+    if generation:
+        return bool(abs(own).sum() > 5 * whole.sum())
+    above = np.flatnonzero(own > whole)
+    near = whole[np.clip(above[:, None] + np.arange(-2, 3), 0, len(whole) - 1)].max(axis=1)
+    excess = np.maximum(own[above] - near, 0).sum()
+    return bool(own.sum() > 1.1 * whole.sum() or excess > max(own.sum() / 2, whole.sum() / 100))
+
+
+def check_submeter(name: str, unit: str, watts: Floats, mains: Floats, generation: bool) -> None:
+    """Refuse a submeter that exceeds the mains, or is a thousandth of what the mains shows of it."""
+    remedy = f"put its right unit in its heading, or leave it out of {option('appliances')}"
+    if exceeds(watts, mains, generation):
+        raise MisfitError(
+            f"in {unit}, {name!r} exceeds the mains; name the right column with {option('mains')}, "
+            f"or {remedy}"
+        )
+    if np.fmax.reduce(abs(watts)) < 50 and 500 < step_ratio(mains, watts) < 2000:
+        raise MisfitError(
+            f"the mains steps a thousand times as far as {name!r}, which seems to be in k{unit}; {remedy}"
+        )
+
+
+def is_numbering(values: Floats) -> bool:
+    """Return whether a column holds long serial numbers, or numbers the rows."""
+    first, steps = values[:1000], np.diff(values[:1000])
+    return len(steps) > 0 and bool(
+        ((first >= 1e5).all() and not steps.any()) or (len(steps) > 9 and (steps == 1).all())
+    )
+
+
+def is_like_power(values: Floats, mains: Floats) -> bool:
+    """Return whether a column steps with the mains or is switched off, unlike a pressure or a serial."""
+    known = values[~np.isnan(values)]
+    rests = len(known) > 0 and (abs(known) < 0.02 * abs(known).max()).mean() > 0.1
+    return bool(rests or step_ratio(mains, values) > 0 or step_ratio(values, mains) > 0)

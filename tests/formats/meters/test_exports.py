@@ -1,0 +1,374 @@
+"""Tables in the shapes that loggers, portals and utilities write."""
+
+import zipfile
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hil
+from hil.errors import InputError
+from hil.formats.meters.headings import stated_unit
+
+pytestmark = pytest.mark.usefixtures("flags")
+ROW = np.arange(960)
+TIME = 1_715_558_400 + 60 * ROW
+QUARTERS = 1_715_558_400 + 900 * ROW
+KETTLE, FRIDGE = 2000.0 * (ROW % 90 < 5), 110.0 * (ROW % 40 < 15)
+LOAD = 150.5 + KETTLE + FRIDGE + np.random.default_rng(0).integers(0, 6, len(ROW))
+SUN = 900.0 * (ROW % 96 > 60)
+BOUGHT, SOLD = np.maximum(LOAD - SUN, 0), np.maximum(SUN - LOAD, 0)
+
+
+def spelt(spelling, times=QUARTERS):
+    return [datetime.fromtimestamp(t, UTC).strftime(spelling) for t in times]
+
+
+def csv(header, *columns, separator=","):
+    rows = zip(*(np.broadcast_to(column, len(columns[0])) for column in columns), strict=True)
+    return "".join(f"{line}\n" for line in [header, *(separator.join(map(str, row)) for row in rows)])
+
+
+def stacked(header, *blocks):
+    return header + "".join(csv("", *block) for block in blocks)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text, encoding="utf-8"):
+        (tmp_path / "home.csv").write_text(text, encoding)
+        return tmp_path / "home.csv"
+
+    return saved
+
+
+PREAMBLE = "Name,A PERSON\nInterval UOM,Minute(s)\nReading Start,5/13/2024 00:00\nTotal Usage,41.4\nUOM,kWh\n"
+DAY, CLOCK = spelt("%m/%d/%Y"), spelt("%I:%M %p")
+FLOWS = csv(
+    "time,Imported from Grid (Wh),Exported to Grid (Wh),Solar (Wh)", QUARTERS, BOUGHT / 4, SOLD / 4, SUN / 4
+)
+REGISTERS = stacked(
+    "MPRN,Serial,Read Value,Read Type,Read Date",
+    (np.full(960, 10000000001), 20000001, BOUGHT / 1000, "Active Import Interval (kW)", QUARTERS),
+    (np.full(960, 10000000001), 20000001, SOLD / 1000, "Active Export Interval (kW)", QUARTERS),
+)
+CODED = csv("time,mains", TIME, np.where(ROW % 400 == 7, 65535, LOAD))
+RIGHT = {
+    "home_office": (csv("time,home_office,power", TIME, FRIDGE, LOAD), {}, LOAD, ["home_office"]),
+    "words within names": (
+        csv(
+            "time,Total,feed_pump,Mac Studio Max,guitar_amp,Oven (kitchen)", TIME, LOAD, *[FRIDGE, KETTLE] * 2
+        ),
+        {},
+        LOAD,
+        ["feed_pump", "Mac Studio Max", "guitar_amp", "Oven (kitchen)"],
+    ),
+    "weather": (
+        csv(
+            "time,use [kW],Tea [kW],Luftdruck,icon,wind",
+            TIME,
+            LOAD / 1e3,
+            KETTLE / 1e3,
+            1016.9,
+            "fog",
+            ROW % 3,
+        ),
+        {},
+        LOAD,
+        ["Tea"],
+    ),
+    "serial numbers": (
+        csv("time,Zähler,Zeile,Wert", TIME, 10000000001, ROW, LOAD),
+        {"mains": "Wert"},
+        LOAD,
+        [],
+    ),
+    "serial beside the only value": (csv("time,Zähler,Wert", TIME, 10000000001, LOAD), {}, LOAD, []),
+    "notes and repeated headings": (
+        csv("time,mains,note,note", TIME, LOAD, np.where(ROW % 9, "ok", "5 guests"), "x"),
+        {},
+        LOAD,
+        [],
+    ),
+    "prices": (
+        csv("time,Unit rate (p/kWh),Cost (£),Usage (kWh)", QUARTERS, 24.5, 0.1, LOAD / 4e3),
+        {},
+        LOAD,
+        [],
+    ),
+    "legs": (csv("time,Mains_A (kWhs),Mains_B (kWhs)", QUARTERS, *[LOAD / 8e3] * 2), {}, LOAD, []),
+    "comma in a heading": (
+        csv("time;P, kW;Q", TIME, LOAD / 1e3, 0, separator=";"),
+        {"mains": "P, kW"},
+        LOAD,
+        ["Q"],
+    ),
+    "preamble": (
+        PREAMBLE
+        + csv("Meter Number,Date,Start Time,Duration,Consumption", ["01"] * 960, DAY, CLOCK, 15, LOAD / 4e3),
+        {"unit": "kWh"},
+        LOAD,
+        [],
+    ),
+    "column of units": (
+        csv(
+            "TYPE,DATE,START TIME,END TIME,USAGE,UNITS",
+            ["Electric"] * 960,
+            DAY,
+            CLOCK,
+            "23:59",
+            LOAD / 4e3,
+            "kWh",
+        ),
+        {},
+        LOAD,
+        [],
+    ),
+    "units that change": (
+        csv("time,power,unit", TIME, np.where(KETTLE, LOAD / 1e3, LOAD), np.where(KETTLE, "kW", "W")),
+        {},
+        LOAD,
+        [],
+    ),
+    "row of units, some unknown": (csv("time,Power,gas\ns,kWatts,therms", TIME, LOAD / 1e3, 3), {}, LOAD, []),
+    "intervals": (
+        csv("Datum,Zeit,Verbrauch [kWh]", spelt("%d.%m.%Y"), spelt("%H:%M-23:59"), LOAD / 4e3),
+        {},
+        LOAD,
+        [],
+    ),
+    "import less export": (FLOWS, {}, LOAD - SUN, []),
+    "generation added back": (FLOWS, {"mains": "Imported from Grid,-Exported to Grid,Solar"}, LOAD, []),
+    "export already negative": (
+        csv("time,Bezug (W),Einspeisung (W)", TIME, BOUGHT, -SOLD),
+        {},
+        LOAD - SUN,
+        [],
+    ),
+    "export blank at night": (
+        csv("time,import (W),export (W)", TIME, BOUGHT, np.where(SOLD, SOLD.astype(str), "")),
+        {},
+        LOAD - SUN,
+        [],
+    ),
+    "registers": (REGISTERS, {}, LOAD - SUN, []),
+    "one register": (REGISTERS, {"mains": "Active Import Interval (kW)"}, BOUGHT, []),
+    "registers read moments apart": (
+        csv(
+            "time,flow,W",
+            np.c_[TIME, TIME + 1].ravel(),
+            ["import", "export"] * 960,
+            np.c_[LOAD, 0 * SUN].ravel(),
+        ),
+        {},
+        LOAD,
+        [],
+    ),
+    "numbered devices": (
+        stacked("time,Gerät,Leistung", (TIME, 1, LOAD), (TIME, 2, KETTLE)),
+        {"mains": "1"},
+        LOAD,
+        ["2"],
+    ),
+    "devices with several quantities": (
+        stacked(
+            "time,device,voltage,power", (TIME, "house", 230 + ROW % 2, LOAD), (TIME, "tea", 231, KETTLE)
+        ),
+        {},
+        LOAD,
+        ["tea"],
+    ),
+    "quantities told apart by unit": (
+        stacked("time,name,value,unit", (TIME, "house", LOAD, "W"), (TIME, "house", 230, "V")),
+        {},
+        LOAD,
+        [],
+    ),
+    "tariffs in turn": (
+        csv("time,register,kWh", QUARTERS, np.where(ROW % 96 < 28, "night", "day"), LOAD / 4e3),
+        {"mains": "day,night"},
+        LOAD,
+        [],
+    ),
+    "a register's name in either case": (
+        stacked("time,kind,W", (TIME, np.where(ROW % 7, "A+", "a+")[::-1], BOUGHT), (TIME, "A-", SOLD)),
+        {"mains": "a+,-A-"},
+        LOAD - SUN,
+        [],
+    ),
+    "date and hour": (
+        csv("Date,Hour,kWh", spelt("%F", TIME[0] + 3600 * ROW), ROW % 24 + 1, LOAD / 1e3),
+        {},
+        LOAD,
+        [],
+    ),
+    "codes beyond doubt": (
+        csv("time,kWh", QUARTERS, np.where(ROW % 9, LOAD / 4e3, 999999)),
+        {},
+        LOAD[ROW % 9 > 0],
+        [],
+    ),
+    "slow watts": (csv("time,power", QUARTERS, LOAD), {}, LOAD, []),
+    "error codes named": (CODED, {"missing": 65535}, LOAD[ROW % 400 != 7], []),
+}
+
+
+@pytest.mark.parametrize("shape", RIGHT)
+def test_an_export_gives_its_watts_and_submeters(saved, shape):
+    text, options, watts, submeters = RIGHT[shape]
+    home = hil.read(saved(text), **options)
+    np.testing.assert_allclose(home.mains.watts, watts, atol=1e-6)
+    assert list(home.appliances) == submeters
+
+
+WIDE = ",".join(["0.1"] * 48)
+REFUSED = {
+    "Energy Consumed": csv("time,Energy Consumed (Wh),Imported from Grid (Wh)", QUARTERS, LOAD, BOUGHT),
+    "which column is the mains": csv("time,home_office,Wohnung", TIME, FRIDGE, LOAD),
+    "ellm, eltm": stacked(
+        "time,name,code,value", (TIME, "H", "ellm", LOAD.cumsum()), (TIME[:12], "H", "eltm", 4)
+    ),
+    "'Wohnung' exceeds the mains.*--mains": csv("time,power,Wohnung", TIME, FRIDGE + 1, LOAD),
+    "'kettle' exceeds": csv("time,mains (kW),kettle", TIME, LOAD / 1000, KETTLE),
+    "'kettle', which seems to be in kW": csv("time,mains,kettle", TIME, LOAD, KETTLE / 1000),
+    "65535 in 3 of its rows.*--missing 65535": CODED,
+    "--missing -9999": csv("time,mains", TIME, np.where(ROW % 9, LOAD, -9999)),
+    "--missing 65.535": csv("time,mains (kW)", TIME, np.where(ROW % 9, LOAD / 1e3, 65.535)),
+    "every 900 s may be energy or power.*--unit": csv("time,usage", QUARTERS, LOAD / 4),
+    "every 60 s may be energy": csv("time,usage", TIME, (LOAD / 60).round()),
+    "'BTU/h'.*--unit": csv("time,Power (BTU/h),fridge", TIME, LOAD, FRIDGE),
+    "'hp'.*--unit": csv("time,power_hp", TIME, LOAD),
+    "'MJ'.*--unit": csv("time,value,unit", TIME, LOAD, "MJ"),
+    "averages 3.. kW.*--unit": csv("time,mains (kW)", TIME, LOAD),
+    "a row for each day with": f"100,NEM12\n200,NMI,kWh,30\n300,20240513,{WIDE},A\n300,20240514,{WIDE},A\n",
+    "a row for each day": csv(",".join(["Date", *spelt("%H:%M", QUARTERS[:96:2])]), DAY[::96], WIDE),
+    "too small.*--unit kW": csv("time,Power (W)", TIME, LOAD / 1e3),
+    "has no header": csv("", TIME, LOAD),
+    "is XML": '<?xml version="1.0"?>\n<feed><value>7</value></feed>',
+    "has no voltage": csv("time,Current (A)", TIME, LOAD / 230),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_what_is_doubtful_or_implausible_is_refused_with_its_cause(saved, cause):
+    with pytest.raises(InputError, match=cause):
+        hil.detect(saved(REFUSED[cause]))
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (csv("time,mains (VA)", TIME, LOAD), "apparent power"),
+        (csv("time,mains,Max,humidity", TIME, LOAD, LOAD + 9, 50), "submeters: Max, humidity. --appliances"),
+        (FLOWS, "generation: Solar (Wh). --mains"),
+        (csv("time,mains,tea", TIME, LOAD, np.where(ROW == 7, 32768, KETTLE)), "32768 in 1 of its rows"),
+    ],
+    ids=["VA", "left out", "generation", "code in a submeter"],
+)
+def test_what_is_assumed_or_left_out_is_said(saved, text, note):
+    assert note in " ".join(hil.detect(saved(text)).notes)
+
+
+@pytest.mark.parametrize("kettle", [-KETTLE, np.where(ROW == 7, "1.2.3", KETTLE.astype(str))])
+def test_a_faulty_submeter_stops_only_a_command_that_uses_it(saved, kettle):
+    path = saved(csv("time,mains,kettle", TIME, LOAD, kettle))
+    assert "'kettle'" in hil.detect(path).notes[0]
+    with pytest.raises(InputError, match="'kettle'"):
+        hil.train(path)
+
+
+@pytest.mark.parametrize(
+    ("unit", "headings"),
+    [
+        ("kWh", ["x (kWhs)", "x [KWH]", "x_kw_hr", "x in kilowatt-hours", "usageKwh", "kWh/hh", "x / kW·h"]),
+        ("kW", ["x (kWatts)", "x, Kilowatt", "x (kWh/h)", "ActivePowerkW"]),
+        ("W", ["x (Watts)", "PowerW"]),
+        ("kVA", ["x (kVA)", "x_kva"]),
+        ("MWh", ["x (MWh)"]),
+        ("mW", ["x (mW)"]),
+        (None, ["MW", "Va", "x (W/m2)", "x (p/kWh)", "x (Watt-minutes)", "x (kvar)", "washer", "Kwame"]),
+    ],
+)
+def test_units_are_understood_as_people_spell_them(unit, headings):
+    assert [stated_unit(heading) for heading in headings] == [unit] * len(headings)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        *((encoding, "Küche") for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")),
+        *(("cp1252", name) for name in ("Baño", "Réfrigérateur", "Kjøleskap \N{EN DASH} Süd")),
+        *(("utf-8", name) for name in ("Lodówka", "冷蔵庫", "Küche™ «2» ½")),
+    ],
+)
+def test_text_opens_in_the_usual_encodings(saved, encoding, name):
+    home = hil.read(saved(csv(f"time\tmains\t{name}", TIME, LOAD, FRIDGE, separator="\t"), encoding))
+    assert (home.appliances, home.mains.watts.tolist()) == ((name,), LOAD.tolist())
+
+
+def test_milliamperes_beside_the_mains_are_read_only_if_they_are_headed_so(saved):
+    home = hil.read(saved(csv("time,mains,I (mA)", TIME, LOAD, LOAD / 0.23)), current="I (mA)")
+    np.testing.assert_allclose(home.mains.amperes, LOAD / 230)
+    with pytest.raises(InputError, match=r"I \(mA\)"):
+        hil.read(saved(csv("time,mains,I", TIME, LOAD, LOAD / 0.23)), current="I")
+
+
+def test_a_workbooks_table_is_found_on_any_sheet_with_its_dates_and_times_apart(tmp_path):
+    def sheet(rows):
+        def cell(value):
+            if isinstance(value, str):
+                return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+            return f'<c s="{value[0]}"><v>{value[1]}</v></c>'
+
+        cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+        return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+
+    rows = [
+        [(1, 25569 + t // 86400), (2, t % 86400 / 86400), (0, w)] for t, w in zip(QUARTERS, LOAD, strict=True)
+    ]
+    sheets = "".join(f'<sheet name="S{n}" sheetId="{n}" r:id="r{n}"/>' for n in (1, 2))
+    links = "".join(
+        f'<Relationship Id="r{n}" Type="a/worksheet" Target="worksheets/{n}.xml"/>' for n in (1, 2)
+    )
+    styles = "".join(f'<xf numFmtId="{number}"/>' for number in (0, 14, 20))
+    with zipfile.ZipFile(path := tmp_path / "home.xlsx", "w") as file:
+        file.writestr(
+            "_rels/.rels",
+            '<Relationships><Relationship Id="r" Type="http://schemas.openxmlformats.org/'
+            'officeDocument/2006/relationships/officeDocument" Target="xl/workbook.xml"/></Relationships>',
+        )
+        file.writestr("xl/workbook.xml", f"<workbook><sheets>{sheets}</sheets></workbook>")
+        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        file.writestr("xl/styles.xml", f"<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>")
+        file.writestr("xl/worksheets/1.xml", sheet([["About", "this file"]]))
+        file.writestr("xl/worksheets/2.xml", sheet([["My home"], ["Date", "Time", "Power (W)"], *rows]))
+    mains = hil.read(path).mains
+    np.testing.assert_array_equal([mains.time, mains.watts], [QUARTERS, LOAD])
+    path.write_bytes(path.read_bytes()[:99])
+    with pytest.raises(InputError, match="no workbook"):
+        hil.detect(path)
+
+
+def test_a_large_load_is_not_held_through_an_unusual_silence_unless_it_often_rests_so(saved):
+    rests, watts = np.tile([600, 1800, 120, 60], 30), np.tile([100, 210, 2200, 2300], 30)
+    watts[5::40], rests[5::40] = 7000, 3000
+    true = rests.copy()
+    rests[[10, 50, 90]] = 1500, 2400, 3300
+    true[[10, 50, 90]] = 60
+    found = hil.detect(saved(csv("time,mains", TIME[0] + rests.cumsum() - rests, watts)))
+    assert found.mains_kwh == pytest.approx(watts @ true / 3.6e6)
+    assert "3 gaps" in found.understood
+    assert found.notes[0].startswith(f"{watts @ (true - 60) / 3.6e6:.2f} kWh of")
+
+
+def test_detect_writes_the_unnamed_loads_over_time(saved, tmp_path):
+    path = saved(csv("time,mains", TIME, 150 + KETTLE))
+    for _ in range(2):  # it may replace its own output
+        hil.detect(path, out=tmp_path / "loads.csv")
+    loads = pl.read_csv(tmp_path / "loads.csv")
+    assert loads.columns == ["time", "base load", "load 1", "other"]
+    np.testing.assert_array_equal(loads[5:, :3].to_numpy(), np.c_[TIME, 150 + 0 * ROW, KETTLE][5:])
+    np.testing.assert_allclose(loads[:, 1:].sum_horizontal(), 150 + KETTLE)
+    with pytest.raises(InputError, match="would replace"):
+        hil.detect(path, out=path)
