@@ -18,7 +18,7 @@ _SAMPLE = 2**18
 
 @contextmanager
 def open_texts(path: Path) -> Iterator[dict[str, IO[str]]]:
-    """Open each sheet of a workbook as CSV, under its name, or any other file under the name ""."""
+    """Open a workbook's sheets by name as CSV, longest first, or any other file under the name ""."""
     import charset_normalizer
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -55,5 +55,5 @@ def _sheets(path: Path) -> dict[str, IO[str]]:
     cells = pl.when(timed.any()).then(cells).otherwise(cells.str.strip_suffix(" 00:00:00"))
     return {
         name: io.StringIO(sheet.select(cells).write_csv(include_header=False))
-        for name, sheet in sheets.items()
+        for name, sheet in sorted(sheets.items(), key=lambda each: -len(each[1]))
     }

@@ -12,7 +12,7 @@ from hil.formats.headings import split_unit
 from hil.formats.meters import plausibility, spans, units
 from hil.formats.meters.columns import FLOWS, choose
 from hil.formats.meters.headings import is_apparent, role, stated_unit, unit_size
-from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, TableLayout
+from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, Negative, TableLayout
 from hil.messages import Floats, Readings
 from hil.nilm.homes.household import Household, exports
 from hil.nilm.homes.loads import kwh
@@ -79,21 +79,24 @@ class Assembly:
         readings = Readings(time[rows], period, mains, amperes)
         clock = replace(self._file.clock, zone=self._file.clock.zone or layout.timezone)
         household = Household(readings, tuple(self._submeters.values()), submeters, clock=clock)
+        notes = (*self._remarks(legs, readings, *found[self._first]), *self._notes)
+        return MeterTable(household, self._understood(household, leading.irregularity, negative), notes)
 
-        irregular = leading.irregularity
+    def _understood(self, household: Household, irregular: str, negative: Negative | None) -> str:
+        columns, readings = self._columns, household.mains
         terms = " ".join(f"{'-' if sign < 0 else '+'} {name!r}" for name, sign in columns.mains.items())
         said = [
             self._file.form,
-            f"{len(readings):,} readings every {period:g} s" + (f", from {irregular}" if irregular else ""),
+            f"{len(readings):,} readings every {readings.period:g} s"
+            + (f", from {irregular}" if irregular else ""),
             _gaps(readings),
             f"mains {terms.removeprefix('+ ')} in {_in_words(self._unit[self._first])}",
-            "reversed clamps turned round" if layout.negative == "reversed" else "",
-            f"{(mains < 0).sum():,} readings of export" if negative == "export" else "",
+            "reversed clamps turned round" if negative == "reversed" else "",
+            f"{(readings.watts < 0).sum():,} readings of export" if negative == "export" else "",
             f"current {columns.current!r}" if columns.current else "",
             f"submeters {', '.join(household.appliances)}" if household.appliances else "no submeters",
         ]
-        notes = (*self._remarks(legs, readings, *found[self._first]), *self._notes)
-        return MeterTable(household, "; ".join(filter(None, said)), notes)
+        return "; ".join(filter(None, said))
 
     @contextmanager
     def _blaming(self, name: str, is_like_power: Callable[[], bool] = lambda: True) -> Iterator[None]:
@@ -144,7 +147,8 @@ class Assembly:
             found.append((intervals, spans.interval_spans(scaled(intervals))))
         if powers:
             submeter = powers[0] not in self._columns.mains
-            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter)))
+            may_hold = powers[0] not in self._flows  # export without a row is none
+            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter, may_hold=may_hold)))
         for names, own in found:
             yield from ((name, (own, column)) for column, name in enumerate(names))
 

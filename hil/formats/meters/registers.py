@@ -46,8 +46,8 @@ def channels(
     for value in values:
         stated = pl.lit(stated_unit(value), pl.String)
         if unit and not stated_unit(value):
-            stated = pl.col(unit).forward_fill().backward_fill()
-            stated = pl.col(unit) if unit in keys else stated.over(keys)
+            frame = frame.with_columns(_spelt_alike(pl.col(unit)))
+            stated = pl.col(unit) if unit in keys else pl.col(unit).forward_fill().backward_fill().over(keys)
         parts = [_spelt_alike(pl.col(key).cast(pl.String)) for key in keys if key != unit]
         parts += [pl.lit(bare(value))] if (len(values) > 1 and not is_unit(value)) or not parts else []
         name = pl.concat_str(*parts, "(" + stated + ")", separator=" ", ignore_nulls=True)

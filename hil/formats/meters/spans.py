@@ -67,9 +67,9 @@ class Spans:
         return np.round((after - before) / np.where(covered > period / 2, covered, np.nan), 4)
 
 
-def power_spans(group: ColumnGroup, *, submeter: bool = False) -> Spans:
+def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = True) -> Spans:
     """Return the spans of instantaneous readings, such as watts and amperes."""
-    if _only_changes(group, submeter):
+    if may_hold and _only_changes(group, submeter):
         return _held_spans(group, submeter)
     known = ~np.isnan(group.values).all(axis=1)
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])

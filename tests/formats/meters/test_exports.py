@@ -180,7 +180,11 @@ RIGHT = {
         ["tea"],
     ),
     "quantities told apart by unit": (
-        stacked("time,name,value,unit", (TIME, "house", LOAD, "W"), (TIME, "house", 230, "V")),
+        stacked(
+            "time,name,value,unit",
+            (TIME, "house", LOAD, np.where(ROW % 7, "W", "w")),
+            (TIME, "house", 230, "V"),
+        ),
         {},
         LOAD,
         [],
@@ -195,6 +199,16 @@ RIGHT = {
         stacked("time,kind,W", (TIME, np.where(ROW % 7, "A+", "a+")[::-1], BOUGHT), (TIME, "A-", SOLD)),
         {"mains": "a+,-A-"},
         LOAD - SUN,
+        [],
+    ),
+    "export with no rows at night": (
+        stacked(
+            "time,register,W",
+            (QUARTERS, "import", BOUGHT),
+            (QUARTERS[SOLD > 0], "export", 500 + ROW[SOLD > 0] % 2),
+        ),
+        {},
+        BOUGHT - (SOLD > 0) * (500 + ROW % 2),
         [],
     ),
     "date and hour": (
@@ -341,7 +355,7 @@ def test_a_workbooks_table_is_found_on_any_sheet_with_its_dates_and_times_apart(
         file.writestr("xl/workbook.xml", f"<workbook><sheets>{sheets}</sheets></workbook>")
         file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
         file.writestr("xl/styles.xml", f"<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>")
-        file.writestr("xl/worksheets/1.xml", sheet([["About", "this file"]]))
+        file.writestr("xl/worksheets/1.xml", sheet([["About", "this file"], ["Made", "2024-06-01"]]))
         file.writestr("xl/worksheets/2.xml", sheet([["My home"], ["Date", "Time", "Power (W)"], *rows]))
     mains = hil.read(path).mains
     np.testing.assert_array_equal([mains.time, mains.watts], [QUARTERS, LOAD])
