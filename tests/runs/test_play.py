@@ -13,7 +13,7 @@ from hil.runtime import Graph
 from hil.scenario.derived import rehearsal_of
 
 ACTORS = ["clock", "supply", "appliance HD", "appliance IB", "bus", "sensor", "submeters", "power meter"]
-ACTORS += ["detector", "identifier", "disaggregator", "recorder", "traces", "scorer", "teacher"]
+ACTORS += ["detector", "identifier", "disaggregator", "recorder", "traces", "excerpts", "scorer", "teacher"]
 
 
 def test_every_bundled_scenario_has_expectations():
