@@ -68,7 +68,11 @@ class Method(Protocol):
 
 
 class StoredMethod(Method, Protocol):
-    """A method whose model is kept. It may have `stage_watts`: per appliance, each stage's watts from 0."""
+    """A method whose model is kept.
+
+    It may have `stage_watts`: per appliance, each stage's watts from 0. It may have `estimate_all(readings)`,
+    which is given a whole file in place of `estimate`.
+    """
 
     def save(self) -> Any:
         """Return all that it has learned, as bytes or as data for JSON."""

@@ -88,12 +88,16 @@ def train(
     rows, tell = split_rows(household, split, read.clock), progress or (lambda share: None)
     learning, held_out = household[rows[0]], household[rows[1]]
     trial = methods.train(choice, learning, part_of(tell, 0, 0.4))
-    estimated = read_whole(trial.start(), held_out.mains).watts
+    estimated = read_whole((trial := trial.for_file()).start(), held_out.mains).watts
     model = methods.train(choice, household, part_of(tell, 0.45, 1))
     home = StoredHome(model, Fingerprint.of(mains))
     if kept:
         write_home_model(kept, home)
     scores = score_usage(held_out.watts, estimated, names, model.stage_watts)
+    if trial.offline and not choice.plugin:
+        streamed = read_whole(replace(trial, offline=False).start(), held_out.mains).watts
+        if share := score_usage(held_out.watts, streamed, names, model.stage_watts).overall.energy_accuracy:
+            notes += (f"The scores are of a whole file. Streaming, the energy accuracy is {share:.3f}.",)
     if split is not None:
         notes += (f"Held out: the last {len(held_out.mains):,} of {len(mains):,} readings.",)
     obstacles = {
@@ -121,14 +125,15 @@ def disaggregate(
     out: str | Path | None = None,
     sinks: Iterable[Sink] = (),
     report: str | Path | None = None,
+    streaming: bool = False,
     force: bool = False,
     progress: Progress | None = None,
     **layout: Unpack[TableOptions],
 ) -> Disaggregation:
     """Return the watts of each appliance in a table's mains, scored against any submeters.
 
-    A model that plainly does not fit the home is refused, unless `force` is true. `report` names an
-    HTML file to write.
+    The method looks as far ahead as it can, or with `streaming` five readings, as a monitor does. A model
+    that plainly does not fit the home is refused, unless `force` is true. `report` names an HTML file.
     """
     path, kept, read_as = (
         name_of(table, "table"),
@@ -151,6 +156,9 @@ def disaggregate(
     household, mains = _as_model_names(household, names), household.mains
     notes = read.notes + notes
     notes += home.model.notes() + _check_fit(path, Fingerprint.of(mains), home.fingerprint, force)
+    learned = home.model if streaming else home.model.for_file()
+    if home.method == "boosted" and not (streaming or learned.offline):
+        notes += ("This model only streams. Train it again, and it will use the whole file and err less.",)
     metered = tuple(name for name in names if name in household.appliances)
     true = household.watts[:, [household.appliances.index(name) for name in metered]]
     truth = Usage(
@@ -159,7 +167,7 @@ def disaggregate(
     collector, traces = FrameCollector(), TraceCollector(clock=WallClock.of_table(read.clock, mains.time[0]))
     run_graph(
         Playback.of_readings(replace(mains, period=home.model.period), [truth]),
-        Pipeline(PipelineSettings(), home.model),
+        Pipeline(PipelineSettings(), learned),
         [collector, ProgressReporter(progress), *([traces] if page else []), *as_sinks(sinks)],
     )
     estimate = Estimate.joined([frame.estimate for frame in collector.frames if frame.estimate])
@@ -174,6 +182,7 @@ def disaggregate(
         *(path, read.understood, notes, mains.period, kwh(mains.watts, mains.period)),
         out=kept,
         method=home.method,
+        streaming=not learned.offline,
         estimate=replace(estimate, period=mains.period),
         kwh={name: kwh(watts, mains.period) for name, watts in columns.items()},
         comparison=SubmeterComparison.of(Household(mains, metered, true), scores) if metered else None,

@@ -9,13 +9,13 @@ import numpy as np
 from hil.errors import InputError, PluginError, attributed_to, option
 from hil.nilm.homes.generation import GeneratingHome, Generation, without_generators
 from hil.nilm.homes.household import Household
-from hil.nilm.homes.protocols import StageWatts
+from hil.nilm.homes.protocols import Learned, StageWatts
 from hil.nilm.homes.stages import find_stages
 from hil.pipeline import registry
 from hil.pipeline.plugins.files import digest_of
 from hil.pipeline.plugins.finding import installed
 from hil.pipeline.plugins.hosts import ask
-from hil.pipeline.plugins.instance import PluginMethod
+from hil.pipeline.plugins.instance import OfflinePluginMethod, PluginMethod
 from hil.pipeline.plugins.source import Plugin
 from hil.pipeline.settings import Choice, MethodChoice
 from hil.protocols import Method
@@ -36,6 +36,8 @@ class HomeModel:
     """Of the plug-in that learned it."""
     plugin: Plugin | None = None
     """The plug-in that runs it. No file holds this."""
+    offline: bool = False
+    """Whether it looks ahead as far as it likes, as `for_file` sets it. No file holds this either."""
 
     @property
     def appliances(self) -> tuple[str, ...]:
@@ -52,10 +54,23 @@ class HomeModel:
     def start(self) -> Method:
         """Return a fresh stream, for readings of the model's period. Each reading gets one row."""
         if plugin := self.plugin or self.run_by().plugin:
-            return PluginMethod(MethodChoice.of(plugin), 0, self.saved, self.loads, self.generation)
-        algorithm: Any = registry.find("method", self.method)
-        method: Method = algorithm.restore(self.saved)
+            stored = self.saved, self.loads, self.generation, self.offline
+            return (OfflinePluginMethod if self.offline else PluginMethod)(MethodChoice.of(plugin), 0, *stored)
+        learned = self._learned
+        method = (self.offline and learned.start_offline()) or learned.start()
         return GeneratingHome(method, self.generation) if self.generation else method
+
+    def for_file(self) -> "HomeModel":
+        """Return the model that uses a file's future, if its method can."""
+        if plugin := self.plugin or self.run_by().plugin:
+            return replace(self, offline=_has(plugin, "estimate_all"))
+        return replace(self, offline=self._learned.start_offline() is not None)
+
+    @property
+    def _learned(self) -> Learned:
+        algorithm: Any = registry.find("method", self.method)
+        learned: Learned = algorithm.parse(self.saved)
+        return learned
 
     def run_by(self, *given: Plugin) -> "HomeModel":
         """Return the model with its plug-in: among those given, or else its own, or an installed one."""
@@ -80,8 +95,12 @@ class HomeModel:
 
 def stores(plugin: Plugin) -> bool:
     """Return whether a plug-in has `save` and `restore`."""
+    return _has(plugin, "save", "restore")
+
+
+def _has(plugin: Plugin, *methods: str) -> bool:
     try:
-        return bool(ask(plugin.source, "stores", plugin))
+        return bool(ask(plugin.source, "has", plugin, methods))
     except PluginError as error:
         raise InputError(f"the {plugin} cannot be loaded: {error}") from error
 

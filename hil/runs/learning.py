@@ -42,6 +42,8 @@ def learn(
     household = days.household()
     if chosen.plugin and not stores(chosen.plugin):  # it learns as it is constructed
         return household, 0.0
+    if chosen.name == "boosted":  # a run only streams
+        chosen = chosen.model_copy(update={"offline": False})
     model = train(chosen, household, part_of(progress, 0, _TRAINING_SHARE))
     return StoredHome(model, Fingerprint.of(household.mains)), _TRAINING_SHARE
 

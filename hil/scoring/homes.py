@@ -78,6 +78,8 @@ class Disaggregation(TableResult):
 
     out: Path | None
     method: str
+    streaming: bool
+    """Whether each reading was decided at most five readings late."""
     estimate: Estimate
     kwh: dict[str, float]
     """The estimated energy of each appliance, and of `other`."""

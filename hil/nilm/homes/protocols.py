@@ -6,7 +6,7 @@ from hil.messages import Estimate, Readings
 from hil.protocols import Method
 
 LONGEST_DELAY = 5
-"""No reading is decided more than this many readings late."""
+"""While streaming, no reading is decided more than this many readings late."""
 _BLOCK = 20_000
 
 StageWatts = tuple[tuple[float, ...], ...]
@@ -23,6 +23,9 @@ class Learned(Protocol):
     def stage_watts(self) -> StageWatts: ...
 
     def start(self) -> Method: ...
+
+    def start_offline(self) -> Method | None:
+        """Return a stream that decides as late as it likes, if that is of use to it."""
 
     def document(self) -> dict[str, Any]: ...
 

@@ -19,7 +19,7 @@ DEADLINE = 10.0
 STARTING = 60.0
 """Seconds that it has to be imported or constructed."""
 LEARNING = 3600.0
-"""Seconds that it has to learn a home."""
+"""Seconds that it has to learn a home, or to read a whole file."""
 MOST_IDLE = 4
 
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from hil.pipeline.plugins.child import serve; serve()"
@@ -70,7 +70,8 @@ class ChildHost:
 
     def call(self, method: str, *arguments: object) -> Any:
         """Call a method of the child's `PluginRunner`. A child that fails in any way is ended."""
-        deadline = {"feed": DEADLINE, "estimate": DEADLINE, "learn": LEARNING}.get(method, STARTING)
+        deadlines = {"feed": DEADLINE, "estimate": DEADLINE, "learn": LEARNING, "estimate_all": LEARNING}
+        deadline = deadlines.get(method, STARTING)
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
                 send(self._calls, (method, arguments, deadline))

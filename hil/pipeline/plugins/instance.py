@@ -66,3 +66,18 @@ class PluginMethod(PluginStep):
     def __call__(self, frame: Frame) -> Frame:
         assert not isinstance(frame.samples, Block | Gap)
         return replace(frame, estimate=self.estimate(frame.samples))
+
+
+class OfflinePluginMethod(PluginMethod):
+    """A plug-in that is given a file's readings at once, when the last has come."""
+
+    def __init__(self, choice: Choice, rate: float, *arguments: object) -> None:
+        super().__init__(choice, rate, *arguments)
+        self._parts = list[Readings]()
+
+    def estimate(self, readings: Readings | None) -> Estimate | None:
+        if readings is not None:
+            self._parts.append(readings)
+            return None
+        estimate: Estimate | None = self.call("estimate_all", Readings.joined(self._parts), last=True)
+        return estimate

@@ -1,8 +1,9 @@
-"""Feeds a plug-in's method a smart meter's readings one at a time, and checks its answers and its model."""
+"""Feeds a plug-in's method a smart meter's readings, and checks its answers and its model."""
 
 import json
 import math
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise, repeat
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hil.errors import PluginError
-from hil.messages import Estimate, Floats, Readings
+from hil.messages import Estimate, Floats, Integers, Readings
 from hil.nilm.homes.protocols import LONGEST_DELAY, StageWatts
 from hil.pipeline.plugins.source import plugin_errors
 from hil.pipeline.plugins.validation import EstimateValidator, wrong
@@ -51,17 +52,22 @@ class CheckedMethod:
         given = self._validator.checked(Estimate.joined(parts)) if parts else None
         rows = self._rows_of(given.time, np.array(latest)) if given else np.empty(0, np.int64)
         final = max(len(waiting) - (0 if readings is None else LONGEST_DELAY), int(rows.max(initial=-1)) + 1)
-        self._open, names = waiting[final:], tuple(self._loads or (given.appliances if given else ()))
-        if not (final and names):
+        self._open = waiting[final:]
+        return self._filled(waiting[:final], given, rows)
+
+    def _filled(self, final: Readings, given: Estimate | None, rows: Integers) -> Estimate | None:
+        """Return a row for each reading, of which the plug-in gave `rows`."""
+        names = tuple(self._loads or (given.appliances if given else ()))
+        if not (len(final) and names):
             return None
-        watts, stages = np.zeros((final, len(names))), np.zeros((final, len(names)), np.int64)
+        watts, stages = np.zeros((len(final), len(names))), np.zeros((len(final), len(names)), np.int64)
         if given:
             if strays := [name for name in given.appliances if name not in names]:
                 raise wrong("an appliance", f"one that it learned, of {', '.join(names)}", strays[0])
             cells = np.ix_(rows, np.array([names.index(name) for name in given.appliances], np.int64))
             watts[cells], stages[cells] = given.watts, given.stages
-        other = waiting.watts[:final] - watts.sum(axis=1)
-        return self._staged(Estimate(waiting.time[:final], waiting.period, names, watts, stages, other))
+        other = final.watts - watts.sum(axis=1)
+        return self._staged(Estimate(final.time, final.period, names, watts, stages, other))
 
     def _rows_of(self, time: Floats, latest: Any) -> Any:
         """Return the open reading of each row, which was answered when the `latest` had been given."""
@@ -101,6 +107,21 @@ class CheckedMethod:
             return json.loads(json.dumps(saved, allow_nan=False)), _levels(levels, appliances)
         except (TypeError, ValueError) as error:
             raise PluginError(f"`save` should return bytes, or data for JSON: {error}") from None
+
+
+class OfflineMethod(CheckedMethod):
+    """A plug-in's method that is given all of a file's readings in one call."""
+
+    def estimate(self, readings: Readings | None) -> Estimate | None:
+        assert readings is not None
+        self._open = readings
+        with plugin_errors():
+            given = self._validator.copied(self._method.estimate_all(deepcopy(readings)), readings.period)
+        if not given:
+            return self._filled(readings, None, np.empty(0, np.int64))
+        given = self._validator.checked(given)
+        own = readings.time.searchsorted(given.time).clip(max=len(readings) - 1)  # so that no row is late
+        return self._filled(readings, given, self._rows_of(given.time, own))
 
 
 def _singly(readings: Readings) -> Iterator[Readings]:

@@ -10,7 +10,7 @@ from hil.errors import PluginError
 from hil.messages import Block, Estimate, Frame, Readings
 from hil.nilm.homes.generation import GeneratingHome
 from hil.nilm.homes.household import Household
-from hil.pipeline.plugins.meter import CheckedMethod
+from hil.pipeline.plugins.meter import CheckedMethod, OfflineMethod
 from hil.pipeline.plugins.slicing import Slicer
 from hil.pipeline.plugins.source import Plugin, PluginSource, PythonFile, plugin_errors, roles_of
 from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator, wrong
@@ -50,26 +50,26 @@ class PluginRunner:
         self._role, self._validator = plugin.role, OutputValidator()
         self._slicer, self._detects_too = Slicer(rate), plugin.detects_too
 
-    def stores(self, plugin: Plugin) -> bool:
+    def has(self, plugin: Plugin, methods: tuple[str, ...]) -> bool:
         with plugin_errors():
             algorithm = plugin.load_class()
-        return all(callable(getattr(algorithm, method, None)) for method in ("save", "restore"))
+        return all(callable(getattr(algorithm, method, None)) for method in methods)
 
     def learn(
         self, plugin: Plugin, settings: dict[str, Any], rate: float, arguments: tuple[Any, ...]
     ) -> None:
-        """Start a smart meter's method, from a household, or a model's data, loads and generation."""
+        """Start a smart meter's method, from a household, or from the parts of a `HomeModel`."""
         if isinstance(arguments[0], Household):
             self.start(plugin, settings, 1, arguments)
             self._method: Any = CheckedMethod(self._instance, self._alive)
             self._appliances = len(arguments[0].appliances)
             return
-        saved, loads, generation = arguments
+        saved, loads, generation, offline = arguments
         with plugin_errors():
             restored = plugin.load_class().restore(copy.deepcopy(saved))
         if not callable(getattr(restored, "estimate", None)):
             raise wrong("what `restore` returns", "an instance of its class", restored)
-        method = CheckedMethod(restored, self._alive, loads)
+        method = (OfflineMethod if offline else CheckedMethod)(restored, self._alive, loads)
         self._method = GeneratingHome(method, generation) if generation else method
 
     def save(self) -> Any:
@@ -77,6 +77,8 @@ class PluginRunner:
 
     def estimate(self, readings: Readings | None) -> Any:
         return self._method.estimate(readings)
+
+    estimate_all = estimate  # with a deadline of its own
 
     def notify(self, method: str, *arguments: object) -> None:
         """Call a sink's method."""

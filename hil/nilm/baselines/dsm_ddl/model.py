@@ -59,6 +59,9 @@ class DictionaryModel:
     def start(self) -> "DictionaryDisaggregator":
         return DictionaryDisaggregator(self)
 
+    def start_offline(self) -> None:
+        """Return no stream, since the method never looks ahead."""
+
     def document(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "settings": asdict(self.settings),

@@ -7,12 +7,13 @@ import lightgbm
 import numpy as np
 
 from hil.messages import Floats, Integers
-from hil.nilm.homes.boosted.features import LAST_STEP, LEVEL, MainsFeatures
+from hil.nilm.homes.boosted.features import MainsFeatures
 
 _MOST_ON = 25_000
 _MOST_OFF = 35_000
 _PLAUSIBLE = 0.02
 _CAUTION = 50
+_FEATURES_PER_TREE = 40
 _SETTINGS = {
     "num_threads": 1,  # OpenMP spins on a busy machine; appliances are learned side by side instead
     "verbose": -1,
@@ -20,7 +21,6 @@ _SETTINGS = {
     "force_col_wise": True,
     "max_bin": 127,
     "bin_construct_sample_cnt": 10_000,
-    "feature_fraction": 0.2,
     "learning_rate": 0.2,
     "max_delta_step": 3.0,
 }
@@ -62,41 +62,35 @@ class Appliance:
 
 
 def learn_appliance(
-    levels: tuple[float, ...], features: MainsFeatures, stages: Integers, watts: Floats, effort: float
+    levels: tuple[float, ...], features: MainsFeatures, stages: Integers, watts: Floats, stakes: Floats
 ) -> Appliance:
-    """Learns from rows whose stage is known. `effort` scales how many of them are used."""
+    """Learns from rows whose stage is known, each of which counts by its `stakes`."""
     on, off = np.flatnonzero(stages > 0), np.flatnonzero(stages == 0)
     if len(on) < 2 or not len(off):
         return Appliance(levels)
     chance = np.random.default_rng(0)
-    # A mistake costs most where the mains is high or has just stepped, so those readings count for more.
-    stakes = np.sqrt(np.abs(features[:, LEVEL]) + 4 * np.abs(features[:, LAST_STEP]) + 1).astype(float)
-    stakes /= np.median(stakes)
-    on, on_weight = _sample(on, stakes, effort * _MOST_ON, chance)
-    off, off_weight = _sample(off, stakes, effort * _MOST_OFF, chance)
+    on, on_share = sample(on, stakes[on], _MOST_ON, chance)
+    off, off_share = sample(off, stakes[off], _MOST_OFF, chance)
     # Caution that suits months of readings would keep a handful of runs from being learned at all.
     caution = int(np.clip(min(len(on), len(off)) // 50, 1, _CAUTION))
 
-    def fit(
-        given: MainsFeatures, target: Any, weight: Floats, rounds: int, **settings: Any
-    ) -> lightgbm.Booster:
+    def fit(given: MainsFeatures, target: Any, weight: Floats, rounds: int, **more: Any) -> lightgbm.Booster:
         data = lightgbm.Dataset(given, target.astype(np.float32), weight=weight)
-        return lightgbm.train(
-            _SETTINGS | settings | {"min_data_in_leaf": caution, "lambda_l2": caution}, data, rounds
-        )
+        more |= {"min_data_in_leaf": caution, "lambda_l2": caution}
+        more |= {"feature_fraction": _FEATURES_PER_TREE / given.shape[1]}
+        return lightgbm.train(_SETTINGS | more, data, rounds)
 
-    both, weight = np.concatenate([on, off]), np.concatenate([on_weight, off_weight])
+    both = np.concatenate([on, off])
+    weight = stakes[both] / np.concatenate([on_share, off_share])
     running = fit(features[both], stages[both] > 0, weight, 70, objective="binary", num_leaves=31)
-    features, stages, watts = features[on], stages[on], watts[on]
-    stage = None
+    features, stages, watts, stage = features[on], stages[on], watts[on], None
+    weight = weight[: len(on)] / weight[: len(on)].mean()
     if (kinds := len(levels) - 1) > 1:
-        stage = fit(
-            features, stages - 1, on_weight, 25, objective="multiclass", num_class=kinds, num_leaves=15
-        )
+        stage = fit(features, stages - 1, weight, 25, objective="multiclass", num_class=kinds, num_leaves=15)
     level = np.array(levels)[stages]
     given = np.column_stack([features, stages.astype(np.float32)])
     above = (watts - level) / _scale(level)
-    deviation = fit(given, above, on_weight * _scale(level), 40, objective="l1", num_leaves=24)
+    deviation = fit(given, above, weight * _scale(level), 40, objective="l1", num_leaves=24)
     return Appliance(levels, running, stage, deviation)
 
 
@@ -104,16 +98,11 @@ def _scale(level: Floats) -> Floats:
     return np.sqrt(level + 1)
 
 
-def _sample(
-    rows: Integers, stakes: Floats, most: float, chance: np.random.Generator
-) -> tuple[Integers, Floats]:
-    """At most about `most` of the rows, weighted so that each still counts by its stakes."""
-    stakes = stakes[rows]
-    if len(rows) <= most:
-        return rows, stakes
-    share = np.minimum(stakes * most / stakes.sum(), 1)
+def sample(rows: Integers, priority: Floats, most: float, chance: np.random.Generator) -> tuple[Integers, Floats]:
+    """At most about `most` of the rows, drawn by their priority, and the chance that each one had."""
+    share = np.minimum(priority * most / priority.sum(), 1) if len(rows) > most else np.ones(len(rows))
     kept = chance.random(len(rows)) < share
-    return rows[kept], (stakes / share)[kept]
+    return rows[kept], share[kept]
 
 
 def _predict(booster: lightgbm.Booster, features: MainsFeatures) -> Floats:

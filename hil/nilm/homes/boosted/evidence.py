@@ -31,6 +31,8 @@ class Balance:
     """Whether the rest is steady, so that a super-state must add up to the mains."""
     most_generated: float = 0.0
     """The watts by which the loads may exceed the mains."""
+    excess: float = 0.0
+    """The most that it costs a super-state to draw more than that."""
 
 
 _Look = tuple[list[tuple[SuperState, float, float]], float, float]
@@ -43,6 +45,7 @@ class StageTracker:
     def __init__(self, levels: tuple[tuple[float, ...], ...], balance: Balance) -> None:
         self._levels = levels
         self._balance = balance
+        self._doubt = max(_DOUBT * bool(balance.weight), balance.excess, 1e-12)
         self._state: SuperState = (0,) * len(levels)
         self._settled = np.full(len(levels), -1)
         self._tracker: Tracker[_Look, float | None] = Tracker(
@@ -57,7 +60,7 @@ class StageTracker:
             costs[:, column, : chance.shape[1]] = -np.log(chance + 1e-9)
         likeliest = costs.argmin(axis=2)
         costs -= costs.min(axis=2, keepdims=True)
-        open_ = costs < (_DOUBT if self._balance.weight else 1e-12)
+        open_ = costs < self._doubt
         doubtful = open_.sum(axis=(1, 2)) > len(chances)
         # A look that is as certain as the last, and of the same super-state, cannot change the beam.
         settled = np.vstack([self._settled, np.where(doubtful[:, None], -1, likeliest)])
@@ -85,7 +88,7 @@ class StageTracker:
         states = {best: 0.0}
         for extra, column, stage in sorted(rivals)[:3]:
             for state, cost in list(states.items()):
-                if state[column] == best[column] and cost + extra < _DOUBT:
+                if state[column] == best[column] and cost + extra < self._doubt:
                     states[(*state[:column], stage, *state[column + 1 :])] = cost + extra
         balance = self._balance
         tolerance = balance.spread + 0.15 * abs(mains) + 2
@@ -94,7 +97,10 @@ class StageTracker:
             watts = sum(map(getitem, self._levels, state))
             unexplained = mains - watts
             misfit = log1p(((unexplained - balance.rest) / tolerance) ** 2)
-            candidates.append((state, cost + balance.closed * balance.weight * misfit, watts))
+            # Up to 15% of its watts may be a level's spread; from 40% on, an appliance is not there.
+            excess = min(max((-unexplained - balance.most_generated) / (watts + 50) - 0.15, 0) / 0.25, 1)
+            price = cost + balance.closed * balance.weight * misfit + balance.excess * excess
+            candidates.append((state, price, watts))
         return candidates
 
     def _propose(

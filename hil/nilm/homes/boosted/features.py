@@ -1,6 +1,7 @@
-"""What the trees see of the mains around a reading: `HISTORY` readings before it and `AHEAD` after."""
+"""What the trees see of the mains around a reading: `HISTORY` before it, and `AHEAD` or as many after."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,23 +18,24 @@ HISTORY = _MEMORY + 8
 HEARTBEAT = 12
 """Calm mains is looked at once in this many readings."""
 
-LEVEL, LAST_STEP = 0, 1 + AHEAD
-"""The columns that hold the mains and, negated, its latest change."""
+STREAMING_COLUMNS = 125
+"""The first columns of `describe_offline`, which are those of `describe`."""
 
 _OFFSETS = np.array([*range(1, AHEAD + 1), -1, -2, -3, -4, -6, -9, -14, -24, -48])[:, None]
 _SPANS = np.array([4, 16, 64, 256, 1024])[:, None]
 _STEP_CLASSES = (5.0, 40.0, 120.0, 300.0, 700.0, 1500.0, 2400.0, np.inf)
 _DROPS = np.array([25.0, 100.0, 400.0, 1200.0])[:, None]
+_NEAR = 2 * AHEAD + 1  # the columns that are the same in both directions of time
 
 
 def padded(mains: Floats) -> Floats:
-    """A whole series as a stream sees it: level before its start and after its end."""
-    return np.pad(mains, (HISTORY, AHEAD), mode="edge")
+    """A whole series as an offline stream sees it: level before its start and after its end."""
+    return np.pad(mains, HISTORY, mode="edge")
 
 
-def looks(window: Floats, first: int) -> NDArray[np.bool_]:
+def looks(window: Floats, first: int, ahead: int) -> NDArray[np.bool_]:
     """Which readings of a padded window deserve a fresh look. `first` counts the readings before them."""
-    recent = window[HISTORY - 2 : len(window) - AHEAD]
+    recent = window[HISTORY - 2 : len(window) - ahead]
     moved = np.abs(np.diff(recent)) > 3 + 0.015 * np.abs(recent[1:])
     due: NDArray[np.bool_] = (first + np.arange(len(moved) - 1)) % HEARTBEAT == 0
     return moved[1:] | moved[:-1] | due
@@ -41,6 +43,33 @@ def looks(window: Floats, first: int) -> NDArray[np.bool_]:
 
 def describe(window: Floats, rows: Integers) -> MainsFeatures:
     """A row of features for each of `rows`, which count from the end of the window's history."""
+    return np.ascontiguousarray(np.vstack(_columns(window, rows), dtype=np.float32).T)
+
+
+def describe_offline(window: Floats, rows: Integers) -> MainsFeatures:
+    """The features of `describe`, those of the mains reversed in time, and what the two say together."""
+    count = len(window) - 2 * HISTORY
+    past = _columns(window[: HISTORY + count + AHEAD], rows)
+    future = _columns(window[::-1][: HISTORY + count + AHEAD], count - 1 - rows)
+    columns = [*past, future.near[_NEAR:], *future[1:], *_both_ways(past, future)]
+    return np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T)
+
+
+class _Columns(NamedTuple):
+    """The features, in their order, with a row for each."""
+
+    near: Floats
+    above_base: Floats
+    below_peak: Floats
+    means: Floats
+    ages: Floats
+    rises: Floats
+    heights: Floats
+    large_loads: Floats
+    steps: Floats
+
+
+def _columns(window: Floats, rows: Integers) -> _Columns:
     # Whole sixteenths of a watt add up exactly, so running sums do not depend on where a window starts.
     mains = np.round(np.clip(window, -1e6, 1e6) * 16) / 16
     at = rows + HISTORY
@@ -48,17 +77,28 @@ def describe(window: Floats, rows: Integers) -> MainsFeatures:
     now = mains[at]
     near = mains[at + _OFFSETS]
     ahead = near[:AHEAD]
-    columns = [
-        now,
-        near - now,
-        ahead.min(axis=0) - now,
-        ahead.max(axis=0) - now,
-        np.abs(np.diff(ahead, axis=0)).sum(axis=0),
+    changes = ahead.min(axis=0) - now, ahead.max(axis=0) - now, np.abs(np.diff(ahead, axis=0)).sum(axis=0)
+    return _Columns(
+        np.vstack([now, near - now, *changes]),
         *_levels(mains, lowest, at),
         *_plateaus(mains, lowest, at),
-        *_steps(mains, lowest, at),
+        _steps(mains, lowest, at),
+    )
+
+
+def _both_ways(past: _Columns, future: _Columns) -> list[Floats]:
+    """How long the present plateaus and steps last in all, and how well their falls match their rises."""
+    before, after = (np.swapaxes(each.steps.reshape(-1, 8, len(each.steps.T)), 0, 1) for each in (past, future))
+    return [
+        np.minimum(past.above_base, future.above_base),
+        past.means + future.means,
+        past.ages + future.ages,
+        past.rises - future.rises,
+        np.minimum(past.heights, future.heights),
+        before[0] + after[0],
+        before[1] - after[1],
+        *(np.minimum(before[row], after[row]) for row in (0, 2)),
     ]
-    return np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T)
 
 
 def _extremes(mains: Floats, pick: np.ufunc) -> MainsFeatures:
@@ -71,19 +111,19 @@ def _extremes(mains: Floats, pick: np.ufunc) -> MainsFeatures:
     return table
 
 
-def _levels(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
+def _levels(mains: Floats, lowest: MainsFeatures, at: Integers) -> tuple[Floats, Floats, Floats]:
     """The level against the base load and the peaks, and how much it has varied."""
     now = mains[at]
     change = np.abs(np.diff(mains, prepend=mains[0]))
     sums = (np.cumsum(series) for series in (mains, np.minimum(change, 10), np.minimum(change, 150)))
-    return [
+    return (
         now - lowest[np.array([3, 5, 7, 9, 11])[:, None], at],
         _extremes(mains, np.maximum)[np.array([3, 5, 7])[:, None], at] - now,
-        *((total[at] - total[at - _SPANS]) / _SPANS for total in sums),
-    ]
+        np.vstack([(total[at] - total[at - _SPANS]) / _SPANS for total in sums]),
+    )
 
 
-def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
+def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> tuple[Floats, Floats, Floats, Floats]:
     """How long ago the mains was last well below its present level, and how it rose from there."""
     floor = mains[at] - _DROPS
     below = np.tile(at, (len(_DROPS), 1))
@@ -97,19 +137,17 @@ def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats
     top = np.minimum(start + 2, at + 1)
     until = np.maximum(at, np.minimum(top + 3, at + AHEAD))
     lead = np.maximum(start - 1, at - _MEMORY // 2)
-    return [
-        age.astype(float),
-        mains[below + 2] - before,
-        mains[at] - before,
+    large = [
         mains[top + 2] - foot,
         (variability[until] - variability[top]) / (until - top),
         *(variability[lead] - variability[lead - span] for span in (3, 10, 30)),
         *(foot - lowest[k][lead] for k in (3, 5, 7)),
     ]
+    return age.astype(float), mains[below + 2] - before, mains[at] - before, np.vstack(large)
 
 
-def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
-    """Return when each size of step last rose and fell, by how much, and whether that load can be on."""
+def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> Floats:
+    """Eight rows for each size of step: when it last rose, by how much, whether that can be on, and so on."""
     change = np.abs(np.diff(mains))
     inner = change[1:-2]
     where = np.flatnonzero((inner > change[:-3]) & (inner >= change[2:-1]) & (inner > 3)) + 2
@@ -132,4 +170,4 @@ def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
                 before = mains[when - 2]
                 columns += [since - before, mains[at] - before, at - np.maximum(times[last - 1], oldest)]
         columns.append(ages[0] - ages[1])
-    return columns
+    return np.vstack(columns, dtype=float)

@@ -11,7 +11,7 @@ import numpy as np
 from hil.messages import Estimate, Floats, Integers, Readings
 from hil.nilm.homes.boosted.appliance import Appliance
 from hil.nilm.homes.boosted.evidence import Balance, StageTracker
-from hil.nilm.homes.boosted.features import AHEAD, HISTORY, describe, looks
+from hil.nilm.homes.boosted.features import AHEAD, HISTORY, describe, describe_offline, looks
 
 _PIECE = 16_384
 """Readings handled at once, which bounds the memory."""
@@ -23,24 +23,25 @@ class BoostedHome:
     appliances: tuple[str, ...]
     trees: tuple[Appliance, ...]
     balance: Balance
+    offline_trees: tuple[Appliance, ...] = ()
+    """Those that also see far ahead, if it has any."""
 
     @property
     def stage_watts(self) -> tuple[tuple[float, ...], ...]:
         return tuple(appliance.levels for appliance in self.trees)
 
     def start(self) -> "BoostedStream":
-        return BoostedStream(self)
+        return BoostedStream(self, offline=False)
 
-    def estimate(self, mains: Readings, watts: Floats, stages: Integers, balance: Balance) -> Estimate:
-        watts = _fit_to_mains(watts, stages, mains.watts, balance)
-        other = mains.watts - watts.sum(axis=1)
-        return Estimate(mains.time, self.period, self.appliances, watts, stages * (watts > 0), other)
+    def start_offline(self) -> "BoostedStream | None":
+        return BoostedStream(self, offline=True) if self.offline_trees else None
 
     def document(self) -> dict[str, Any]:
         learned = {
             "period": float(self.period),
             "appliances": list(self.appliances),
             "trees": [appliance.document() for appliance in self.trees],
+            "offline_trees": [appliance.document() for appliance in self.offline_trees],
             "balance": asdict(self.balance),
         }
         return learned | {"checksum": _checksum(learned)}
@@ -51,14 +52,15 @@ def restore(document: dict[str, Any]) -> BoostedHome:
     # LightGBM may end the process on a damaged tree, so damage has to be found before it reads one.
     if learned.pop("checksum", None) != _checksum(learned):
         raise ValueError("what it learned does not match its checksum")
-    trees = tuple(
-        Appliance(
-            tuple(entry["levels"]),
-            **{name: lightgbm.Booster(model_str=text) for name, text in entry["trees"].items()},
-        )
-        for entry in learned["trees"]
+    trees, offline = (tuple(map(_appliance, learned.get(key, ()))) for key in ("trees", "offline_trees"))
+    return BoostedHome(
+        learned["period"], tuple(learned["appliances"]), trees, Balance(**learned["balance"]), offline
     )
-    return BoostedHome(learned["period"], tuple(learned["appliances"]), trees, Balance(**learned["balance"]))
+
+
+def _appliance(entry: dict[str, Any]) -> Appliance:
+    trees = {name: lightgbm.Booster(model_str=text) for name, text in entry["trees"].items()}
+    return Appliance(tuple(entry["levels"]), **trees)
 
 
 def _checksum(learned: dict[str, Any]) -> int:
@@ -66,10 +68,11 @@ def _checksum(learned: dict[str, Any]) -> int:
 
 
 class BoostedStream:
-    """Decides each reading once the `AHEAD` after it have come. Between looks, the last one holds."""
+    """Decides each reading once its trees can see all that follows it. Between looks, the last one holds."""
 
-    def __init__(self, home: BoostedHome) -> None:
-        self._home = home
+    def __init__(self, home: BoostedHome, offline: bool) -> None:
+        self._home, self._trees = home, home.offline_trees if offline else home.trees
+        self._ahead, self._describe = (HISTORY, describe_offline) if offline else (AHEAD, describe)
         self._tracker = StageTracker(home.stage_watts, home.balance)
         self._window = np.empty(0)
         self._time = np.empty(0)
@@ -79,29 +82,30 @@ class BoostedStream:
 
     def estimate(self, readings: Readings | None) -> Estimate:
         if readings is None:
-            self._window = np.concatenate([self._window, self._window[-1:].repeat(AHEAD)])
+            self._window = np.concatenate([self._window, self._window[-1:].repeat(self._ahead)])
         else:
             past = self._window if len(self._window) else readings.watts[:1].repeat(HISTORY)
             self._window = np.concatenate([past, readings.watts])
             self._time = np.concatenate([self._time, readings.time])
-        ready = max(len(self._window) - HISTORY - AHEAD, 0)
+        ready = max(len(self._window) - HISTORY - self._ahead, 0)
         pieces = [(self._stages[:0], self._watts[:0])]
         for start in range(0, ready, _PIECE):
-            pieces.append(self._decide(self._window[start : start + HISTORY + _PIECE + AHEAD]))
+            pieces.append(self._decide(self._window[start : start + HISTORY + _PIECE + self._ahead]))
         stages, watts = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
         time, mains = self._time[:ready], self._window[HISTORY : HISTORY + ready]
         self._time, self._window = self._time[ready:], self._window[ready:]
         home = self._home
-        return home.estimate(Readings(time, home.period, mains), watts, stages, home.balance)
+        watts = _fit_to_mains(watts, stages, mains, home.balance)
+        other = mains - watts.sum(axis=1)
+        return Estimate(time, home.period, home.appliances, watts, stages * (watts > 0), other)
 
     def _decide(self, window: Floats) -> tuple[Integers, Floats]:
-        fresh = looks(window, self._decided)
+        fresh = looks(window, self._decided, self._ahead)
         self._decided += len(fresh)
         self._stages, self._watts = self._stages[-1:], self._watts[-1:]
         rows = np.flatnonzero(fresh)
         if len(rows):
-            features = describe(window, rows)
-            trees = self._home.trees
+            features, trees = self._describe(window, rows), self._trees
             chances = [appliance.probabilities(features) for appliance in trees]
             stages = self._tracker.follow(chances, window, rows)
             watts = [appliance.watts(features, own) for appliance, own in zip(trees, stages.T, strict=True)]

@@ -1,8 +1,84 @@
 """More days than were measured: each appliance's trace is moved in time against the rest of the home."""
 
+from concurrent.futures import Executor
+from typing import NamedTuple
+
 import numpy as np
 
 from hil.messages import Floats, Integers
+from hil.nilm.homes.boosted.appliance import sample
+from hil.nilm.homes.boosted.features import HISTORY, MainsFeatures, describe_offline, looks, padded
+
+_MOST_REMIXES = 12
+_MOST_READINGS = 2_000_000
+"""Of all remixes together: a long table has overlaps enough of its own."""
+_MOST_LOOKS = 160_000
+"""Which bounds the time and memory of learning."""
+_MEASURED_SHARE = 0.15
+_SWING = 0.09
+"""Of an appliance's watts, as the voltage moves them. Trees that trust a heater's exact watts do not last."""
+_REST_SWING = 0.2
+"""Of the unmetered loads, so that their few large ones stand for others."""
+_SWING_READINGS = 1000
+_PIECE = 32_768
+
+
+class Examples(NamedTuple):
+    """What the trees learn from, with a row for each look."""
+
+    features: MainsFeatures
+    stakes: Floats
+    stages: Integers
+    """A column for each appliance; -1 where it is unknown."""
+    watts: Floats
+
+
+def examples(mains: Floats, watts: Floats, stages: Integers, most_generated: float, pool: Executor) -> Examples:
+    """Return looks at the measured days, and at several remixes, so that no one remix decides the model."""
+    footprint = footprints(mains, watts, stages)
+    rest = unmetered(mains, footprint, most_generated)
+    remixes, columns = int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES)), np.arange(len(watts.T))
+
+    def of(remix: int) -> Examples:
+        chance = np.random.default_rng(remix)
+        shifts = chance.integers(len(mains), size=len(columns)) * (remix > 0)
+        phases = chance.uniform(0, 2 * np.pi, len(columns) + 1)
+
+        def gain(rows: Integers, swing: float, phase: Floats | float) -> Floats:
+            return 1 + swing * (remix > 0) * np.sin(rows / _SWING_READINGS + phase)
+
+        every = np.arange(len(mains))
+        mixed = rest * gain(every, _REST_SWING, phases[-1])
+        for own, shift, phase in zip(footprint.T, shifts, phases, strict=False):
+            mixed += np.roll(own, -shift) * gain(every, _SWING, phase)
+        window = padded(mixed if remix else mains)
+        rows = np.flatnonzero(looks(window, 0, HISTORY))
+        # A mistake costs most where the mains is high or has just stepped, so those readings count for more.
+        now = window[rows + HISTORY]
+        stakes = np.sqrt(np.abs(now) + 4 * np.abs(now - window[rows + HISTORY - 1]) + 1)
+        # An appliance that seldom runs gets as many rows as one that often does.
+        rarity = np.zeros(len(rows))
+        for stage, shift in zip(stages.T, shifts, strict=True):
+            on = stage[(rows + shift) % len(mains)] > 0
+            rarity = np.maximum(rarity, on / max(stakes[on].sum(), 1))
+        part = (1 - _MEASURED_SHARE) / remixes if remix else _MEASURED_SHARE
+        priority = stakes * (rarity + 2 / stakes.sum())
+        kept, share = sample(np.arange(len(rows)), priority, part * _MOST_LOOKS, chance)
+        rows = rows[kept]
+        cells = (rows[:, None] + shifts) % len(mains), columns
+        # Where its submeter was silent, the appliance hides in the rest, so no remix knows its stage there.
+        known = np.where(stages[rows] < 0, -1, stages[cells])
+        return Examples(_describe(window, rows), part * stakes[kept] / share, known, watts[cells] * gain(rows[:, None], _SWING, phases[:-1]))
+
+    features, stakes, *truth = map(np.concatenate, zip(*pool.map(of, range(remixes + 1)), strict=True))
+    return Examples(features, stakes / stakes.mean(), *truth)
+
+
+def _describe(window: Floats, rows: Integers) -> MainsFeatures:
+    pieces = np.split(rows, np.flatnonzero(np.diff(rows // _PIECE)) + 1)
+    return np.concatenate(
+        [describe_offline(window[each[0] : each[-1] + 2 * HISTORY + 1], each - each[0]) for each in pieces]
+    )
 
 
 def footprints(mains: Floats, watts: Floats, stages: Integers) -> Floats:
