@@ -282,6 +282,12 @@ class Readings:
         amperes = None if self.amperes is None else self.amperes[rows]
         return Readings(self.time[rows], self.period, self.watts[rows], amperes)
 
+    @staticmethod
+    def joined(parts: Sequence["Readings"]) -> "Readings":
+        time, watts = (np.concatenate([getattr(part, name) for part in parts]) for name in ("time", "watts"))
+        amperes = [part.amperes for part in parts if part.amperes is not None]
+        return Readings(time, parts[0].period, watts, np.concatenate(amperes) if amperes else None)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Usage(Tabular):

@@ -55,7 +55,9 @@ def disaggregate(
     out: Annotated[Path | None, Option(metavar="CSV", help="Keep each reading's watts here.")] = None,
     plugin: options.PluginOption = None,
     page: options.ReportOption = None,
-    streaming: Annotated[bool, Option("--streaming", help="Look only five readings ahead, as a monitor does.")] = False,
+    streaming: Annotated[
+        bool, Option("--streaming", help="Look only five readings ahead, as a monitor does.")
+    ] = False,
     force: Annotated[bool, Option("--force", help="Go on although the model does not fit the home.")] = False,
     as_json: options.JsonOption = False,
     **layout: Any,
@@ -63,6 +65,14 @@ def disaggregate(
     """Split a home's mains into appliances, scored by any submeters."""
     with progress_bar(table.name) as progress:
         result = hil.disaggregate(
-            table, model, plugin=plugin, out=out, report=page, streaming=streaming, force=force, progress=progress, **layout
+            table,
+            model,
+            plugin=plugin,
+            out=out,
+            report=page,
+            streaming=streaming,
+            force=force,
+            progress=progress,
+            **layout,
         )
     show(result, as_json, report.table_json, report.show_disaggregation)

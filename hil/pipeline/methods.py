@@ -55,7 +55,9 @@ class HomeModel:
         """Return a fresh stream, for readings of the model's period. Each reading gets one row."""
         if plugin := self.plugin or self.run_by().plugin:
             stored = self.saved, self.loads, self.generation, self.offline
-            return (OfflinePluginMethod if self.offline else PluginMethod)(MethodChoice.of(plugin), 0, *stored)
+            return (OfflinePluginMethod if self.offline else PluginMethod)(
+                MethodChoice.of(plugin), 0, *stored
+            )
         learned = self._learned
         method = (self.offline and learned.start_offline()) or learned.start()
         return GeneratingHome(method, self.generation) if self.generation else method

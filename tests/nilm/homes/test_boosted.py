@@ -8,6 +8,8 @@ import pytest
 from hil.errors import InputError
 from hil.messages import Readings
 from hil.nilm.homes.boosted import Boosted
+from hil.nilm.homes.boosted.evidence import Balance, StageTracker
+from hil.nilm.homes.boosted.features import STREAMING_COLUMNS, describe, describe_offline, padded
 from hil.nilm.homes.boosted.model import restore
 from hil.nilm.homes.boosted.remix import footprints
 from hil.nilm.homes.household import Household
@@ -34,12 +36,12 @@ def household(seed, rows=6000):
     return Household(readings(watts.sum(axis=1) + rest), ("fridge", "kettle", "idle"), watts)
 
 
-def learn(home):
-    return Boosted(home)
+def learn(home, offline=False):
+    return Boosted(home, offline=offline)
 
 
-def stream(model, mains, cuts=()):
-    monitor = model.start()
+def stream(model, mains, cuts=(), offline=False):
+    monitor = model.start_offline() if offline else model.start()
     parts = [monitor.estimate(mains[a:b]) for a, b in pairwise([0, *cuts, len(mains)])]
     parts.append(monitor.estimate(None))
     columns = ("time", "watts", "stages", "other")
@@ -54,7 +56,7 @@ def accuracy(estimate, truth):
 
 @pytest.fixture(scope="module")
 def trained():
-    return learn(household(1))
+    return learn(household(1), offline=True)
 
 
 def test_appliances_are_told_from_each_other_and_from_an_unmetered_load(trained):
@@ -69,13 +71,13 @@ def test_standby_is_kept_and_an_appliance_that_never_ran_gets_nothing(trained):
     assert not estimate.watts[:, 2].any()
 
 
-@pytest.mark.parametrize("closed", [False, True])
-def test_the_size_of_the_pieces_changes_nothing(trained, closed):
+@pytest.mark.parametrize(("closed", "offline"), [(False, False), (True, False), (False, True)])
+def test_the_size_of_the_pieces_changes_nothing(trained, closed, offline):
     model = replace(trained.model, balance=replace(trained.model.balance, weight=1.0, closed=closed))
     mains = household(3, 20_000).mains
     mains = replace(mains, watts=mains.watts + np.random.default_rng(0).normal(0, 15, len(mains)))
-    whole = stream(model, mains)
-    pieces = stream(model, mains, [0, 1, 3, 3, *range(4000, 4150), *range(5000, 20_000, 777)])
+    whole = stream(model, mains, offline=offline)
+    pieces = stream(model, mains, [0, 1, 3, 3, *range(4000, 4150), *range(5000, 20_000, 777)], offline)
     assert np.array_equal(whole.stages, pieces.stages)
     assert np.array_equal(whole.watts, pieces.watts)
 
@@ -118,8 +120,8 @@ def test_silent_submeters_teach_nothing_wrong():
 @pytest.mark.parametrize("pattern", [[0], [100], [0, 500], [0, 0, 0, 500, 500, -20]])
 def test_tiny_and_constant_tables_give_a_model_that_works(rows, pattern):
     watts = np.resize(np.array(pattern, float), rows)
-    model = learn(Household(readings(watts), ("lamp",), watts[:, None])).model
-    estimate = stream(restore(model.document()), readings(watts))
+    model = learn(Household(readings(watts), ("lamp",), watts[:, None]), offline=True).model
+    estimate = stream(restore(model.document()), readings(watts), offline=bool(rows % 2))
     assert np.allclose(estimate.watts[:, 0] + estimate.other, watts)
     if len(pattern) == 1:
         assert np.allclose(estimate.watts[:, 0], watts)
@@ -136,14 +138,45 @@ def test_an_empty_table_is_refused():
         learn(household(1)[:0])
 
 
-def test_training_twice_gives_the_same_model(trained):
-    assert learn(household(1)).model.document() == trained.model.document()
+def test_the_order_and_the_names_of_the_columns_change_nothing(trained):
+    home = household(1)
+    model = learn(Household(home.mains, ("b", "c", "a"), home.watts[:, [1, 2, 0]]), offline=True).model
+    for key in ("trees", "offline_trees"):
+        assert [model.document()[key][column] for column in (2, 0, 1)] == trained.model.document()[key]
+
+
+def test_only_a_file_tells_apart_two_heaters_that_differ_in_what_follows():
+    def home(seed):
+        chance, watts = np.random.default_rng(seed), np.zeros((6000, 2))
+        for start in range(50, 5900, 120):
+            column = chance.integers(2)
+            watts[start : start + 30, column], watts[start + 30 : start + 50, column] = 2000, 300 * column
+        return Household(readings(watts.sum(axis=1) + chance.normal(100, 1, 6000)), ("urn", "washer"), watts)
+
+    model, test = learn(home(1), offline=True).model, home(2)
+    assert accuracy(stream(model, test.mains), test.watts) < 0.75
+    assert accuracy(stream(model, test.mains, offline=True), test.watts) > 0.97
+
+
+@pytest.mark.parametrize(("mains", "stages"), [(2100.0, [1, 0]), (4100.0, [1, 1])])
+def test_two_likely_heaters_share_no_mains_that_has_room_for_one(mains, stages):
+    tracker = StageTracker(((0, 2000), (0, 2000)), Balance(100, 500, 0.3, excess=4))
+    chances = [np.array([[0.1, 0.9]]), np.array([[0.3, 0.7]])]
+    assert tracker.follow(chances, padded(np.array([mains])), np.array([0])).tolist() == [stages]
+
+
+def test_the_streaming_features_are_the_first_of_the_offline_ones():
+    window, rows = padded(household(1).mains.watts), np.arange(0, 6000, 7)
+    assert np.array_equal(describe(window, rows), describe_offline(window, rows)[:, :STREAMING_COLUMNS])
 
 
 def test_a_stored_model_gives_the_same_estimate(trained):
     mains = household(2).mains
     stored = restore(json.loads(json.dumps(trained.model.document(), allow_nan=False)))
-    assert np.array_equal(stream(stored, mains).watts, stream(trained.model, mains).watts)
+    for offline in (False, True):
+        assert np.array_equal(
+            *(stream(each, mains, offline=offline).watts for each in (stored, trained.model))
+        )
 
 
 def test_a_damaged_tree_is_refused_before_it_is_read(trained):

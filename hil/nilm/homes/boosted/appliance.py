@@ -98,7 +98,9 @@ def _scale(level: Floats) -> Floats:
     return np.sqrt(level + 1)
 
 
-def sample(rows: Integers, priority: Floats, most: float, chance: np.random.Generator) -> tuple[Integers, Floats]:
+def sample(
+    rows: Integers, priority: Floats, most: float, chance: np.random.Generator
+) -> tuple[Integers, Floats]:
     """At most about `most` of the rows, drawn by their priority, and the chance that each one had."""
     share = np.minimum(priority * most / priority.sum(), 1) if len(rows) > most else np.ones(len(rows))
     kept = chance.random(len(rows)) < share

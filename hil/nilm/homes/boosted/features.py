@@ -88,7 +88,9 @@ def _columns(window: Floats, rows: Integers) -> _Columns:
 
 def _both_ways(past: _Columns, future: _Columns) -> list[Floats]:
     """How long the present plateaus and steps last in all, and how well their falls match their rises."""
-    before, after = (np.swapaxes(each.steps.reshape(-1, 8, len(each.steps.T)), 0, 1) for each in (past, future))
+    before, after = (
+        np.swapaxes(each.steps.reshape(-1, 8, len(each.steps.T)), 0, 1) for each in (past, future)
+    )
     return [
         np.minimum(past.above_base, future.above_base),
         past.means + future.means,

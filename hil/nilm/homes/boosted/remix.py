@@ -18,7 +18,7 @@ _MEASURED_SHARE = 0.15
 _SWING = 0.09
 """Of an appliance's watts, as the voltage moves them. Trees that trust a heater's exact watts do not last."""
 _REST_SWING = 0.2
-"""Of the unmetered loads, so that their few large ones stand for others."""
+"""Of the unmetered loads above their base, so that their few large ones stand for others."""
 _SWING_READINGS = 1000
 _PIECE = 32_768
 
@@ -33,10 +33,13 @@ class Examples(NamedTuple):
     watts: Floats
 
 
-def examples(mains: Floats, watts: Floats, stages: Integers, most_generated: float, pool: Executor) -> Examples:
+def examples(
+    mains: Floats, watts: Floats, stages: Integers, most_generated: float, pool: Executor
+) -> Examples:
     """Return looks at the measured days, and at several remixes, so that no one remix decides the model."""
     footprint = footprints(mains, watts, stages)
     rest = unmetered(mains, footprint, most_generated)
+    base = np.quantile(rest, 0.05)
     remixes, columns = int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES)), np.arange(len(watts.T))
 
     def of(remix: int) -> Examples:
@@ -48,7 +51,7 @@ def examples(mains: Floats, watts: Floats, stages: Integers, most_generated: flo
             return 1 + swing * (remix > 0) * np.sin(rows / _SWING_READINGS + phase)
 
         every = np.arange(len(mains))
-        mixed = rest * gain(every, _REST_SWING, phases[-1])
+        mixed = base + (rest - base) * gain(every, _REST_SWING, phases[-1])
         for own, shift, phase in zip(footprint.T, shifts, phases, strict=False):
             mixed += np.roll(own, -shift) * gain(every, _SWING, phase)
         window = padded(mixed if remix else mains)
@@ -68,7 +71,12 @@ def examples(mains: Floats, watts: Floats, stages: Integers, most_generated: flo
         cells = (rows[:, None] + shifts) % len(mains), columns
         # Where its submeter was silent, the appliance hides in the rest, so no remix knows its stage there.
         known = np.where(stages[rows] < 0, -1, stages[cells])
-        return Examples(_describe(window, rows), part * stakes[kept] / share, known, watts[cells] * gain(rows[:, None], _SWING, phases[:-1]))
+        return Examples(
+            _describe(window, rows),
+            part * stakes[kept] / share,
+            known,
+            watts[cells] * gain(rows[:, None], _SWING, phases[:-1]),
+        )
 
     features, stakes, *truth = map(np.concatenate, zip(*pool.map(of, range(remixes + 1)), strict=True))
     return Examples(features, stakes / stakes.mean(), *truth)

@@ -31,7 +31,12 @@ class Boosted(OwnMethod):
     parse = staticmethod(restore)
 
     def __init__(
-        self, household: Household, progress: Callable[[float], None] = lambda _: None, /, *, offline: bool = True
+        self,
+        household: Household,
+        progress: Callable[[float], None] = lambda _: None,
+        /,
+        *,
+        offline: bool = True,
     ) -> None:
         if not len(household.mains):
             raise InputError("There are no readings to learn from.")
