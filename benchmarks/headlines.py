@@ -14,8 +14,10 @@ def headlines(results: Path = RESULTS) -> Table:
         int(detection[f"Switching: {kind}"]) for kind in ("found", "missed", "false", "forgiven")
     )
     naming = read_table("Measured identification", results)["`adaptive-knn`"]
-    homes = read_table("Homes: energy accuracy", results)["`boosted`, the default"]
-    real_mains = [float(cell.split(" / ")[1]) for cell in homes.values()]
+    homes = read_table("Homes: energy accuracy", results)
+    whole, streamed = (
+        sorted(map(float, homes[f"`boosted`, {mode}"].values())) for mode in ("file", "streaming")
+    )
     quiet, *_, wash_day, electric = read_table("Busy house", results).values()
     hour = read_table("Speed", results)["An hour of the paper run, over drawing its noise"]["Measured"]
     rows = [
@@ -31,8 +33,9 @@ def headlines(results: Path = RESULTS) -> Table:
             f"of untaught ones, {naming['Untaught left unknown']}% left unknown",
         ],
         [
-            f"The real mains of {len(homes)} measured homes",
-            f"Energy accuracy {min(real_mains):.2f} to {max(real_mains):.2f}; predicting nothing scores 0.5",
+            f"The real mains of {len(whole)} tables of measured homes",
+            f"Energy accuracy {whole[0]:.2f} to {whole[-1]:.2f} on a file, and {streamed[0]:.2f} to "
+            f"{streamed[-1]:.2f} streaming; predicting nothing scores 0.5",
         ],
         *(
             [

@@ -78,10 +78,15 @@ class Trial:
     """Of processor time, to read the test rows."""
 
 
-def trial(train: Train, home: Household) -> Trial:
-    """The first 70% of the rows train, and the rest test."""
+def divided(home: Household) -> tuple[Household, Household]:
+    """The first 70% of the rows, which train, and the rest, which test."""
     split = int(0.7 * len(home.mains))
-    model = train(home[:split]).model
+    return home[:split], home[split:]
+
+
+def trial(train: Train, home: Household) -> Trial:
+    learning, test = divided(home)
+    model = train(learning).model
     stream, start = model.start(), time.process_time()
-    estimate = read_whole(stream, home.mains[split:])
-    return Trial(model, stream, home[split:], estimate, time.process_time() - start)
+    estimate = read_whole(stream, test.mains)
+    return Trial(model, stream, test, estimate, time.process_time() - start)

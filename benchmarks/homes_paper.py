@@ -1,4 +1,4 @@
-"""The DSM-DDL paper's ablation and similarity index, and its accuracy beside the default's."""
+"""The DSM-DDL paper's ablation and similarity index."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -13,7 +13,6 @@ from hil.nilm.baselines import dsm_ddl
 from hil.nilm.baselines.dsm_ddl.binning import nearest_stage, peak_levels
 from hil.nilm.baselines.dsm_ddl.features import Feature, kle_matrices, windows
 from hil.nilm.baselines.dsm_ddl.model import DictionaryDisaggregator, DictionaryModel
-from hil.nilm.homes import boosted
 from hil.nilm.homes.household import Household
 from hil.scoring.energy import UsageScores, score_usage
 
@@ -132,18 +131,3 @@ def similarity(homes: Homes) -> Iterator[Table]:
         label = f"{name}: {a[0]} at {a[1]:.0f} W, {b[0]} at {b[1]:.0f} W"
         rows.append([label, *(f"{index:.2f}" for index in indices)])
     yield Table("Homes: similarity", ["Stages", "Power", "KLE", "First with itself: power", "KLE"], rows)
-
-
-def comparison(homes: Homes) -> Iterator[Table]:
-    methods: dict[str, Train] = {"`dsm-ddl`": dsm_ddl.DsmDdl, "`boosted`, the default": boosted.Boosted}
-    rows = [
-        [method, *(_clean_and_real(train, home) for home in homes.values())]
-        for method, train in methods.items()
-    ]
-    yield Table("Homes: energy accuracy", ["Clean / real mains", *homes], rows)
-
-
-def _clean_and_real(train: Train, home: Household) -> str:
-    runs = (trial(train, under(condition, home)) for condition in ("Clean", "Real mains"))
-    shares = (_scores(run).overall.energy_accuracy for run in runs)
-    return " / ".join("undefined" if share is None else f"{share:.3f}" for share in shares)

@@ -58,7 +58,8 @@ def play(
     clock = WallClock(dated=False, first=settings.start_of_day) if settings.has_time_of_day else None
     scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector(settings.scored_as, clock)
     naming, explains = settings.pipeline.names_appliances, bool(record) and not settings.sensor.period
-    excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), settings.running)
+    running = {name: settings.appliances[name].phase.lines for name in settings.running}
+    excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), running)
     usage = UsageCollector() if traced else None
     days = HouseholdCollector(settings.sensor.resolution)
     notes: list[str] = []

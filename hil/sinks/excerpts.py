@@ -3,8 +3,9 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 
@@ -29,19 +30,21 @@ FindMistakes = Callable[[Sequence[TrueEdge], Sequence[Event]], Iterable[Mistake]
 class ExcerptCollector(Sink):
     """Matches edges and events as they settle, and keeps an excerpt of each kind's first mistakes.
 
-    `running` has the appliances that are on from the start, and so have no edge.
+    `running` has the appliances that are on from the start, and so have no edge, each with its lines.
     """
 
     name, lossless = "excerpts", True
 
-    def __init__(self, find_mistakes: FindMistakes, running: Collection[str] = ()) -> None:
+    def __init__(
+        self, find_mistakes: FindMistakes, running: Mapping[str, Sequence[str]] = MappingProxyType({})
+    ) -> None:
         self.excerpts: list[Excerpt] = []
         self._find, self._counts = find_mistakes, Counter[str]()
         self._frames: deque[tuple[float, Frame]] = deque()
         self._true: deque[Usage] = deque()
         self._edges: list[TrueEdge] = []
         self._events: list[Event] = []
-        self._depths = Counter(running)
+        self._depths, self._lines_of = Counter(running.keys()), dict(running)
         self._done = self._now = self._told = 0.0
 
     def on_start(self, stream: StreamInfo) -> None:
@@ -50,6 +53,7 @@ class ExcerptCollector(Sink):
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
             insort(self._edges, truth, key=edge_time)
+            self._lines_of[truth.appliance or ""] = truth.phases
             self._told = max(self._told, truth.earliest)
         elif isinstance(truth, Usage) and len(truth.time):
             self._true.append(truth)
@@ -97,25 +101,27 @@ class ExcerptCollector(Sink):
         estimates = [frame.estimate for _, frame in self._frames if frame.estimate is not None]
         true = _between(self._true, start, stop)
         earlier = _after(self._depths, (edge for edge in edges if edge_time(edge) < time))
+        usage = true or _between(estimates, start, stop)
+
+        def shows(lines: Sequence[str]) -> bool:
+            return len(self._lines) == 1 or not lines or phase in lines
+
         return Excerpt(
             time,
             phase,
             tuple(Block(each.start, each.voltage.copy(), each.current.copy()) for each in blocks),
             cycles[np.flatnonzero((cycles.end > start) & (cycles.start < stop))],
             tuple(_statistics((each for frame in frames for each in frame.statistics), start, stop)),
-            tuple(
-                each
-                for each in edges
-                if start <= edge_time(each) <= stop and _shows_on(each, phase, self._lines)
-            ),
-            true or _between(estimates, start, stop),
+            tuple(each for each in edges if start <= edge_time(each) <= stop and shows(each.phases)),
+            usage and _of(usage, [name for name in usage.appliances if shows(self._lines_of.get(name, ()))]),
             true is None,
-            tuple(sorted(+earlier)),
+            tuple(name for name in sorted(+earlier) if shows(self._lines_of[name])),
         )
 
 
-def _shows_on(edge: TrueEdge, phase: str, lines: Sequence[str]) -> bool:
-    return len(lines) == 1 or not edge.phases or phase in edge.phases
+def _of(usage: Usage, names: Sequence[str]) -> Usage:
+    columns = [usage.appliances.index(name) for name in names]
+    return Usage(usage.time, usage.period, tuple(names), usage.watts[:, columns], usage.stages[:, columns])
 
 
 def _after(depths: Counter[str], edges: Iterable[TrueEdge]) -> Counter[str]:

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import hil
 from benchmarks import homes
 from benchmarks.homes_data import under
 from benchmarks.homes_paper import similarity_index
 from benchmarks.homes_speed import crowded_home
+from benchmarks.peers import regression
 from hil.formats.meters.writing import write_table
 
 RESULTS = Path(__file__).parents[2] / "docs/results.md"
@@ -47,3 +49,11 @@ def test_the_ablation_covers_current_where_tables_have_it_and_lands_in_the_manua
 def test_a_folder_without_homes_is_refused(tmp_path, capsys, option):
     assert homes.main([option, str(tmp_path)]) != 0
     assert "has no" in capsys.readouterr().err
+
+
+def test_the_regression_streams_what_it_gives_for_a_file():
+    table = crowded_home(7, 70)
+    model = hil.train(table, plugin=regression.__file__, set={"rounds": 60}).model
+    whole, streamed = (hil.disaggregate(table, model, streaming=each) for each in (False, True))
+    assert whole.comparison.scores.overall.energy_accuracy > 0.8
+    assert np.allclose(whole.estimate.watts, streamed.estimate.watts)

@@ -159,3 +159,37 @@ def test_a_faulty_method_is_an_error_and_leaves_no_model(table, tmp_path, member
     with pytest.raises(hil.HilError, match=words):
         hil.train(table, tmp_path / "home.model", plugin=type("Faulty", (Memory,), members))
     assert not (tmp_path / "home.model").exists()
+
+
+class Hindsight(Memory):
+    """On a file it gives every reading the last one's watts. Streaming, it gives none."""
+
+    def estimate(self, readings):
+        return None
+
+    def estimate_all(self, readings):
+        watts, readings.watts[:] = np.full((len(readings), 1), readings.watts[-1]), 0
+        return hil.Estimate(readings.time, readings.period, ("heater",), watts, watts > 0, readings.watts)
+
+
+def test_a_plugin_gets_a_whole_file_unless_it_streams(table):
+    model = hil.train(table, plugin=Hindsight).model
+    whole, streamed = (hil.disaggregate(table, model, streaming=each) for each in (False, True))
+    assert (whole.streaming, streamed.streaming) == (False, True)
+    assert (whole.estimate.watts == 100).all() and np.array_equal(whole.estimate.other, HEATER)
+    assert not streamed.estimate.watts.any()
+
+
+def test_a_whole_files_rows_are_checked(table):
+    class Shifted(Hindsight):
+        def estimate_all(self, readings):
+            return super().estimate_all(hil.Readings(readings.time - 1, readings.period, readings.watts))
+
+    with pytest.raises(hil.HilError, match="its row for"):
+        hil.train(table, plugin=Shifted)
+
+
+def test_a_model_that_only_streams_says_so(table):
+    model = hil.train(table, set={"offline": False}).model
+    assert "only streams" in hil.disaggregate(table, model).notes[-1]
+    assert not any("only streams" in note for note in hil.disaggregate(table, model, streaming=True).notes)

@@ -11,7 +11,8 @@ import pytest
 import hil
 from hil.formats.library import read_library
 from hil.pipeline.chain import Pipeline
-from hil.report import result_json, result_text
+from hil.report.records import result_json
+from hil.report.terminal.run import result_text
 from hil.runs.learning import rehearse
 from hil.runs.play import play
 from hil.runs.testbed import Testbed

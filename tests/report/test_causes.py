@@ -56,6 +56,14 @@ def test_a_miss_has_its_statistic_its_step_and_what_ran(hidden):
     assert re.search(r"Running Power Range in 2 s heater [12],\d\d\d W", text)
 
 
+def test_a_miss_is_not_put_down_to_what_runs_on_another_line(tmp_path):
+    others = {"heater": {"model": "kettle", "phase": "L3"}, "urn": {"model": "kettle", "phase": "L2"}}
+    others["urn"]["running"] = True
+    hil.run(HIDDEN | {"mains": {"phases": 3}, "appliances": HIDDEN["appliances"] | others}, out=tmp_path)
+    [text] = (text for title, text in panels(tmp_path).items() if "lamp's on-edge" in title)
+    assert "lamp's own by" in text and "heater" not in text and not re.search(r"\burn\b", text)
+
+
 def test_the_reports_command_saves_a_small_recording_with_the_same_miss(hidden):
     command = re.search(r"hil detect .*npz", panels(hidden)["14.000 s: lamp's on-edge, missed"])[0]
     subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=hidden, check=True, capture_output=True)
