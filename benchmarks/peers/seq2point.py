@@ -40,7 +40,7 @@ def _inputs(mains: Floats) -> Any:
 class Seq2Point:
     """Each reading's watts come from the 511 readings on either side, so it reads only files."""
 
-    def __init__(self, household: hil.Household, steps: int = 2000) -> None:
+    def __init__(self, household: hil.Household, steps: int = 1200) -> None:
         torch.manual_seed(0)
         torch.set_num_threads(1)
         self._appliances, self._network = household.appliances, _network(len(household.appliances))
