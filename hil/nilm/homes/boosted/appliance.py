@@ -13,7 +13,7 @@ _MOST_ON = 25_000
 _MOST_OFF = 35_000
 _PLAUSIBLE = 0.02
 _CAUTION = 50
-_FEATURES_PER_TREE = 40
+_FEATURES_PER_TREE = 25
 _SETTINGS = {
     "num_threads": 1,  # OpenMP spins on a busy machine; appliances are learned side by side instead
     "verbose": -1,
@@ -23,6 +23,14 @@ _SETTINGS = {
     "bin_construct_sample_cnt": 10_000,
     "learning_rate": 0.2,
     "max_delta_step": 3.0,
+}
+_RUNNING = {
+    "objective": "binary",
+    "num_leaves": 31,
+    # Small steps on halves of the rows, so that the quirks of an appliance's few runs average out.
+    "learning_rate": 0.1,
+    "bagging_fraction": 0.5,
+    "bagging_freq": 1,
 }
 
 
@@ -38,6 +46,7 @@ class Appliance:
 
     def probabilities(self, features: MainsFeatures) -> Floats:
         """Return the stages' probabilities, with a row for each reading."""
+        features = self._taken(features)
         chances = np.zeros((len(features), len(self.levels)))
         on = np.zeros(len(features)) if self.running is None else _predict(self.running, features)
         chances[:, 0] = 1 - on
@@ -51,9 +60,12 @@ class Appliance:
         watts: Floats = np.array(self.levels)[stages]
         rows = np.flatnonzero(stages)
         if self.deviation is not None and len(rows):
-            given = np.column_stack([features[rows], stages[rows].astype(np.float32)])
+            given = np.column_stack([self._taken(features)[rows], stages[rows].astype(np.float32)])
             watts[rows] += _scale(watts[rows]) * _predict(self.deviation, given)
         return np.maximum(watts, 0)
+
+    def _taken(self, features: MainsFeatures) -> MainsFeatures:
+        return features[:, : self.running.num_feature()] if self.running else features
 
     def document(self) -> dict[str, Any]:
         trees = {"running": self.running, "stage": self.stage, "deviation": self.deviation}
@@ -82,7 +94,7 @@ def learn_appliance(
 
     both = np.concatenate([on, off])
     weight = stakes[both] / np.concatenate([on_share, off_share])
-    running = fit(features[both], stages[both] > 0, weight, 70, objective="binary", num_leaves=31)
+    running = fit(features[both], stages[both] > 0, weight, 150, **_RUNNING)
     features, stages, watts, stage = features[on], stages[on], watts[on], None
     weight = weight[: len(on)] / weight[: len(on)].mean()
     if (kinds := len(levels) - 1) > 1:

@@ -18,13 +18,14 @@ HISTORY = _MEMORY + 8
 HEARTBEAT = 12
 """Calm mains is looked at once in this many readings."""
 
-STREAMING_COLUMNS = 125
+STREAMING_COLUMNS = 143
 """The first columns of `describe_offline`, which are those of `describe`."""
 
 _OFFSETS = np.array([*range(1, AHEAD + 1), -1, -2, -3, -4, -6, -9, -14, -24, -48])[:, None]
 _SPANS = np.array([4, 16, 64, 256, 1024])[:, None]
 _STEP_CLASSES = (5.0, 40.0, 120.0, 300.0, 700.0, 1500.0, 2400.0, np.inf)
 _DROPS = np.array([25.0, 100.0, 400.0, 1200.0])[:, None]
+_LEAD_INS = ((1, 4), (2, 4), (4, 5), (8, 6), (16, 7), (40, 8), (100, 8))  # readings back, and the base's row
 _NEAR = 2 * AHEAD + 1  # the columns that are the same in both directions of time
 
 
@@ -67,6 +68,8 @@ class _Columns(NamedTuple):
     heights: Floats
     large_loads: Floats
     steps: Floats
+    lead_ins: Floats
+    """Last, since the trees of a version 1 model do not take them."""
 
 
 def _columns(window: Floats, rows: Integers) -> _Columns:
@@ -78,12 +81,9 @@ def _columns(window: Floats, rows: Integers) -> _Columns:
     near = mains[at + _OFFSETS]
     ahead = near[:AHEAD]
     changes = ahead.min(axis=0) - now, ahead.max(axis=0) - now, np.abs(np.diff(ahead, axis=0)).sum(axis=0)
-    return _Columns(
-        np.vstack([now, near - now, *changes]),
-        *_levels(mains, lowest, at),
-        *_plateaus(mains, lowest, at),
-        _steps(mains, lowest, at),
-    )
+    *plateaus, lead_ins = _plateaus(mains, lowest, at)
+    levels, steps = _levels(mains, lowest, at), _steps(mains, lowest, at)
+    return _Columns._make([np.vstack([now, near - now, *changes]), *levels, *plateaus, steps, lead_ins])
 
 
 def _both_ways(past: _Columns, future: _Columns) -> list[Floats]:
@@ -125,7 +125,7 @@ def _levels(mains: Floats, lowest: MainsFeatures, at: Integers) -> tuple[Floats,
     )
 
 
-def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> tuple[Floats, Floats, Floats, Floats]:
+def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> list[Floats]:
     """How long ago the mains was last well below its present level, and how it rose from there."""
     floor = mains[at] - _DROPS
     below = np.tile(at, (len(_DROPS), 1))
@@ -145,7 +145,12 @@ def _plateaus(mains: Floats, lowest: MainsFeatures, at: Integers) -> tuple[Float
         *(variability[lead] - variability[lead - span] for span in (3, 10, 30)),
         *(foot - lowest[k][lead] for k in (3, 5, 7)),
     ]
-    return age.astype(float), mains[below + 2] - before, mains[at] - before, np.vstack(large)
+    lead_ins = [
+        *(mains[lead - back] - lowest[k][lead] for back, k in _LEAD_INS),
+        *(variability[lead] - variability[lead - span] for span in (70, 200)),
+    ]
+    rise, height = mains[below + 2] - before, mains[at] - before
+    return [age.astype(float), rise, height, np.vstack(large), np.vstack(lead_ins)]
 
 
 def _steps(mains: Floats, lowest: MainsFeatures, at: Integers) -> Floats:

@@ -1,4 +1,4 @@
-"""More days than were measured: each appliance's trace is moved in time against the rest of the home."""
+"""More days than were measured: each appliance's trace is scaled, and moved in time against the rest."""
 
 from concurrent.futures import Executor
 from typing import NamedTuple
@@ -9,16 +9,15 @@ from hil.messages import Floats, Integers
 from hil.nilm.homes.boosted.appliance import sample
 from hil.nilm.homes.boosted.features import HISTORY, MainsFeatures, describe_offline, looks, padded
 
-_MOST_REMIXES = 12
+_MOST_REMIXES = 20
 _MOST_READINGS = 2_000_000
 """Of all remixes together: a long table has overlaps enough of its own."""
 _MOST_LOOKS = 160_000
 """Which bounds the time and memory of learning."""
-_MEASURED_SHARE = 0.15
+_UNMOVED_SHARE = 0.5
+"""Of the looks. Only unmoved appliances keep what follows from their use, as a dryer follows a washer."""
 _SWING = 0.09
 """Of an appliance's watts, as the voltage moves them. Trees that trust a heater's exact watts do not last."""
-_REST_SWING = 0.2
-"""Of the unmetered loads above their base, so that their few large ones stand for others."""
 _SWING_READINGS = 1000
 _PIECE = 32_768
 
@@ -36,25 +35,21 @@ class Examples(NamedTuple):
 def examples(
     mains: Floats, watts: Floats, stages: Integers, most_generated: float, pool: Executor
 ) -> Examples:
-    """Return looks at the measured days, and at several remixes, so that no one remix decides the model."""
+    """Return looks at several remixes, so that no one decides the model. Every other one moves nothing."""
     footprint = footprints(mains, watts, stages)
     rest = unmetered(mains, footprint, most_generated)
-    base = np.quantile(rest, 0.05)
-    remixes, columns = int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES)), np.arange(len(watts.T))
+    remixes = 2 * int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES) // 2)
+    every, columns = np.arange(len(mains)), np.arange(len(watts.T))
 
     def of(remix: int) -> Examples:
         chance = np.random.default_rng(remix)
-        shifts = chance.integers(len(mains), size=len(columns)) * (remix > 0)
-        phases = chance.uniform(0, 2 * np.pi, len(columns) + 1)
-
-        def gain(rows: Integers, swing: float, phase: Floats | float) -> Floats:
-            return 1 + swing * (remix > 0) * np.sin(rows / _SWING_READINGS + phase)
-
-        every = np.arange(len(mains))
-        mixed = base + (rest - base) * gain(every, _REST_SWING, phases[-1])
-        for own, shift, phase in zip(footprint.T, shifts, phases, strict=False):
-            mixed += np.roll(own, -shift) * gain(every, _SWING, phase)
-        window = padded(mixed if remix else mains)
+        moved = remix % 2
+        shifts = chance.integers(len(mains), size=len(columns)) * moved
+        phases = chance.uniform(0, 2 * np.pi, len(columns))
+        mixed = rest.copy() if moved else mains - footprint.sum(axis=1)
+        for own, shift, phase in zip(footprint.T, shifts, phases, strict=True):
+            mixed += np.roll(own, -shift) * _gain(every, phase)
+        window = padded(mixed)
         rows = np.flatnonzero(looks(window, 0, HISTORY))
         # A mistake costs most where the mains is high or has just stepped, so those readings count for more.
         now = window[rows + HISTORY]
@@ -64,7 +59,7 @@ def examples(
         for stage, shift in zip(stages.T, shifts, strict=True):
             on = stage[(rows + shift) % len(mains)] > 0
             rarity = np.maximum(rarity, on / max(stakes[on].sum(), 1))
-        part = (1 - _MEASURED_SHARE) / remixes if remix else _MEASURED_SHARE
+        part = (1 - _UNMOVED_SHARE if moved else _UNMOVED_SHARE) * 2 / remixes
         priority = stakes * (rarity + 2 / stakes.sum())
         kept, share = sample(np.arange(len(rows)), priority, part * _MOST_LOOKS, chance)
         rows = rows[kept]
@@ -75,11 +70,15 @@ def examples(
             _describe(window, rows),
             part * stakes[kept] / share,
             known,
-            watts[cells] * gain(rows[:, None], _SWING, phases[:-1]),
+            watts[cells] * _gain(rows[:, None], phases),
         )
 
-    features, stakes, *truth = map(np.concatenate, zip(*pool.map(of, range(remixes + 1)), strict=True))
+    features, stakes, *truth = map(np.concatenate, zip(*pool.map(of, range(remixes)), strict=True))
     return Examples(features, stakes / stakes.mean(), *truth)
+
+
+def _gain(rows: Integers, phase: Floats | float) -> Floats:
+    return 1 + _SWING * np.sin(rows / _SWING_READINGS + phase)
 
 
 def _describe(window: Floats, rows: Integers) -> MainsFeatures:

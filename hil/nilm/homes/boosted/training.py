@@ -68,4 +68,4 @@ def _balance(mains: Floats, watts: Floats, most_generated: float) -> Balance:
     metered = np.nansum(watts, axis=1)
     low, middle, high = np.quantile(mains - metered, [0.05, 0.5, 0.95]).tolist()
     closed = bool(np.abs(mains - metered - middle).sum() < _STEADY * metered.sum())
-    return Balance(middle, high - low, 0.7 if closed else 0.3, closed, most_generated, excess=4.0)
+    return Balance(middle, high - low, 0.7 if closed else 0.2, closed, most_generated, excess=4.0)
