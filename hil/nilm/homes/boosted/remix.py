@@ -39,6 +39,7 @@ def examples(
     footprint = footprints(mains, watts, stages)
     rest = unmetered(mains, footprint, most_generated)
     remixes = 2 * int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES) // 2)
+    most = np.clip(2 * len(mains), _MOST_LOOKS // 20, _MOST_LOOKS)  # so that a short table is quick
     every, columns = np.arange(len(mains)), np.arange(len(watts.T))
 
     def of(remix: int) -> Examples:
@@ -61,7 +62,7 @@ def examples(
             rarity = np.maximum(rarity, on / max(stakes[on].sum(), 1))
         part = (1 - _UNMOVED_SHARE if moved else _UNMOVED_SHARE) * 2 / remixes
         priority = stakes * (rarity + 2 / stakes.sum())
-        kept, share = sample(np.arange(len(rows)), priority, part * _MOST_LOOKS, chance)
+        kept, share = sample(np.arange(len(rows)), priority, part * most, chance)
         rows = rows[kept]
         cells = (rows[:, None] + shifts) % len(mains), columns
         # Where its submeter was silent, the appliance hides in the rest, so no remix knows its stage there.
