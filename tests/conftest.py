@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,18 @@ def measured():
         reason = "no measured data: set HIL_DATA to its folder"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return folder
+
+
+@pytest.fixture
+def live_text(monkeypatch):
+    """A function that returns a part of the last live view as text."""
+    from hil.report.live.view import LiveView
+
+    views, begin = [], LiveView.begin
+    monkeypatch.setattr(LiveView, "begin", lambda view, *given: (views.append(view), begin(view, *given)))
+    return lambda part: " ".join(
+        re.sub(r"<[^>]*>", " ", views[-1].parts()[part].replace("<wbr>", "")).split()
+    )
 
 
 @pytest.fixture

@@ -89,11 +89,12 @@ def once_past(share, action):
     return thread, lambda done: thread.start() if done > share and thread.ident is None else None
 
 
-def test_the_example_client_gets_a_verdict_and_our_identifier_names_its_edges(broker, brief):
+def test_the_example_client_gets_a_verdict_and_our_identifier_names_its_edges(broker, brief, live_text):
     steps = [{"at": 0.6, "turn_on": "IB"}, {"at": 1.6, "turn_on": "HD"}]
     scenario = brief(duration=2.5, steps=steps, appliances={"IB": "incandescent_bulb", "HD": "hair_dryer"})
     with example(broker):
-        result = hil.run(scenario, mqtt=url(broker))
+        result = hil.run(scenario, mqtt=url(broker), live=True)
+    assert "HD on on" in live_text("appliances")
     assert result.verdict == "pass" and [event.appliance for event in result.events] == ["IB", "HD"]
     assert result.metrics["lost_samples"] == 0 and result.metrics["wall_detect_latency_max"] > 0
     assert "import hil" not in EXAMPLE.read_text() and "from hil" not in EXAMPLE.read_text()

@@ -123,11 +123,12 @@ def test_real_and_simulated_appliances_play_on_any_lines(scenario_file, rig_file
     assert [event.phases for event in hil.run(scenario, replay=tmp_path / "run").events] == lines
 
 
-def test_a_single_phase_scenario_plays_on_l1_whatever_the_other_lines_do(kettle, rig_file):
+def test_a_single_phase_scenario_plays_on_l1_whatever_the_other_lines_do(kettle, rig_file, live_text):
     scenario = kettle("L1", mains={}, pipeline={"identifier": "none"})
     with bench(options={"dead": ["L3"]}, K=ON["L1"], IB=ON["L2"]) as device:
         device.before_read = lambda: device.switch("IB", device.now() > 2.5)
-        result = hil.run(scenario, rig=rig_file(device))
+        result = hil.run(scenario, rig=rig_file(device), live=True)
+    assert "missed 0" in live_text("tiles")
     assert (result.error, [event.phases for event in result.events]) == (None, [("L1",)] * 2)
 
 

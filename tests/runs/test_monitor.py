@@ -78,17 +78,18 @@ def model(tmp_path_factory):
     return folder / "model.json"
 
 
-def test_a_meters_watts_become_published_events_and_energy(peer, model):
+def test_a_meters_watts_become_published_events_and_energy(peer, model, live_text):
     def send(watts):
         return lambda: peer.publish("meter", json.dumps({"ENERGY": {"Power": watts}}))
 
     peer.publish("meter", "9000", qos=1, retain=True).wait_for_publish()
-    options = {"model": model, "publish": "found", "home_assistant": True, "silence": 30}
+    options = {"model": model, "publish": "found", "home_assistant": True, "silence": 30, "live": True}
     with running(f"{peer.url}/meter", **options) as monitor:
         peer.publish("meter", "not watts")
         idle = eventually(lambda: [s for s in monitor.told(Status) if s.mains.watts], send(100))[0]
         eventually(lambda: monitor.told(Status)[-1].appliances["tea/#1"].watts > 1900, send(2100))
     status = monitor.future.result()
+    assert "tea/#1 on" in live_text("appliances")
     assert idle.mains.watts == pytest.approx(100)
     assert status.counts == {"malformed_messages": 1, "stale_messages": 1, "dropped_messages": 0}
     assert status.appliances["tea/#1"].kwh + status.other.kwh == pytest.approx(status.mains.kwh)
@@ -148,18 +149,19 @@ def test_a_listener_that_raises_is_a_failure_of_the_monitor(peer, model):
         hil.monitor(f"{peer.url}/meter", model=model, duration=0.3, tell=lambda update: 1 / 0)
 
 
-def test_a_rig_is_watched_here_and_elsewhere_and_never_switched(peer, scenario_file, tmp_path):
+def test_a_rig_is_watched_here_and_elsewhere_and_never_switched(peer, scenario_file, tmp_path, live_text):
     library = hil.run(scenario_file(sensor={"rate": 6250})).library
     with StandIn({"HD": "hair_dryer"}, {"port0/line0": "HD"}, speed=3) as daq:
         rig = tmp_path / "rig.yaml"
         rig.write_text(json.dumps({"daq": daq.daq_settings(), "appliances": {"HD": {"line": "port0/line0"}}}))
         with running(f"{peer.url}/bench", library=library) as far:
-            with running(rig=rig, library=library, send_samples=f"{peer.url}/bench") as near:
+            with running(rig=rig, library=library, send_samples=f"{peer.url}/bench", live=True) as near:
                 eventually(lambda: far.told(Status)[-1].time)
                 daq.switch("HD", True)
                 eventually(lambda: far.told(Status)[-1].appliances["HD"].stage)
             there = far.future.result(30)  # it ends with the sender
         assert (daq.writes, daq.is_on("HD")) == ([], True)
+    assert "HD on" in live_text("appliances")
     assert [(e.appliance, e.direction) for e in near.told(Event)] == [("HD", "on")]
     assert far.told(Event)[0].time == pytest.approx(near.told(Event)[0].time, abs=1e-3)
     assert there.appliances["HD"].kwh == pytest.approx(near.future.result().appliances["HD"].kwh, rel=1e-3)

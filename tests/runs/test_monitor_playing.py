@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import hil
-from hil import Event, Outage, Status
+from hil.messages import Event, Outage
+from hil.sinks.totals import Status
 from tests.runs.test_monitor import eventually, model, peer, running  # noqa: F401
 
 # ruff: noqa: F811
@@ -90,13 +91,14 @@ def test_a_scenarios_samples_and_events_are_published(run, peer):
     assert sum(topic.endswith("/config") for topic in peer.heard) == 12
 
 
-def test_a_meter_table_plays_from_zero_with_its_gaps(model, tmp_path):
+def test_a_meter_table_plays_from_zero_with_its_gaps(model, tmp_path, live_text):
     rows = model.with_name("t.csv").read_text().splitlines()
     (table := tmp_path / "t.csv").write_text("\n".join(rows[:1001] + rows[1201:]))
-    status, [gap] = played(table, Outage, model=model)
+    status, [gap] = played(table, Outage, model=model, live=True)
+    assert "tea/#1" in live_text("appliances")
     assert (gap.start, gap.stop, status.time) == pytest.approx((50, 60, 150), abs=0.01)
     assert status.appliances["tea/#1"].kwh == pytest.approx(
-        hil.disaggregate(table, model).kwh["tea/#1"], 0.02
+        hil.disaggregate(table, model, streaming=True).kwh["tea/#1"], 0.02
     )
 
 
