@@ -13,7 +13,6 @@ _MOST_ON = 25_000
 _MOST_OFF = 35_000
 _PLAUSIBLE = 0.02
 _CAUTION = 50
-_FEATURES_PER_TREE = 25
 _SETTINGS = {
     "num_threads": 1,  # OpenMP spins on a busy machine; appliances are learned side by side instead
     "verbose": -1,
@@ -21,6 +20,7 @@ _SETTINGS = {
     "force_col_wise": True,
     "max_bin": 127,
     "bin_construct_sample_cnt": 10_000,
+    "feature_fraction": 0.2,
     "learning_rate": 0.2,
     "max_delta_step": 3.0,
 }
@@ -29,6 +29,7 @@ _RUNNING = {
     "num_leaves": 31,
     # Small steps on halves of the rows, so that the quirks of an appliance's few runs average out.
     "learning_rate": 0.1,
+    "feature_fraction": 0.17,
     "bagging_fraction": 0.5,
     "bagging_freq": 1,
 }
@@ -89,7 +90,6 @@ def learn_appliance(
     def fit(given: MainsFeatures, target: Any, weight: Floats, rounds: int, **more: Any) -> lightgbm.Booster:
         data = lightgbm.Dataset(given, target.astype(np.float32), weight=weight)
         more |= {"min_data_in_leaf": caution, "lambda_l2": caution}
-        more |= {"feature_fraction": _FEATURES_PER_TREE / given.shape[1]}
         return lightgbm.train(_SETTINGS | more, data, rounds)
 
     both = np.concatenate([on, off])

@@ -15,6 +15,8 @@ from hil.nilm.homes.boosted.features import AHEAD, HISTORY, describe, describe_o
 
 _PIECE = 16_384
 """Readings handled at once, which bounds the memory."""
+_SECOND = 0.2
+"""The streaming trees' weight in an offline decision. They err otherwise, so the mean errs less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,9 @@ class BoostedStream:
         if len(rows):
             features, trees = self._describe(window, rows), self._trees
             chances = [appliance.probabilities(features) for appliance in trees]
+            if trees is not self._home.trees:
+                others = (appliance.probabilities(features) for appliance in self._home.trees)
+                chances = [a ** (1 - _SECOND) * b**_SECOND for a, b in zip(chances, others, strict=True)]
             stages = self._tracker.follow(chances, window, rows)
             watts = [appliance.watts(features, own) for appliance, own in zip(trees, stages.T, strict=True)]
             self._stages = np.vstack([self._stages, stages])
