@@ -139,6 +139,6 @@ def test_a_thermostat_and_a_programme_can_be_rehearsed_for_a_waveform_run(tmp_pa
 
 
 def test_a_crash_in_training_is_an_error_with_its_name(tmp_path, monkeypatch):
-    monkeypatch.setattr("hil.nilm.homes.boosted.training._learn", lambda *_: 1 / 0)
+    monkeypatch.setattr("hil.nilm.homes.boosted.training.examples", lambda *_: 1 / 0)
     result = play(load(tmp_path, SCRIPTED))
     assert (result.verdict, result.error.split(":")[0]) == ("error", "training with boosted failed")
