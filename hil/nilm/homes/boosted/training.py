@@ -25,7 +25,7 @@ _STEADY = 0.05
 class Boosted(OwnMethod):
     """The method `boosted`. `progress` is told the share of the learning that is done.
 
-    Without `offline` it learns only to stream, in less than half the time.
+    Without `offline` it learns only to stream, which is quicker.
     """
 
     parse = staticmethod(restore)
