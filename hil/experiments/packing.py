@@ -77,7 +77,7 @@ def _folder_with(files: Mapping[str, bytes], origin: Path, scratch: Path) -> Pat
 
 def code_fingerprint() -> str:
     """Return a digest of hil's source, which may change without a new version, and of its libraries."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"), key=Path.as_posix)
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
     texts = [*map(version, _NUMERICAL_LIBRARIES), *(path.read_text(encoding="utf-8") for path in sources)]
     return _digest(text.encode() for text in texts)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 
 import hil
 from hil.experiments import pool
-from hil.experiments.packing import fingerprint, pack, unpack
+from hil.experiments.packing import code_fingerprint, fingerprint, pack, unpack
 from hil.experiments.sweep.execution import play_run
 from hil.experiments.sweep.plan import parse_varied, plan_sweep
 from hil.formats.bundled import bundled
@@ -214,3 +215,11 @@ def test_a_listed_file_that_is_not_in_the_plugins_folder_is_refused(scenario, pl
     plugin.write_text(f"HIL_FILES = [{listed!r}]\n{DEAF}")
     with pytest.raises(hil.InputError, match="no file in its folder"):
         hil.sweep(scenario, plugin=plugin, seeds=1)
+
+
+def test_the_codes_fingerprint_reads_only_the_package(monkeypatch):
+    read = []
+    monkeypatch.setattr(Path, "read_text", lambda path, **_: read.append(path) or "Version: 1")
+    code_fingerprint()
+    sources = [path for path in read if path.suffix == ".py"]
+    assert sources and all(path.is_relative_to(Path(hil.__file__).parent) for path in sources)
