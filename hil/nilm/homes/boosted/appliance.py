@@ -29,7 +29,6 @@ _RUNNING = {
     "num_leaves": 31,
     # Small steps on halves of the rows, so that the quirks of an appliance's few runs average out.
     "learning_rate": 0.1,
-    "feature_fraction": 0.17,
     "bagging_fraction": 0.5,
     "bagging_freq": 1,
 }
@@ -94,7 +93,9 @@ def learn_appliance(
 
     both = np.concatenate([on, off])
     weight = stakes[both] / np.concatenate([on_share, off_share])
-    running = fit(features[both], stages[both] > 0, weight, 150, **_RUNNING)
+    # A short table has time for more features in each tree, and too few rows to do without the best.
+    fraction = float(np.interp(len(features), (25_000, 60_000), (0.5, 0.17)))
+    running = fit(features[both], stages[both] > 0, weight, 150, feature_fraction=fraction, **_RUNNING)
     features, stages, watts, stage = features[on], stages[on], watts[on], None
     weight = weight[: len(on)] / weight[: len(on)].mean()
     if (kinds := len(levels) - 1) > 1:

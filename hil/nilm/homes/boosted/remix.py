@@ -39,7 +39,7 @@ def examples(
     footprint = footprints(mains, watts, stages)
     rest = unmetered(mains, footprint, most_generated)
     remixes = 2 * int(np.clip(_MOST_READINGS // len(mains), 2, _MOST_REMIXES) // 2)
-    most = np.clip(2 * len(mains), _MOST_LOOKS // 20, _MOST_LOOKS)  # so that a short table is quick
+    most = np.clip(4 * len(mains), _MOST_LOOKS // 20, _MOST_LOOKS)  # so that a short table is quick
     every, columns = np.arange(len(mains)), np.arange(len(watts.T))
 
     def of(remix: int) -> Examples:
