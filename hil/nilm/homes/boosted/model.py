@@ -74,7 +74,8 @@ class BoostedStream:
 
     def __init__(self, home: BoostedHome, offline: bool) -> None:
         self._home, self._trees = home, home.offline_trees if offline else home.trees
-        self._ahead, self._describe = (HISTORY, describe_offline) if offline else (AHEAD, describe)
+        self._ahead: int = HISTORY if offline else AHEAD
+        self._describe = describe_offline if offline else describe
         self._tracker = StageTracker(home.stage_watts, home.balance)
         self._window = np.empty(0)
         self._time = np.empty(0)
