@@ -16,6 +16,7 @@ from hil.nilm.homes.boosted import Boosted
 from hil.nilm.homes.boosted.model import BoostedHome, BoostedStream
 from hil.nilm.homes.household import Household
 from hil.nilm.homes.protocols import read_whole
+from hil.scoring.energy import score_usage
 
 _MODES = {"file": True, "streaming": False}
 
@@ -62,7 +63,8 @@ def _peers(learning: Household, test: Household) -> Iterator[tuple[str, Estimate
 
 
 def _accuracy(estimate: Estimate, test: Household) -> float:
-    return float(1 - np.nansum(np.abs(estimate.watts - test.watts)) / (2 * np.nansum(test.watts)))
+    scores = score_usage(test.watts, estimate.watts, test.appliances, [[0.0]] * len(test.appliances))
+    return np.nan if (share := scores.overall.energy_accuracy) is None else share
 
 
 def _switchings(stages: Integers) -> int:

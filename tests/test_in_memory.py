@@ -15,8 +15,9 @@ from hypothesis import Phase, given, settings
 
 import hil
 from hil.api import reading
+from hil.experiments.stress.limits import Limits
+from hil.experiments.stress.strategies import cases
 from hil.sinks import estimates
-from hil.strategies import Limits, cases
 
 TIME = np.arange(16_000) / 4000
 VOLTS = 325 * np.sin(100 * np.pi * TIME)
@@ -229,3 +230,12 @@ def test_a_falsifying_case_can_be_pasted_and_run(tmp_path):
     for text in (printed, str(failed[-1])):
         (file := tmp_path / "pasted.yaml").write_text(text)
         assert hil.read(file).switchings == failed[-1].applied_to(scenario).switchings
+
+
+def test_a_frames_zero_leaves_an_edge_unscored_as_a_files_does():
+    import pandas as pd
+
+    from hil.formats.labels import read_labels
+
+    labels = pd.DataFrame({"time": [1.0, 2.0], "direction": ["on", "off"], "scored": [0, 1]})
+    assert [each.edge.scored for each in read_labels(labels)] == [False, True]

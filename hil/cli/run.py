@@ -84,7 +84,8 @@ def run(
     setup |= {"replay": replay, "start": start, "stop": stop, "truth": truth}
     setup |= {"mqtt": mqtt, "ca_file": ca_file, "serial": serial, "baud": baud}
     shown = options.live_or_port(live, port)
-    in_turn = seeds is None or live or any(setup.values())
+    given = any(each is not False and each not in (None, ()) for each in setup.values())
+    in_turn = seeds is None or live or given
     if replay is not None and seeds is not None:
         raise InputError("--replay judges one recording, so it takes no --seeds")
     if workers is not None and in_turn:

@@ -170,7 +170,7 @@ def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
     phases = tuple(sorted(set(re.findall(r"\w+", cells.get("phases", "").upper()))))
     if not set(phases) <= set(LINES):
         raise ValueError(f"phases should be lines, as in L2 or L1+L2+L3, not {cells['phases']!r}")
-    scored = cells.get("scored", "").casefold() not in ("no", "false", "0")
+    scored = cells.get("scored", "").casefold() not in ("no", "false", "0", "0.0")
     edge = TrueEdge(
         earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases, scored
     )

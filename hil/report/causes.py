@@ -89,7 +89,11 @@ def causes(
         yield from _of_detector(excerpt, event)
     elif event and mistake.kind == "misnamed":
         yield _of_identifier(excerpt, mistake)
-    own = min(excerpt.edges, key=lambda each: abs(edge_time(each) - time), default=None) if edge else None
+    own = edge and min(
+        excerpt.edges,
+        key=lambda each: (abs(edge_time(each) - time), each.appliance != edge.appliance),
+        default=None,
+    )
     reach = _TOGETHER if mistake.kind == "misnamed" else 1.0
     for other in (each for each in excerpt.edges if each is not own and abs(edge_time(each) - time) <= reach):
         yield f"Nearby, {_edge(other)} came {_apart(edge_time(other) - time)}."

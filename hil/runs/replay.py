@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError, RigError, option
-from hil.formats.labels import edge_time, read_labels, refuse_lines
+from hil.formats.labels import edge_time, refuse_lines
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import open_recording, reading
 from hil.formats.waveforms.run_messages import RunHeader
@@ -18,6 +18,7 @@ from hil.messages import READING_PERIOD, Block, Gap, Usage
 from hil.nilm.identify.library import Library
 from hil.runs.testbed import Testbed
 from hil.scenario.loading import Scenario
+from hil.scoring.labels import labels_of
 from hil.scoring.result import Result
 from hil.sim.sensor import clipped_samples
 from hil.sinks.scorer import Scorer
@@ -135,17 +136,15 @@ class LabelledTestbed(Testbed):
         super().__init__(scenario)
         if scenario.settings.sensor.period:
             raise InputError(f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms")
-        self._path, labels = path, read_labels(truth)
+        self._path = path
         try:
             with self.held():
                 self._recording.inspect()
         except InputError as error:
             hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
             raise InputError(f"{error}\n{hint}" if path.is_file() else str(error)) from error
-        labels = [
-            each for each in labels if not each.file or (truth.parent / each.file).resolve() == path.resolve()
-        ]
         end = self._recording.duration
+        labels = labels_of(path, end, truth, scenario.models)
         late = f"lies outside the recording, which lasts {end:g} s"
         refuse_lines(truth, [(each.line, late) for each in labels if not 0 <= edge_time(each.edge) <= end])
         self._edges = [each.edge for each in labels]

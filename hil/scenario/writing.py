@@ -21,7 +21,7 @@ from hil.scoring.metrics import Limit, split_name
 def scenario_text(scenario: Scenario, folder: Path | None = None) -> str:
     """Return a scenario as YAML for a file in `folder`. Without one, its models' paths are absolute."""
     settings = scenario.settings
-    kept = {"time_of_day", "mains", "sensor", "tolerance", "training_days"}
+    kept = {"time_of_day", "mains", "sensor", "tolerance", "rehearsals", "training_days"}
     given = settings.model_dump(mode="json", exclude_unset=True, include=kept)
     usual = settings.trained_on
     keys = {

@@ -262,3 +262,8 @@ def test_stored_results_and_sweeps_are_read_back_as_tables(played, tmp_path):
     assert package.read(tmp_path / "sweep").to_polars().equals(sweep.to_polars())
     windows = package.simulate(SCENARIO, seeds=1, out=tmp_path / "windows.npz")
     assert (package.read(tmp_path / "windows.npz").X == windows.X).all()
+
+
+@pytest.mark.parametrize("option", [("--mqtt", ""), ("--start", "0")])
+def test_a_suite_refuses_an_empty_or_zero_option_as_one_run_does(hil, scenario_file, option):
+    assert hil("run", scenario_file(), "--seeds", "2", *option).status == 2

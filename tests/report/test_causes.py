@@ -173,3 +173,14 @@ def test_a_programs_statistic_reaches_the_report(tmp_path):
     hil.run(BENCH, set={"steps": BENCH["steps"][:1]}, plugin=program, out=tmp_path / "run")
     [text] = panels(tmp_path / "run").values()
     assert "(my sum) reached 3, below its threshold of 7" in text
+
+
+@pytest.mark.parametrize("line", ["L1", "L2"])
+def test_each_of_two_misses_at_one_time_has_its_own_line_and_step(tmp_path, line):
+    appliances = {"a": LAMP | {"watts": 30}, "b": LAMP | {"watts": 70, "phase": line}}
+    keys = {"mains": {"phases": 3}, "appliances": appliances, "duration": 4}
+    keys["steps"] = [{"at": 2, "turn_on": name} for name in appliances]
+    hil.run(BENCH | keys, plugin=Timid, out=tmp_path)
+    found = panels(tmp_path)
+    for name in appliances:
+        assert f"and {name}'s own by" in found[f"2.000 s: {name}'s on-edge, missed"]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 import numpy as np
 from markupsafe import Markup
@@ -37,7 +36,10 @@ def explanations(
     explained = [
         (mistake, excerpt)
         for mistake in mistakes
-        for excerpt in islice((each for each in traces.excerpts if abs(each.time - mistake.time) < 1e-6), 1)
+        for excerpt in sorted(
+            (each for each in traces.excerpts if abs(each.time - mistake.time) < 1e-6),
+            key=lambda each: each.phase != mistake.phase,
+        )[:1]
     ]
     opened = min(explained, key=lambda each: each[0].kind != "missed", default=(None,))[0]
     names = [*{edge.appliance or "" for _, excerpt in explained for edge in excerpt.edges}]
