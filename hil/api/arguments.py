@@ -22,7 +22,6 @@ from hil.pipeline.settings import PipelineSettings
 from hil.protocols import Sink
 from hil.text import unknown
 
-Paths = str | Path | Iterable[str | Path]
 Plugins = str | Path | type | Iterable[str | Path | type] | None
 """Python files of classes, programs, or classes."""
 _CHOICES = {"unit": get_args(Unit), "date_order": get_args(DateOrder), "negative": get_args(Negative)}

@@ -135,11 +135,8 @@ def disaggregate(
     The method looks as far ahead as it can, or with `streaming` five readings, as a monitor does. A model
     that plainly does not fit the home is refused, unless `force` is true. `report` names an HTML file.
     """
-    path, kept, read_as = (
-        name_of(table, "table"),
-        None if out is None else Path(out),
-        table_layout(name_of(table, "table"), layout),
-    )
+    path, kept = name_of(table, "table"), None if out is None else Path(out)
+    read_as = table_layout(path, layout)
     page = None
     if report is not None:  # the page's modules would slow every other start
         from hil.report.html.page import checked_path

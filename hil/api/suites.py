@@ -45,11 +45,8 @@ def run_suite(
     """Play scenarios in parallel, each on its own seed and those after it. The results are in order."""
     folder = None if out is None else Path(out)
     runs = plan_suite(load(*scenarios, seed=seed, set=set, plugin=plugin), seeds, folder)
-    results = []
-    with (
-        listing_results(folder, runs) as add,
-        closing(in_parallel(runs, library, workers, progress)) as played,
-    ):
+    results, add = [], listing_results(folder, runs)
+    with closing(in_parallel(runs, library, workers, progress)) as played:
         for result in played:
             add(result)
             results.append(result)

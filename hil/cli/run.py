@@ -99,7 +99,7 @@ def run(
         for other in sorted({run.seed for run in runs}) if rig and seeds else ():
             load(seed=other)  # so that no seed is refused after another has switched
         setup["live"] = stack.enter_context(served(shown)) or False
-        add_to_list = stack.enter_context(report.listing_results(out, runs)) if out else None
+        add_to_list = report.listing_results(out, runs) if out else None
         if in_turn:
             play = partial(hil.run, traces=False, library=library, **setup)
             played = _in_turn(runs, play, on_rig=rig is not None)

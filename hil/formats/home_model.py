@@ -82,5 +82,5 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(saved, dict):
         raise ValueError("its `model` is no mapping")
     algorithm: Any = find("method", method)
-    own = algorithm.restore(saved).model
+    own = algorithm.parse(saved)
     return document | {"period": own.period, "loads": dict(zip(own.appliances, own.stage_watts, strict=True))}

@@ -164,7 +164,7 @@ class _Link:
             deadline = time.monotonic() + WAIT
             while not self.answers.sender:
                 if time.monotonic() > deadline:
-                    raise self._failure(
+                    raise self.answers.failure(
                         f"none answered on {self._events_topic} within {WAIT:g} s; "
                         f"start it, listening to {self.samples_topic}"
                     )
@@ -183,20 +183,17 @@ class _Link:
         if self.answers.heard > self._heard or self.answers.ended or not self.broker.connected:
             self._heard, self.heard_at = self.answers.heard, time.monotonic()
         elif time.monotonic() - self.heard_at > SILENCE:
-            raise self._failure(f"nothing was heard from it for {SILENCE:g} s")
+            raise self.answers.failure(f"nothing was heard from it for {SILENCE:g} s")
 
     def unreceived(self) -> tuple[Gap, ...]:
         return tuple(self.answers.unreceived(self._gaps))
-
-    def _failure(self, cause: str) -> RigError:
-        return RigError(f"{cause}. {self.answers.faults}".strip(". "))
 
     def _ending(self) -> Iterator[bool]:
         """Repeat the end of the samples, and yield False until it is answered and every event has come."""
         deadline, due = time.monotonic() + WAIT, 0.0
         while not self.answers.ended:
             if (now := time.monotonic()) > deadline:
-                raise self._failure(f"it did not answer the end of the samples within {WAIT:g} s")
+                raise self.answers.failure(f"it did not answer the end of the samples within {WAIT:g} s")
             if now >= due:
                 self.broker.publish(self.samples_topic, self.encoder.end())
                 due = now + _REPEAT
@@ -204,7 +201,7 @@ class _Link:
         deadline = time.monotonic() + LATE_EVENTS
         while lost := self.answers.lost_events:
             if time.monotonic() > deadline:
-                raise self._failure(f"{lost} of its events never arrived, so it cannot be judged")
+                raise self.answers.failure(f"{lost} of its events never arrived, so it cannot be judged")
             yield False
 
     def frame_of(self, line: str, found: EventAnswer | None) -> Frame:
@@ -250,6 +247,10 @@ class Answers:
         self._events: dict[int, EventAnswer] = {}
         self._events_sent = 0
         self._received: list[tuple[int, int]] = []
+
+    def failure(self, cause: str) -> RigError:
+        """Return the error for a cause, with any faults of the answers so far."""
+        return RigError(f"{cause}. {self.faults}".strip(". "))
 
     def take(self, payload: bytes) -> EventAnswer | None:
         """Take a message, and return its event unless it has none or is a repeat."""

@@ -38,6 +38,8 @@ class HomeModel:
     """The plug-in that runs it. No file holds this."""
     offline: bool = False
     """Whether it looks ahead as far as it likes, as `for_file` sets it. No file holds this either."""
+    parsed: Learned | None = field(default=None, repr=False)
+    """`saved` as `for_file` has parsed it, which takes long enough to keep."""
 
     @property
     def appliances(self) -> tuple[str, ...]:
@@ -66,12 +68,13 @@ class HomeModel:
         """Return the model that uses a file's future, if its method can."""
         if plugin := self.plugin or self.run_by().plugin:
             return replace(self, offline=_has(plugin, "estimate_all"))
-        return replace(self, offline=self._learned.start_offline() is not None)
+        learned = self._learned
+        return replace(self, offline=learned.start_offline() is not None, parsed=learned)
 
     @property
     def _learned(self) -> Learned:
         algorithm: Any = registry.find("method", self.method)
-        learned: Learned = algorithm.parse(self.saved)
+        learned: Learned = self.parsed or algorithm.parse(self.saved)
         return learned
 
     def run_by(self, *given: Plugin) -> "HomeModel":

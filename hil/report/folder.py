@@ -34,9 +34,8 @@ def check_free(folder: Path, meter: bool) -> None:
         SIMULATED.claim(folder / RECORDING)
 
 
-@contextmanager
-def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Iterator[Callable[[Result], None]]:
-    """Check the runs' folders, and yield a function that adds a result to the list in a suite's `out`.
+def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Callable[[Result], None]:
+    """Check the runs' folders, and return a function that adds a result to the list in a suite's `out`.
 
     The list tells this suite's runs from those that an earlier one left in the folder.
     """
@@ -44,8 +43,7 @@ def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Iterator[Ca
         if run.folder:
             check_free(run.folder, meter=bool(run.scenario.settings.sensor.period))
     if out is None or [run.folder for run in runs] == [out]:
-        yield lambda result: None
-        return
+        return lambda result: None
     path, modes = out / RESULTS, chain("w", repeat("a"))
     if out.is_dir():
         RESULT_FORMAT.kind.claim(path)
@@ -56,7 +54,7 @@ def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Iterator[Ca
             with path.open(next(modes), encoding="utf-8") as file:
                 file.write(result_json(result) + "\n")
 
-    yield add
+    return add
 
 
 def keep(

@@ -107,6 +107,15 @@ class Interlock:
         for check in (self._check_limits, self._check_switches):
             self._clock.start("guard", self._keep_checking(check))
 
+    @contextmanager
+    def halting_on_failure(self) -> Iterator[None]:
+        """Start switching off when the block fails, since closing a sink or a lost DAQ takes seconds."""
+        try:
+            yield
+        except BaseException:
+            self.halt()
+            raise
+
     def halt(self) -> None:
         """Have everything switched off in the background. Takes no lock, so a signal handler may call it."""
         self._closed = True

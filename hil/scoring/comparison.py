@@ -94,7 +94,8 @@ class Comparison(Tabular):
                 "every metric is equal" if equal else f"no metric changed beyond chance and its margin{hint}"
             )
         grounds = [f"{problem.scenario} {problem.text}".partition("\n")[0] for problem in self.problems]
-        moved = [each for each in self.changes if each.judgement == self.verdict]
+        verdict = self.verdict
+        moved = [each for each in self.changes if each.judgement == verdict]
         overall = dict.fromkeys(each.metric for each in moved if not each.scenario)
         grounds += [
             *overall,

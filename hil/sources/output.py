@@ -1,7 +1,6 @@
 """A source whose samples leave the DAQ's outputs, and go on to the pipeline once they have."""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -127,7 +126,7 @@ class PlayedOut:
     async def _write(self, inboxes: Sequence[Inbox[Samples]]) -> AsyncGenerator[Sequence[Block], None]:
         signal, rate = self._signal, self._signal.rate
         seconds = (self._first + signal.length) / rate + ramps.HOLD + ramps.RAMP
-        with self._halting():
+        with self._output.interlock.halting_on_failure():
             self.started = True
             self._output.turn_on(seconds, rate)
             await self._put(ramps.lead_in(signal.opening, rate, self._output.settings.settle))
@@ -152,7 +151,7 @@ class PlayedOut:
 
     async def _follow(self, inbox: Inbox[Sequence[Block]], lines: Sequence[Channel[Samples]]) -> None:
         rate = self._signal.rate
-        with self._halting():
+        with self._output.interlock.halting_on_failure():
             async for blocks in inbox:
                 await self._wait_for(blocks[0].stop)
                 self._passed = blocks[0].stop / rate
@@ -169,12 +168,3 @@ class PlayedOut:
         self._output.interlock.check()
         clock = self._output.devices.clock
         await clock.wait(_POLL if clock.paced else BLOCK_SECONDS)
-
-    @contextmanager
-    def _halting(self) -> Iterator[None]:
-        """Have the guard go to 0 V as soon as the graph fails, before any plug-in or sink is closed."""
-        try:
-            yield
-        except BaseException:
-            self._output.interlock.halt()
-            raise

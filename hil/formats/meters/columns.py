@@ -106,7 +106,8 @@ def _mains(names: Sequence[str], read: _Read) -> list[tuple[str, int]]:
     exports = [name for name in possible if role(name) == "export" and name not in found]
     exports = [name for name in exports if bool(is_energy(name)) == bool(is_energy(found[0]))]
     if (
-        len(found) == 1
+        exports
+        and len(found) == 1
         and role(found[0]) in ("import", "power", "part")
         and not (read(found[0]).values < 0).any()
     ):

@@ -58,10 +58,10 @@ class Signals:
 
     def chunks(self) -> Iterator[tuple[int, list[Floats], list[Floats]]]:
         """Yield the first sample's index, and each line's voltage and current, skipping holes."""
-        rows, lost = len(self.voltages[0].samples), 0
+        rows, lost, indices = len(self.voltages[0].samples), 0, self.indices
         for first, last in pairwise([0, *self.holes, rows]):
             lost += self.holes.get(first, 0)
-            first, last = max(first, self.indices.start - lost), min(last, self.indices.stop - lost)
+            first, last = max(first, indices.start - lost), min(last, indices.stop - lost)
             for start in range(first, last, BLOCK_SAMPLES):
                 span = start, min(start + BLOCK_SAMPLES, last)
                 voltages = [voltage.read(*span) for voltage in self.voltages]

@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -46,8 +45,10 @@ class LiveSink(GraphSink):
         self.now, self.stream = stream.start, stream
 
     def on_frame(self, frame: Frame) -> None:
-        with self._keeping_failure():
+        try:
             self._add(frame)
+        except Exception as error:  # a view must not end what it shows
+            self.failure = describe(error)
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, Usage) and len(truth.time):
@@ -129,11 +130,3 @@ class LiveSink(GraphSink):
         self._watts = self._watts | {
             line: (np.append(old_times[first:], times), np.append(old_watts[first:], watts))
         }
-
-    @contextmanager
-    def _keeping_failure(self) -> Iterator[None]:
-        """Keep an error for the page, as a view must not end what it shows."""
-        try:
-            yield
-        except Exception as error:
-            self.failure = describe(error)

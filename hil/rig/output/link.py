@@ -85,10 +85,10 @@ class Link(ABC):
 
     def unfinished(self) -> RigError:
         if self.answers.ended:
-            return self._failure(
+            return self.answers.failure(
                 f"{self.answers.lost_events} of its events never arrived, so it cannot be judged"
             )
-        return self._failure(f"it did not answer the end within {detector.WAIT:g} s")
+        return self.answers.failure(f"it did not answer the end within {detector.WAIT:g} s")
 
     def take(self, arrival: Arrival) -> Decision | None:
         """Take a message, and return its decision on the output's clock. One before the start is at -inf."""
@@ -102,7 +102,7 @@ class Link(ABC):
         if restart or self.clock.readings > self._readings or self.answers.ended or self._is_away:
             self._heard_at, self._readings = time.monotonic(), self.clock.readings
         elif time.monotonic() - self._heard_at > detector.SILENCE:
-            raise self._failure(f"no reading of its clock came for {detector.SILENCE:g} s")
+            raise self.answers.failure(f"no reading of its clock came for {detector.SILENCE:g} s")
 
     @property
     def _is_away(self) -> bool:
@@ -136,12 +136,9 @@ class Link(ABC):
             if arrival := await self.receive():
                 self.take(arrival)
             if (now := time.monotonic()) > began + detector.WAIT:
-                raise self._failure(
+                raise self.answers.failure(
                     f"it did not answer {what} {self.where} within {detector.WAIT:g} s{remedy}"
                 )
             if now > sent + _REPEAT and not answered():
                 await self.send(packet, again=True)
                 sent = now
-
-    def _failure(self, cause: str) -> RigError:
-        return RigError(f"{cause}. {self.answers.faults}".strip(". "))

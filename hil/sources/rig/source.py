@@ -3,8 +3,7 @@
 import math
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import partial
 
@@ -66,7 +65,7 @@ class RigSource:
         settings, devices = self._settings.daq, self._rig.devices
         opening = devices.open_daq(self.scenario.settings.sensor.rate, self._rehearsal)
         daq = self.daq = graph.resources.enter_context(opening)
-        graph.resources.enter_context(self._halting_on_failure())  # in case no actor starts
+        graph.resources.enter_context(self._rig.interlock.halting_on_failure())  # in case no actor starts
         self._rate, self._length = daq.rate, max(round(self.scenario.duration * daq.rate), 1)
         commands = {name: schedule(self.scenario, name) for name in self._real}
         self._sequencer = Sequencer(self._rig, commands, daq.now)
@@ -108,20 +107,12 @@ class RigSource:
             interlock.check()
             await clock.wait(0.05)
 
-    @contextmanager
-    def _halting_on_failure(self) -> Iterator[None]:
-        """Start switching off when the block fails, since closing a sink or a lost DAQ takes seconds."""
-        try:
-            yield
-        except BaseException:
-            self._rig.interlock.halt()
-            raise
-
     async def _acquire(self, daq: Acquisition) -> AsyncGenerator[list[Frame], None]:
         """Yield a frame of each measured line at a time."""
         meters = {line: CycleMeter(daq.rate) for line in daq.phases}
         dead_samples, stop = dict.fromkeys(self._lines, 0), 0
-        with self._halting_on_failure(), self._sequencer.running():  # any actor's failure cancels this one
+        # Any actor's failure cancels this one.
+        with self._rig.interlock.halting_on_failure(), self._sequencer.running():
             while stop < self._length or self._sequencer.last_move + SLACK + AFTER > stop / daq.rate:
                 read = dict(zip(daq.phases, await daq.read(), strict=True))
                 first = read[daq.phases[0]]

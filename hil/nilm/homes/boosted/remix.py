@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.messages import Floats, Integers
 from hil.nilm.homes.boosted.appliance import sample
-from hil.nilm.homes.boosted.features import HISTORY, MainsFeatures, describe_offline, looks, padded
+from hil.nilm.homes.boosted.features import HISTORY, MainsFeatures, describe, describe_offline, looks, padded
 
 _MOST_REMIXES = 20
 _MOST_READINGS = 2_000_000
@@ -33,7 +33,7 @@ class Examples(NamedTuple):
 
 
 def examples(
-    mains: Floats, watts: Floats, stages: Integers, most_generated: float, pool: Executor
+    mains: Floats, watts: Floats, stages: Integers, most_generated: float, offline: bool, pool: Executor
 ) -> Examples:
     """Return looks at several remixes, so that no one decides the model. Every other one moves nothing."""
     footprint = footprints(mains, watts, stages)
@@ -68,7 +68,7 @@ def examples(
         # Where its submeter was silent, the appliance hides in the rest, so no remix knows its stage there.
         known = np.where(stages[rows] < 0, -1, stages[cells])
         return Examples(
-            _describe(window, rows),
+            _describe(window, rows, offline),
             part * stakes[kept] / share,
             known,
             watts[cells] * _gain(rows[:, None], phases),
@@ -82,10 +82,11 @@ def _gain(rows: Integers, phase: Floats | float) -> Floats:
     return 1 + _SWING * np.sin(rows / _SWING_READINGS + phase)
 
 
-def _describe(window: Floats, rows: Integers) -> MainsFeatures:
+def _describe(window: Floats, rows: Integers, offline: bool) -> MainsFeatures:
+    features = describe_offline if offline else describe
     pieces = np.split(rows, np.flatnonzero(np.diff(rows // _PIECE)) + 1)
     return np.concatenate(
-        [describe_offline(window[each[0] : each[-1] + 2 * HISTORY + 1], each - each[0]) for each in pieces]
+        [features(window[each[0] : each[-1] + 2 * HISTORY + 1], each - each[0]) for each in pieces]
     )
 
 

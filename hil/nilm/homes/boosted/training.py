@@ -47,7 +47,7 @@ class Boosted(OwnMethod):
         levels, stages = zip(*map(find_stages, watts.T), strict=True)
         trees = list[Appliance]()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            given = examples(mains, watts, np.column_stack(stages), household.most_generated, pool)
+            given = examples(mains, watts, np.column_stack(stages), household.most_generated, offline, pool)
 
             widths = (None, STREAMING_COLUMNS) if offline else (STREAMING_COLUMNS,)
             tasks = list(product(widths, np.argsort(order)))
