@@ -2,7 +2,6 @@
 
 import struct
 from contextlib import suppress
-from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -43,29 +42,6 @@ def _whole_numbers(rows: Any) -> NDArray[np.floating]:
     raise ValueError(f"each cycle should have {_WIDTH} whole numbers of at most twelve digits")
 
 
-def _unpacking(slot: Any) -> Any:
-    """Return a property that gives a slot's cycles with phasors, where it holds their whole numbers."""
-
-    def unpacked(evidence: Evidence) -> Cycles:
-        cycles: Cycles = slot.__get__(evidence)
-        if np.iscomplexobj(cycles.current):  # as after `dataclasses.replace`
-            return cycles
-        voltage, current = (
-            np.multiply(getattr(cycles, name), unit, dtype=float).view(complex)
-            for name, unit in _UNITS.items()
-        )
-        return replace(cycles, voltage=voltage, current=current)
-
-    return property(unpacked, slot.__set__)
-
-
-class _PackedEvidence(Evidence):
-    """Evidence that keeps its phasors as they are stored, in half the memory, until they are asked for."""
-
-    __slots__ = ()
-    before, after = (_unpacking(vars(Evidence)[side]) for side in ("before", "after"))
-
-
 _Column = Annotated[list[float], AfterValidator(np.array)]
 _Stage = Annotated[int, Field(ge=0, lt=1000)]
 
@@ -86,6 +62,23 @@ class _StoredCycles(_Stored):
         if len({len(column) for _, column in self}) > 1:
             raise ValueError("its columns differ in length")
         return self
+
+    def unpacked(self) -> Cycles:
+        voltage, current = (
+            np.multiply(getattr(self, name), unit, dtype=float).view(complex) for name, unit in _UNITS.items()
+        )
+        start, end, watts = map(np.asarray, (self.start, self.end, self.watts))
+        return Cycles(start, end, end, watts, voltage, current)
+
+
+class _PackedEvidence(Evidence):
+    """Evidence that holds `_StoredCycles`, in half the memory, and unpacks them each time they are read."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        return value.unpacked() if isinstance(value, _StoredCycles) else value
 
 
 class _StoredExample(_Stored):
@@ -156,8 +149,5 @@ def _compact(parsed: dict[str, Any]) -> object:
 
 
 def _restore(stored: _StoredExample) -> Example:
-    def cycles(columns: _StoredCycles) -> Cycles:
-        return Cycles(known_at=np.asarray(columns.end), **dict(columns))
-
-    evidence = _PackedEvidence(0.0, stored.rate, cycles(stored.before), cycles(stored.after))
+    evidence = _PackedEvidence(0.0, stored.rate, stored.before, stored.after)  # type: ignore[arg-type]
     return Example(stored.appliance, stored.direction, *stored.stages, stored.watts, evidence, stored.phase)
