@@ -86,7 +86,7 @@ def train(
         )
     if len(mains) < _FEWEST_READINGS:
         raise InputError(f"{path}: training needs {_FEWEST_READINGS} readings or more, not {len(mains)}")
-    rows, tell = split_rows(household, split, read.clock), progress or (lambda share: None)
+    rows, tell = split_rows(household, split), progress or (lambda share: None)
     learning, held_out = household[rows[0]], household[rows[1]]
     trial = methods.train(choice, learning, part_of(tell, 0, 0.4))
     estimated = read_whole((trial := trial.for_file()).start(), held_out.mains).watts
@@ -163,7 +163,7 @@ def disaggregate(
         mains.time, home.model.period, metered, true, ((true > 0) | (true < BELOW_ZERO)).view(np.int8)
     )
     collector = EstimateCollector(mains, names, max(map(len, levels)))
-    traces = TraceCollector(clock=WallClock.of_table(read.clock, mains.time[0]))
+    traces = TraceCollector(clock=WallClock.of_table(household.clock, mains.time[0]))
     run_graph(
         Playback.of_readings(replace(mains, period=home.model.period), [truth]),
         Pipeline(PipelineSettings(), learned),
@@ -172,7 +172,7 @@ def disaggregate(
     estimate = collector.estimate
     columns = {**dict(zip(names, estimate.watts.T, strict=True)), OTHER: estimate.other}
     if kept:
-        write_table(kept, estimate.time, columns, read.clock)
+        write_table(kept, estimate.time, columns, household.clock)
     own_levels = [levels[names.index(name)] for name in metered]
     scores = score_usage(true, _columns(estimate.watts, names, metered), metered, own_levels)
     if unscored := [name for name in household.appliances if name not in names]:
@@ -186,7 +186,7 @@ def disaggregate(
         kwh={name: kwh(watts, mains.period) for name, watts in columns.items()},
         comparison=SubmeterComparison.of(Household(mains, metered, true), scores) if metered else None,
         traces=traces.traces() if page else None,
-        clock=read.clock,
+        clock=household.clock,
     )
     if page:
         from hil.report.html.runs import write_home
@@ -200,8 +200,8 @@ def survey(
 ) -> Survey:
     """Return what the mains alone shows of a home, and write its loads' watts to `out`, and its `page`."""
     path, table = name_of(given, "table"), read_table(given, layout, lambda appliance: False)
-    mains = table.household.mains
-    traces = TraceCollector(clock=WallClock.of_table(table.clock, mains.time[0]))
+    mains, clock = table.household.mains, table.household.clock
+    traces = TraceCollector(clock=WallClock.of_table(clock, mains.time[0]))
     run_graph(Playback.of_readings(mains), Pipeline(PipelineSettings()), [traces, *sinks])
     base, fine = base_load(mains), mains.period <= COARSEST_PERIOD
     loads = recurring_loads(mains) if fine else {}
@@ -217,7 +217,7 @@ def survey(
     for start in range(0, len(mains), _PIECE):
         traces.add_estimate(usage_of(named, mains[start : start + _PIECE]))
     if out:
-        write_in_pieces(out, mains.time, columns_of, table.clock)
+        write_in_pieces(out, mains.time, columns_of, clock)
     result = Survey(
         *(path, table.understood, table.notes, mains.period, kwh(mains.watts, mains.period)),
         base_watts=base,
@@ -225,7 +225,7 @@ def survey(
         loads=tuple(loads) if fine else None,
         events=Events(_events(mains) if fine else ()),
         traces=traces.traces(),
-        clock=table.clock,
+        clock=clock,
     )
     if page:
         from hil.report.html.runs import write_home

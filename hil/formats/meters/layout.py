@@ -45,10 +45,6 @@ class MeterTable:
     notes: tuple[str, ...] = ()
     """What was left out or assumed."""
 
-    @property
-    def clock(self) -> TimeStyle:
-        return self.household.clock
-
 
 @dataclass(frozen=True, eq=False)
 class ColumnGroup:

@@ -10,19 +10,18 @@ import numpy as np
 from hil.errors import InputError, option
 from hil.messages import Integers
 from hil.nilm.homes.household import Household
-from hil.tabular import TimeStyle
 
 Split = float | str | date
 """The last share of the readings, or the time from which they are held out."""
 _FEWEST = 25
 
 
-def split_rows(household: Household, split: Split | None, clock: TimeStyle) -> tuple[Integers, Integers]:
+def split_rows(household: Household, split: Split | None) -> tuple[Integers, Integers]:
     """Return the rows to learn from, and those held out."""
     if split is None:
         return household.split()
-    time, zone = household.mains.time, ZoneInfo(clock.zone) if clock.zone else UTC
-    given = _parsed(split)
+    time, clock, given = household.mains.time, household.clock, _parsed(split)
+    zone = ZoneInfo(clock.zone) if clock.zone else UTC
     if isinstance(given, datetime):
         first = int(time.searchsorted((given if given.tzinfo else given.replace(tzinfo=zone)).timestamp()))
     elif 0 < given < 1:

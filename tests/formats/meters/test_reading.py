@@ -288,7 +288,7 @@ def test_a_written_table_reads_back(tmp_path, monkeypatch, name, clock):
     monkeypatch.setattr("hil.formats.meters.writing._ROWS", 1500)
     write_table(tmp_path / name, TIME * 1.0, {"mains": WATTS, "=lamp": WATTS / 2}, clock)
     table = read_table(tmp_path / name, TableLayout(timezone=clock.zone))
-    assert (table.clock, table.household.appliances) == (clock, ("=lamp",))
+    assert (table.household.clock, table.household.appliances) == (clock, ("=lamp",))
     np.testing.assert_array_equal([table.household.mains.time, table.household.mains.watts], [TIME, WATTS])
 
 
