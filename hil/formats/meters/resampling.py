@@ -1,10 +1,12 @@
 """Averages readings to a longer period."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hil.errors import InputError, option
+from hil.formats.meters.spans import even_spans
 from hil.messages import Floats, Readings
 from hil.nilm.homes.household import Household
 
@@ -12,20 +14,18 @@ from hil.nilm.homes.household import Household
 def resample(household: Household, period: float) -> Household:
     """Return the means over each multiple of `period`. One that is half lost, or more, has no row."""
     mains = household.mains
-    slots, slot, counts = np.unique(mains.time // period, return_inverse=True, return_counts=True)
-    kept = counts * mains.period > period / 2
+    slots = np.unique(mains.time // period)
+    time = np.union1d(slots, slots + 1) * period  # a reading may reach into the next period
 
     def means(values: Floats) -> Floats:
-        known = np.isfinite(values)
-        with np.errstate(invalid="ignore"):
-            return (np.bincount(slot, np.where(known, values, 0)) / np.bincount(slot, known))[kept]
+        return even_spans(mains.time, values[:, None], mains.period).means(0, time, period)
 
+    kept = np.isfinite(total := means(mains.watts))
     watts = np.empty((kept.sum(), len(household.appliances)))
     for column in range(watts.shape[1]):
-        watts[:, column] = means(household.watts[:, column])
-    amperes = None if mains.amperes is None else means(mains.amperes)
-    readings = Readings(slots[kept] * period, period, means(mains.watts), amperes)
-    return Household(readings, household.appliances, watts, clock=household.clock)
+        watts[:, column] = means(household.watts[:, column])[kept]
+    amperes = None if mains.amperes is None else means(mains.amperes)[kept]
+    return replace(household, mains=Readings(time[kept], period, total[kept], amperes), watts=watts)
 
 
 def at_period(path: Path, household: Household, period: float, by: str) -> tuple[Household, tuple[str, ...]]:

@@ -75,10 +75,15 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = 
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
     period = usual_step(time)
     if _is_even(time, period):
-        return Spans(time, _ends(time, period, period * 1.25), values, period)
+        return even_spans(time, values, period)
     # A row without a reading ends the one before it.
     end = _ends(group.time, period, period * _LONGEST_STEP)[known]
     return Spans(time, end, values, period, "uneven times")
+
+
+def even_spans(time: Floats, values: Floats, period: float) -> Spans:
+    """Return the spans of evenly spaced readings, whose clock may jitter."""
+    return Spans(time, _ends(time, period, period * 1.25), values, period)
 
 
 def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:

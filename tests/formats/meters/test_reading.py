@@ -282,6 +282,14 @@ def test_resampling_takes_means_and_leaves_holes(read):
     assert coarse.watts.tolist() == [[7], [7]]
 
 
+@pytest.mark.parametrize("period", [8, 25, 45])
+def test_resampling_shares_a_reading_between_the_periods_that_it_spans(read, period):
+    rows = [(row * period, 100 + 2000 * (row % 4 == 1)) for row in range(600)]
+    each_second = np.repeat([watts for _, watts in rows], period)
+    coarse = resample(read("time,mains", rows).household, 60).mains
+    np.testing.assert_allclose(coarse.watts, each_second.reshape(-1, 60).mean(axis=1), atol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
 @pytest.mark.parametrize("clock", [TimeStyle(), TimeStyle(True), TimeStyle(True, "Europe/London")])
 def test_a_written_table_reads_back(tmp_path, monkeypatch, name, clock):
