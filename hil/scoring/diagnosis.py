@@ -17,12 +17,12 @@ def why_not_learned(
     column: int,
     estimated: Floats,
     score: UsageScore,
-    split: tuple[Integers, Integers] | None = None,
+    split: tuple[Integers, Integers],
 ) -> str | None:
     """Return why an appliance was not learned, or None. `estimated` and `score` are of the held-out rows."""
     if min(score.f1 or 0, score.energy_accuracy or 0) >= _GOOD_ENOUGH:
         return None
-    watts, (learned, held_out) = household.watts[:, column], split or household.split()
+    watts, (learned, held_out) = household.watts[:, column], split
     if (missing := float(np.isnan(watts).mean())) > 0.5:
         return f"its submeter is missing for {missing:.0%} of the readings"
     if generates(watts):
@@ -47,6 +47,10 @@ def why_not_learned(
             f"its {size:,.0f} W are too small beside the unmetered load, "
             f"which makes such steps {rivals:,.0f} times as often"
         )
+    excess = np.nan_to_num(estimated[:, column] - watts[held_out])
+    borrowed = np.minimum(excess, unmetered[held_out] - np.median(unmetered)).clip(0)
+    if borrowed.sum() > np.abs(excess).sum() / 3:
+        return f"it looks like an unmetered load: both draw about {size:,.0f} W"
     return "no single cause stands out; more days of readings may help"
 
 

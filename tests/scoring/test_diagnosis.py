@@ -26,7 +26,7 @@ def reason(mains, submeter, estimate=0.0, other=0.0, other_estimate=0.0):
     rows = home.split()[1]
     estimated = pair(estimate, other_estimate)[rows]
     scores = score_usage(home.watts[rows], estimated, home.appliances, [[0, 90]] * 2)
-    return why_not_learned(home, 0, estimated, scores.appliances["tv"])
+    return why_not_learned(home, 0, estimated, scores.appliances["tv"], home.split())
 
 
 TV, FRIDGE = runs(90), runs(90, seed=1)
@@ -44,6 +44,7 @@ NOISE = np.random.default_rng(2).uniform(0, 300, ROWS)
         ((np.roll(TV, 60), TV), "3,600 s behind"),
         ((TV + NOISE, TV), "too small"),
         ((TV + FRIDGE, TV, FRIDGE, FRIDGE, TV), "looks like fridge"),
+        ((TV + FRIDGE, TV, FRIDGE), "looks like an unmetered load"),
     ],
 )
 def test_the_cause_of_a_poor_score_is_named(arguments, words):
