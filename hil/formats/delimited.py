@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from string import ascii_letters
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SEPARATORS = ",;\t| "
 _FORMULA = tuple("=+-@\t\r")
 _HEAD = 200  # lines in which the header and the decimal mark are looked for
+_WRAPPED = 50  # lines that a header may take, as a spreadsheet saves the line breaks in its cells
 _CELLS = 500_000  # parsed at a time
 _PADDING = ' \t"\N{NO-BREAK SPACE}'
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -137,11 +138,9 @@ def open_table(
             for sheet, file in texts.items():
                 head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(file, _HEAD)]
                 headers = (
-                    (Row(number, row.cells), separator)
-                    for number, line in enumerate(head, 1)
-                    for separator in _SEPARATORS
-                    for row in _rows([line], separator)
-                    if is_header(row.cells) and heads(row, _rows(head[number:], separator))
+                    (row, separator)
+                    for row, separator in _possible_headers(head)
+                    if is_header(row.cells) and heads(row, _rows(head[row.line :], separator))
                 )
                 if found := next(headers, None):
                     header, separator = found
@@ -163,6 +162,16 @@ def open_table(
         raise InputError(f"{path}: is damaged or cut short") from error
     except csv.Error as error:
         raise InputError(f"{path}: is not CSV: {error}") from error
+
+
+def _possible_headers(head: Sequence[str]) -> Iterator[tuple[Row, str]]:
+    """Yield the row from each line on, under each separator, with the number of its last line."""
+    for start, separator in product(range(len(head)), _SEPARATORS):
+        reader = csv.reader(head[start : start + _WRAPPED], delimiter=separator, skipinitialspace=True)
+        next(reader)
+        end = start + reader.line_num
+        for row in _rows([" ".join(line.rstrip("\r\n") for line in head[start:end])], separator):
+            yield Row(end, row.cells), separator
 
 
 def _rows(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:
