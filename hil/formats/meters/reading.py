@@ -1,6 +1,7 @@
 """The one place that reads meter data, whatever its format. polars loads only once a file is opened."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,15 +43,17 @@ def read_table(
     from polars.exceptions import PolarsError
 
     from hil.formats.meters.assembly import Assembly
+    from hil.formats.meters.times import zone_name
 
     layout, path = layout or TableLayout(), name_of(table, "table")
     try:
         with in_file(path):
             if isinstance(table, Household):
                 return _as_it_is(table, layout)
-            return Assembly(
-                _open(table if isinstance(table, DataFrame) else path, layout), layout, uses
-            ).table()
+            if layout.timezone:
+                layout = replace(layout, timezone=zone_name(layout.timezone))
+            source = table if isinstance(table, DataFrame) else path
+            return Assembly(_open(source, layout), layout, uses).table()
     except (OSError, UnicodeError, PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read: {cause}") from error
@@ -71,10 +74,8 @@ def _as_it_is(household: Household, layout: TableLayout) -> MeterTable:
 
 
 def _open(path: Path | DataFrame, layout: TableLayout) -> MeterFile:
-    from hil.formats.meters import datasets, tables, times
+    from hil.formats.meters import datasets, tables
 
-    if layout.timezone:
-        times.check_zone(layout.timezone)
     if not isinstance(path, Path):
         return tables.open_frame(path, layout)
     if path.is_dir():

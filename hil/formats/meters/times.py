@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -197,13 +197,15 @@ def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
     return time
 
 
-def check_zone(zone: str) -> None:
+def zone_name(zone: str) -> str:
+    """Return a zone's name in the tz database, such as Etc/GMT-1 for +01:00."""
     try:
-        pl.Series([0]).cast(pl.Datetime("us")).dt.replace_time_zone(zone)
+        zoned: Any = pl.Series([0]).cast(pl.Datetime("us")).dt.replace_time_zone(zone).dtype
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"unknown time zone {zone!r}; write {option('timezone')} like Europe/London"
         ) from error
+    return str(zoned.time_zone)
 
 
 def _is_unix(cell: str) -> bool:
