@@ -19,7 +19,7 @@ from hil.formats.meters.reading import AnyTable, read_table
 from hil.formats.meters.resampling import at_period
 from hil.formats.meters.split import Split, split_rows
 from hil.formats.meters.writing import write_in_pieces, write_table
-from hil.formats.outputs import ESTIMATES, check_out
+from hil.formats.outputs import check_estimates, check_out
 from hil.formats.validation_messages import explain
 from hil.graph import run_graph
 from hil.messages import Event, Events, Floats, Readings, Usage
@@ -145,7 +145,7 @@ def disaggregate(
         page = checked_path(report)
     if kept:
         stored = {"model": Path(model)} if isinstance(model, str | Path) else {}
-        check_out(kept, ESTIMATES, table=path, **stored)
+        check_estimates(kept, page, table=path, **stored)
     with offering(plugin) as plugins:
         home = as_home("model", model, _methods(plugins))
     names, levels = home.model.appliances, home.model.stage_watts

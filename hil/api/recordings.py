@@ -29,7 +29,7 @@ from hil.formats.in_memory import DataFrame, is_path, name_of
 from hil.formats.labels import AnyLabels, Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import AnyTable, is_table
-from hil.formats.outputs import ESTIMATES, check_out
+from hil.formats.outputs import check_estimates
 from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
@@ -98,9 +98,7 @@ def detect(
 
         page = checked_path(report)
     if kept := None if out is None else Path(out):
-        check_out(kept, ESTIMATES, recording=path)
-        if page and page.resolve() == kept.resolve():
-            raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
+        check_estimates(kept, page, recording=path)
     if is_table(recording) or isinstance(recording, Household):
         from hil.api.homes import survey
 

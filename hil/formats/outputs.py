@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from hil.errors import InputError, option
 from hil.formats.atomic import readable, remove_abandoned_drafts, replacing, writing
+from hil.formats.plain_text import WORKBOOKS
 
 _HEAD_BYTES = 16_384
 _SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
@@ -33,8 +34,9 @@ class OutputKind:
 
     def describes(self, path: Path) -> bool:
         try:
-            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-                return bool(re.match(self.start, file.read(_HEAD_BYTES), re.DOTALL))
+            with path.open("rb") as file:
+                text = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+                return bool(re.match(self.start, text.read(_HEAD_BYTES), re.DOTALL))
         except (OSError, EOFError, zlib.error):
             return False
 
@@ -61,6 +63,15 @@ def check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"{out}: {option('out')} would replace the {name} itself; choose another name")
     kind.claim(out)
+
+
+def check_estimates(out: Path, page: Path | None, **inputs: Path) -> None:
+    """Refuse what `check_out` does, the report's `page`, and a name that promises another format than CSV."""
+    check_out(out, ESTIMATES, **inputs)
+    if page and page.resolve() == out.resolve():
+        raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
+    if out.suffix.lower() in (*WORKBOOKS, ".parquet", ".pq", ".h5", ".hdf5", ".hdf"):
+        raise InputError(f"{out}: {option('out')} writes CSV, so its name should end in .csv or .csv.gz")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pytest
 
 import hil as api
 from hil.formats.meters.writing import write_table
+from hil.tabular import TimeStyle
 
 START = 1_700_000_040
 
@@ -140,3 +141,35 @@ def test_the_loads_that_detect_writes_do_not_depend_on_the_pieces(tmp_path, monk
     api.detect(table, out=tmp_path / "pieces.csv")
     assert "load 2" in (whole := (tmp_path / "whole.csv").read_text())
     assert (tmp_path / "pieces.csv").read_text() == whole
+
+
+@pytest.mark.parametrize(("zone", "start"), [("+01:00", "23:14:00+01:00"), ("-0500", "17:14:00-05:00")])
+def test_an_offset_serves_as_a_time_zone(model, tmp_path, zone, start):
+    mains = api.read(home(tmp_path / "t.csv", days=1)).mains
+    write_table(table := tmp_path / "d.csv", mains.time, {"mains": mains.watts}, TimeStyle(True, "UTC"))
+    api.disaggregate(table, model, timezone=zone, out=tmp_path / "out.csv", report=tmp_path / "out.html")
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith(f"2023-11-14T{start}")
+    assert api.train(tmp_path / "t.csv", timezone=zone, split=0.25).comparison.scores.overall.f1 > 0.9
+
+
+@pytest.mark.parametrize(("out", "why"), [("a.html", "both"), ("a.xlsx", "CSV"), ("a.parquet", "CSV")])
+def test_an_output_that_would_be_lost_or_misnamed_is_refused(model, tmp_path, out, why):
+    with pytest.raises(api.InputError, match=why):
+        api.disaggregate(home(tmp_path / "t.csv"), model, out=tmp_path / out, report=tmp_path / "a.html")
+    assert not (tmp_path / out).exists()
+
+
+def test_a_model_replaces_its_predecessor_under_any_name(model, tmp_path):
+    for _ in range(2):
+        api.read(model).save(tmp_path / "home.json.gz")
+    assert (tmp_path / "home.json.gz").read_bytes() == model.read_bytes()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_heading_may_be_wrapped_in_its_cell(tmp_path, newline):
+    plain = api.read(table := home(tmp_path / "t.csv", days=1))
+    text = table.read_text().replace("mains,fridge", '"mains\n(W)","fridge\nfreezer"')
+    table.write_text(text, newline=newline)
+    wrapped = api.read(table)
+    assert wrapped.appliances == ("fridge freezer", "kettle")
+    np.testing.assert_array_equal(wrapped.watts, plain.watts)
