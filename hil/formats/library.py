@@ -2,21 +2,14 @@
 
 import struct
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
 from hil.errors import InputError
 from hil.formats.outputs import StoredFormat
@@ -50,18 +43,17 @@ class _Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
 
-class _StoredCycles(_Stored):
+@dataclass(frozen=True, slots=True)  # a model would take a kilobyte more for each example
+class _StoredCycles:
     start: _Column
     end: _Column
     watts: _Column
     voltage: Annotated[Any, PlainValidator(_whole_numbers)]
     current: Annotated[Any, PlainValidator(_whole_numbers)]
 
-    @model_validator(mode="after")
-    def _has_a_row_per_cycle(self) -> Self:
-        if len({len(column) for _, column in self}) > 1:
+    def __post_init__(self) -> None:
+        if len({len(getattr(self, column)) for column in self.__slots__}) > 1:
             raise ValueError("its columns differ in length")
-        return self
 
     def unpacked(self) -> Cycles:
         voltage, current = (
