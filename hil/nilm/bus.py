@@ -28,7 +28,7 @@ LEAST_VARIANCE = 4e-8
 
 _PAIRS = np.kron(np.eye(len(ORDERS)), np.ones((2, 2)))
 _LEVELS, _REACH = np.arange(len(SCALES)), 2 * int(SCALES[-1]) + GUARD
-_COARSER = (2 / SCALES[1:, None, None]) ** 0.5
+_COARSER = 2 / SCALES[1:, None, None]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class NoiseParameters:
     """Upper quartiles of a detail's size, beyond which it counts no more in the lasting noise, as a spark."""
     quieter: float = 20.0
     """The factor by which the white noise must fall at an edge for all noise before it to be forgotten."""
-    finest: float = 0.25
+    finest: float = 0.4
     """The share of the finest scale's noise that is added to the others, whose own samples are few."""
     walk: float = 1.5
     """Times the next finer scale's variance that stands in for one that has yet to be measured."""
@@ -214,7 +214,7 @@ class BusHistory:
                     present[level] += (1 - known) * (PARAMETERS.walk * present[level - 1] - present[level])
             moments = moments / 2 + present * (1 - min(age / PARAMETERS.memory, 1) / 2)
         wander = moments[:, VOLTS, VOLTS] + 1e-6
-        trust = PARAMETERS.follows_voltage * samples / (samples + 2 * SCALES)
+        trust = PARAMETERS.follows_voltage * samples / (samples + SCALES)
         slope = moments[:, CURRENT, VOLTS] * (trust / wander)[:, None]
         covariance = moments[:, CURRENT, CURRENT] - slope[:, :, None] * (slope * wander[:, None])[:, None]
         covariance[1:] += PARAMETERS.finest * covariance[0] * _COARSER

@@ -15,12 +15,13 @@ from annotated_types import Gt
 from hil.messages import Edge, Floats, Frame, Statistic
 from hil.nilm.bus import CURRENT, GUARD, IDENTITY, SCALES, SIZE, VOLTS, BusHistory, norm
 from hil.nilm.detect import parameters
-from hil.nilm.detect.deviation import HeavyTailedNoise, Step, as_a_load
+from hil.nilm.detect.deviation import HeavyTailedNoise, MatchedFilters, Step
 from hil.nilm.detect.log import DetectorLog
 
 # The fewest cycles on a step's first side: after a start, whose noise has yet to show, and after a stop
 _FEWEST = SCALES[:, None], np.minimum(SCALES[:, None], 4)
 _SCREENED_CYCLES = 128  # with one measurement of the lasting noise
+_FORGETS = 48  # cycles after an edge, by which the lasting noise knows whether it has fallen
 _SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
 _SLOW_CYCLES = 112  # in which a soft start is looked for
 _GRADUAL = 0.45  # of a step in one cycle; a switch within a cycle puts at least half in one of two
@@ -49,7 +50,7 @@ class AdaptiveWdsdm:
     ) -> None:
         self._parameters = replace(parameters.PARAMETERS, threshold=threshold)
         self._thresholds = threshold * (1 + self._parameters.brief / SCALES)
-        self._screens = (_SCREEN * self._thresholds[:, None]) ** 2
+        self._screens = _SCREEN * self._thresholds[:, None]
         self._history = BusHistory()
         self._next = self._screened_until = self._slow_until = 0
         self._present: dict[int, HeavyTailedNoise] = {}
@@ -71,7 +72,10 @@ class AdaptiveWdsdm:
             if self._next >= self._slow_until:
                 edges += self._slow_start(self._next)
             if self._next >= self._screened_until:
-                self._screen(self._noise(self._next, lasting=True), min(max(self._next, 8), _SCREENED_CYCLES))
+                # Soon after an edge, the noise may yet prove to have stopped with it.
+                left = self._history.since(self._next) + _FORGETS - self._next
+                cycles = min(max(self._next, 8), left if left > 0 else _SCREENED_CYCLES)
+                self._screen(self._noise(self._next, lasting=True), cycles)
             edges += self._scan(min(self._screened_until, self._history.stop))
         return edges
 
@@ -84,18 +88,19 @@ class AdaptiveWdsdm:
         floor = IDENTITY * 0.3 * noise.measured.white[:, None, None]
         covariance = noise.covariance + floor
         covariance[-1] -= self._parameters.tails * noise.variable[-1]  # which a fall may end
-        self._precision, self._screened_until = np.linalg.inv(covariance), self._next + cycles
+        self._filters, self._screened_until = MatchedFilters(covariance), self._next + cycles
 
     def _scan(self, stop: int) -> list[Edge]:
         """Judge the details that stand out of the lasting noise, up to the cycle `stop` or the first edge."""
         history, first = self._history, self._next
         moves, counts = history.details(first, stop)
         details = moves[:, :, CURRENT]
-        weights = details @ self._precision
-        squares = np.vecdot(weights, details)
+        weights = details @ self._filters.precision
+        squares, fits = np.vecdot(weights, details), np.abs(details @ self._filters.weights).max(axis=2)
+        deviations = np.maximum(fits, self._parameters.any_shape * np.abs(squares) ** 0.5)
         fewest = _FEWEST[bool(self._last and not self._last.rises)]
-        self._log.scans.append((first, squares, counted := counts >= fewest))
-        suspects = (squares > self._screens) & counted
+        self._log.scans.append((first, deviations, counted := counts >= fewest))
+        suspects = (deviations > self._screens) & counted
         if suspects.any():
             watts = np.sqrt(np.vecdot(details, details)) * history.between(first, stop)[:, VOLTS]
             suspects &= watts >= self._parameters.least_watts
@@ -113,7 +118,7 @@ class AdaptiveWdsdm:
                 self._log.rejections.append((level, step.stop - 1, edge))
             if self._fade or history.since(first + row) != since:
                 self._next, self._present = step.stop, {}
-                self._screened_until = min(self._screened_until, step.stop + 3 * int(SCALES[-1]))
+                self._screened_until = min(self._screened_until, step.stop + _FORGETS)
                 return [] if isinstance(edge, str) else [edge]
             if noisier := self._noisier:
                 self._next, self._noisier = step.stop, None
@@ -208,25 +213,30 @@ class AdaptiveWdsdm:
         if noise.measured.samples[0] < max(step.scale, 6):
             return "the noise had yet to be measured"
         change, covariance = step.change(noise.measured), step.covariance(noise, jump, rules)
-        weights = np.linalg.solve(covariance, change)
-        deviation = self._log.deviations[step.level, step.stop - 1] = float(weights @ change) ** 0.5
+        filters = MatchedFilters(covariance)
+        fits, weights = change @ filters.weights, filters.precision @ change
+        best, shapeless = np.abs(fits).argmax(), rules.any_shape * float(weights @ change) ** 0.5
+        deviation = self._log.deviations[step.level, step.stop - 1] = max(abs(float(fits[best])), shapeless)
         if not step.level and deviation < _SCREEN * threshold:
             self._noisier = noise
         if deviation < threshold:
             return "the running loads may move as much by themselves"
-        if _gap(halves := step.halves(weights / deviation**2)) < rules.lasting:
+        matched = filters.weights[:, best]
+        weights = matched if deviation > shapeless else weights
+        if _gap(halves := step.halves(weights := weights / (weights @ change))) < rules.lasting:
             return _BRIEF
-        course = _Course(self._history, step, weights / deviation**2, halves)
+        course = _Course(self._history, step, weights, halves)
         spread = covariance[0, 0] ** 0.5
-        covariance.flat[:: SIZE + 1] += (rules.drift * min(3 * course.slope, 1) * norm(step.standing)) ** 2
+        drift = rules.drift * norm(step.standing) + rules.least_watts / step.volts
+        covariance.flat[:: SIZE + 1] += (min(3 * course.slope, 1) * drift) ** 2
         if course.slope and change @ np.linalg.solve(covariance, change) < threshold**2:
             return "it was gradual, and small beside the running loads"
         active = (noise.measured.covariance[0, 0, 0] + noise.measured.white[0]) ** 0.5
         amperes = measured = float(step.after[0] - step.before[0])
-        if rules.load_like and abs(amperes) < 4 * spread:
-            amperes, explained = as_a_load((step.after - step.before)[CURRENT], covariance)
+        if abs(amperes) < rules.doubtful * spread:
+            amperes = float((step.after - step.before)[CURRENT] @ matched * filters.amperes[best])
             short = (amperes - measured) * np.sign(amperes) - min(abs(amperes), 2 * spread)
-            if explained < rules.load_like * deviation or short > active:
+            if short > active or deviation == shapeless:
                 return "noise hid its watts, and its current was like no load's"
         if abs(amperes) * step.volts < rules.least_watts:
             return "it had too few watts"

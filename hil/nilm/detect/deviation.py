@@ -104,30 +104,28 @@ class Step:
     def covariance(self, noise: HeavyTailedNoise, jump: float, parameters: DetectorParameters) -> Floats:
         """Return its covariance if nothing switched. `jump` is what is left of the latest one, in amperes."""
         level, measured = self.level, noise.measured
-        along = np.linalg.solve(noise.floored[level], self.detail[CURRENT])
         few = parameters.few_samples / max(measured.samples[level] / self.scale, 1)
-        lull, short = self._lull(along, parameters), (1 + self.scale / len(self.earlier)) / 2
+        lull, short = self._lull(noise, parameters), (1 + self.scale / len(self.earlier)) / 2
         white = measured.white[level]
-        varied = harmonic_squares(noise.variable[level] @ along)
         moved = self.after[VOLTS] - self.volts
         own = max(-parameters.impedance * (self.after[0] - self.before[0]) * np.sign(moved), 0)
         unusual = max(abs(moved) - own - 3 * measured.wander[level], 0) / self.volts
         covariance: Floats = noise.covariance[level] * (lull * short * (1 + few / 2))
         covariance.flat[:: SIZE + 1] += (
             max(white * (1.3 - lull + few), parameters.burst * self._white() - 2 * white)
-            + parameters.shape**2 * (varied + varied.sum() / (4 * SIZE))
             + (parameters.sag * unusual) ** 2 * harmonic_squares(self.standing)
             + (parameters.settling * jump) ** 2
         )
         return covariance
 
-    def _lull(self, along: Floats, parameters: DetectorParameters) -> float:
+    def _lull(self, noise: HeavyTailedNoise, parameters: DetectorParameters) -> float:
         """Return the share of the noise that a fall leaves: a variable load's stops with it."""
         if not parameters.lull or self.scale < SCALES[-1] or self.detail[0] >= 0:
             return 1.0
         earlier = self._history.between(
             max(self.before_stop - 2 * self.scale, self._history.since(self.stop - 1)), self.before_stop
         )
+        along = np.linalg.solve(noise.floored[self.level], self.detail[CURRENT])
         was, now = (np.var(side[:, CURRENT] @ along) for side in (earlier, self.later[1:]))
         return float(min(parameters.lull * now / (was + 1e-18), 1))
 
@@ -156,13 +154,15 @@ def _load_shapes() -> Floats:
     return shapes
 
 
-_SHAPES = _load_shapes()
+_SHAPES = _load_shapes().T.copy()
 
 
-def as_a_load(change: Floats, covariance: Floats) -> tuple[float, float]:
-    """Return the active amperes of the load that fits a change best, and the deviation that it explains."""
-    weights = np.linalg.solve(covariance, _SHAPES.T)
-    information = np.sqrt((weights * _SHAPES.T).sum(axis=0))
-    fits = change @ weights / information
-    best = np.argmax(np.abs(fits))
-    return float(fits[best] / information[best]), float(abs(fits[best]))
+class MatchedFilters:
+    """Weights that measure a change in standard deviations, for each shape of load and each `covariance`."""
+
+    def __init__(self, covariance: Floats) -> None:
+        self.precision = np.linalg.inv(covariance)
+        weights = self.precision @ _SHAPES
+        self.amperes = (weights * _SHAPES).sum(axis=-2) ** -0.5
+        """The active current of one standard deviation of each shape."""
+        self.weights = weights * self.amperes[..., None, :]

@@ -16,7 +16,7 @@ class DetectorLog:
 
     def __init__(self) -> None:
         self.scans: list[tuple[int, Floats, NDArray[np.bool_]]] = []
-        """Each scan's first cycle, its squared deviations by scale and cycle, and which of them count."""
+        """Each scan's first cycle, its deviations by scale and cycle, and which of them count."""
         self.deviations: dict[tuple[int, int], float] = {}
         """Those that were measured again in the present noise, by level and last cycle."""
         self.slow_starts: list[Statistic] = []
@@ -28,11 +28,14 @@ class DetectorLog:
         yield from self.slow_starts
         if not self.scans:
             return
-        first, stop = self.scans[0][0], max(start + squares.shape[1] for start, squares, _ in self.scans)
+        first, stop = (
+            self.scans[0][0],
+            max(start + deviations.shape[1] for start, deviations, _ in self.scans),
+        )
         values = np.full((len(SCALES), stop - first), np.nan)
-        for start, squares, counted in self.scans:  # after an edge, a later scan replaces the rest of one
-            own = values[:, start - first : start - first + squares.shape[1]]
-            own[:] = np.where(counted, np.abs(squares) ** 0.5, np.nan)
+        for start, deviations, counted in self.scans:  # after an edge, a later scan replaces the rest of one
+            own = values[:, start - first : start - first + deviations.shape[1]]
+            own[:] = np.where(counted, deviations, np.nan)
         for (level, cycle), deviation in self.deviations.items():
             values[level, cycle - first] = deviation
         values *= threshold / thresholds[:, None]

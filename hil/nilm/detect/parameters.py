@@ -11,17 +11,17 @@ class DetectorParameters:
     """Standard deviations from which a step is an edge."""
     brief: float = 2.5
     """Cycles. The threshold is `1 + brief / scale` times as high, since brief outliers are common."""
+    any_shape: float = 0.7
+    """The share of its Mahalanobis distance that a step counts at least, even if it is like no load."""
     few_samples: float = 4.0
     """Variances grow by this over the number of independent details that they were measured from."""
-    tails: float = 8.0
+    tails: float = 6.0
     """Times its variance that is added for a variable load, which jumps further than it has lately."""
     variable: float = 0.05
     """The share of the current from which any noise counts as a variable load's, not only a rectifier's."""
-    shape: float = 0.05
-    """The share by which a variable load's harmonics change as it moves."""
-    shrinkage: float = 0.06
+    shrinkage: float = 0.01
     """The share of each harmonic's variance that is taken to be independent of the others."""
-    lull: float = 1.0
+    lull: float = 2.0
     """A fall is judged by the noise that it leaves, times this, if that is less."""
     burst: float = 1.0
     """The weight of white noise that sets in with the step."""
@@ -35,10 +35,10 @@ class DetectorParameters:
     """Cycles in which that falls by a factor of e."""
     lasting: float = 0.3
     """The share of the step by which both halves of its later side clear both of its earlier side."""
-    drift: float = 0.05
+    drift: float = 0.03
     """The share of the running current that a gradual change may be."""
-    load_like: float = 0.7
-    """The share of its deviation that a step with doubtful watts must keep as some load's current."""
+    doubtful: float = 4.0
+    """Standard deviations below which a step's watts are those of the shape of load that fits it best."""
     least_watts: float = 2.0
     """Watts below which lie sensor drift and standby circuits."""
     soft_start: float = 1.0

@@ -23,7 +23,7 @@ def test_a_switching_is_found_within_a_tenth_of_a_second(rate, hertz, volts):
 def test_block_size_never_changes_the_edges(size):
     bus = Bus(7)
     bus.linear(900 * bus.on(0.5, 4) + 600 * decay(bus, 0.5, 0.1)).rectifier(5 * bus.on(1.6))
-    bus.linear(400 * (bus.ramp(2.5, 3.1) - bus.ramp(5.5, 6)))
+    bus.linear(400 * (bus.ramp(2.9, 3.5) - bus.ramp(5.5, 6)))
     whole, cut = bus.edges(bus.blocks(10**6)), bus.edges(bus.blocks(size))
     assert len(whole) == 5
     assert [(edge.direction, edge.detected_at) for edge in cut] == [
@@ -196,6 +196,24 @@ def test_a_step_whose_power_the_noise_hides_gets_its_watts_from_its_harmonics():
     assert np.median([edge.delta_watts for [edge] in found]) == pytest.approx(5, abs=1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bulb_shows_beside_a_car_and_variable_loads_of_other_shapes(seed):
+    bus, times = Bus(40, seed=seed), np.arange(8, 38, 5)
+    bus.linear(7000 * bus.flutter(0.001)).rectifier(100 * bus.flutter(0.05, 0.1))
+    bus.rectifier(1200 * bus.flutter(0.015, 0.1), (1, -0.2, 0.08, 0, 0, 0, 0))
+    bus.linear(sum(45 * bus.on(on, off) for on, off in times.reshape(-1, 2)))
+    measured = [edge for edge in bus.edges() if edge.time > 1]  # once the noise is known
+    assert_edges(measured, *zip(["on", "off"] * 3, times, strict=True), within=0.05)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_variable_load_that_stops_moves_along_its_own_noise_and_still_shows(seed):
+    bus = Bus(10, seed=seed)
+    watts = 40 * bus.flutter(0.04) * bus.flutter(0.1, 0.3) * bus.on(0, 8)
+    edges = bus.rectifier(watts, (1, 0.85, 0.7, 0.45, 0.3, 0.1, 0.05), lead=0.07).edges()
+    assert_edges([edge for edge in edges if edge.time > 7.9], ("off", 8), within=0.05)
+
+
 def test_eight_watts_show_on_two_steady_kilowatts():
     bus = Bus()
     assert_edges(bus.linear(2000 + 8 * bus.on(2, 4)).edges(), ("on", 2), ("off", 4))
@@ -218,7 +236,8 @@ def test_passing_clouds_make_no_edge_and_hide_no_kettle():
     assert_edges(bus.linear(roof + 2000 * bus.on(12, 20)).edges(), ("on", 12), ("off", 20))
 
 
-def test_noise_that_stops_with_its_load_is_soon_forgotten():
-    bus = Bus(8)
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_that_stops_with_its_load_is_soon_forgotten(seed):
+    bus = Bus(8, seed=seed)
     bus.current += bus.on(0, 5) * bus.rng.normal(0, 0.3, len(bus.time))
     assert_edges(bus.linear(650 * bus.on(0, 5)).rectifier(3 * bus.on(6.5)).edges(), ("off", 5), ("on", 6.5))
