@@ -15,6 +15,7 @@ from hil.nilm.identify.library import IDLE_WATTS
 
 _SETTLED = 3.0  # seconds after its last change from which a load is checked
 _MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
+_PARTNER = 3.0  # the factor within which an appliance is as large as a row's excess
 _LEAST_OTHER = 8.0  # volt-amperes, below which its power factor says nothing
 
 
@@ -23,6 +24,8 @@ class Checker:
 
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
+        by_size = sorted(models, key=lambda model: model.taught.level[0])
+        self._largest = {model.column: model.taught.level[0] for model in by_size}
 
     def checked(self, belief: Belief, interval: Interval) -> Belief:
         """Return the belief without the loads that are gone, and with the appliances that plainly run."""
@@ -48,11 +51,13 @@ class Checker:
         return self._remixed(belief, taught, interval) if len(taught) > 1 else belief
 
     def _partners(self, belief: Belief, row: int) -> list[int]:
-        """Return the rows of the appliances whose change of stage would account for a row's excess."""
+        """Return the rows of the appliances of about the size of a row's excess, which may account for it."""
         loads = belief.loads
-        excess = belief.currents[row, 0] - loads[row].level[0] * bool(loads[row].model)
+        excess = abs(belief.currents[row, 0] - loads[row].level[0] * bool(loads[row].model))
         return [
-            each for each in loads.rows.values() if each != row and self._search.may_gain(loads[each], excess)
+            each
+            for column, each in loads.rows.items()
+            if each != row and excess / _PARTNER < self._largest[column] < excess * _PARTNER
         ]
 
     def _is_like_no_load(self, current: Floats, volts: float) -> bool:

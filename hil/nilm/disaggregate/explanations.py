@@ -98,7 +98,8 @@ class Explainer:
         misses = np.minimum(*(change.squares(each - wanted) for each in (self._levels, self._starts)))
         off = bool(event and event.direction == "off")
         possible = (self._levels[:, 0] < 0.97 * running[self._column_of, 0]) | (not off)
-        for cost, column, stage in named:
+        for cost, label, stage in named:
+            column = self._running_twin(belief, label) if off and label not in rows else label
             allowed = possible if stage is None else self._stage_of == stage
             own = np.flatnonzero((self._column_of == column) & allowed)
             if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
@@ -121,6 +122,16 @@ class Explainer:
         for row in (stops.argsort()[: _NEAREST if off or not event else 0] + 1).tolist():
             free = unnamed and not belief.loads[row].model
             yield 0.0 if free else rules.unnamed / (2 if off else 1.6), stop(row)
+
+    def _running_twin(self, belief: Belief, column: int) -> int:
+        """Return the column of a running appliance that is just like this idle one, or else its own."""
+        for load in belief.loads:
+            if model := load.model:
+                own = self._levels[(self._column_of == column) & (self._stage_of == model.taught.number)]
+                level = model.taught.level
+                if (np.linalg.norm(own - level, axis=1) < self.parameters.twin * norm(level)).any():
+                    return model.column
+        return column
 
     def _moved(
         self, belief: Belief, change: Change, named: list[_Named], unnamed: bool

@@ -35,7 +35,7 @@ class Mix:
     def models(self) -> list[StageModel]:
         return [load.model for load in self.loads if load.model]
 
-    def toggled(self, load: Load, size: float = 1, changes: int = 0) -> "Mix":
+    def toggled(self, load: Load, size: float = 1) -> "Mix":
         """Return it with a load of this `size`, or without the load if it holds it."""
         assert load.model
         loads, sign = dict(self.loads), -1 if load in self.loads else 1
@@ -44,12 +44,16 @@ class Mix:
         if self.time <= load.settled_at:
             course, noise = load.transient([self.time])
             current, covariance = current + course[0], covariance + noise
-        return Mix(self.time, loads, self.miss - sign * current, self.covariance + sign * covariance, changes)
+        return Mix(self.time, loads, self.miss - sign * current, self.covariance + sign * covariance)
 
-    def changed(self, load: Load, changes: int) -> "Mix":
-        """Return it with a load stopped or started. A start replaces any other stage of its appliance."""
+    def changed(self, load: Load, first: "Mix") -> "Mix":
+        """Return it with a load stopped or started, and its `changes` counted from the `first` mix.
+
+        A start replaces any other stage of its appliance.
+        """
         left = [each for each in self.loads if each is not load and each.column == load.column]
-        return (self.toggled(left[0]) if left else self).toggled(load, 1, changes)
+        mix = (self.toggled(left[0]) if left else self).toggled(load)
+        return replace(mix, changes=len({model.column for model in {*mix.models} ^ {*first.models}}))
 
     def widened(self) -> "Mix":
         """Return it with each load free to be anywhere on its taught course."""
@@ -62,6 +66,7 @@ class Mix:
 class MixSearch:
     def __init__(self, models: Sequence[StageModel]) -> None:
         self._models, self._columns = models, np.array([model.column for model in models])
+        self._ranges = np.array([model.range for model in models]).reshape(-1, SIZE, SIZE)
         self._levels = np.array([model.taught.level for model in models]).reshape(-1, SIZE)
 
     def best(self, first: Mix, most: int, busy: Set[int], since: float, volts: float) -> Mix:
@@ -71,7 +76,7 @@ class MixSearch:
             if best.cost < CHANGE * changes:
                 break
             mixes = (
-                mix.changed(load, changes)
+                mix.changed(load, first)
                 for mix in beam
                 for load in islice(self._nearest(mix, busy, since, volts), _BEAM)
             )
@@ -81,19 +86,17 @@ class MixSearch:
             best = min([best, *beam], key=attrgetter("cost"))
         return best
 
-    def may_gain(self, load: Load, amperes: float) -> bool:
-        """Return whether another stage of a load's appliance draws about so many active amperes more."""
-        gains = self._levels[self._columns == load.column, 0] - load.level[0]
-        return bool((abs(gains - amperes) < abs(amperes) / 2).any())
-
     def _nearest(self, mix: Mix, busy: Set[int], since: float, volts: float) -> Iterator[Load]:
         """Yield the loads that may stop or start, by how little that would miss."""
         running, levels = list(mix.loads), self._levels.copy()
         for load, current in mix.loads.items():
             levels[self._columns == load.column] -= current
         misses = mix.miss - np.vstack([*(-current for current in mix.loads.values()), levels])
-        precision = np.linalg.inv(mix.covariance + unknown_spread(mix.miss) / 400)
-        for index in np.vecdot(misses @ precision, misses).argsort().tolist():
+        spreads = np.concatenate([np.zeros((len(running), SIZE, SIZE)), self._ranges])
+        spreads += mix.covariance + unknown_spread(mix.miss) / 400
+        for index in (
+            np.vecdot(np.linalg.solve(spreads, misses[..., None])[..., 0], misses).argsort().tolist()
+        ):
             if index < len(running):
                 yield running[index]
             elif (model := self._models[index - len(running)]).column not in busy and model not in mix.models:

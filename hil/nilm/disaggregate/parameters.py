@@ -39,8 +39,10 @@ class DisaggregatorParameters:
     """The weight of each step in what is learned of the wander."""
     surprise: float = 60.0
     """The squared deviation of the mains from which something is taken to have switched unseen."""
-    evident: float = 20.0
+    evident: float = 12.0
     """The same where a running load's stop or an idle one's start saves this much of it."""
+    twin: float = 0.06
+    """The share within which two appliances draw the same current, so that a stop may name either."""
     faded: float = 0.15
     """The share of its taught current below which a settled load is off."""
     recognised: float = 1.5

@@ -75,5 +75,7 @@ def ranked(
             own_amperes, other = belief.currents[[move.row, 0], 0]
             if step[0] < -0.45 * own_amperes or other < step[0] / 4 < -own_amperes / 16:
                 most = min(most, rules.moved)
+        elif move and not (event or move.load) and deviation < min(seen.deviation - rules.evident, SIZE):
+            cost = 0.0  # a stop has a known size, so a close fit is evidence enough
         found.append((cost + min(misfit(deviation), most), deviation, move))
-    return sorted(found, key=lambda each: each[0])
+    return sorted(found, key=lambda each: each[:2])

@@ -333,6 +333,33 @@ def test_a_heater_that_went_to_a_look_alike_returns_to_its_programme_when_that_o
     assert run.on_at(35) == {"washer": 2, "kettle": 1}
 
 
+def test_a_stop_that_names_an_idle_twin_stops_the_running_one():
+    taught, uses = {"a": [[45]], "b": [[45]], "c": [[39]]}, [Use("a", 2, 10, 45), Use("c", 5, 20, 39)]
+    candidates = Candidate("b", 1, 0, 0.6), Candidate("c", 1, 0, 0.2)
+    events = [
+        replace(e, appliance="b", candidates=candidates) if e.time == 10 else e for e in events_of(uses)
+    ]
+    assert Run(uses, events, taught, noise=10).on_at(13) == {"c": 1}
+
+
+def test_most_missed_stops_show_in_the_wander_of_a_large_load():
+    found = 0
+    for stop in range(10, 20):
+        uses = [Use("bulb", 2, stop, 45), Use("car", 5, 30, 7000)]
+        events = [e for e in events_of(uses) if e.time != stop]
+        run = Run(uses, events, {"bulb": [[45]], "car": [[7000]]}, noise=14, seconds=25)
+        assert run.on_at(stop - 1) == {"bulb": 1, "car": 1}
+        found += run.on_at(stop + 3) == {"car": 1}
+    assert found > 5, found
+
+
+def test_a_stop_and_a_larger_start_in_one_unnamed_edge_are_both_made_good():
+    taught = {"kettle": [[1700]], "oven": [[800]], "washer": [[20], [2100]]}
+    uses = [Use("washer", 2, 12, 20), Use("oven", 5, 12, 800), Use("washer", 12, 30, 2100, 2)]
+    events = [*(e for e in events_of(uses) if e.time != 12), event(12, None, 0, 1, 1280)]
+    assert Run(uses, events, taught, seconds=25).on_at(22) == {"washer": 2}
+
+
 def test_an_appliance_that_ran_from_the_start_is_claimed_at_its_next_stage():
     uses = [Use("oven", -1, 5, 130), Use("oven", 5, 10, 800, 2)]
     run = Run(uses, events_of(uses)[1:])
