@@ -12,7 +12,7 @@ from benchmarks.tables import Table, percent
 from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
 
-HELD_OUT_SEEDS = range(501, 506)
+HELD_OUT_SEEDS = range(1001, 1006)
 SECONDS = 600
 SWITCHED = (
     *("kettle", "toaster", "microwave", "vacuum_cleaner", "hair_dryer"),
