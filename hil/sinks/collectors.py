@@ -11,7 +11,7 @@ from hil.messages import Block, Estimate, Floats, Frame, Gap, Readings, Samples,
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Example, Library
-from hil.nilm.identify.stages import LONGEST_COURSE, number_stages, thin
+from hil.nilm.identify.stages import LONGEST_COURSE, number_stages, thin, without_fade
 from hil.protocols import Sink
 from hil.sim.meter import rounded
 
@@ -107,7 +107,7 @@ class Teacher(Sink):
 
     def on_frame(self, frame: Frame) -> None:
         cuts = self._cutters[frame.phase].cut(frame)
-        self.windows[frame.phase] += (replace(cut, evidence=thin(cut.evidence)) for cut in cuts)
+        self.windows[frame.phase] += (replace(cut, evidence=thin(without_fade(cut))) for cut in cuts)
 
     def examples(self, appliance: str) -> list[Example]:
         """Return the examples of an appliance that switched alone, line by line."""

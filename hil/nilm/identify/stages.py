@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.messages import Cycles, Floats
 from hil.nilm.bus import CURRENT, SIZE, VOLTS, at_voltage, norm, points_of
@@ -18,6 +19,8 @@ SETTLED_CYCLES = 10
 """The last cycles of a course, which give its level."""
 _SAME_STAGE = 0.25  # currents within this share of each other are one stage
 _OFF = 0.1  # of the highest level since the start; standby and drift stay below it
+_HELD = 10  # spans of `SETTLED_CYCLES` for which a level must last, as no inrush does
+_FADED = 0.7  # of the highest such level; a course that ends below it has wound down
 _GROWTH = 0.08  # each mean of a course spans this share of its age
 
 
@@ -89,6 +92,20 @@ def ends_export(cut: EdgeWindow) -> bool:
 def settled(course: Cycles) -> Floats:
     """Return the point at which a course ends."""
     return level_of(points_of(course[len(course) // 2 :][-2 * SETTLED_CYCLES :]))
+
+
+def without_fade(cut: EdgeWindow) -> Evidence:
+    """Return an edge's evidence. A start's course ends where the load begins to wind down, if it does."""
+    before, after = cut.evidence.before, cut.evidence.after
+    if cut.edge.direction == "off" or (count := len(after) // SETTLED_CYCLES) <= _HELD:
+        return cut.evidence
+    added = after.watts - (np.median(before.watts) if len(before) else 0)
+    levels = added[-count * SETTLED_CYCLES :].reshape(count, -1).mean(axis=1)
+    held = sliding_window_view(levels, _HELD).min(axis=1).max()
+    if held < IDLE_WATTS or levels[-1] > _FADED * held:
+        return cut.evidence
+    fading = int(np.argmax(levels[::-1] >= np.median(levels[levels > _FADED * held])))
+    return replace(cut.evidence, after=after[: len(after) - fading * SETTLED_CYCLES])
 
 
 def thin(evidence: Evidence) -> Evidence:

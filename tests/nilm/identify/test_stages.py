@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from hil.nilm.identify.library import Library
+from hil.nilm.identify.transitions import switchings
+from hil.pipeline.settings import PipelineSettings
+from tests.signals import Bus, learn
+
+
+def taught_watts(bus):
+    """The first stage's watts as they are stored, and as the disaggregator expects them."""
+    examples = learn("load", bus.blocks(), bus.rate, PipelineSettings())
+    return examples[0].watts, switchings(Library(tuple(examples)))[0][0].level[0] * bus.volts
+
+
+@pytest.mark.parametrize("fade", [1, 3, 15])
+@pytest.mark.parametrize("standing", [0, 200])
+def test_a_load_that_winds_down_is_taught_at_the_level_that_it_held(fade, standing):
+    bus = Bus(40)
+    bus.linear(standing + 1000 * bus.flutter(0.02, 0.3) * (bus.on(2) - bus.ramp(15, 15 + fade)))
+    assert taught_watts(bus) == pytest.approx((1000, 1000), rel=0.04)
+
+
+def test_a_run_up_is_no_level():
+    bus = Bus(15)
+    bus.linear(bus.on(2, 12) * (100 + 400 * np.exp(-np.maximum(bus.time - 2, 0) / 0.6)))
+    assert taught_watts(bus) == pytest.approx((100, 100), rel=0.04)
