@@ -11,6 +11,7 @@ from hil.messages import Cycles, Edge, Floats, Frame, Phasors
 from hil.nilm.bus import vectors_of, voltage_exponent
 from hil.nilm.identify.library import IDLE_WATTS
 from hil.nilm.identify.single_appliance import SEVERAL, alike, outlasted
+from hil.nilm.identify.stages import without_fade
 
 _MOST_VOLTS = 280
 _MOST_EDGES = 16
@@ -64,6 +65,9 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
             steps.append(step)
     bounds = [0, *(step.whole for step in steps)], [*(step.first for step in steps), len(cycles)]
     levels = [cycles[start:stop] for start, stop in zip(*bounds, strict=True)]
+    for number, step in enumerate(steps, 1):
+        if step.rising and not any(following.rising for following in steps[number : number + 1]):
+            levels[number] = without_fade(levels[number], levels[number - 1])
     spans = _switchings(steps, levels)
     if not spans:
         raise InputError(
@@ -80,7 +84,7 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
     standing = levels[first][-2 * _LEVEL_CYCLES :]
     own = [_without(level, standing) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)
-    end = steps[stop].first if stop < len(steps) else len(cycles)
+    end = steps[stop - 1].whole + len(levels[stop])
     _check_unbroken(cycles[max(steps[first].first - 1, 0) : end])
     running = _without(cycles[:end], standing)
     ends = steps[stop].time if stop < len(steps) else None

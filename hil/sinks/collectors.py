@@ -106,8 +106,11 @@ class Teacher(Sink):
         self._cutters = {phase: EvidenceCutter(stream.rate, LONGEST_COURSE) for phase in stream.phases}
 
     def on_frame(self, frame: Frame) -> None:
-        cuts = self._cutters[frame.phase].cut(frame)
-        self.windows[frame.phase] += (replace(cut, evidence=thin(without_fade(cut))) for cut in cuts)
+        for cut in self._cutters[frame.phase].cut(frame):
+            evidence = cut.evidence
+            if cut.edge.direction == "on":
+                evidence = replace(evidence, after=without_fade(evidence.after, evidence.before))
+            self.windows[frame.phase].append(replace(cut, evidence=thin(evidence)))
 
     def examples(self, appliance: str) -> list[Example]:
         """Return the examples of an appliance that switched alone, line by line."""

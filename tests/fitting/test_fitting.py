@@ -54,6 +54,15 @@ def test_a_twin_keeps_the_delays_of_its_stages(record):
     assert model.shutdown[0].lasts == pytest.approx(0.4, abs=0.03)
 
 
+@pytest.mark.parametrize("fade", [1, 4])
+def test_a_twin_of_a_load_that_winds_down_draws_what_it_held(record, fade):
+    def wound_down(current):
+        return current * np.interp(np.arange(len(current)) / RATE, [6, 6 + fade], [1, 0])
+
+    (stage,) = hil.fit(record(running("kettle", 1), seconds=13, change=wound_down)).stages
+    assert stage.twin.watts == pytest.approx(settled(bundled("kettle")).watts, rel=0.06)
+
+
 def test_a_twin_starts_with_the_surge_of_its_motor(record):
     (stage,) = hil.fit(record(running("fridge", 1))).stages
     assert stage.recorded.overshoot > 20

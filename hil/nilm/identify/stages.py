@@ -94,18 +94,17 @@ def settled(course: Cycles) -> Floats:
     return level_of(points_of(course[len(course) // 2 :][-2 * SETTLED_CYCLES :]))
 
 
-def without_fade(cut: EdgeWindow) -> Evidence:
-    """Return an edge's evidence. A start's course ends where the load begins to wind down, if it does."""
-    before, after = cut.evidence.before, cut.evidence.after
-    if cut.edge.direction == "off" or (count := len(after) // SETTLED_CYCLES) <= _HELD:
-        return cut.evidence
-    added = after.watts - (np.median(before.watts) if len(before) else 0)
+def without_fade(course: Cycles, before: Cycles) -> Cycles:
+    """Return a start's course up to where the load begins to wind down, if it does."""
+    if (count := len(course) // SETTLED_CYCLES) <= _HELD:
+        return course
+    added = course.watts - (np.median(before.watts[-2 * SETTLED_CYCLES :]) if len(before) else 0)
     levels = added[-count * SETTLED_CYCLES :].reshape(count, -1).mean(axis=1)
     held = sliding_window_view(levels, _HELD).min(axis=1).max()
     if held < IDLE_WATTS or levels[-1] > _FADED * held:
-        return cut.evidence
+        return course
     fading = int(np.argmax(levels[::-1] >= np.median(levels[levels > _FADED * held])))
-    return replace(cut.evidence, after=after[: len(after) - fading * SETTLED_CYCLES])
+    return course[: len(course) - fading * SETTLED_CYCLES]
 
 
 def thin(evidence: Evidence) -> Evidence:
