@@ -146,9 +146,13 @@ class Explainer:
             costs = [
                 cost for cost, *stage in named if taught.varies and stage == [model.column, taught.number]
             ]
-            if not costs and taught.appliance == fallen:  # any other load may be turned down too
-                costs, reach = [rules.moved], reach + np.outer(load.level, load.level) / 4
-            elif reach[0, 0] > (amperes / 3) ** 2:
+            within = reach[0, 0] > (amperes / 3) ** 2
+            # Any load may be turned down, or wind down with no edge where `other` has too little to lose.
+            fades = not (event or within) and max(belief.currents[0, 0], 0) < -amperes < load.level[0]
+            if fades or (not costs and taught.appliance == fallen):
+                costs = [rules.moved + rules.rejected * fades]
+                reach = reach + np.outer(load.level, load.level) / 4
+            elif within:
                 costs.append(rules.moved + rules.rejected * bool(event and not unnamed))
             if not costs:
                 continue

@@ -333,6 +333,15 @@ def test_a_heater_that_went_to_a_look_alike_returns_to_its_programme_when_that_o
     assert run.on_at(35) == {"washer": 2, "kettle": 1}
 
 
+def test_a_steady_load_that_winds_down_with_no_edge_takes_the_fall():
+    def dryer(time):
+        return [("dryer", np.interp(time, [1.99, 2, 10.5, 16.5], [0, 650, 650, 0]))]
+
+    run = Run([], [event(2, "dryer", 0, 1, 650)], standing=dryer, seconds=25)
+    assert run.other.min() > -110
+    assert run.on_at(24) == {}
+
+
 def test_a_stop_that_names_an_idle_twin_stops_the_running_one():
     taught, uses = {"a": [[45]], "b": [[45]], "c": [[39]]}, [Use("a", 2, 10, 45), Use("c", 5, 20, 39)]
     candidates = Candidate("b", 1, 0, 0.6), Candidate("c", 1, 0, 0.2)
