@@ -28,10 +28,7 @@ class DetectorLog:
         yield from self.slow_starts
         if not self.scans:
             return
-        first, stop = (
-            self.scans[0][0],
-            max(start + deviations.shape[1] for start, deviations, _ in self.scans),
-        )
+        first, stop = self.scans[0][0], max(start + each.shape[1] for start, each, _ in self.scans)
         values = np.full((len(SCALES), stop - first), np.nan)
         for start, deviations, counted in self.scans:  # after an edge, a later scan replaces the rest of one
             own = values[:, start - first : start - first + deviations.shape[1]]
