@@ -227,7 +227,7 @@ class AdaptiveWdsdm:
             return _BRIEF
         course = _Course(self._history, step, weights, halves)
         spread = covariance[0, 0] ** 0.5
-        drift = rules.drift * norm(step.standing) + rules.least_watts / step.volts
+        drift = rules.drift * norm(step.standing) + rules.least_watts / step.volts * step.scale / SCALES[-1]
         covariance.flat[:: SIZE + 1] += (min(3 * course.slope, 1) * drift) ** 2
         if course.slope and change @ np.linalg.solve(covariance, change) < threshold**2:
             return "it was gradual, and small beside the running loads"
