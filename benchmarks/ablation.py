@@ -45,7 +45,9 @@ IDENTIFIER: Rules = {
     | dict.fromkeys(("dimmed", "other_element", "skipped", "moved"), 100)
 }
 DISAGGREGATOR: Rules = {
-    disaggregation: dict.fromkeys(("course", "shape", "learning", "faded", "recognised", "vague", "twin"), 0)
+    disaggregation: dict.fromkeys(
+        ("course", "shape", "learning", "faded", "recognised", "vague", "look_alike"), 0
+    )
     | dict.fromkeys(("reach", "moved", "better"), 100)
     | {"least_power_factor": -1}
     | {"evident": disaggregation.PARAMETERS.surprise}

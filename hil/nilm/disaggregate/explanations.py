@@ -99,7 +99,7 @@ class Explainer:
         off = bool(event and event.direction == "off")
         possible = (self._levels[:, 0] < 0.97 * running[self._column_of, 0]) | (not off)
         for cost, label, stage in named:
-            column = self._running_twin(belief, label) if off and label not in rows else label
+            column = self._running_look_alike(belief, label) if off and label not in rows else label
             allowed = possible if stage is None else self._stage_of == stage
             own = np.flatnonzero((self._column_of == column) & allowed)
             if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
@@ -123,13 +123,13 @@ class Explainer:
             free = unnamed and not belief.loads[row].model
             yield 0.0 if free else rules.unnamed / (2 if off else 1.6), stop(row)
 
-    def _running_twin(self, belief: Belief, column: int) -> int:
+    def _running_look_alike(self, belief: Belief, column: int) -> int:
         """Return the column of a running appliance that is just like this idle one, or else its own."""
         for load in belief.loads:
             if model := load.model:
                 own = self._levels[(self._column_of == column) & (self._stage_of == model.taught.number)]
                 level = model.taught.level
-                if (np.linalg.norm(own - level, axis=1) < self.parameters.twin * norm(level)).any():
+                if (np.linalg.norm(own - level, axis=1) < self.parameters.look_alike * norm(level)).any():
                     return model.column
         return column
 

@@ -66,8 +66,11 @@ class Mix:
 class MixSearch:
     def __init__(self, models: Sequence[StageModel]) -> None:
         self._models, self._columns = models, np.array([model.column for model in models])
-        self._ranges = np.array([model.range for model in models]).reshape(-1, SIZE, SIZE)
         self._levels = np.array([model.taught.level for model in models]).reshape(-1, SIZE)
+
+    @cached_property
+    def _ranges(self) -> Floats:
+        return np.array([model.range for model in self._models]).reshape(-1, SIZE, SIZE)
 
     def best(self, first: Mix, most: int, busy: Set[int], since: float, volts: float) -> Mix:
         """Return the mix that fits best within `most` changes. The `busy` columns cannot start."""

@@ -41,7 +41,7 @@ class DisaggregatorParameters:
     """The squared deviation of the mains from which something is taken to have switched unseen."""
     evident: float = 12.0
     """The same where a running load's stop or an idle one's start saves this much of it."""
-    twin: float = 0.06
+    look_alike: float = 0.06
     """The share within which two appliances draw the same current, so that a stop may name either."""
     faded: float = 0.15
     """The share of its taught current below which a settled load is off."""

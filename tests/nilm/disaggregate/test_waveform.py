@@ -342,7 +342,7 @@ def test_a_steady_load_that_winds_down_with_no_edge_takes_the_fall():
     assert run.on_at(24) == {}
 
 
-def test_a_stop_that_names_an_idle_twin_stops_the_running_one():
+def test_a_stop_that_names_an_idle_look_alike_stops_the_running_one():
     taught, uses = {"a": [[45]], "b": [[45]], "c": [[39]]}, [Use("a", 2, 10, 45), Use("c", 5, 20, 39)]
     candidates = Candidate("b", 1, 0, 0.6), Candidate("c", 1, 0, 0.2)
     events = [
