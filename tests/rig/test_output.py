@@ -13,6 +13,7 @@ import pytest
 import hil
 from hil.errors import InputError, RigError
 from hil.formats.waveforms import text
+from hil.report.terminal.run import result_text
 from hil.rig.output import ramps
 from hil.rig.output.clock import MeterClock
 from tests.rig.meters import RATE, MqttMeter, SerialMeter, c_meter, is_safe, rig_file
@@ -62,7 +63,7 @@ def test_a_long_lead_is_not_the_meters_latency(tmp_path, way, request):
     meter = SerialMeter(0.14) if way == "serial" else MqttMeter(request.getfixturevalue("broker"), 0.14)
     with StandIn(output_step=0.02) as daq, meter.on(daq) as address:
         result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, lead=20, settle=1.5), **address)
-    assert result.verdict == "pass", result.error
+    assert result.verdict == "pass", result.error or result_text(result)
     assert daq.outputs.most_ahead > 15 * RATE and is_safe(daq)
     for metric in ("detect_latency_p50", "wall_detect_latency_p50", "wall_detect_latency_max"):
         assert result.metrics[metric] == pytest.approx(0.14, abs=0.011)
@@ -74,7 +75,7 @@ def test_the_outputs_carry_the_scaled_signal_between_ramps(tmp_path, daq):
     running = {"appliances": {"K": "kettle", "B": {"model": "kettle", "running": True}}, "unmetered": ["B"]}
     with SerialMeter().on(daq) as address:
         result = hil.run(KETTLE | running, rig=rig_file(tmp_path, daq), **address)
-    assert result.verdict == "pass", result.error
+    assert result.verdict == "pass", result.error or result_text(result)
     signal, first = hil.simulate(KETTLE | running), RATE
     volts, amperes = daq.outputs.played["ao0"] * 100, daq.outputs.played["ao1"] * 10
     assert volts[first : first + len(signal.voltage)] == pytest.approx(signal.voltage)
@@ -100,7 +101,7 @@ def test_a_meter_on_mqtt_is_taught_and_names(tmp_path, daq, broker):
     meter = MqttMeter(broker, name="K")
     with meter.on(daq) as address:
         result = hil.run(KETTLE, rig=rig_file(tmp_path, daq), **address)
-    assert result.verdict == "pass", result.error
+    assert result.verdict == "pass", result.error or result_text(result)
     assert meter.examples == len(result.library.examples) == 2
     assert result.metrics["wall_label_latency_max"] == pytest.approx(0.1, abs=0.011)
 
@@ -118,7 +119,7 @@ def test_three_phases_answer_on_one_port(tmp_path):
     house = KETTLE | {"mains": {"phases": 3}, "appliances": {"K": {"model": "kettle", "phase": "L3"}}}
     with StandIn(outputs=6, output_step=0.1) as daq, SerialMeter().on(daq) as address:
         result = hil.run(house, rig=rig_file(tmp_path, daq, lines=3), **address)
-    assert result.verdict == "pass", result.error
+    assert result.verdict == "pass", result.error or result_text(result)
     assert [event.phases for event in result.events] == [("L3",)] * 2
 
 
@@ -135,7 +136,7 @@ def test_a_recording_is_played_out(tmp_path, daq, labelled, monkeypatch):
         truth = {"truth": tmp_path / "run/labels.csv"}
     with SerialMeter().on(daq) as address:
         result = hil.run(KETTLE, rig=rig_file(tmp_path, daq), replay=recording, **truth, **address)
-    assert result.verdict == "pass", result.error
+    assert result.verdict == "pass", result.error or result_text(result)
     assert len(result.events) == 2 and is_safe(daq) and len(parsed) == labelled
 
 
@@ -240,7 +241,7 @@ def test_the_loop_is_measured(tmp_path, loop, problem):
 def test_a_dry_run_goes_through_the_checks_the_ramp_and_the_writer(tmp_path, daq):
     rig = rig_file(tmp_path, daq, inputs=True)
     result = hil.run(KETTLE | {"steps": [{"at": 0.8, "turn_on": "K"}]}, rig=rig, dry_run=True)
-    assert result.verdict == "pass" and result.rig.dry_run
+    assert result.verdict == "pass" and result.rig.dry_run, result.error or result_text(result)
     assert any("stood in" in note for note in result.notes)
     failed = hil.run(KETTLE, rig=rig, dry_run=True, fail="underflow")
     assert failed.verdict == "error" and "underflow" in failed.error

@@ -295,6 +295,7 @@ class Driver(NiDAQmxServicer):
         outputs = self.device.outputs
         if task is not outputs.task:
             raise RefusedError(-200983, "The property can be read only while the task is running.")
+        outputs.was_read = True
         return {
             "value": {GENERATED: outputs.generated, WRITE_POSITION: outputs.written}[request.attribute_raw]
         }

@@ -12,6 +12,7 @@ class Outputs:
     """Plays one timed task. `listener` is given what has left, by channel, on a thread of its own.
 
     With a `step`, the clock moves so many seconds once the listener returns, and waits for the writer.
+    It stands until it is first read, or it could play seconds before the call that starts it has returned.
     """
 
     def __init__(self, device, count, step):
@@ -20,7 +21,7 @@ class Outputs:
         self.task = self.first = None
         """The task that holds the outputs, and its first sample on the device's clock, once it plays."""
         self.generated = self.written = 0
-        self.underflowed, self.most_ahead = False, 0
+        self.underflowed, self.was_read, self.most_ahead = False, False, 0
         self._device, self._step = device, step
         self._volts = dict.fromkeys(self.names, 0.0)
         self._waiting, self._played, self._heard = np.empty((0, 0)), [], 0
@@ -46,7 +47,7 @@ class Outputs:
     def arm(self, task):
         self.task, self.first, self._channels, self._waiting = task, None, list(task.channels), task.preloaded
         self.generated, self.written, self.underflowed = 0, task.preloaded.shape[1], False
-        self._played, self._heard = [], 0
+        self._played, self._heard, self.was_read = [], 0, False
         if not self._thread.ident:
             self._thread.start()
 
@@ -83,7 +84,7 @@ class Outputs:
             with self._device.lock:
                 self.advance()
                 step = round(self._step * self.task.rate) if self._step and self._is_playing() else None
-                if step and step < self._waiting.shape[1]:
+                if step and self.was_read and step < self._waiting.shape[1]:
                     self._play(step)
                 parts, self._heard, names = self._played[self._heard :], len(self._played), self._channels
             if parts:
