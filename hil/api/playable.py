@@ -21,12 +21,13 @@ from hil.api.arguments import (
 from hil.api.recordings import as_taught
 from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
-from hil.formats.bundled import YAML_SUFFIXES, bundled
+from hil.formats.bundled import bundled
 from hil.formats.document import Document
 from hil.formats.home_model import StoredHome
 from hil.formats.in_memory import is_path, name_of
 from hil.formats.meters.reading import AnyTable, is_table, read_table
 from hil.formats.meters.resampling import at_period
+from hil.formats.suffixes import YAML
 from hil.formats.waveforms.reading import AnyRecording, open_recording, reading
 from hil.formats.waveforms.runs import RECORDING, read_library_of_run
 from hil.messages import Notice
@@ -92,7 +93,7 @@ def opened(
         source, algorithms = _found(str(source), algorithms)
     path = name_of(source, "source")
     with ExitStack() as stack:
-        if isinstance(source, Scenario | Mapping) or path.suffix.lower() in YAML_SUFFIXES:
+        if isinstance(source, Scenario | Mapping) or path.suffix.lower() in YAML:
             only("with a recording or a meter table", False, **layout)
             yield _scenario(cast(AnyScenario, source), algorithms, tell)
         elif is_table(source):

@@ -10,7 +10,6 @@ from hil.api.scenarios import load
 from hil.errors import InputError
 from hil.experiments.sweep.result import Sweep
 from hil.formats.atomic import readable
-from hil.formats.bundled import YAML_SUFFIXES
 from hil.formats.document import Document
 from hil.formats.home_model import HOME_MODEL, StoredHome, read_home_model
 from hil.formats.labels import holds_labels, read_labels
@@ -18,6 +17,7 @@ from hil.formats.library import read_library
 from hil.formats.meters.reading import is_table, read_table
 from hil.formats.outputs import stored_format
 from hil.formats.simulated import WINDOWS, read_windows
+from hil.formats.suffixes import JSON, YAML
 from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.reading import open_recording
 from hil.messages import TrueEdges
@@ -51,12 +51,12 @@ def read(
             raise _too_large(path, f"a file of up to {LARGEST_FILE // 10**6:,} MB")
     path = path / SWEEP if (path / SWEEP).exists() else path
     suffix, kept = path.suffix.lower(), path.is_dir() and not is_table(path)
-    stored = kept or suffix in (".json", ".jsonl", *YAML_SUFFIXES) or HOME_MODEL.describes(path)
+    stored = kept or suffix in JSON + YAML or HOME_MODEL.describes(path)
     only("with a scenario or a home model", stored, plugin=plugin)
     labels = not stored and holds_labels(path)
     only("with a recording or a meter table", not (stored or labels), **layout)
     if stored:
-        return _yaml(path, plugin) if suffix in YAML_SUFFIXES else _json(path, plugin)
+        return _yaml(path, plugin) if suffix in YAML else _json(path, plugin)
     if labels:
         return _edges(path)
     if is_table(path):

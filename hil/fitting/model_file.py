@@ -14,7 +14,7 @@ from hil.errors import InputError, option
 from hil.fitting.circuits import Keys, Variability, fit_circuits, rounded, steady_part
 from hil.fitting.goodness_of_fit import StageFit, compare
 from hil.fitting.switching import RecordedSwitching
-from hil.formats.bundled import YAML_SUFFIXES
+from hil.formats import suffixes
 from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.inspection import Summary
 from hil.sim.model import ApplianceModel, Variation
@@ -62,7 +62,7 @@ def check_target(recording: Path, out: Path) -> None:
     """Refuse a model's path that would replace anything but an earlier fit."""
     if out.exists() and recording.exists() and out.samefile(recording):
         raise InputError(f"{out}: is the recording itself; give {option('out')} another name")
-    if out.suffix.lower() not in YAML_SUFFIXES:
+    if out.suffix.lower() not in suffixes.YAML:
         raise InputError(f"{out}: a model's name should end in .yaml")
     _FITTED_MODEL.claim(out)
 

@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-YAML_SUFFIXES = (".yaml", ".yml")
+from hil.formats.suffixes import YAML
 
 
 def yaml_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in YAML_SUFFIXES)
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in YAML)
 
 
 @cache

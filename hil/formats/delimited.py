@@ -168,21 +168,23 @@ def _possible_headers(head: Sequence[str]) -> Iterator[tuple[Row, str]]:
     """Yield the row from each line on, under each separator, with the number of its last line."""
     for start, separator in product(range(len(head)), _SEPARATORS):
         reader = csv.reader(head[start : start + _WRAPPED], delimiter=separator, skipinitialspace=True)
-        next(reader)
-        end = start + reader.line_num
-        for row in _rows([" ".join(line.rstrip("\r\n") for line in head[start:end])], separator):
-            yield Row(end, row.cells), separator
+        if cells := _cells((re.sub(r"\r?\n", " ", cell) for cell in next(reader)), separator):
+            yield Row(start + reader.line_num, cells), separator
 
 
 def _rows(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Row]:
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), skipped + 1
     for written in reader:
-        cells = [cell.strip() for cell in written]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and not _COMMENT.match(separator.join(cells)):
+        if cells := _cells(written, separator):
             yield Row(line, cells)
         line = skipped + reader.line_num + 1
+
+
+def _cells(written: Iterable[str], separator: str) -> list[str]:
+    cells = [cell.strip() for cell in written]
+    while cells and not cells[-1]:
+        cells.pop()
+    return [] if _COMMENT.match(separator.join(cells)) else cells
 
 
 def _parts(cell: str) -> re.Match[str] | None:

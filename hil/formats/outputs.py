@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from hil.errors import InputError, option
 from hil.formats.atomic import readable, remove_abandoned_drafts, replacing, writing
-from hil.formats.plain_text import WORKBOOKS
+from hil.formats.suffixes import NOT_CSV
 
 _HEAD_BYTES = 16_384
 _SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
@@ -70,7 +70,7 @@ def check_estimates(out: Path, page: Path | None, **inputs: Path) -> None:
     check_out(out, ESTIMATES, **inputs)
     if page and page.resolve() == out.resolve():
         raise InputError(f"{out}: is named for both {option('out')} and {option('report')}")
-    if out.suffix.lower() in (*WORKBOOKS, ".parquet", ".pq", ".h5", ".hdf5", ".hdf"):
+    if out.suffix.lower() in NOT_CSV:
         raise InputError(f"{out}: {option('out')} writes CSV, so its name should end in .csv or .csv.gz")
 
 

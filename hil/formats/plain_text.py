@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from hil.errors import InputError
+from hil.formats.suffixes import WORKBOOKS
 
-TEXT = (".csv", ".tsv", ".txt", ".dat", ".gz")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A heading's few letters cannot tell code pages apart, so each opens as the Western one.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _SAMPLE = 2**18

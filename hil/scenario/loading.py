@@ -13,9 +13,10 @@ from pydantic import ValidationError
 
 from hil.errors import ErrorCollector, InputError
 from hil.formats.atomic import readable
-from hil.formats.bundled import YAML_SUFFIXES, bundled, yaml_files
+from hil.formats.bundled import bundled, yaml_files
 from hil.formats.document import Document, read_document
 from hil.formats.in_memory import name_of
+from hil.formats.suffixes import YAML
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.formats.yaml_text import LARGEST_YAML
 from hil.scenario import steps
@@ -176,7 +177,7 @@ def _end(model: ApplianceModel, last: Switching) -> float:
 
 
 def _names_a_file(source: str) -> bool:
-    return Path(source).suffix.lower() in YAML_SUFFIXES or Path(source).name != source
+    return Path(source).suffix.lower() in YAML or Path(source).name != source
 
 
 def _names(declared: object) -> list[str]:

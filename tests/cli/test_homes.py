@@ -152,7 +152,9 @@ def test_an_offset_serves_as_a_time_zone(model, tmp_path, zone, start):
     assert api.train(tmp_path / "t.csv", timezone=zone, split=0.25).comparison.scores.overall.f1 > 0.9
 
 
-@pytest.mark.parametrize(("out", "why"), [("a.html", "both"), ("a.xlsx", "CSV"), ("a.parquet", "CSV")])
+@pytest.mark.parametrize(
+    ("out", "why"), [("a.html", "both"), *((f"a.{end}", "CSV") for end in ("xlsx", "parquet", "npz", "json"))]
+)
 def test_an_output_that_would_be_lost_or_misnamed_is_refused(model, tmp_path, out, why):
     with pytest.raises(api.InputError, match=why):
         api.disaggregate(home(tmp_path / "t.csv"), model, out=tmp_path / out, report=tmp_path / "a.html")

@@ -9,11 +9,9 @@ import numpy as np
 from hil.errors import InputError, in_file, option
 from hil.formats.in_memory import DataFrame, is_path, name_of
 from hil.formats.meters.layout import MeterFile, MeterTable, TableLayout
-from hil.formats.plain_text import TEXT, WORKBOOKS
+from hil.formats.suffixes import HDF5, MARKUP, PARQUET, TEXT, WORKBOOKS
 from hil.nilm.homes.household import Household
 
-_PARQUET, _HDF5 = (".parquet", ".pq"), (".h5", ".hdf5", ".hdf")
-_MARKUP = (".xml", ".html", ".htm")  # opened only to say what they are
 AnyTable = str | Path | DataFrame | Household
 
 
@@ -29,8 +27,8 @@ def is_table(given: object) -> bool:
         return isinstance(given, Household)
     if path.is_dir():
         return (path / "labels.dat").is_file()
-    if path.suffix.lower() not in TEXT + WORKBOOKS + _MARKUP:
-        return path.suffix.lower() in _PARQUET + _HDF5
+    if path.suffix.lower() not in TEXT + WORKBOOKS + MARKUP:  # markup is opened only to say what it is
+        return path.suffix.lower() in PARQUET + HDF5
     from hil.formats.meters.tables import holds_readings
 
     return holds_readings(path)
@@ -80,8 +78,8 @@ def _open(path: Path | DataFrame, layout: TableLayout) -> MeterFile:
         return tables.open_frame(path, layout)
     if path.is_dir():
         return datasets.open_folder(path)
-    if path.suffix.lower() in _PARQUET:
+    if path.suffix.lower() in PARQUET:
         return tables.open_parquet(path, layout)
-    if path.suffix.lower() in _HDF5:
+    if path.suffix.lower() in HDF5:
         return datasets.open_nilmtk(path, layout)
     return tables.open_text(path, layout)

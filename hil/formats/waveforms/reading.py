@@ -13,7 +13,7 @@ import numpy as np
 from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
 from hil.formats.in_memory import DataFrame, name_of
-from hil.formats.plain_text import TEXT, WORKBOOKS
+from hil.formats.suffixes import RECORDINGS, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
@@ -23,16 +23,6 @@ from hil.messages import LINES, Block, Gap, TimeSpan
 
 LEAD, TAIL = 10.0, 3.0
 """The seconds read before a time span, to measure the noise, and after it, to decide its last edges."""
-_MODULES = {
-    **dict.fromkeys(TEXT + WORKBOOKS, "text"),
-    **dict.fromkeys((".wav", ".flac"), "sound"),
-    ".mat": "matlab",
-    ".tdms": "tdms",
-    ".lvm": "lvm",
-    ".npz": "npz",
-    **dict.fromkeys((".cfg", ".cff"), "comtrade"),
-}
-"""The module for each suffix. Each has `open_channels`, and is imported only when it is needed."""
 AnyRecording = str | Path | Recording | DataFrame
 
 
@@ -136,7 +126,7 @@ class OpenRecording:
 
 def has_recording_suffix(path: Path) -> bool:
     """Return whether a file among others is a recording. A workbook there is somebody's notes."""
-    return path.suffix.lower() in _MODULES.keys() - WORKBOOKS
+    return path.suffix.lower() in RECORDINGS.keys() - WORKBOOKS
 
 
 @contextmanager
@@ -149,11 +139,11 @@ def open_recording(
         with reading(path):
             if isinstance(given, Recording | DataFrame):
                 channels = channels_of(given)
-            elif module := _MODULES.get(path.suffix.lower()):
+            elif module := RECORDINGS.get(path.suffix.lower()):
                 path.open("rb").close()  # the libraries word this failure badly
                 channels = stack.enter_context(import_module(f"{__package__}.{module}").open_channels(path))
             else:
-                raise InputError(f"a recording's name should end in one of {', '.join(_MODULES)}")
+                raise InputError(f"a recording's name should end in one of {', '.join(RECORDINGS)}")
             if any(name.startswith(TRUE_CURRENT) for name in channels.samples):
                 channels = replace(channels, wired_rightly=True)
             signals = choose(channels, layout)

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from hil.errors import InputError, option
 from hil.formats.atomic import replacing
 from hil.formats.outputs import OutputKind
+from hil.formats.suffixes import HTML
 from hil.text import plain
 
 PlotSpec = dict[str, Any]
@@ -53,7 +54,7 @@ def macros(template: Path) -> _Macros:
 def checked_path(report: str | Path) -> Path:
     """Return a report's path, or raise `InputError` if it may not be written."""
     path = Path(report)
-    if path.suffix.lower() not in (".html", ".htm"):
+    if path.suffix.lower() not in HTML:
         raise InputError(f"{path}: the name of a {option('report')} should end in .html")
     REPORT.claim(path)
     return path
