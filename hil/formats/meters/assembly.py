@@ -14,7 +14,7 @@ from hil.formats.meters.columns import FLOWS, choose
 from hil.formats.meters.headings import is_apparent, role, stated_unit, unit_size
 from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, Negative, TableLayout
 from hil.messages import Floats, Readings
-from hil.nilm.homes.household import Household, exports
+from hil.nilm.homes.household import DAY, Household, exports
 from hil.nilm.homes.loads import kwh
 
 _STRAY_CODES = 1e-4  # the share of the mains' readings that may be error codes without stopping a command
@@ -32,6 +32,7 @@ class Assembly:
         self._names = [self._first, *others, *columns.appliances, *filter(None, [columns.current])]
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
+        self._moved = False
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
@@ -90,6 +91,7 @@ class Assembly:
             self._file.form,
             f"{len(readings):,} readings every {readings.period:g} s"
             + (f", from {irregular}" if irregular else ""),
+            "each time taken for its interval's end" if self._moved else "",
             _gaps(readings),
             f"mains {terms.removeprefix('+ ')} in {_in_words(self._unit[self._first])}",
             "reversed clamps turned round" if negative == "reversed" else "",
@@ -140,6 +142,9 @@ class Assembly:
 
         def scaled(names: list[str]) -> ColumnGroup:
             own, sizes = group.only(names), [unit_size(self._unit[name]) for name in names]
+            # A counter is read at its time, and a last day may itself count.
+            if self._file.ends and names[0] not in counters and spans.usual_step(own.time) < DAY:
+                own, self._moved = replace(own, time=spans.starts(own.time)), True
             return own if set(sizes) == {1} else replace(own, values=own.values * sizes)
 
         export = self._layout.negative == "export"
@@ -211,6 +216,8 @@ class Assembly:
             )
         if rest := [name for name in self._unused if name not in flows]:
             yield f"Not taken for submeters: {', '.join(rest)}. {option('appliances')} names any that are."
+        if self._file.empty and self._layout.appliances is None:
+            yield f"Left out as empty: {', '.join(self._file.empty)}."
 
 
 def _gaps(readings: Readings) -> str:

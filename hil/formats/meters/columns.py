@@ -25,6 +25,7 @@ from hil.nilm.homes.household import generates
 from hil.text import unknown
 
 FLOWS = ("export", "generation")
+_WHOLE = ("home", "import", "net", "power")
 _Read = Callable[[str], ColumnGroup]
 
 
@@ -41,6 +42,7 @@ class Columns:
 
 def choose(file: MeterFile, layout: TableLayout) -> Columns:
     names, read = file.names, cache(lambda name: file.read([name])[0])
+    _refuse_empty(file, layout)
     current = _find(layout.current, names) if layout.current else None
     asked = {_find(name, names): name for name in layout.appliances or ()}
     free = [name for name in names if name != current and name not in asked]
@@ -67,6 +69,16 @@ def choose(file: MeterFile, layout: TableLayout) -> Columns:
         name: own if short.count(own) == 1 else name for name, own in zip(submeters, short, strict=True)
     }
     return Columns(mains, unique, current, tuple(name for name in rest if name not in unique))
+
+
+def _refuse_empty(file: MeterFile, layout: TableLayout) -> None:
+    """Refuse an empty column that an option names, or that leaves only appliances for the mains."""
+    given = [*(layout.mains or ()), *(layout.appliances or ()), *filter(None, [layout.current])]
+    needed = [find_column(name, [*file.names, *file.empty], words, bare) for name in given]
+    if not layout.mains and not any(role(name) in (*_WHOLE, "mains", "part") for name in file.names):
+        needed += [name for name in file.empty if role(name) in (*_WHOLE, "mains")]
+    if lacking := [name for name in needed if name in file.empty]:
+        raise InputError(f"{lacking[0]!r} has no readings")
 
 
 def _find(wanted: str, names: Sequence[str]) -> str:
@@ -97,7 +109,7 @@ def _mains(names: Sequence[str], read: _Read) -> list[tuple[str, int]]:
     found = (
         _best([name for name in possible if role(name) == "mains"])
         or _best(list(filter(is_leg, possible)))
-        or _best([name for name in possible if role(name) in ("home", "import", "net", "power")])
+        or _best([name for name in possible if role(name) in _WHOLE])
         or [
             name for name in possible if role(name) not in FLOWS and not is_numbering(read(name).values[:, 0])
         ]

@@ -95,3 +95,7 @@ class MeterFile:
     clock: TimeStyle
     mains: tuple[str, ...] | None = None
     """The columns of the mains, where the format itself names them."""
+    empty: tuple[str, ...] = ()
+    """The columns or channels that may be meant for power, and have no reading at all."""
+    ends: bool = False
+    """Whether a row's time is the end of its interval."""

@@ -181,6 +181,12 @@ def _is_even(time: Floats, period: float) -> bool:
     return bool(stray < 0.01 and abs(near.mean() - 1) < 0.005 and (off_grid < 0.05 or len(steps) < 100))
 
 
+def starts(ends: Floats) -> Floats:
+    """Return the starts of the intervals that end at these times. After a hole, one lasts a usual step."""
+    period = usual_step(ends)
+    return -_ends(-ends[::-1], period, 1.9 * period)[::-1]
+
+
 def _ends(time: Floats, period: float, longest: float | Floats) -> Floats:
     steps = np.diff(time, append=time[-1:] + period)
     return time + np.where(steps <= longest, steps, period)

@@ -127,6 +127,7 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
     style = TimeStyle(True, zone) if stamps.dtype.is_temporal() else TimeStyle()
     if style.dates:
         form += f", dates in {zone}" if zone else ", dates without a time zone"
+    ends = any(map(times.is_end, _time_columns(frame)))
     for name in used:
         frame.drop_in_place(name)  # which frees its text
 
@@ -148,7 +149,9 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
             return [group(channels[name][0], [channels[name][1].alias(name)], True) for name in names]
 
         names = [name for name, (_, cells) in channels.items() if _has_numbers(cells)]
-        return MeterFile(f"{form}, a row per {' and '.join(keys)}", tuple(names), read_rows, style)
+        empty = _empty(cells.alias(name) for name, (_, cells) in channels.items() if name not in names)
+        form += f", a row per {' and '.join(keys)}"
+        return MeterFile(form, tuple(names), read_rows, style, empty=empty, ends=ends)
 
     columns = {column.name: column for column in registers.with_unit_column(frame, names)}
 
@@ -156,7 +159,8 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
         cells = [columns[name] for name in names]
         return _by_clock(group(stamps, cells, False), cells)
 
-    return MeterFile(form, tuple(columns), read_columns, style)
+    empty = _empty(cells for cells in frame if cells.name not in names)
+    return MeterFile(form, tuple(columns), read_columns, style, empty=empty, ends=ends)
 
 
 def _read_stamps(
@@ -207,11 +211,21 @@ def _by_clock(group: ColumnGroup, cells: Sequence[pl.Series]) -> list[ColumnGrou
 def _has_numbers(cells: pl.Series) -> bool:
     """Return whether a column holds numbers, unlike notes of which a few start with one."""
     if cells.dtype != pl.String:
-        return cells.dtype.is_numeric()
+        return cells.dtype.is_numeric() and bool(cells.cast(pl.Float64).is_not_nan().any())
     for part in (cells[:1000], cells):
         if numbers := part.str.contains(_NUMERIC).sum():
-            return bool(4 * numbers >= (~part.str.contains(f"^(?:{_MISSING.pattern})$")).sum())
+            return bool(4 * numbers >= _filled(part))
     return False
+
+
+def _filled(cells: pl.Series) -> int:
+    return int((~cells.cast(pl.String).str.contains(f"^(?:{_MISSING.pattern})$")).sum())
+
+
+def _empty(columns: Iterable[pl.Series]) -> tuple[str, ...]:
+    """Return the names of the columns that may be power, but have nothing in any cell."""
+    plain = (cells for cells in columns if not cells.dtype.is_nested() and cells.dtype != pl.Binary)
+    return tuple(cells.name for cells in plain if may_be_power(cells.name) and not _filled(cells))
 
 
 def _frame(table: Table, lines: Iterable[str]) -> pl.DataFrame:

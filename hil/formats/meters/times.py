@@ -35,6 +35,8 @@ _TIME = re.compile(
     r"\b(date|unix|unixtime|epoch|last (changed|updated)|zeit|datum|zeitstempel|tijd|fecha|horodate)\b"
     r"|^(t|ts|utc|seconds)( (s|ms|utc))?$"
 )
+_END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|tot)\b|\bto$")
+_START = re.compile(r"\b(start|begin|from\b|von\b|van\b|d[eé]but)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _SPREADSHEET_1970 = 25_569
@@ -136,6 +138,11 @@ def is_time(heading: str) -> bool:
     return names_time(heading, _TIME) and not stated_unit(heading)
 
 
+def is_end(heading: str) -> bool:
+    """Return whether a heading is that of an interval's end, unlike `Start - End`."""
+    return bool(_END.search(words(heading))) and not _START.search(words(heading))
+
+
 def starts(cells: pl.Series) -> pl.Series:
     """Return the cells with each interval, such as `00:00 - 00:15`, cut down to its start."""
     return cells.str.replace(_INTERVAL, "${1}${2}") if re.search(_INTERVAL, cells[0] or "") else cells
@@ -144,13 +151,13 @@ def starts(cells: pl.Series) -> pl.Series:
 def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
     row = [re.sub(_INTERVAL, r"\1\2", cell) for cell in row]
-    cells = list(zip(headings, row, strict=False))
-    numbers = [n for n, (name, cell) in enumerate(cells) if is_time(name) and is_number(cell)]
-    unix = [n for n, (name, cell) in enumerate(cells) if _is_unix(cell) and (n in numbers or name == "start")]
-    dates = [n for n, (_, cell) in enumerate(cells) if is_date(cell)]
-    dates.sort(key=lambda n: ("end" in words(headings[n]).split(), not is_time(headings[n])))
+    cells = sorted(enumerate(zip(headings, row, strict=False)), key=lambda each: is_end(each[1][0]))
+    numbers = [n for n, (name, cell) in cells if is_time(name) and is_number(cell)]
+    unix = [n for n, (name, cell) in cells if _is_unix(cell) and (n in numbers or name == "start")]
+    dates = [n for n, (_, cell) in cells if is_date(cell)]
+    dates.sort(key=lambda n: (is_end(headings[n]), not is_time(headings[n])))
     if dates and not unix:
-        clocks = [n for n, (_, cell) in enumerate(cells) if ":" in cell and re.match(rf"(?i){_CLOCK}", cell)]
+        clocks = [n for n, (_, cell) in cells if ":" in cell and re.match(rf"(?i){_CLOCK}", cell)]
         clocks = [n for n in clocks if n not in dates]
         return dates[:1] + ([] if ":" in row[dates[0]] else clocks[:1])
     return (unix or numbers)[:1] or ([0] if _is_unix(row[0]) else [])

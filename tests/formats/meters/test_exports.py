@@ -258,6 +258,7 @@ REFUSED = {
     "a row for each day with": f"100,NEM12\n200,NMI,kWh,30\n300,20240513,{WIDE},A\n300,20240514,{WIDE},A\n",
     "a row for each day": csv(",".join(["Date", *spelt("%H:%M", QUARTERS[:96:2])]), DAY[::96], WIDE),
     "too small.*--unit kW": csv("time,Power (W)", TIME, LOAD / 1e3),
+    "'mains' has no readings": csv("time,mains,kettle", TIME, "", KETTLE),
     "has no header": csv("", TIME, LOAD),
     "is XML": '<?xml version="1.0"?>\n<feed><value>7</value></feed>',
     "has no voltage": csv("time,Current (A)", TIME, LOAD / 230),
@@ -277,11 +278,43 @@ def test_what_is_doubtful_or_implausible_is_refused_with_its_cause(saved, cause)
         (csv("time,mains,Max,humidity", TIME, LOAD, LOAD + 9, 50), "submeters: Max, humidity. --appliances"),
         (FLOWS, "generation: Solar (Wh). --mains"),
         (csv("time,mains,tea", TIME, LOAD, np.where(ROW == 7, 32768, KETTLE)), "32768 in 1 of its rows"),
+        (csv("time,mains,oven,tea,flag", TIME, LOAD, "", "unavailable", ""), "as empty: oven, tea."),
+        (stacked("time,device,power", (TIME, "mains", LOAD), (TIME, "tea", "unknown")), "as empty: tea."),
     ],
-    ids=["VA", "left out", "generation", "code in a submeter"],
+    ids=["VA", "left out", "generation", "code in a submeter", "empty", "empty channel"],
 )
 def test_what_is_assumed_or_left_out_is_said(saved, text, note):
     assert note in " ".join(hil.detect(saved(text)).notes)
+
+
+def test_an_empty_column_is_named_as_that(saved):
+    with pytest.raises(InputError, match="'Oven' has no readings"):
+        hil.read(saved(csv("time,mains,Oven", TIME, LOAD, "")), appliances="oven")
+    frame = pl.DataFrame({"time": TIME, "mains": LOAD, "oven": np.nan, "tags": [[1]] * len(ROW)})
+    assert hil.detect(frame).notes == ("Left out as empty: oven.",)
+
+
+ENDS, KEPT = QUARTERS + 900, ROW != 7
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        csv("Interval End,Usage (kWh)", spelt("%F %R", ENDS[KEPT]), LOAD[KEPT] / 4e3),
+        csv("Date,EndTime,Demand (kW)", spelt("%F", ENDS[KEPT]), spelt("%R", ENDS[KEPT]), LOAD[KEPT] / 1e3),
+        csv("end_time,start_time,mains (W)", ENDS[KEPT], QUARTERS[KEPT], LOAD[KEPT]),
+        csv("Start - End,mains (W)", spelt("%F %R - 00:00", QUARTERS[KEPT]), LOAD[KEPT]),
+    ],
+    ids=["energy", "power", "both times", "interval"],
+)
+def test_a_reading_has_the_time_of_its_intervals_start(saved, text):
+    mains = hil.read(saved(text)).mains
+    assert np.array_equal(mains.time, QUARTERS[KEPT]) and mains.watts == pytest.approx(LOAD[KEPT])
+
+
+def test_a_counter_is_read_at_the_end_of_its_interval(saved):
+    mains = hil.read(saved(csv("end time,mains (Wh)", ENDS, LOAD.cumsum() / 4))).mains
+    assert np.array_equal(mains.time, QUARTERS[1:]) and mains.watts == pytest.approx(LOAD[1:])
 
 
 @pytest.mark.parametrize("kettle", [-KETTLE, np.where(ROW == 7, "1.2.3", KETTLE.astype(str))])
