@@ -16,7 +16,7 @@ from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.homes.loads import COARSEST_PERIOD
 from hil.scoring.energy import Energy, UsageScore
 from hil.scoring.folders import FolderDetection, NamedRecording
-from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey, TableResult
+from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
 from hil.scoring.provenance import Provenance
@@ -170,15 +170,17 @@ def _extent(result: Result) -> str:
     return f"{length}, a reading every {result.period:g} s{method}"
 
 
-def played_with(provenance: Provenance, every: bool = True) -> list[str]:
-    """Return a line for each changed setting and plug-in, and for `every` algorithm of ours."""
-    lines = [f"set {key}={value_text(value)}" for key, value in provenance.set.items()]
+def changed_settings(provenance: Provenance) -> list[str]:
+    return [plain(f"set {key}={value_text(value)}") for key, value in provenance.set.items()]
+
+
+def played_with(provenance: Provenance) -> Iterator[str]:
+    """Yield a line for each changed setting and each algorithm."""
+    yield from changed_settings(provenance)
     for each in provenance.algorithms:
         settings = "".join(f", {key}={value_text(value)}" for key, value in each.settings.items())
         origin = f", from {each.file}" + (f" (SHA-256 {each.digest[:12]})" if each.digest else "")
-        if every or each.file:
-            lines.append(f"{each.role}: {each.name}{settings}{origin if each.file else ''}")
-    return list(map(plain, lines))
+        yield plain(f"{each.role}: {each.name}{settings}{origin if each.file else ''}")
 
 
 def names_appliances(result: Result) -> bool:
@@ -331,33 +333,26 @@ def events_table(events: Sequence[Event], labelled: bool, phases: Sequence[str])
 
 def energy_table(result: Disaggregation) -> Cells:
     metered = result.comparison.metered_kwh if result.comparison else {}
-    rows = [
-        [plain(name), *_energy(kwh, result), f"{metered[name]:,.2f}" if name in metered else ""]
-        for name, kwh in sorted(result.kwh.items(), key=lambda item: (item[0] == OTHER, -item[1]))
-    ]
-    rows.append(["mains", *_energy(result.mains_kwh, result), ""])
-    return ["Appliance", ">kWh", ">Share", ">Submeter kWh" if metered else ""], rows
+    parts = dict(sorted(result.kwh.items(), key=lambda item: (item[0] == OTHER, -item[1])))
+    headers, cells = _energy(list(parts.values()), result.mains_kwh)
+    submeters = [*(f"{metered[name]:,.2f}" if name in metered else "" for name in parts), ""]
+    rows = zip([*parts, "mains"], cells, submeters, strict=True)
+    headers = ["Appliance", *headers, ">Submeter kWh" if metered else ""]
+    return headers, [[plain(name), *energy, submeter] for name, energy, submeter in rows]
 
 
 def loads_table(survey: Survey) -> Cells:
     loads = survey.loads or ()
-    rest = survey.mains_kwh - survey.base_kwh - sum(load.kwh for load in loads)
-    rows = [["base load", f"{survey.base_watts:,.0f} W", "always", "", *_energy(survey.base_kwh, survey)]]
+    parts = [survey.base_kwh, *(load.kwh for load in loads)]
+    headers, cells = _energy([*parts, survey.mains_kwh - sum(parts)], survey.mains_kwh)
+    rows = [["base load", f"{survey.base_watts:,.0f} W", "always", ""]]
     rows += [
-        [
-            f"load {number}",
-            f"{load.watts:,.0f} W",
-            duration(load.duration),
-            _how_often(load.runs_per_day),
-            *_energy(load.kwh, survey),
-        ]
+        [f"load {number}", f"{load.watts:,.0f} W", duration(load.duration), _how_often(load.runs_per_day)]
         for number, load in enumerate(loads, 1)
     ]
-    rows += [
-        [name, "", "", "", *_energy(kwh, survey)]
-        for name, kwh in ((OTHER, rest), ("mains", survey.mains_kwh))
-    ]
-    return ["Load", ">Power", ">Lasts", ">How often" if loads else "", ">kWh", ">Share"], rows
+    rows += [[name, "", "", ""] for name in (OTHER, "mains")]
+    headers = ["Load", ">Power", ">Lasts", ">How often" if loads else "", *headers]
+    return headers, [row + energy for row, energy in zip(rows, cells, strict=True)]
 
 
 def loads_notes(survey: Survey) -> list[str]:
@@ -378,8 +373,11 @@ def _score(score: UsageScore) -> list[str]:
     return ["undefined" if value is None else form.format(value) for value, form in forms]
 
 
-def _energy(kwh: float, result: TableResult) -> list[str]:
-    return [f"{kwh:z,.2f}", f"{kwh / result.mains_kwh:z.0%}" if result.mains_kwh > 0 else "undefined"]
+def _energy(parts: Sequence[float], mains: float) -> Cells:
+    """Return the kWh of the parts and their sum, with shares unless export has made a part negative."""
+    if mains > 0 and min(parts) > -0.005 * mains:
+        return [">kWh", ">Share"], [[f"{kwh:z,.2f}", f"{kwh / mains:z.0%}"] for kwh in (*parts, mains)]
+    return [">kWh"], [[f"{kwh:z,.2f}"] for kwh in (*parts, mains)]
 
 
 def duration(seconds: float) -> str:

@@ -41,6 +41,22 @@ def test_disaggregation_shows_energy_scores_and_the_unmetered_share(hil, model, 
     assert "Unmetered: 33% of the mains' energy." in hil("disaggregate", "t.csv", "--model", model).rows
 
 
+def test_a_submeter_with_a_hole_gets_the_estimate_for_its_own_readings(model, tmp_path):
+    household = api.read(home(tmp_path / "t.csv"))
+    household.watts[1440:, 0] = np.nan
+    result = api.disaggregate(household, model)
+    [note] = [note for note in result.notes if "of fridge has 1,440 of 4,320 readings" in note]
+    assert float(note.split()[-1][:-1]) == pytest.approx(result.comparison.metered_kwh["fridge"], abs=0.02)
+
+
+@pytest.mark.parametrize("base", [-500, -60])
+def test_export_leaves_no_shares(hil, model, tmp_path, base):
+    words = home(tmp_path / "t.csv", base=base), "--negative", "export"
+    done = hil("disaggregate", *words, "--model", model, "--force")
+    assert "Appliance kWh Submeter kWh" in done.rows
+    assert "Share" not in hil("detect", *words).out
+
+
 def test_submeters_are_scored_however_their_names_are_capitalised(model, tmp_path):
     table = home(tmp_path / "t.csv")
     table.write_text(table.read_text().replace("fridge,kettle", "FRIDGE,Kettle (W)"))

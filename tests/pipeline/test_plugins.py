@@ -18,6 +18,7 @@ import hil
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
 from hil.nilm.identify.knn import WeightedKnn
 from hil.pipeline.plugins import hosts
+from hil.report import result_text
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
 from tests.signals import frames
@@ -102,6 +103,7 @@ def test_the_example_detector_passes_alone():
     result = hil.run("detector_alone", plugin=EXAMPLE)
     assert (result.verdict, len(result.events)) == ("pass", 6)
     assert result.notes == ("The detector was Threshold, from my_detector.py.",)
+    assert result_text(result).count("my_detector.py") == 1
     assert result.metrics["label_accuracy"] is None
 
 

@@ -74,7 +74,7 @@ def _run(result: Result) -> Iterator[Markup]:
     yield html.notes(
         [*(result.error or "").splitlines(), *result.notes, *tables.loss_notes(result)][:MOST_ROWS]
     )
-    yield html.lines(tables.played_with(result.provenance, every=False))
+    yield html.lines(tables.changed_settings(result.provenance))
     if not result.error:
         yield table(["Metric", ">Value", "Limit", ""], tables.metric_rows(result))
     lanes = edge_lanes(result.matching, tables.names_appliances(result))

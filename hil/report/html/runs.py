@@ -44,7 +44,7 @@ def _run(result: Result) -> Iterator[Markup]:
         [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
     )
     yield html.notes([*result.notes, *tables.loss_notes(result)])
-    changed = result.error or tables.played_with(result.provenance, every=False)
+    changed = result.error or tables.changed_settings(result.provenance)
     yield _played_with(result) if changed else Markup()
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)

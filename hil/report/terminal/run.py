@@ -13,7 +13,7 @@ from hil.scoring.result import Result
 
 def show_result(console: Console, result: Result, only_wrong: bool = False) -> None:
     console.print(heading(result.scenario, tables.run_facts(result)))
-    for line in tables.played_with(result.provenance, every=False):
+    for line in tables.changed_settings(result.provenance):
         console.print(line, style="dim", soft_wrap=True)
     if not result.error:
         show_edges(console, result.matching, tables.names_appliances(result), result.phases, only_wrong)
