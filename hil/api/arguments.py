@@ -128,12 +128,14 @@ def table_layout(path: str | Path, options: Mapping[str, object]) -> TableLayout
     given = _given(path, "a meter table", options, TableOptions.__annotations__)
     for key, value in given.items():
         if key in ("mains", "appliances"):
-            given[key] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
+            given[key] = tuple(
+                map(str.strip, value.split(",")) if isinstance(value, str) else map(str, value)
+            )
         elif key == "missing":
             codes = value.split(",") if isinstance(value, str) else value
             try:
                 given[key] = tuple(map(float, codes if isinstance(codes, Iterable) else [codes]))
-            except ValueError:
+            except (TypeError, ValueError):
                 raise InputError(f"{option(key)} takes numbers, as in 65535,-9999, not {value!r}") from None
         elif key in _CHOICES:
             spellings = {choice.casefold(): choice for choice in _CHOICES[key]}

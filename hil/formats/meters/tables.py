@@ -184,9 +184,10 @@ def _read_stamps(
     if stamps.has_nulls():
         raise InputError(f"{cells.filter(stamps.is_null())[0] or ''!r} in {used[0]!r} is not a date or time")
     if stamps.dtype.is_temporal():
+        stamps = times.past_midnight(stamps) if used[1:] else stamps
         if hour and (stamps == stamps.dt.truncate("1d")).all():
             hours = cell_numbers(table, hour[0])
-            hours = hours - (hours.max() >= 24 and hours.min() >= 1)  # counted by their ends
+            hours = hours - (times.is_end(hour[0].name) or (hours.max() >= 24 and hours.min() >= 1))
             stamps, used = stamps + pl.Series(hours * 3.6e9).cast(pl.Duration("us")), [*used, hour[0].name]
         return stamps.dt.cast_time_unit("us"), used
     return pl.Series(times.from_numbers(stamps.to_numpy(), used[0])), used

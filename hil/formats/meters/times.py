@@ -148,6 +148,12 @@ def starts(cells: pl.Series) -> pl.Series:
     return cells.str.replace(_INTERVAL, "${1}${2}") if re.search(_INTERVAL, cells[0] or "") else cells
 
 
+def past_midnight(dates: pl.Series) -> pl.Series:
+    """Return the dates with each 00:00 a day later, if the rows' order shows that it ends its day."""
+    later = dates.dt.offset_by("1d").zip_with(dates == dates.dt.truncate("1d"), dates)
+    return min(dates, later, key=lambda own: min((own[1:] < own[:-1]).sum(), (own[1:] > own[:-1]).sum()))
+
+
 def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
     row = [re.sub(_INTERVAL, r"\1\2", cell) for cell in row]

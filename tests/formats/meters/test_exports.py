@@ -302,14 +302,29 @@ ENDS, KEPT = QUARTERS + 900, ROW != 7
     [
         csv("Interval End,Usage (kWh)", spelt("%F %R", ENDS[KEPT]), LOAD[KEPT] / 4e3),
         csv("Date,EndTime,Demand (kW)", spelt("%F", ENDS[KEPT]), spelt("%R", ENDS[KEPT]), LOAD[KEPT] / 1e3),
+        csv("Date,End,Demand (kW)", spelt("%F", QUARTERS[KEPT]), spelt("%R", ENDS[KEPT]), LOAD[KEPT] / 1e3),
         csv("end_time,start_time,mains (W)", ENDS[KEPT], QUARTERS[KEPT], LOAD[KEPT]),
         csv("Start - End,mains (W)", spelt("%F %R - 00:00", QUARTERS[KEPT]), LOAD[KEPT]),
     ],
-    ids=["energy", "power", "both times", "interval"],
+    ids=["energy", "power", "00:00 ends the day", "both times", "interval"],
 )
 def test_a_reading_has_the_time_of_its_intervals_start(saved, text):
     mains = hil.read(saved(text)).mains
     assert np.array_equal(mains.time, QUARTERS[KEPT]) and mains.watts == pytest.approx(LOAD[KEPT])
+
+
+@pytest.mark.parametrize("hours", [20, 48])
+def test_an_hour_ending_1_starts_at_midnight(saved, hours):
+    starts = QUARTERS[: 4 * hours : 4]
+    text = csv("Date,Hour Ending,Usage (kWh)", spelt("%F", starts), ROW[:hours] % 24 + 1, LOAD[:hours] / 1e3)
+    assert np.array_equal(hil.read(saved(text)).mains.time, starts)
+
+
+def test_a_column_may_be_named_by_a_number(saved):
+    home = hil.read(saved(csv("time,mains,7", TIME, LOAD, KETTLE)), appliances=[7])
+    assert home.appliances == ("7",)
+    with pytest.raises(InputError, match="takes numbers"):
+        hil.read(saved(CODED), missing=[None])
 
 
 def test_a_counter_is_read_at_the_end_of_its_interval(saved):
