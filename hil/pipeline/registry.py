@@ -8,6 +8,7 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
+from hil.errors import PluginError
 from hil.nilm.homes.protocols import OwnMethod
 from hil.protocols import Role
 from hil.text import unknown
@@ -69,7 +70,7 @@ def settings_of(algorithm: Any, role: Role) -> Fields | None:
     try:
         taken = signature.bind_partial(*given).arguments
     except TypeError:
-        raise TypeError(f"its constructor should start `__init__(self, {', '.join(given)}`") from None
+        raise PluginError(f"{algorithm.__name__} needs `__init__(self, {', '.join(given)}, ...)`") from None
     if isinstance(algorithm, type) and issubclass(algorithm, OwnMethod):  # ours also take `progress`
         taken = signature.bind_partial(*given, None).arguments
     own = [keyword for keyword in signature.parameters.values() if keyword.name not in taken]

@@ -361,7 +361,7 @@ def test_a_plugin_that_the_pipeline_passes_over_is_noted():
         (EXAMPLE, {"pipeline.detector.watts": "many"}, "watts should be a valid number"),
         ([EXAMPLE, AdaptiveWdsdm], {}, "choose one of Threshold, AdaptiveWdsdm"),
         (type("cusum", (AdaptiveWdsdm,), {}), {}, "hil already has a detector cusum"),
-        (type("Bare", (), {"detect": print}), {}, r"should start `__init__\(self, rate`"),
+        (type("Bare", (), {"detect": print}), {}, r"Bare needs `__init__\(self, rate, \.\.\.\)`"),
         (dict, {}, "a class with a method detect"),
         (AdaptiveWdsdm(6250), {}, "not an instance"),
         ("absent.py", {}, "absent.py: cannot be read"),
