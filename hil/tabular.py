@@ -70,8 +70,12 @@ def attributes(rows: Sequence[object], names: Iterable[str]) -> dict[str, list[A
     return {name: [getattr(row, name) for row in rows] for name in names}
 
 
+def headings(appliances: Iterable[str], taken: Collection[str]) -> list[str]:
+    """Return the appliances' columns, of which one is renamed if its name is taken."""
+    return [f"{name} (appliance)" if name in taken else name for name in appliances]
+
+
 def beside(own: Columns, names: Iterable[str], values: NDArray[Any]) -> Columns:
-    """Return a table's `own` columns with one for each appliance, which is renamed if its name is taken."""
-    headings = (f"{name} (appliance)" if name in own else name for name in names)
+    """Return a table's `own` columns with one for each appliance."""
     first, *rest = own.items()
-    return dict([first, *zip(headings, values.T, strict=True), *rest])
+    return dict([first, *zip(headings(names, own), values.T, strict=True), *rest])

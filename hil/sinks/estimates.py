@@ -10,12 +10,12 @@ from typing import TextIO
 
 import numpy as np
 
-from hil.errors import InputError
 from hil.formats.atomic import replacing, writing
 from hil.formats.delimited import as_text
 from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers, StreamInfo, Truth, Usage
 from hil.protocols import Sink
 from hil.scoring.homes import OTHER
+from hil.tabular import headings
 
 MOST_ROWS = 2**17
 """The rows of a usage that is held: 3.6 hours of waveforms."""
@@ -27,12 +27,12 @@ class EnergyCounter(Sink):
     name, lossless = "energy", True
 
     def __init__(self, appliances: Sequence[str]) -> None:
-        self.watt_hours = dict.fromkeys((*appliances, OTHER), 0.0)
+        self.watt_hours = dict.fromkeys((*headings(appliances, [OTHER]), OTHER), 0.0)
 
     def on_frame(self, frame: Frame) -> None:
         if (estimate := frame.estimate) is not None:
             sums = (*estimate.watts.sum(axis=0), estimate.other.sum())
-            for name, watts in zip((*estimate.appliances, OTHER), sums, strict=True):
+            for name, watts in zip((*headings(estimate.appliances, [OTHER]), OTHER), sums, strict=True):
                 self.watt_hours[name] += float(watts) * estimate.period / 3600
 
 
@@ -119,7 +119,7 @@ class EstimateWriter(Sink):
     def __init__(self, path: Path, file: TextIO, appliances: Sequence[str]) -> None:
         self._path, self._appliances, self._written = path, appliances, 0
         self._csv = csv.writer(file, lineterminator="\n")
-        self._csv.writerow(["time", *map(as_text, appliances), OTHER])
+        self._csv.writerow(["time", *map(as_text, headings(appliances, ["time", OTHER])), OTHER])
 
     def on_start(self, stream: StreamInfo) -> None:
         self._readings = int((stream.length or 0) / stream.rate / READING_PERIOD + 1e-6)
@@ -157,8 +157,6 @@ class EstimateWriter(Sink):
 @contextmanager
 def writing_estimates(path: Path, appliances: Sequence[str]) -> Iterator[EstimateWriter]:
     """Yield the sink for a file, which appears only if the block ends well. A name in .gz is gzipped."""
-    if taken := {"time", OTHER}.intersection(appliances):
-        raise InputError(f"{path}: has its own column {min(taken)!r}; teach that appliance by another name")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with replacing(path) as temporary, opener(temporary, "wt", encoding="utf-8", newline="") as file:
         yield EstimateWriter(path, file, appliances)

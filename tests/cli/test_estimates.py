@@ -41,3 +41,12 @@ def test_only_an_earlier_output_is_replaced_and_only_by_a_whole_one(hil):
         done = hil(*words)
         assert done.status == 2 and cause in done.err
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_an_appliance_named_other_keeps_its_own_energy(hil, played):
+    Path("mine.json").write_text(Path("kept/library.json").read_text().replace('"HD"', '"other"'))
+    found = json.loads(hil(*DETECT[:3], "mine.json", "--out", "watts.csv", "--json").out)
+    energy = {each["appliance"]: each["estimated_watt_hours"] for each in found["energy"]}
+    [dryer] = [each["estimated_watt_hours"] for each in played["energy"] if each["appliance"] == "HD"]
+    assert energy["other (appliance)"] == pytest.approx(dryer, rel=1e-3) and energy["other"] < dryer / 10
+    assert Path("watts.csv").read_text().startswith("time,IB,other (appliance),other\n")
