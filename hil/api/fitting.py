@@ -8,10 +8,11 @@ from hil.api.arguments import RecordingOptions, recording_layout
 from hil.api.checking import checked
 from hil.api.recordings import play_recording
 from hil.errors import InputError, in_file, option
-from hil.fitting.model_file import LONGEST_RECORDING, FittedModel, check_target, fit_model
+from hil.fitting.model_file import FITTED_MODEL, LONGEST_RECORDING, FittedModel, fit_model
 from hil.fitting.switching import find_switching
 from hil.formats.atomic import replacing
 from hil.formats.in_memory import name_of
+from hil.formats.outputs import check_out
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.messages import LINES, Frame
 from hil.nilm.identify.library import IDLE_WATTS
@@ -32,7 +33,7 @@ def fit(
     path = name_of(recording, "recording")
     with open_recording(recording, recording_layout(path, layout)) as opened:
         if out is not None:
-            check_target(path, Path(out))
+            check_out(Path(out), FITTED_MODEL, recording=path)
         if opened.duration > LONGEST_RECORDING:
             raise InputError(
                 f"{path}: is longer than {LONGEST_RECORDING // 60} minutes; cut out one switching"

@@ -19,7 +19,7 @@ from hil.formats.meters.reading import AnyTable, read_table
 from hil.formats.meters.resampling import at_period
 from hil.formats.meters.split import Split, split_rows
 from hil.formats.meters.writing import write_in_pieces, write_table
-from hil.formats.outputs import check_estimates, check_out
+from hil.formats.outputs import check_estimates, check_out, claim_report
 from hil.formats.validation_messages import explain
 from hil.graph import run_graph
 from hil.messages import Event, Events, Floats, Readings, Usage
@@ -138,11 +138,7 @@ def disaggregate(
     """
     path, kept = name_of(table, "table"), None if out is None else Path(out)
     read_as = table_layout(path, layout)
-    page = None
-    if report is not None:  # the page's modules would slow every other start
-        from hil.report.html.page import checked_path
-
-        page = checked_path(report)
+    page = claim_report(report)
     if kept:
         stored = {"model": Path(model)} if isinstance(model, str | Path) else {}
         check_estimates(kept, page, table=path, **stored)
@@ -195,7 +191,7 @@ def disaggregate(
         clock=household.clock,
     )
     if page:
-        from hil.report.html.runs import write_home
+        from hil.report.html.runs import write_home  # it would slow every other start
 
         write_home(page, result)
     return result

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hil.api.checking import checked
 from hil.errors import in_file
+from hil.formats.outputs import claim_report
 from hil.runs.profile import ModelProfile, profile
 from hil.scenario.loading import load_model
 from hil.sim.model import ApplianceModel
@@ -18,16 +19,12 @@ def show(
 
     `report` names an HTML file to write.
     """
-    page = None
-    if report is not None:  # the page's modules would slow every other start
-        from hil.report.html.page import checked_path
-
-        page = checked_path(report)
+    page = claim_report(report)
     path, loaded = load_model(model)
     with in_file(path):
         result = profile(path.stem, loaded)
     if page:
-        from hil.report.html.profile import write_profile
+        from hil.report.html.profile import write_profile  # it would slow every other start
 
         write_profile(page, result)
     return result

@@ -29,7 +29,7 @@ from hil.formats.in_memory import DataFrame, is_path, name_of
 from hil.formats.labels import AnyLabels, Label, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import AnyTable, is_table
-from hil.formats.outputs import check_estimates
+from hil.formats.outputs import check_estimates, claim_report
 from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
@@ -91,16 +91,11 @@ def detect(
     path, own_sinks = name_of(recording, "recording"), as_sinks(sinks)
     if is_path(recording) and not path.exists():
         raise InputError(f"{recording}: cannot be read: no such file")
-    page = None
-    if report is not None:  # this and a table's modules would slow every other start
-        from hil.report.html.page import checked_path
-        from hil.report.html.runs import write_detection
-
-        page = checked_path(report)
+    page = claim_report(report)
     if kept := None if out is None else Path(out):
         check_estimates(kept, page, recording=path)
     if is_table(recording) or isinstance(recording, Household):
-        from hil.api.homes import survey
+        from hil.api.homes import survey  # it would slow a recording's start
 
         unused = {"library": library, "truth": truth, "tolerance": tolerance, "triggered": triggered or None}
         unused |= {
@@ -184,6 +179,8 @@ def detect(
         usage=usage.estimated(),
     )
     if page:
+        from hil.report.html.runs import write_detection  # it would slow every other start
+
         write_detection(page, detection)
     return detection
 

@@ -92,7 +92,6 @@ def _household(scenario: Scenario, out: Path | None, progress: Progress) -> Hous
     size = 8 * source.length * (2 + len(settings.metered))
     _check_memory(scenario, size, "shorten it, or lengthen `sensor.period`")
     if out:
-        _check_suffix(out, ".csv", "a smart meter's table")
         claim_table(out)
         LABELS.claim(labels_beside(out))
     days, edges = HouseholdCollector(settings.sensor.resolution), EdgeCollector(settings.unmetered)
@@ -118,7 +117,6 @@ def _windows(scenario: Scenario, seeds: int, out: Path | None, progress: Progres
     rows = sum(len(edge.phases) for timeline in Simulation.of(scenario).timelines for edge in timeline.edges)
     _check_memory(scenario, seeds * rows * _WINDOW_BYTES, f"give fewer {option('seeds')}")
     if out:
-        _check_suffix(out, ".npz", "a data set of windows")
         WINDOWS.claim(out)
     pipeline = Pipeline(PipelineSettings.model_validate({"detector": TRUE_EDGES, "identifier": NONE}))
     labelled: list[LabelledWindow] = []
@@ -139,8 +137,3 @@ def _check_memory(scenario: Scenario, size: int, remedy: str) -> None:
             f"{scenario.name}: its data would take {size / 1e9:,.1f} GB of memory, and the limit is "
             f"{MOST_BYTES / 1e9:g} GB; {remedy}"
         )
-
-
-def _check_suffix(out: Path, suffix: str, noun: str) -> None:
-    if out.suffix.lower() != suffix:
-        raise InputError(f"{out}: the name of {noun} should end in {suffix}")

@@ -23,7 +23,9 @@ from hil.text import ShortRepr
 LONGEST_RECORDING = 1800
 """The most seconds of recording that are fitted."""
 
-_FITTED_MODEL = OutputKind("a model from `hil fit`", rb"description: [^\n]* W appliance, fitted to ")
+FITTED_MODEL = OutputKind(
+    "a model from `hil fit`", rb"description: [^\n]* W appliance, fitted to ", suffixes.YAML
+)
 _LONG_DELAY = 5  # seconds after which a stage may as well be another appliance
 _UNSETTLED = 0.03  # change of power from the last quarter but one to the last
 
@@ -56,15 +58,6 @@ def fit_model(path: Path, summary: Summary, recorded: RecordedSwitching) -> Fitt
         raise InputError(f"draws more than a model can hold; see {option('current_scale')}") from error
     stages, notes = compare(model, recorded, variabilities), _notes(recorded, variabilities)
     return FittedModel(path, summary, model, _yaml(keys), stages, recorded.standing_watts, notes)
-
-
-def check_target(recording: Path, out: Path) -> None:
-    """Refuse a model's path that would replace anything but an earlier fit."""
-    if out.exists() and recording.exists() and out.samefile(recording):
-        raise InputError(f"{out}: is the recording itself; give {option('out')} another name")
-    if out.suffix.lower() not in suffixes.YAML:
-        raise InputError(f"{out}: a model's name should end in .yaml")
-    _FITTED_MODEL.claim(out)
 
 
 def _describe(name: str, recorded: RecordedSwitching) -> tuple[Keys, list[Variability]]:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from hil.errors import InputError, option
 from hil.formats.atomic import readable, remove_abandoned_drafts, replacing, writing
-from hil.formats.suffixes import NOT_CSV
+from hil.formats.suffixes import HTML, NOT_CSV
 
 _HEAD_BYTES = 16_384
 _SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
@@ -27,6 +27,8 @@ class OutputKind:
 
     noun: str
     start: bytes
+    suffixes: tuple[str, ...] = ()
+    """What its name may end in, if not in anything."""
 
     @classmethod
     def of_json(cls, noun: str, format: str) -> "OutputKind":
@@ -42,6 +44,8 @@ class OutputKind:
 
     def claim(self, path: Path) -> None:
         """Raise `InputError` unless `path` can be written, and is new, empty or of this kind."""
+        if self.suffixes and path.suffix.lower() not in self.suffixes:
+            raise InputError(f"{path}: the name of {self.noun} should end in {self.suffixes[0]}")
         with writing(path):
             if path.is_dir() or not path.parent.is_dir():
                 raise OSError("it is a folder" if path.is_dir() else "its folder does not exist")
@@ -55,6 +59,14 @@ ESTIMATES = OutputKind(
     "an output of `hil disaggregate` or `hil detect`",
     rb"(?![^\n]*,(?i:mains|aggregate|total),)time,([^\n]*,)?other\n",
 )
+_REPORT = OutputKind("a report of hil", rb"<!doctype html>.* \xc2\xb7 hil</title>", HTML)
+
+
+def claim_report(report: str | Path | None) -> Path | None:
+    """Return the path of any report, or raise `InputError` if it may not be written."""
+    if page := None if report is None else Path(report):
+        _REPORT.claim(page)
+    return page
 
 
 def check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:

@@ -11,7 +11,7 @@ from hil.formats.waveforms.reading import reading
 from hil.nilm.identify.windows import Windows
 
 LABELS = OutputKind("labels from `hil simulate`", rb"time,direction,appliance,stage")
-WINDOWS = OutputKind("a data set of windows from `hil simulate`", rb"PK.{28}hil_windows")
+WINDOWS = OutputKind("a data set of windows from `hil simulate`", rb"PK.{28}hil_windows", (".npz",))
 
 
 def labels_beside(recording: Path) -> Path:
@@ -23,7 +23,7 @@ def claim_table(path: Path) -> None:
     """Refuse to replace a table that we did not write. Ours looks like any, but is older than its labels."""
     labels = labels_beside(path)
     ours = path.is_file() and LABELS.describes(labels) and path.stat().st_mtime <= labels.stat().st_mtime
-    OutputKind("a table from `hil simulate`", b"time,mains," if ours else b"(?!)").claim(path)
+    OutputKind("a table from `hil simulate`", b"time,mains," if ours else b"(?!)", (".csv",)).claim(path)
 
 
 def write_windows(path: Path, windows: Windows) -> None:

@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from hil.errors import InputError, option
+from hil.errors import InputError
 from hil.formats.atomic import replacing, writing
-from hil.formats.outputs import OutputKind
+from hil.formats.outputs import OutputKind, claim_report
 from hil.report import comparison_tables as parts
 from hil.report.html.comparisons import write_comparison
-from hil.report.html.page import checked_path
 from hil.report.junit import AddCase, junit_report
 from hil.scoring.comparison import Comparison
 from hil.text import plain
 
 _MARK = "<!-- hil compare -->"
-_MARKDOWN = OutputKind("an output of `hil compare`", _MARK.encode())
+_MARKDOWN = OutputKind("an output of `hil compare`", _MARK.encode(), (".md",))
 _MOST_ROWS, _MOST_MISTAKES = 40, 30
 _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters
 
@@ -30,9 +29,7 @@ def comparison_files(
         for path in (Path(each) for each in (markdown, report) if each is not None):
             with writing(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-        comment, page = None if markdown is None else Path(markdown), report and checked_path(report)
-        if comment and comment.suffix.lower() != ".md":
-            raise InputError(f"{comment}: the name for {option('markdown')} should end in .md")
+        comment, page = None if markdown is None else Path(markdown), claim_report(report)
         if comment:
             _MARKDOWN.claim(comment)
 

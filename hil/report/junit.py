@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from hil.errors import HilError, InputError, option
+from hil.errors import HilError
 from hil.formats.atomic import replacing, writing
 from hil.formats.outputs import OutputKind
 from hil.scoring.result import Verdict
 from hil.text import plain
 
 _JUNIT = OutputKind(
-    "a JUnit report of hil", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"'
+    "a JUnit report of hil", rb'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite[^>]* name="hil"', (".xml",)
 )
 _TAGS = {"pass": "system-out", "fail": "failure", "error": "error"}
 AddCase = Callable[[str, Verdict, str], None]
@@ -26,8 +26,6 @@ def junit_report(path: Path | None, command: str) -> Iterator[AddCase]:
     if path is None:
         yield lambda name, verdict, text: None
         return
-    if path.suffix.lower() != ".xml":
-        raise InputError(f"{option('junit', str(path))}: the report's name should end in .xml")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     _JUNIT.claim(path)

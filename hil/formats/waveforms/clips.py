@@ -16,12 +16,10 @@ from hil.formats.waveforms.reading import OpenRecording
 from hil.messages import TrueEdge
 
 MOST_SAMPLES = 20_000_000
-_CLIP = OutputKind("a clip of `hil detect`", rb"PK.{28}" + CLIP_KEY.encode())
+_CLIP = OutputKind("a clip of `hil detect`", rb"PK.{28}" + CLIP_KEY.encode(), (".npz",))
 
 
 def claim_clip(path: Path, recording: OpenRecording, labelled: bool) -> None:
-    if path.suffix.lower() != ".npz":
-        raise InputError(f"{path}: the name for {option('save')} should end in .npz")
     if (samples := len(recording.signals.indices) * len(recording.phases)) > MOST_SAMPLES:
         raise InputError(
             f"{option('save')} takes {MOST_SAMPLES:,} samples, not {samples:,}; shorten the span"

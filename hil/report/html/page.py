@@ -15,10 +15,7 @@ from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from hil.errors import InputError, option
 from hil.formats.atomic import replacing
-from hil.formats.outputs import OutputKind
-from hil.formats.suffixes import HTML
 from hil.text import plain
 
 PlotSpec = dict[str, Any]
@@ -32,7 +29,6 @@ _JINJA = Environment(
 _JINJA.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 html: "_Macros" = _JINJA.get_template("page.html").module  # type: ignore[assignment]
 """The macros, such as `html.section(title, caption, *parts)`. Each returns `Markup`."""
-REPORT = OutputKind("a report of hil", rb"<!doctype html>.* \xc2\xb7 hil</title>")
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _LARGE = 3_000_000  # characters
 INK, GREY, FAULT = "#26303b", "#8a94a0", "#c62f2f"
@@ -49,15 +45,6 @@ class _Macros(Protocol):
 def macros(template: Path) -> _Macros:
     """Return the macros of another template, which escape as those of `html` do."""
     return _JINJA.from_string(template.read_text(encoding="utf-8")).module  # type: ignore[return-value]
-
-
-def checked_path(report: str | Path) -> Path:
-    """Return a report's path, or raise `InputError` if it may not be written."""
-    path = Path(report)
-    if path.suffix.lower() not in HTML:
-        raise InputError(f"{path}: the name of a {option('report')} should end in .html")
-    REPORT.claim(path)
-    return path
 
 
 def write_page(path: Path, title: str, facts: str, parts: Iterable[Markup]) -> None:
