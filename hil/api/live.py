@@ -123,13 +123,17 @@ def monitor(
     given = rig or source
     named = listened.topic if listened else Path(given).name if isinstance(given, str | Path) else ""
     with watched(live, f"monitor {named}", dry_run) as watcher, ExitStack() as files:
-        if watcher:
-            tell = _both(watcher.tell, tell)
+
+        def tell_all(update: Update) -> None:
+            if watcher:
+                watcher.tell(update)
+            tell(update)
+
         origin: Devices | Address | Playback | Simulation | None
         origin = _devices(wiring, dry_run, failures, watched=True) if wiring else listened
         if origin is None:
             assert source is not None
-            origin, pipeline, learned = files.enter_context(opened(source, algorithms, layout, tell))
+            origin, pipeline, learned = files.enter_context(opened(source, algorithms, layout, tell_all))
         else:
             pipeline, learned = algorithms.chosen()
         meter = None
@@ -137,7 +141,7 @@ def monitor(
             only("with waveforms", False, send_samples=send_samples)
             meter = _meter(learned, field, unit or "W", silence)
             for note in learned.model.notes():
-                tell(Notice(note))
+                tell_all(Notice(note))
         if pipeline.disaggregator.is_none:
             pipeline = pipeline.model_copy(update={"disaggregator": DisaggregatorChoice()})
         settings = MonitorSettings(
@@ -153,18 +157,10 @@ def monitor(
             speed or 1.0,
         )
         view = [watcher.watch("Watching")] if watcher else []
-        status = watch(settings, tell, stop or threading.Event(), [*own_sinks, *view])
+        status = watch(settings, tell_all, stop or threading.Event(), [*own_sinks, *view])
         if watcher:
             watcher.end(status)
     return status
-
-
-def _both(first: Callable[[Update], None], second: Callable[[Update], None]) -> Callable[[Update], None]:
-    def tell(update: Update) -> None:
-        first(update)
-        second(update)
-
-    return tell
 
 
 @checked

@@ -73,7 +73,7 @@ def one_scenario(
         return scenario
     loaded, *others = load(scenario, seed=seed, set=set, plugin=plugin)
     if others:
-        raise InputError(f"{scenario} holds several scenarios; run each that `hil.load` returns")
+        raise InputError(f"{scenario} holds several scenarios; give one of them")
     return loaded
 
 

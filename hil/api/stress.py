@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from hil.api.arguments import Plugins, listed_plugins
 from hil.api.checking import checked
-from hil.api.scenarios import load, run
+from hil.api.scenarios import load, one_scenario, run
 from hil.errors import HilError, InputError, option
 from hil.experiments.stress.judging import with_fair_expectations
 from hil.experiments.stress.limits import Limits, check_range
@@ -15,7 +15,7 @@ from hil.experiments.stress.search import Finding, Stress, StressSearch
 from hil.experiments.stress.strategies import fitted
 from hil.formats.atomic import replacing
 from hil.report.stress_file import free_name, heading
-from hil.scenario.loading import AnyScenario, Scenario, find_scenarios
+from hil.scenario.loading import AnyScenario, Scenario
 from hil.scenario.writing import scenario_text
 from hil.sinks.collectors import Progress
 
@@ -41,13 +41,9 @@ def stress(
     """
     check_range("examples", examples, 1, MOST_EXAMPLES)
     plugin = listed_plugins(plugin)
-    source, *others = find_scenarios(scenario)
-    if others:
-        raise InputError(f"{scenario} holds several scenarios; stress one at a time")
     if out is not None:
         _check_free(Path(out))
-    [loaded] = load(source, seed=seed, set=set, plugin=plugin)
-    loaded, notes = with_fair_expectations(loaded)
+    loaded, notes = with_fair_expectations(one_scenario(scenario, seed, set, plugin))
     limits = fitted(limits or Limits(), loaded)
     search = StressSearch(loaded, limits, examples, progress)
     found = search.run()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hil.api.arguments import Plugins, listed_plugins
 from hil.api.checking import checked
-from hil.api.scenarios import load
+from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
 from hil.experiments.pool import Finished, Job, play_here
 from hil.experiments.suite import check_size
@@ -14,7 +14,7 @@ from hil.experiments.sweep.execution import run_sweep
 from hil.experiments.sweep.plan import plan_sweep
 from hil.experiments.sweep.result import Sweep
 from hil.report.sweep_files import check_free, keep_sweep
-from hil.scenario.loading import AnyScenario, Scenario
+from hil.scenario.loading import AnyScenario
 from hil.sinks.collectors import Progress
 
 SEEDS = 5
@@ -37,14 +37,7 @@ def sweep(
 
     Runs are kept in `out` as they end, and those already there are not played again.
     """
-    plugin = listed_plugins(plugin)
-
-    def load_one(overrides: Mapping[str, object]) -> Scenario:
-        loaded, *others = load(scenario, set=overrides, plugin=plugin)
-        if others:
-            raise InputError(f"{scenario} holds several scenarios, and a sweep takes one")
-        return loaded
-
+    load_one = partial(one_scenario, scenario, None, plugin=listed_plugins(plugin))
     play_jobs = job_player(workers, scheduler)
     folder = None if out is None else Path(out)
     if folder:

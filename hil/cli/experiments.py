@@ -22,9 +22,7 @@ def sweep(
         Option(metavar="KEY=A,B,...", help="Values to try, as in sensor.snr_db=40,20. May repeat."),
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="How many seeds each combination gets.")] = 5,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key in every run. May repeat.")
-    ] = None,
+    settings: options.ScenarioSettings = None,
     plugin: options.PluginOption = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the runs, CSV and plots here, and resume from here.")
@@ -71,7 +69,7 @@ def compare(
         list[str] | None,
         Option(metavar="[METRIC=]CHANGE", help="A change to tolerate, as in missed=0.5 or '*latency*=0.02'."),
     ] = None,
-    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")] = None,
+    junit: options.JunitOption = None,
     markdown: Annotated[
         Path | None, Option(metavar="FILE.md", help="Write a pull request's comment.")
     ] = None,
@@ -112,7 +110,7 @@ def stress(
     ] = "none",
     examples: Annotated[int, Option(metavar="N", help="The most cases to try.")] = 100,
     seed: options.SeedOption = None,
-    settings: options.MethodSettings = None,
+    settings: options.ScenarioSettings = None,
     plugin: options.PluginOption = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A new file for the case; by default SCENARIO-stress.yaml.")

@@ -67,9 +67,7 @@ def monitor(
     send_samples: Annotated[
         str | None, Option(metavar="ADDRESS", help="Publish the samples, for a monitor elsewhere.")
     ] = None,
-    ca_file: Annotated[
-        Path | None, Option(metavar="FILE", help="The certificate that signed an mqtts:// broker's.")
-    ] = None,
+    ca_file: options.CaFileOption = None,
     duration: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
     live: options.LiveOption = False,
     port: options.PortOption = None,
@@ -106,9 +104,7 @@ def _print_json(update: "hil.Update") -> None:
 def init(
     scenario: options.ScenarioArgument,
     seed: options.SeedOption = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the scenario.")
-    ] = None,
+    settings: options.ScenarioSettings = None,
 ) -> None:
     """Print a commented rig file to start from."""
     print(hil.init_rig(scenario, seed=seed, set=options.parsed(settings)), end="")

@@ -50,6 +50,14 @@ PluginOption = Annotated[
         "--plugin", metavar="FILE", help="Your algorithm: a .py file of classes, or a program. May repeat."
     ),
 ]
+ScenarioSettings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Replace a key, as in sensor.snr_db=20. May repeat."),
+]
+JunitOption = Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")]
+CaFileOption = Annotated[
+    Path | None, Option(metavar="FILE", help="The certificate that signed an mqtts:// broker's.")
+]
 MethodSettings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting, as in pipeline.detector.threshold=7. May repeat."),

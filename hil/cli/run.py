@@ -29,16 +29,13 @@ def run(
         int | None, Option(metavar="N", help="Play each scenario on this many seeds, in parallel.")
     ] = None,
     workers: options.WorkersOption = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Replace a key, as in sensor.snr_db=20. May repeat."),
-    ] = None,
+    settings: options.ScenarioSettings = None,
     plugin: options.PluginOption = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the result, signal, labels and what was learned here.")
     ] = None,
     as_json: options.JsonOption = False,
-    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the verdicts as JUnit XML.")] = None,
+    junit: options.JunitOption = None,
     realtime: Annotated[
         bool, Option("--realtime", help="Pace the run, and report wall-clock latency.")
     ] = False,
@@ -66,9 +63,7 @@ def run(
         str | None,
         Option(metavar="URL", help="Test the detector that answers at mqtt[s]://USER@HOST:PORT/TOPIC."),
     ] = None,
-    ca_file: Annotated[
-        Path | None, Option(metavar="FILE", help="The certificate that signed the MQTT broker's.")
-    ] = None,
+    ca_file: options.CaFileOption = None,
     serial: Annotated[
         str | None, Option(metavar="PORT", help="The port on which the meter on a rig's output answers.")
     ] = None,

@@ -18,10 +18,7 @@ def simulate(
     seeds: Annotated[
         int | None, Option(metavar="N", min=1, help="Write the windows around the edges of N seeds, as .npz.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Replace a key, as in sensor.snr_db=20. May repeat."),
-    ] = None,
+    settings: options.ScenarioSettings = None,
 ) -> None:
     """Write a scenario's samples and truth, with no monitor."""
     from hil.formats.simulated import labels_beside

@@ -136,10 +136,8 @@ def _present(data: Any, place: Place) -> Place:
     return tuple(found)
 
 
-def read_document(
-    source: Path | Mapping[str, object], schema: type[Schema], parameter: str = "model"
-) -> Schema:
-    document = Document(source, parameter)
+def read_document(source: Path | Mapping[str, object], schema: type[Schema]) -> Schema:
+    document = Document(source, "model")
     if (value := document.validate(schema)) is None:
         raise document.report()
     return value

@@ -89,9 +89,9 @@ def decode_answer(payload: bytes) -> Receipt | EventAnswer:
         raise Malformed(": ".join([*map(str, fault["loc"][1:]), fault["msg"]])) from None
 
 
-def encode_event(stream: int, number: int, event: Event, sender: str = "hil") -> str:
+def encode_event(stream: int, number: int, event: Event) -> str:
     """Return an event as JSON. `number` counts the stream's events from 0."""
     told = {key: getattr(event, key) for key in _PublishedEvent.model_fields if hasattr(event, key)}
     return _PublishedEvent.model_construct(
-        version=1, kind="event", stream=stream, sender=sender, number=number, **told
+        version=1, kind="event", stream=stream, sender="hil", number=number, **told
     ).model_dump_json()

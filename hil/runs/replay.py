@@ -9,9 +9,9 @@ import numpy as np
 
 from hil.errors import InputError, RigError, option
 from hil.formats.in_memory import is_path, name_of
-from hil.formats.labels import AnyLabels, edge_time, refuse_lines
+from hil.formats.labels import AnyLabels
 from hil.formats.waveforms.channels import RecordingLayout
-from hil.formats.waveforms.reading import AnyRecording, open_recording, reading
+from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording, reading
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.formats.waveforms.runs import RECORDING, RecordedRun, read_run
 from hil.messages import READING_PERIOD, Block, Gap, Usage
@@ -25,21 +25,36 @@ from hil.sinks.scorer import Scorer
 from hil.sources.playback import Playback
 
 
-class ReplayTestbed(Testbed):
+class _RecordedTestbed(Testbed):
+    _recording: OpenRecording
+
+    def __init__(self, scenario: Scenario, given: AnyRecording) -> None:
+        super().__init__(scenario)
+        self._path = name_of(given, "replay")
+        if scenario.settings.sensor.period:
+            raise InputError(
+                f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms; "
+                "give its table to `hil disaggregate`"
+            )
+
+    @property
+    def name(self) -> str:
+        return str(self._path)
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return self._recording.phases
+
+
+class ReplayTestbed(_RecordedTestbed):
     """A testbed that plays a run's recording or folder. It refuses a recording of another scenario."""
 
     def __init__(
         self, scenario: Scenario, given: AnyRecording, start: float | None = None, stop: float | None = None
     ) -> None:
-        super().__init__(scenario)
+        super().__init__(scenario, given)
         self._between = start, stop, scenario.settings.tolerance
-        if scenario.settings.sensor.period:
-            raise InputError(
-                f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms; "
-                "give the run's table.csv to `hil disaggregate`"
-            )
-        source = name_of(given, "replay")
-        path = self._path = source / RECORDING if source.is_dir() else source
+        path = self._path = self._path / RECORDING if self._path.is_dir() else self._path
         run = None
         if is_path(given):
             with open_recording(path, RecordingLayout()) as recording, reading(path):
@@ -59,14 +74,6 @@ class ReplayTestbed(Testbed):
             )
         self._run, self._recording, self.library = run, recording, run.library or Library()
         self._same_conditions = not run.calibration and run.header.conditions == scenario.header().conditions
-
-    @property
-    def name(self) -> str:
-        return str(self._path)
-
-    @property
-    def phases(self) -> tuple[str, ...]:
-        return self._recording.phases
 
     def header(self) -> RunHeader:
         return replace(self._run.header, rate=self._recording.rate)
@@ -130,7 +137,7 @@ class ReplayTestbed(Testbed):
         return None
 
 
-class LabelledTestbed(Testbed):
+class LabelledTestbed(_RecordedTestbed):
     """A testbed that plays any recording, with labels as its truth. The scenario's steps have no part.
 
     The recording stays open among `files`, since opening a CSV file parses all of it.
@@ -139,30 +146,15 @@ class LabelledTestbed(Testbed):
     exact_truth = False
 
     def __init__(self, scenario: Scenario, given: AnyRecording, truth: AnyLabels, files: ExitStack) -> None:
-        super().__init__(scenario)
-        if scenario.settings.sensor.period:
-            raise InputError(f"{scenario.name} has a smart meter, and {option('replay')} takes waveforms")
-        path = self._path = name_of(given, "replay")
+        super().__init__(scenario, given)
         try:
             self._recording = files.enter_context(open_recording(given, RecordingLayout(), "replay"))
             self._recording.inspect()
         except InputError as error:
             hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
-            raise InputError(f"{error}\n{hint}" if path.is_file() else str(error)) from error
-        end = self._recording.duration
-        labels = labels_of(path, end, truth, scenario.models)
-        late = f"lies outside the recording, which lasts {end:g} s"
-        outside = [(each.line, late) for each in labels if not 0 <= edge_time(each.edge) <= end]
-        refuse_lines(name_of(truth, "truth"), outside)
+            raise InputError(f"{error}\n{hint}" if self._path.is_file() else str(error)) from error
+        labels = labels_of(self._path, self._recording.duration, truth, scenario.models)
         self._edges = [each.edge for each in labels]
-
-    @property
-    def name(self) -> str:
-        return str(self._path)
-
-    @property
-    def phases(self) -> tuple[str, ...]:
-        return self._recording.phases
 
     def header(self) -> RunHeader:
         recording = self._recording
