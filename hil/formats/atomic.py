@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from hil.errors import InputError
@@ -14,21 +15,15 @@ _TOKEN_LENGTH = 12
 
 
 @contextmanager
-def readable(path: Path) -> Iterator[None]:
-    """Turn a failure to read inside the block into an `InputError` that names `path`."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
+def _explained(verb: str, path: Path) -> Iterator[None]:
     """Turn what the system refuses inside the block into an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+        raise InputError(f"{path}: cannot be {verb}: {error.strerror or error}") from error
+
+
+readable, writing = partial(_explained, "read"), partial(_explained, "written")
 
 
 @contextmanager

@@ -20,27 +20,35 @@ from hil.mqtt.address import Broker
 from hil.settings import Settings
 
 
+def _not_zero(scale: float) -> float:
+    if not scale:
+        raise ValueError("cannot be 0")
+    return scale
+
+
 class Input(Settings):
     channel: str = Field(pattern=r"^ai\d+$")
     """One analog input, such as ai0."""
-    scale: float
+    scale: Annotated[float, AfterValidator(_not_zero)]
     """Volts or amperes per volt at the input; negative for a probe that is the wrong way round."""
     range: float = Field(default=10, gt=0)
     """The most volts expected at the input, either way."""
     terminals: Literal["differential", "rse", "nrse"] = "differential"
     """How the probe is wired: to a pair of terminals, or to one and ground (rse) or AI SENSE (nrse)."""
 
-    @model_validator(mode="after")
-    def _has_a_scale(self) -> Self:
-        if not self.scale:
-            raise ValueError("its scale cannot be 0")
-        return self
-
 
 def _one_for_each_line(given: object, kind: str = "input") -> object:
     if isinstance(given, list | tuple) and not 1 <= len(given) <= len(LINES):
         raise ValueError(f"should be one {kind}, or a list of two or three for L1 to L3, not of {len(given)}")
     return given if isinstance(given, list | tuple) else [given]
+
+
+def _check_pairs(voltages: list[str], currents: list[str], kind: str) -> None:
+    if len(voltages) != len(currents):
+        counts = f"`voltage` has {len(voltages)} and `current` has {len(currents)}"
+        raise ValueError(f"each line needs a voltage and a current {kind}, but {counts}")
+    if twice := [name for name in voltages + currents if (voltages + currents).count(name) > 1]:
+        raise ValueError(f"{twice[0]} is given twice: voltages and currents need a channel each")
 
 
 _Inputs = Annotated[
@@ -71,12 +79,8 @@ class Daq(Settings):
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
-        if len(self.voltage) != len(self.current):
-            counts = f"`voltage` has {len(self.voltage)} and `current` has {len(self.current)}"
-            raise ValueError(f"each line needs a voltage and a current input, but {counts}")
-        numbers = [int(each.channel.removeprefix("ai")) for each in (*self.voltage, *self.current)]
-        if twice := [number for number in numbers if numbers.count(number) > 1]:
-            raise ValueError(f"ai{twice[0]} is given twice: voltages and currents need a channel each")
+        volts, amps = ([f"ai{int(each.channel[2:])}" for each in own] for own in (self.voltage, self.current))
+        _check_pairs(volts, amps, "input")
         if self.grpc is not None and not self.grpc.rpartition(":")[2].isdigit():
             raise ValueError("grpc must be HOST:PORT; the usual port is 31763")
         return self
@@ -204,7 +208,7 @@ OUTPUT, ENABLE = "the analogue output", "the enable line"
 class OutputChannel(Settings):
     channel: str = Field(pattern=r"^ao(0|[1-9]\d*)$")
     """One analogue output, such as ao0."""
-    scale: float
+    scale: Annotated[float, AfterValidator(_not_zero)]
     """Volts or amperes per volt at the output; negative for a meter's input that is the wrong way round."""
     range: float = Field(default=10, gt=0)
     """The output's range in volts, either way."""
@@ -214,12 +218,6 @@ class OutputChannel(Settings):
     @property
     def most(self) -> float:
         return min(self.range, self.limit or self.range)
-
-    @model_validator(mode="after")
-    def _has_a_scale(self) -> Self:
-        if not self.scale:
-            raise ValueError("its scale cannot be 0")
-        return self
 
 
 _OutputChannels = Annotated[
@@ -270,12 +268,7 @@ class Output(Settings):
 
     @model_validator(mode="after")
     def _has_a_pair_for_each_line(self) -> Self:
-        if len(self.voltage) != len(self.current):
-            counts = f"`voltage` has {len(self.voltage)} and `current` has {len(self.current)}"
-            raise ValueError(f"each line needs a voltage and a current output, but {counts}")
-        names = [each.channel for each in self.channels.values()]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"{twice[0]} is given twice: voltages and currents need a channel each")
+        _check_pairs([out.channel for out in self.voltage], [out.channel for out in self.current], "output")
         return self
 
 

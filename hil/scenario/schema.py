@@ -131,23 +131,22 @@ class Pause(_Section):
         return self
 
 
-class Random(_Section):
-    """Switch appliances at random, as the seed decides. They start off, and are off again at `until`."""
-
+class _Drawn(_Section):
     until: Seconds
     appliances: list[Declared] | None = Field(
         default=None, min_length=1, description="By default, all but the running."
     )
+
+
+class Random(_Drawn):
+    """Switch appliances at random, as the seed decides. They start off, and are off again at `until`."""
+
     pause: Pause = Pause()
 
 
-class Daily(_Section):
+class Daily(_Drawn):
     """Use appliances as people do, as the seed decides. They start off, and are off again at `until`."""
 
-    until: Seconds
-    appliances: list[Declared] | None = Field(
-        default=None, min_length=1, description="By default, all but the running."
-    )
     use: dict[Declared, Annotated[tuple[Habit, ...], Field(min_length=1, max_length=32)]] = Field(
         default={}, description="Habits that replace those of an appliance's model."
     )

@@ -184,7 +184,7 @@ def from_numbers(numbers: Floats, heading: str) -> Floats:
 
 def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
     """Return Unix seconds for one meter's rows, whose order tells the passes of a repeated hour apart."""
-    wall = _seconds(dates)
+    wall = unix_seconds(dates)
     if getattr(dates.dtype, "time_zone", None):
         return wall
     way = -1 if (wall[1:] < wall[:-1]).sum() > (wall[1:] > wall[:-1]).sum() else 1
@@ -200,7 +200,10 @@ def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
         raise InputError(
             f"clocks in {zone} skip {dates.filter(early.is_null())[0]}; check {option('timezone')}"
         )
-    time, late = _seconds(early).copy(), _seconds(dates.dt.replace_time_zone(zone, ambiguous="latest"))
+    time, late = (
+        unix_seconds(early).copy(),
+        unix_seconds(dates.dt.replace_time_zone(zone, ambiguous="latest")),
+    )
     twice = np.flatnonzero(time != late)[::way]
     for night in np.split(
         twice, np.flatnonzero((abs(np.diff(twice)) > 1) | (abs(np.diff(wall[twice])) > DAY)) + 1
@@ -225,7 +228,7 @@ def _is_unix(cell: str) -> bool:
     return bool(re.fullmatch(r"1\d{9,}([.,]\d*)?", cell))
 
 
-def _seconds(dates: pl.Series) -> Floats:
+def unix_seconds(dates: pl.Series) -> Floats:
     return np.asarray(dates.dt.epoch("us").to_numpy() / 1e6, dtype=np.float64)
 
 

@@ -160,4 +160,4 @@ def _seconds(columns: _Columns, cells: pl.Series) -> Floats:
     dates = times.parse_dates(cells.fill_null(""), "dmy", None)
     if dates.null_count() > cells.null_count():
         dates = dates.fill_null(times.parse_dates(cells.fill_null(""), "mdy", None))
-    return np.asarray(dates.dt.epoch("us").to_numpy() / 1e6, dtype=np.float64)
+    return times.unix_seconds(dates)

@@ -20,13 +20,8 @@ def _parts(profile: ModelProfile) -> Iterator[Markup]:
     yield html.notes(profile.notes)
     yield html.section("Stages", profile_tables.STAGES_CAPTION, table(*profile_tables.stages_table(profile)))
     for title, caption, readings in profile_tables.courses(profile):
-        unit, size = (
-            ("h", 3600)
-            if readings.time[-1] > 10_000
-            else ("min", 60)
-            if readings.time[-1] > 600
-            else ("s", 1)
-        )
+        last = readings.time[-1]
+        unit, size = ("h", 3600) if last > 10_000 else ("min", 60) if last > 600 else ("s", 1)
         curve = _curve(readings.time / size, readings.watts, INK)
         layout = _layout(f"Time ({unit})", "Power (W)")
         yield html.section(title, caption[:1].upper() + caption[1:], figure("power", [curve], layout))

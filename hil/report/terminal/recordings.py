@@ -33,7 +33,7 @@ def show_detection(console: Console, detection: Detection) -> None:
         show_table(console, *tables.appliances_table(score.appliances))
         show_notes(console, score.notes)
         show_table(console, ["Metric", ">Value"], tables.score_rows(score.metrics))
-    energy = ([plain(name), f"{round(own, 3) + 0:,.3f}"] for name, own in detection.watt_hours.items())
+    energy = ([plain(name), f"{own:z,.3f}"] for name, own in detection.watt_hours.items())
     show_table(console, ["Appliance", ">Estimated Wh"], energy)
 
 
