@@ -23,7 +23,7 @@ Role = Literal[
 statistic of the supply. A `quantity` has a word such as temperature in it, and `other` is surely no power."""
 
 _POWER_UNIT = (
-    r"(?P<prefix>(?i:k|(?:kilo|mega|milli)[ -]?)|(?<!^)[Mm](?=W)|M(?=W[hH]))?"
+    r"(?P<prefix>(?i:k[ _]?|(?:kilo|mega|milli)[ -]?)|(?<!^)[Mm](?=W)|M(?=W[hH]))?"
     r"(?:(?i:watts?|w)|(?P<apparent>VA|va|(?<=[kK])V[aA]|(?i:volt[ -]?amp(?:ere)?s?)))"
     r"(?P<hours>(?i:[ .·*_-]?(?:hours?|hrs?|h|stunden?)|hs))?(?P<hourly>/[hH])?"
 )

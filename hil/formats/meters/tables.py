@@ -225,7 +225,7 @@ def _filled(cells: pl.Series) -> int:
 
 def _empty(columns: Iterable[pl.Series]) -> tuple[str, ...]:
     """Return the names of the columns that may be power, but have nothing in any cell."""
-    plain = (cells for cells in columns if not cells.dtype.is_nested() and cells.dtype != pl.Binary)
+    plain = (cells for cells in columns if cells.dtype in (pl.String, pl.Null) or cells.dtype.is_numeric())
     return tuple(cells.name for cells in plain if may_be_power(cells.name) and not _filled(cells))
 
 

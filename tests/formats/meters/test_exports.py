@@ -303,10 +303,11 @@ ENDS, KEPT = QUARTERS + 900, ROW != 7
         csv("Interval End,Usage (kWh)", spelt("%F %R", ENDS[KEPT]), LOAD[KEPT] / 4e3),
         csv("Date,EndTime,Demand (kW)", spelt("%F", ENDS[KEPT]), spelt("%R", ENDS[KEPT]), LOAD[KEPT] / 1e3),
         csv("Date,End,Demand (kW)", spelt("%F", QUARTERS[KEPT]), spelt("%R", ENDS[KEPT]), LOAD[KEPT] / 1e3),
+        csv("Period End,Usage\n,kWh", 25_569 + ENDS[KEPT] / 86_400, LOAD[KEPT] / 4e3),
         csv("end_time,start_time,mains (W)", ENDS[KEPT], QUARTERS[KEPT], LOAD[KEPT]),
         csv("Start - End,mains (W)", spelt("%F %R - 00:00", QUARTERS[KEPT]), LOAD[KEPT]),
     ],
-    ids=["energy", "power", "00:00 ends the day", "both times", "interval"],
+    ids=["energy", "power", "00:00 ends the day", "day numbers", "both times", "interval"],
 )
 def test_a_reading_has_the_time_of_its_intervals_start(saved, text):
     mains = hil.read(saved(text)).mains
@@ -344,8 +345,8 @@ def test_a_faulty_submeter_stops_only_a_command_that_uses_it(saved, kettle):
     ("unit", "headings"),
     [
         ("kWh", ["x (kWhs)", "x [KWH]", "x_kw_hr", "x in kilowatt-hours", "usageKwh", "kWh/hh", "x / kW·h"]),
-        ("kW", ["x (kWatts)", "x, Kilowatt", "x (kWh/h)", "ActivePowerkW"]),
-        ("W", ["x (Watts)", "PowerW"]),
+        ("kW", ["x (kWatts)", "x (K W)", "x_k_w", "x, Kilowatt", "x (kWh/h)", "ActivePowerkW"]),
+        ("W", ["x (Watts)", "PowerW", "Desk W"]),
         ("kVA", ["x (kVA)", "x_kva"]),
         ("MWh", ["x (MWh)"]),
         ("mW", ["x (mW)"]),
