@@ -141,11 +141,8 @@ class HouseholdCollector(Sink):
             self._watts.append(truth.watts)
 
     def household(self) -> Household:
-        time, watts = (
-            np.concatenate([getattr(each, key) for each in self._mains]) for key in ("time", "watts")
-        )
         submeters = rounded(np.vstack(self._watts), self._resolution)
-        return Household(Readings(time, self._mains[0].period, watts), self._appliances, submeters)
+        return Household(Readings.joined(self._mains), self._appliances, submeters)
 
 
 class Recorder(Sink):

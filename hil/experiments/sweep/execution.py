@@ -81,18 +81,14 @@ def run_sweep(
 
     if missing := [place for place in places if place not in runs]:
         packed = [pack(scenario) for scenario in scenarios]
-        with closing(
-            play_jobs([Job(seed, packed[number], play_run) for number, seed in missing])
-        ) as finished:
+        jobs = [Job(seed, packed[number], play_run) for number, seed in missing]
+        with closing(play_jobs(jobs)) as finished:
             for index, played in finished:
-                run = (
-                    SweepRun.broken(missing[index][1], played.message)
-                    if isinstance(played, Crash)
-                    else played
-                )
-                runs[missing[index]] = run
+                number, seed = missing[index]
+                run = SweepRun.broken(seed, played.message) if isinstance(played, Crash) else played
+                runs[number, seed] = run
                 if store:
-                    store.keep(fingerprints[missing[index][0]], run)
+                    store.keep(fingerprints[number], run)
                 if progress:
                     progress(len(runs) / len(places))
 

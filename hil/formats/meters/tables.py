@@ -72,8 +72,7 @@ def _are_readings(names: Sequence[str], rows: Callable[[], pl.DataFrame], table:
             break
     else:
         return True  # so that the table's reader says what is wrong with it
-    seconds = stamps.dt.epoch("us") / 1e6 if stamps.dtype.is_temporal() else stamps
-    steps = np.diff(np.unique(seconds.to_numpy()))
+    steps = np.diff(np.unique(times.unix_seconds(stamps) if stamps.dtype.is_temporal() else stamps))
     return not len(steps) or bool(np.median(steps) > _WAVEFORM_STEP)
 
 
