@@ -186,7 +186,7 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
         remedy = option("set", "'expect={label_accuracy: {min: 1}}'" if on_command_line.get() else "expect")
         yield f"So what is expected of {', '.join(unmet)} cannot be met. To judge names alone, give {remedy}."
     if scorer.clipped:
-        yield f"The current clipped in {scorer.clipped:,} of the samples, so the monitor read too little."
+        yield f"The current clipped in {scorer.clipped:,} of the samples, so the watts are uncertain."
     if (home := result.home) and (household := result.household):
         yield from home.model.notes() if taught else ()
         stages = dict(zip(home.model.appliances, home.model.stage_watts, strict=True))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import cycle
 
 import numpy as np
 
@@ -92,9 +91,11 @@ class ReplayTestbed(_RecordedTestbed):
         played = Playback.of_recording(
             recording, [*edges, *_reference(run, self.scenario.settings.unmetered)]
         )
-        if run.clipped is None and not self._same_conditions:
-            return played
-        return replace(played, info=replace(played.info, marks_clipping=True), samples=self._marked())
+        if recording.listed_clipped is None:
+            if not self._same_conditions:
+                return played
+            played = replace(played, samples=self._marked())
+        return replace(played, info=replace(played.info, marks_clipping=True))
 
     def volts(self) -> Mapping[str, float]:
         return {} if self._run.calibration else super().volts()
@@ -114,17 +115,14 @@ class ReplayTestbed(_RecordedTestbed):
         return replace(result, seed=run.header.seed, duration=duration, notes=tuple(notes))
 
     def _marked(self) -> Iterator[Block | Gap]:
-        """Mark the clipped samples. The first release listed none, so there the scenario's sensor tells."""
-        listed, settings = self._run.clipped, self.scenario.settings
-        for phase, samples in zip(cycle(self._recording.phases), self._recording.blocks):
-            if isinstance(samples, Gap):
-                yield samples
-            elif listed is None:
-                yield replace(samples, clipped=clipped_samples(samples, settings.sensor, settings.faults))
-            else:
-                yield replace(samples, clipped=listed.get(phase, samples.clipped)).cut(
-                    samples.start, samples.stop
-                )
+        """Mark the clipped samples by the scenario's sensor, since the first release listed none."""
+        sensor, faults = self.scenario.settings.sensor, self.scenario.settings.faults
+        for each in self._recording.blocks:
+            yield (
+                each
+                if isinstance(each, Gap)
+                else replace(each, clipped=clipped_samples(each, sensor, faults))
+            )
 
     def _fault(self) -> str | None:
         ending, held, planned = self._run.ending, self._recording.duration, self._run.header.duration

@@ -134,7 +134,7 @@ class EnergyTotals(Sink):
             self.report()
         if not self._clipping_told and self._counts().get("clipped_samples"):
             self._clipping_told = True
-            self._tell(Notice("An input clips, so watts are too low: raise its `range`."))
+            self._tell(Notice("An input clips, so watts are uncertain: raise its `range`."))
 
     def report(self) -> Status:
         """Send the present status to `tell`, and return it."""

@@ -134,7 +134,7 @@ def test_every_one_of_many_switchings_is_played_and_each_start_differs(rig):
 
 def test_scales_ranges_and_lines_are_the_files(rig):
     narrow = hil.run(bulb(), rig=rig(range=0.02), dry_run=True)
-    assert narrow.rig.clipped_samples > 0 and narrow.events[0].delta_watts < 40
+    assert narrow.rig.clipped_samples > 3000
     assert "the current clips" in hil.check_rig(rig(range=0.02), switch="IB", dry_run=True).problems[0]
     on_l2 = bulb(mains={"phases": 3}, appliances={"IB": {"model": "incandescent_bulb", "phase": "L2"}})
     turned = hil.run(on_l2, rig=rig(lines=3, scale=-10), dry_run=True)

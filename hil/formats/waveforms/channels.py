@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.messages import Floats, Gap
+from hil.messages import Floats, Gap, Integers
 from hil.text import unknown
 
 _RATE_NAMES = ("rate", "fs", "samplerate", "samplingrate", "samplingfrequency")
@@ -73,6 +73,8 @@ class Channels:
     """Whether the current comes first, of two channels whose names say nothing."""
     wired_rightly: bool = False
     """Whether the writer vouches for each current's line and sign, so that negative power is export."""
+    clipped: Mapping[str, Integers] | None = None
+    """The indices of the samples that clipped in each current, if the file lists them."""
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:

@@ -32,6 +32,8 @@ class Summary:
     warnings: tuple[str, ...]
     why_quiet: str
     """The explanation to show if no event is found."""
+    clipped_at: tuple[float | None, ...] = ()
+    """The amperes at which each line's current clips, if it does."""
 
 
 def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
@@ -60,7 +62,7 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
             )
         warnings += [f"On {LINES[line]}, {mispaired}."] if mispaired else []
     warnings += dict.fromkeys(  # two legs may share a voltage
-        f"{signal.name!r} is clipped at {level:.4g} {unit}, so its peaks and watts read low."
+        f"{signal.name!r} is clipped at {level:.4g} {unit}, so its watts are uncertain."
         for (signal, unit), detector in zip(scan.channels, scan.clip_detectors, strict=True)
         if (level := detector.clipped_at)
     )
@@ -77,9 +79,9 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
     if len(lines) > 1:
         levels += f" ({', '.join(f'{LINES[line]} {_watts(watts[line].mean())}' for line in lines)})"
     quiet = _why_quiet(signals, scan.samples, total, float(amperes.max()))
-    return Summary(
-        f"{signals.understood}; {levels}", float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet
-    )
+    understood, limits = f"{signals.understood}; {levels}", scan.clip_detectors[len(lines) :]
+    clipped_at = tuple(each.clipped_at for each in limits)
+    return Summary(understood, float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet, clipped_at)
 
 
 class _Scan:

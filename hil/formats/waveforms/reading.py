@@ -1,9 +1,9 @@
 """The one place that reads waveform recordings, whatever their format, as a stream of blocks and gaps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -19,7 +19,7 @@ from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.naming import TRUE_CURRENT
 from hil.formats.waveforms.signals import Signals, choose
-from hil.messages import LINES, Block, Gap, TimeSpan
+from hil.messages import LINES, Block, Gap, Integers, TimeSpan
 
 LEAD, TAIL = 10.0, 3.0
 """The seconds read before a time span, to measure the noise, and after it, to decide its last edges."""
@@ -34,9 +34,12 @@ class OpenRecording:
     signals: Signals
     layout: RecordingLayout
     listed_gaps: tuple[Gap, ...]
+    listed_clipped: Mapping[str, Integers] | None
     leg_ratio: float | None = None
     """The factor with which the second leg's current is added to the first's, if they are read as one."""
     span: TimeSpan | None = None
+    clipped_at: dict[int, float] = field(default_factory=dict, init=False)
+    """The amperes at which `inspect` has found a line's current to clip."""
 
     @property
     def rate(self) -> float:
@@ -86,6 +89,8 @@ class OpenRecording:
         """Read it all once, and refuse it unless each line is mains of the right polarity."""
         with reading(self.path):
             summary = inspect(self.signals, self.layout)
+        if self.listed_clipped is None:
+            self.clipped_at.update((line, level) for line, level in enumerate(summary.clipped_at) if level)
         return replace(summary, understood=summary.understood + ("; legs added up" if self.leg_ratio else ""))
 
     @property
@@ -116,12 +121,26 @@ class OpenRecording:
             for first, last in pairwise([0, *changes.tolist(), len(valid)]):
                 start = offset + first
                 if valid[first]:
-                    for voltage, current in zip(voltages, currents, strict=True):
-                        yield Block(start, voltage[first:last], current[first:last])
+                    for line, (voltage, current) in enumerate(zip(voltages, currents, strict=True)):
+                        yield self._marked(line, Block(start, voltage[first:last], current[first:last]))
                 else:
                     causes = (gap.cause for gap in self.listed_gaps if gap.start <= start < gap.stop)
                     cause = next(causes, "the file has no values there")
                     yield Gap(start, offset + last, cause)
+
+    def _marked(self, line: int, block: Block) -> Block:
+        """Return a line's block with its clipped samples: those that the file lists, or at the limit."""
+        listed, level = (
+            (self.listed_clipped or {}).get(self.signals.currents[line].name),
+            self.clipped_at.get(line),
+        )
+        if level:
+            listed = block.start + np.flatnonzero(np.abs(block.current) >= 0.999 * level)
+        return (
+            block
+            if listed is None or self.leg_ratio
+            else replace(block, clipped=listed).cut(block.start, block.stop)
+        )
 
 
 def has_recording_suffix(path: Path) -> bool:
@@ -149,7 +168,7 @@ def open_recording(
             signals = choose(channels, layout)
         if channels.wired_rightly and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
-        yield OpenRecording(path, signals, layout, channels.gaps)
+        yield OpenRecording(path, signals, layout, channels.gaps, channels.clipped)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from hil.errors import InputError, option
 from hil.formats.atomic import replacing, sync, sync_folder, writing
 from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
-from hil.formats.waveforms.tdms import FORMAT_VERSION, VERSION_PROPERTY, open_file, opens_with
+from hil.formats.waveforms.tdms import FORMAT_VERSION, LISTS_CLIPPED, VERSION_PROPERTY, open_file, opens_with
 from hil.messages import (
     LINES,
     READING_PERIOD,
@@ -26,7 +26,6 @@ from hil.messages import (
     Calibration,
     Cycles,
     Gap,
-    Integers,
     StreamInfo,
     TrueEdge,
     Usage,
@@ -44,7 +43,6 @@ SIMULATED = OutputKind("a recording of `hil run`", rb"TDSm.{,124}" + VERSION_PRO
 _CALIBRATION, _HEADER, _ENDING = "hil_calibration", "hil_script", "hil_ending"
 _DRY_RUN = "hil_dry_run"
 """Holds a dry run's calibration, so that its recording is never taken for a rig's."""
-_LISTS_CLIPPED = "hil_lists_clipped"
 _USAGE = "usage of "
 _UNITS = {"voltage": "V", "current": "A"}
 _SIDES = ("before", "after")
@@ -62,8 +60,6 @@ class RecordedRun:
     truth: tuple[TrueEdge, ...]
     usages: Mapping[str, Usage]
     ending: Ending | None
-    clipped: Mapping[str, Integers] | None
-    """The indices of each line's clipped samples, if the recording lists them."""
 
 
 def protect(path: Path) -> None:
@@ -183,7 +179,7 @@ class _Segment:
                 first = {VERSION_PROPERTY: FORMAT_VERSION, _DRY_RUN if dry_run else _CALIBRATION: stated}
                 self._properties = first | self._properties  # where `opens_with` looks
             case StreamInfo():
-                self._properties[_LISTS_CLIPPED] = message.marks_clipping
+                self._properties[LISTS_CLIPPED] = message.marks_clipping
                 self._suffixes = [f" {line}" for line in message.phases] if message.phases[1:] else [""]
             case RunHeader() | Ending():
                 name = _HEADER if isinstance(message, RunHeader) else _ENDING
@@ -278,8 +274,6 @@ def read_run(path: Path) -> RecordedRun | None:
             if (name := group.name.removeprefix(_USAGE)) != group.name:
                 time, watts, stages = (group[column][:] for column in ("time", "watts", "stage"))
                 usages[name] = Usage(time, READING_PERIOD, (name,), watts[:, None], stages[:, None])
-        listed = file["clipped"].channels() if "clipped" in file else ()
-        clipped = {channel.name.partition(" ")[2] or LINES[0]: channel[:] for channel in listed}
         return RecordedRun(
             RunHeader(**header),
             Calibration(**dry, dry_run=True) if dry else calibration and Calibration(**calibration),
@@ -287,7 +281,6 @@ def read_run(path: Path) -> RecordedRun | None:
             tuple(sorted(truth, key=lambda edge: edge.earliest)),
             usages,
             ending and Ending(**ending),
-            clipped if file.properties.get(_LISTS_CLIPPED) else None,
         )
 
 

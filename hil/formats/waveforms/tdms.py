@@ -14,7 +14,7 @@ from hil.formats.waveforms.channels import Channels
 from hil.messages import Gap
 
 FORMAT_VERSION = 2
-VERSION_PROPERTY = "hil_format_version"
+VERSION_PROPERTY, LISTS_CLIPPED = "hil_format_version", "hil_lists_clipped"
 _LEAD_IN = struct.Struct("<12xQ8x")
 """The start of a segment, with the number of bytes that follow."""
 
@@ -57,6 +57,10 @@ def open_channels(path: Path) -> Iterator[Channels]:
     with open_file(path) as file:
         gaps: tuple[Gap, ...] = ()
         groups = {group.name: group for group in file.groups()}
+        clipped = None
+        if file.properties.get(LISTS_CLIPPED):
+            indices = groups["clipped"].channels() if "clipped" in groups else ()
+            clipped = {each.name.replace("index", "current"): each[:] for each in indices}
         if ours := VERSION_PROPERTY in file.properties:
             if listed := groups.get("gaps"):
                 rows = zip(listed["start"][:], listed["stop"][:], listed["cause"][:], strict=True)
@@ -69,4 +73,4 @@ def open_channels(path: Path) -> Iterator[Channels]:
         # Rounding undoes the last bit's error of 1 / (1 / rate).
         rates = {name: round(1 / period, 9) for name, period in periods.items() if period}
         units = {name: channel.properties.get("unit_string", "") for name, channel in named.items()}
-        yield Channels("TDMS", named, rates, units, gaps, wired_rightly=ours)
+        yield Channels("TDMS", named, rates, units, gaps, wired_rightly=ours, clipped=clipped)

@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from hil.messages import Block, Cycles, Floats, Integers, Samples
+from hil.nilm.power.clipping import restore_crests
 
 HARMONICS = 15
 LOWEST_HERTZ, HIGHEST_HERTZ = 40.0, 70.0
@@ -63,12 +64,14 @@ class CycleMeter:
     def _restart(self, start: int) -> None:
         self._stop, self._unsearched = start, start + self._reach
         self._last_rise, self._last_crossing = np.array([start - self._margin]), np.array([-np.inf])
-        self._signals = np.zeros((2, 2 * self._margin))
+        self._signals, self._clipped = np.zeros((2, 2 * self._margin)), np.empty(0, np.int64)
 
     def _take(self, block: Block) -> None:
         """Lay out voltage and current from `_origin`: a margin of the past, the block, and a spare margin."""
         margin, count = self._margin, len(block.voltage)
         self._origin, self._stop = block.start - margin, block.start + count
+        if len(self._clipped) or len(block.clipped):
+            self._clipped = np.append(self._clipped[self._clipped >= self._origin], block.clipped)
         signals = np.empty((2, count + 2 * margin))
         signals[:, :margin] = self._signals[:, -2 * margin : -margin]
         signals[0, margin:-margin], signals[1, margin:-margin] = block.voltage, block.current
@@ -119,12 +122,22 @@ class CycleMeter:
         steps = np.rint(np.log(period) / _PERIOD_STEP).tolist()
         first = np.ceil(start).astype(np.int64) - self._origin
         samples = self._windows[first, :, : len(_fitting_matrix(steps[-1]))].reshape(2 * len(steps), -1)
+        if len(self._clipped):
+            self._restore(samples[1::2], first, np.exp(np.array(steps) * _PERIOD_STEP))
         fitted = np.empty((len(samples), 2 * (HARMONICS + 1)))
         for step in set(steps):
             matrix = _fitting_matrix(step)
             rows = slice(2 * bisect_left(steps, step), 2 * bisect_right(steps, step))
             np.matmul(samples[rows, : len(matrix)], matrix, out=fitted[rows])
         return fitted.reshape(len(steps), 2, -1).swapaxes(0, 1)
+
+    def _restore(self, currents: Floats, first: Integers, periods: Floats) -> None:
+        """Restore the crests of the cycles that clipped. Each row begins at its `first` of `_signals`."""
+        marks = np.zeros(self._signals.shape[1], bool)
+        marks[self._clipped - self._origin] = True
+        for current, start, period in zip(currents, first.tolist(), periods.tolist(), strict=True):
+            if (clipped := marks[start : start + round(period)]).any():
+                restore_crests(current[: len(clipped)], clipped, period)
 
 
 @lru_cache(maxsize=256)

@@ -63,3 +63,31 @@ def test_block_size_changes_nothing_when_the_frequency_jumps_in_and_out_of_range
     assert np.median(whole.watts) == pytest.approx(-528, abs=1)
     np.testing.assert_array_equal([cut.start, cut.known_at], [whole.start, whole.known_at])
     np.testing.assert_allclose(cut.current, whole.current, atol=1e-9)
+
+
+def clipped(bus, share):
+    limit = share * np.abs(bus.current).max()
+    return Block(0, bus.voltage, bus.current.clip(-limit, limit), np.flatnonzero(abs(bus.current) >= limit))
+
+
+@pytest.mark.parametrize(("rate", "hertz"), [(6250, 50), (6250, 60), (1000, 60), (50_000, 50.1)])
+@pytest.mark.parametrize("share", [0.95, 0.8])
+def test_clipped_crests_are_estimated(rate, hertz, share):
+    bus = Bus(1, rate, hertz).linear(9000).linear(1000, lag=40)
+    block = clipped(bus, share)
+    before = block.current.copy()
+    assert CycleMeter(rate).measure(block).watts.mean() == pytest.approx(10_000, rel=0.003)
+    assert np.array_equal(block.current, before)
+
+
+@pytest.mark.parametrize("size", [7, 125, 1000])
+def test_block_size_changes_nothing_in_clipped_cycles(size):
+    block, meter = clipped(Bus(1).linear(9000).rectifier(200), 0.9), CycleMeter(6250)
+    parts = [meter.measure(block.cut(start, min(start + size, 6250))) for start in range(0, 6250, size)]
+    np.testing.assert_allclose(Cycles.joined(parts).watts, CycleMeter(6250).measure(block).watts, rtol=1e-9)
+
+
+def test_a_dimmers_jump_into_a_clipped_crest_adds_no_watts_that_it_lacks():
+    bus = Bus(1)
+    bus.current += bus.voltage / 100 * (np.sin(2 * bus.phase) < 0)
+    assert CycleMeter(6250).measure(clipped(bus, 0.7)).watts.mean() < measure(bus).watts.mean()
