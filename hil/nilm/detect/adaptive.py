@@ -248,7 +248,8 @@ class AdaptiveWdsdm:
         """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
-        if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
+        started = last and (last.rises or -amperes < rules.hidden_start * (last.before[0] - last.after))
+        if started and not rises and (not step.level or max(course.slope, moving) > 0.1):
             # A start dies away gradually, which the finest scale cannot tell.
             return "it seemed the inrush of the last start, dying away"
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)

@@ -116,6 +116,7 @@ class Step:
             + (parameters.sag * unusual) ** 2 * harmonic_squares(self.standing)
             + (parameters.settling * jump) ** 2
         )
+        covariance[0, 0] += (parameters.alternating * norm((self.earlier[-1] - self.earlier[-2])[EVEN])) ** 2
         return covariance
 
     def _lull(self, noise: HeavyTailedNoise, parameters: DetectorParameters) -> float:
@@ -130,9 +131,9 @@ class Step:
         return float(min(parameters.lull * now / (was + 1e-18), 1))
 
     def _white(self) -> float:
-        """Return the white noise on the later side. A load's even harmonics either step or move."""
+        """Return the white noise on the later side. A load's even harmonics either step, or move in pairs."""
         even = self.later[:, EVEN]
-        stepped = white_variance((even[-1] - self.before[EVEN]) ** 2) / 1.5
+        stepped = white_variance(((even[-1] + even[-2]) / 2 - self.before[EVEN]) ** 2) * 1.5
         moving = white_variance(((even[1:] - even[:-1]) ** 2).sum(axis=0)) / (2 * self.scale - 2)
         return min(stepped, moving) * 2 / self.scale
 

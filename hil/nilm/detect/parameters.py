@@ -25,6 +25,8 @@ class DetectorParameters:
     """A fall is judged by the noise that it leaves, times this, if that is less."""
     burst: float = 1.0
     """The weight of white noise that sets in with the step."""
+    alternating: float = 0.004
+    """The share of the even harmonics' swing between cycles by which a hob's control moves its current."""
     sag: float = 2.0
     """The share by which running loads may move, per share of an unusual change of voltage."""
     impedance: float = 0.5
@@ -49,6 +51,8 @@ class DetectorParameters:
     """The share of a step by which the power was already moving, if the step is part of a ramp."""
     fade: float = 0.3
     """The share of a fall by which it still moves, from which it is followed to its end."""
+    hidden_start: float = 0.1
+    """The share of a fall that may have been the inrush of a motor that started with it."""
     start_winding: float = 3.0
     """Times the power that it leaves, from which a fall soon after a start is that start's end."""
 

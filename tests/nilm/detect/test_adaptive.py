@@ -230,6 +230,14 @@ def test_a_load_that_alternates_from_cycle_to_cycle_hides_nothing():
     assert_edges(bus.linear(alternating + 40 * bus.on(2, 4)).edges(), ("on", 2), ("off", 4), within=0.05)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_inrush_of_a_motor_that_starts_as_a_heater_stops_is_no_off_edge(seed):
+    bus = Bus(8, seed=seed)
+    drum = bus.on(4) * (170 + 140 * np.exp(-np.maximum(bus.time - 4, 0) / 0.3))
+    drum *= 1 + 0.1 * np.interp(bus.time, np.arange(0, 8.1, 0.1), bus.rng.normal(size=81))
+    assert_edges(bus.linear(2000 * bus.on(1, 4)).linear(drum, lag=35).edges(), ("on", 1), ("off", 4))
+
+
 def test_passing_clouds_make_no_edge_and_hide_no_kettle():
     bus = Bus(30)
     roof = -2500 - 1000 * np.sin(bus.time / 4)
