@@ -48,6 +48,31 @@ def test_a_stop_in_the_cycle_of_another_start_heals(scenario_file, seed):
     assert result.metrics["energy_accuracy"] > 0.98
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_sags_move_no_watts_between_a_car_and_a_heater(seed):
+    steps = [{"at": 2, "turn_on": "car"}, {"at": 20, "turn_on": "toaster"}]
+    sags = [{"kind": "sag", "at": at, "lasts": 5, "depth": 0.05} for at in range(30, 190, 10)]
+    keys = {"appliances": {"car": "ev_charger", "toaster": "toaster"}, "steps": steps, "faults": sags}
+    result = hil.run(keys | {"duration": 200, "seed": seed})
+    assert max(each.error for each in result.energy) < 0.02
+
+
+def test_a_lamp_shows_beside_a_hob_that_skips_half_cycles():
+    steps = [{"at": 2, "turn_on": "hob"}, {"at": 10, "turn_on": "lamp"}, {"at": 13, "turn_off": "lamp"}]
+    metrics = hil.run({"appliances": {"hob": "induction_hob", "lamp": "led_lamp"}, "steps": steps}).metrics
+    assert metrics["missed"] == metrics["false_alarms"] == 0
+
+
+def test_a_clipped_recording_gives_the_kettles_whole_step(scenario_file):
+    steps = [{"at": 1, "turn_on": "kettle"}, {"at": 3, "turn_off": "kettle"}]
+    signal = hil.simulate(scenario_file(appliances={"kettle": "kettle"}, steps=steps))
+    whole, clipped = (
+        hil.detect(hil.Recording(signal.voltage, signal.current.clip(-limit, limit), signal.rate)).events
+        for limit in (100, 9.5)
+    )
+    assert [each.delta_watts for each in clipped] == pytest.approx([each.delta_watts for each in whole], 0.03)
+
+
 def test_a_plain_edge_is_found_within_50_ms_and_named_within_200():
     metrics = hil.run("paper_run", seed=7).metrics
     assert metrics["label_accuracy"] == 1

@@ -6,12 +6,13 @@ from math import expm1
 import numpy as np
 
 from hil.messages import Floats
-from hil.nilm.bus import IDENTITY, SIZE, harmonic_squares, norm, pair_sums
+from hil.nilm.bus import CURRENT, IDENTITY, SIZE, harmonic_squares, norm
 from hil.nilm.disaggregate.intervals import Interval
 from hil.nilm.disaggregate.loads import Load, Loads
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 
 NOTHING = np.zeros(SIZE)
+_EXPONENT, _STATE = SIZE, SIZE + 1  # the last column of a load's state, and their number
 _QUIET = 2e-3  # amperes by which `other` may wander in a second, however little it draws
 
 
@@ -36,9 +37,10 @@ class Belief:
     """The settled currents of the running loads, a row each. Row 0 is `other`, which never stops."""
 
     loads: Loads
-    currents: Floats
+    states: Floats
+    """Each load's current vector and its voltage exponent, the power of the voltage that it goes as."""
     covariance: Floats
-    """Indexed by load, harmonic, load and harmonic."""
+    """Indexed by load, column, load and column."""
     usual: Floats
     """The current about which each load wanders, which follows it slowly."""
     wander_gains: Floats
@@ -48,9 +50,19 @@ class Belief:
 
     @classmethod
     def at_start(cls, mains: Floats, parameters: DisaggregatorParameters) -> "Belief":
-        loads, currents = Loads([Load(None, -np.inf, NOTHING, NOTHING)]), mains[None]
+        loads, covariance = Loads([Load(None, -np.inf, NOTHING, NOTHING)]), np.zeros((1, _STATE, 1, _STATE))
+        covariance[0, _EXPONENT, 0, _EXPONENT] = 1
         wander = IDENTITY * parameters.unknown_wander**2 * harmonic_squares(mains)
-        return cls(loads, currents, np.zeros((1, SIZE, 1, SIZE)), currents, np.ones(1), wander)
+        return cls(loads, np.append(mains, 0)[None], covariance, mains[None], np.ones(1), wander)
+
+    @property
+    def currents(self) -> Floats:
+        return self.states[:, CURRENT]
+
+    def covariance_of(self, *rows: int) -> Floats:
+        """Return that of these rows' whole current."""
+        covariance: Floats = self.covariance.take(rows, 0).sum(axis=0).take(rows, 1).sum(axis=1)
+        return covariance[CURRENT, CURRENT]
 
     @property
     def wander(self) -> Floats:
@@ -60,51 +72,59 @@ class Belief:
 
     def process_noise(self, seconds: float, sag: float, parameters: DisaggregatorParameters) -> Floats:
         """Return each load's covariance over a time in which the voltage has moved by the share `sag`."""
-        creep, other = parameters.least_wander**2 * seconds, self.currents[0]
-        axes = np.empty((len(self.loads), 2, SIZE))
-        axes[:, 0], axes[:, 1], axes[0, 1] = self.wander * seconds**0.5, self.loads.levels, other
-        axes[:, 1] *= (sag**2 + creep) ** 0.5
-        noise: Floats = axes.mT @ axes
-        floor = other * other * (4 * creep + sag**2)
+        wander, drift = self.wander, parameters.creep**2 * seconds + (parameters.sag * sag) ** 2
+        noise: Floats = wander[:, None] * (wander * seconds)[:, :, None]
         noise[0] += self.other_wander * seconds
-        noise[0].flat[:: SIZE + 1] += pair_sums(floor) + (_QUIET / 10) ** 2 * seconds
+        alone = harmonic_squares(self.currents) * drift
+        alone[0] = 9 * alone[0] + (_QUIET / 10) ** 2 * seconds
+        np.einsum("iaa->ia", noise)[:] += alone
         return noise
 
-    def predicted(self, noise: Floats, seconds: float, parameters: DisaggregatorParameters) -> "Belief":
+    def predicted(
+        self, noise: Floats, seconds: float, sag: float, parameters: DisaggregatorParameters
+    ) -> "Belief":
         """Return the belief some time later. The more a load wanders, the sooner it is back at its usual."""
-        wander, usual = self.wander, self.usual
+        wander, usual, states = self.wander, self.usual, self.states.copy()
         reach = np.vecdot(usual, usual) * (2 * parameters.reach**2 / seconds) + 1e-12
-        kept = np.exp(-np.vecdot(wander, wander) / reach)
-        each = kept.repeat(SIZE)
-        covariance = (self.covariance.reshape(len(each), -1) * each).reshape(len(kept), -1)
-        covariance *= kept[:, None]
-        covariance = covariance.reshape(self.covariance.shape)
-        np.einsum("iaib->iab", covariance)[:] += noise
-        apart = self.currents - usual
-        currents, usual = (
-            usual + kept[:, None] * apart,
-            usual - apart * expm1(-seconds / parameters.usual_seconds),
-        )
-        return Belief(self.loads, currents, covariance, usual, self.wander_gains, self.other_wander)
+        kept = np.exp(-np.vecdot(wander, wander) / reach)[:, None]
+        transition = np.eye(_STATE) * kept[:, None]
+        transition[:, CURRENT, _EXPONENT], transition[:, _EXPONENT, _EXPONENT] = self.currents * sag, 1
+        half = (transition @ self.covariance.reshape(len(kept), _STATE, -1)).reshape(states.size, -1)
+        covariance = (transition @ half.T.reshape(len(kept), _STATE, -1)).reshape(self.covariance.shape)
+        np.einsum("iaib->iab", covariance)[:, CURRENT, CURRENT] += noise
+        follows = (1 + sag) ** states[:, _EXPONENT:]
+        apart, usual = (self.currents - usual) * follows, usual * follows
+        states[:, CURRENT] = usual + kept * apart
+        usual -= apart * expm1(-seconds / parameters.usual_seconds)
+        return Belief(self.loads, states, covariance, usual, self.wander_gains, self.other_wander)
 
     def after(self, move: Move) -> "Belief":
         """Return the belief once a load has changed."""
         loads, count, row = list(self.loads), len(self.loads), move.row
         kept = [each for each in range(count) if each != row or move.added]
         rows = kept + [0] * bool(move.load and not move.added)
-        currents, usual, wander_gains = (
-            each.take(rows, 0) for each in (self.currents, self.usual, self.wander_gains)
+        states, usual, wander_gains = (
+            each.take(rows, 0) for each in (self.states, self.usual, self.wander_gains)
         )
         loads, covariance = [loads[each] for each in rows], self.covariance.take(rows, 0).take(rows, 2)
         if move.load:
             own = row if move.added and row is not None else -1
             if not move.added:
-                currents[own] = usual[own] = covariance[own] = covariance[:, :, own] = 0
-            currents[own] += move.current
+                states[own] = usual[own] = covariance[own] = covariance[:, :, own] = 0
+            states[own, CURRENT] += move.current
             usual[own] += move.current
-            covariance[own, :, own] += move.covariance
+            covariance[own, CURRENT, own, CURRENT] += move.covariance
+            # What is new has an exponent of 0 ± 1. Its shape says little, as a car charger has a heater's.
+            new = min(norm(move.current) / (norm(states[own, CURRENT]) + 1e-9), 1)
+            for each in (
+                states[own, _EXPONENT:],
+                covariance[own, _EXPONENT],
+                covariance[..., own, _EXPONENT],
+            ):
+                each *= 1 - new
+            covariance[own, _EXPONENT, own, _EXPONENT] += new**2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
-        return Belief(Loads(loads), currents, covariance, usual, wander_gains, self.other_wander)
+        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander)
 
 
 class Innovation:
@@ -121,11 +141,13 @@ class Innovation:
             if times[0] <= settled_at:
                 self.transients[:, row], noise = belief.loads[row].transient(times)
                 self.noise[row] += noise
-        self.cross = belief.covariance.sum(axis=0).reshape(SIZE, -1).T.reshape(count, SIZE, SIZE)
+        self.cross = (
+            belief.covariance[:, CURRENT].sum(axis=0).reshape(SIZE, -1).T.reshape(count, _STATE, SIZE)
+        )
         """Each load's covariance with the sum of all."""
         expected = belief.currents + interval.mean(self.transients)
         self.step = interval.current - expected.sum(axis=0)
-        self.covariance = (self.cross + self.noise).sum(axis=0) + interval.noise
+        self.covariance = (self.cross[:, CURRENT] + self.noise).sum(axis=0) + interval.noise
         precision = np.linalg.inv(self.covariance)
         self.precision = (precision + precision.T) / 2
         self.weights = self.precision @ self.step
@@ -147,5 +169,5 @@ class Innovation:
         learned = (moved / seconds)[:, None] * moved - process[0] @ precision @ belief.other_wander
         other = belief.other_wander + (learned + learned.T) * (rules.learning / 2)
         other *= min((0.3 * norm(belief.currents[0]) + _QUIET) ** 2 / (other.trace() + 1e-18), 1)
-        currents = belief.currents + (flat @ weights).reshape(-1, SIZE)
-        return Belief(belief.loads, currents, covariance, belief.usual, gains, other)
+        states = belief.states + (flat @ weights).reshape(-1, _STATE)
+        return Belief(belief.loads, states, covariance, belief.usual, gains, other)

@@ -36,7 +36,7 @@ class Checker:
             settled, current = bool(load.model) and now > load.settled_at, belief.currents[row]
             whole = current if settled else current + load.transient([now])[0][0]
             if row and self._is_gone(load, settled, whole, belief.currents[0], interval):
-                rest = Move(0, belief.loads[0], whole, belief.covariance[row, :, row], added=True)
+                rest = Move(0, belief.loads[0], whole, belief.covariance_of(row), added=True)
                 belief = belief.after(stop(row)).after(rest)
             elif not load.model or norm(belief.usual[row] - load.level) > 0.2 * norm(load.level):
                 rows = [row, *self._partners(belief, row)]
@@ -107,7 +107,7 @@ def _mix_of(belief: Belief, rows: Sequence[int], interval: Interval) -> Mix | No
     now, loads = float(interval.time[-1]), [belief.loads[row] for row in rows]
     total = belief.currents.take(rows, 0).sum(axis=0)
     total += sum(load.transient([now])[0][0] for load in loads if now <= load.settled_at)
-    covariance = belief.covariance.take(rows, 0).sum(axis=0).take(rows, 1).sum(axis=1)
+    covariance = belief.covariance_of(*rows)
     if total[0] * interval.volts < 2 * IDLE_WATTS or covariance[0, 0] > (0.25 * total[0]) ** 2:
         return None
     mix = Mix(now, {}, total, covariance + IDENTITY * (0.003 * norm(total)) ** 2)

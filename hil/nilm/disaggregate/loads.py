@@ -129,10 +129,6 @@ class Loads(tuple[Load, ...]):
     """The loads that run, with what every step of the filter asks of them."""
 
     @cached_property
-    def levels(self) -> Floats:
-        return np.array([load.level for load in self])
-
-    @cached_property
     def wanders(self) -> Floats:
         return np.array([load.wander for load in self])
 

@@ -24,7 +24,11 @@ class DisaggregatorParameters:
     pace: float = 1.4
     """The factor by which it is quicker or slower."""
     least_wander: float = 0.0007
-    """The share by which even a steady load wanders in a second."""
+    """The share by which even a steady load is first taken to wander in a second."""
+    creep: float = 0.0002
+    """The share by which each of its harmonics moves in a second, whatever has been learned."""
+    sag: float = 0.1
+    """The share by which each strays from the load's voltage exponent, per share of a change of voltage."""
     most_wander: float = 5.0
     """Times its taught wander, up to which a load's is learned as it runs."""
     reach: float = 0.25
@@ -59,6 +63,8 @@ class DisaggregatorParameters:
     """A candidate that the identifier itself did not accept."""
     unnamed: float = 5.0
     """A change whose edge was missed, or given another's name. A stop at an off-edge costs half."""
+    restarted: float = 4.0
+    """A start of the stage that already runs, whose stop was then missed."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

@@ -6,7 +6,7 @@ from math import log1p
 import numpy as np
 
 from hil.messages import Event
-from hil.nilm.bus import IDENTITY, SIZE
+from hil.nilm.bus import CURRENT, IDENTITY, SIZE
 from hil.nilm.disaggregate.belief import Innovation, Move
 from hil.nilm.disaggregate.explanations import Change, Explainer
 from hil.nilm.disaggregate.loads import unknown_spread
@@ -55,7 +55,7 @@ def ranked(
             spread -= seen.noise[row]
         if row is not None and not move.added:
             miss += belief.currents[row]
-            spread -= seen.cross[row] + seen.cross[row].T - belief.covariance[row, :, row]
+            spread -= seen.cross[row, CURRENT] + seen.cross[row, CURRENT].T - belief.covariance_of(row)
         if move.load and move.load.settled_at >= interval.time[-1]:
             course, noise = transient(move.load)
             miss -= interval.mean(course)

@@ -91,7 +91,7 @@ class SuperStateDisaggregator:
             nothing = np.zeros((1, len(state)))
             path = _Path(Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(np.int64))
         usual = path.belief.process_noise(interval.seconds, interval.sag, rules)
-        predicted = path.belief.predicted(usual, interval.seconds, rules)
+        predicted = path.belief.predicted(usual, interval.seconds, interval.sag, rules)
         for cost, seen, moved in self._explain(Innovation(predicted, interval, rules)):
             process = seen.belief.process_noise(interval.seconds, interval.sag, rules) if moved else usual
             belief = seen.updated(process) if interval.observed else seen.belief

@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 from dataclasses import astuple, replace
 from functools import cache
@@ -122,9 +123,11 @@ def test_memory_stays_flat():
     for second in range(120):
         moved = replace(block, start=second * 6250)
         identifier.identify(Frame(moved, meter.measure(moved), (Edge(second + 0.2, "on", 0, second + 0.3),)))
-        held.append(tracemalloc.get_traced_memory()[0])
+        if second in (40, 119):
+            gc.collect()  # which empties Python's lists of spare tuples
+            held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert held[-1] - held[40] < 50_000  # a second of cycles takes 27 kB
+    assert held[1] - held[0] < 20_000  # a second of cycles takes 27 kB
 
 
 @pytest.mark.parametrize("load", [bulb, motor, kettle, dryer, dimmer])
