@@ -108,7 +108,7 @@ class Explainer:
                 own = own[own != self._indices[left]]
             for index in own[misses[own].argsort()[:_NEAREST]].tolist():
                 load = self.models[index].started(change.time, change.volts)
-                again = bool(left and left.taught.number == self._stage_of[index])
+                again = bool(left and left.taught.number == self._stage_of[index] == 1)
                 for likeness in rules.likenesses[: 2 if unnamed or cost else None]:
                     move = _entering(belief, load, change.volts, likeness)
                     yield cost + rules.rejected * unnamed + rules.restarted * again + likeness.cost, move

@@ -53,7 +53,7 @@ class DisaggregatorParameters:
     """The squared deviation, per dimension, within which unexplained current is a taught appliance's."""
     roam: float = 3.0
     """Times its wander by which a load lies from its taught level at any time, up to `reach`."""
-    better: float = 5.0
+    better: float = 8.0
     """The squared deviation that another mix of appliances must save to replace the running one."""
     least_power_factor: float = 0.4
     """That below which `other` is like no load, and so holds a mistake."""
@@ -64,7 +64,7 @@ class DisaggregatorParameters:
     unnamed: float = 5.0
     """A change whose edge was missed, or given another's name. A stop at an off-edge costs half."""
     restarted: float = 4.0
-    """A start of the stage that already runs, whose stop was then missed."""
+    """A start of an appliance that is already in its first stage, whose stop was then missed."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

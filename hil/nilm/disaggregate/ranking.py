@@ -66,7 +66,7 @@ def ranked(
     found: list[Ranked] = []
     for (cost, move), deviation, left, width in zip(options, deviations, shares, widths, strict=True):
         # What explains most of a step may leave the rest to another change.
-        most = rules.unnamed + 8 * left if left < 0.25 else np.inf
+        most = rules.unnamed + 24 * left if left < 0.25 else np.inf
         if move and move.load and move.load.model:
             # A load's move within its stage has no taught size, so its width does not count against it.
             cost += rules.vague * width * (move.load not in belief.loads)
