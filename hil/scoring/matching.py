@@ -213,11 +213,15 @@ def _independent_groups(costs: Costs) -> Iterator[Costs]:
 
 def _assign(costs: Costs) -> list[tuple[int, int]]:
     """Return the largest set of one-to-one pairs, at the least cost."""
-    edges, events = (sorted(set(side)) for side in zip(*costs, strict=True))
-    if len(edges) == 1 or len(events) == 1:  # the usual case, which need not wait for SciPy to load
-        return [min(costs, key=costs.__getitem__)]
+    # Usually all on one side prefer different partners, which need not wait for SciPy to load.
+    dearest_first = sorted(costs, key=costs.__getitem__)[::-1]
+    for side in (0, 1):
+        preferred = list({each[side]: each for each in dearest_first}.values())
+        if len({each[1 - side] for each in preferred}) == len(preferred):
+            return preferred
     from scipy.optimize import linear_sum_assignment
 
+    edges, events = (sorted(set(side)) for side in zip(*costs, strict=True))
     table = np.full((len(edges), len(events)), 3.0 * len(edges) + 1)  # dearer than any sum of real pairs
     for (t, e), cost in costs.items():
         table[bisect_left(edges, t), bisect_left(events, e)] = cost

@@ -12,11 +12,11 @@ from hil.messages import Floats, TrueEdge
 from hil.sim.circuits import Circuit, Solar
 from hil.sim.connection import ON_L1, Connection
 from hil.sim.model import ApplianceModel, Thermostat
-from hil.sim.rng import Key, corners, generator, join, knots, wander
+from hil.sim.rng import Key, generator, join, knots, wander
 from hil.sim.sunlight import sunlight
 
 _FURTHEST = 2.5  # standard deviations: no start is a freak, and the longest transition is known
-_FLUTTER_STEP, _BURST_STEP = 0.02, 0.1  # seconds; those of drift and sway are multiples of the second
+_FLUTTER_STEP, _BURST_STEP = 0.02, 0.1  # seconds; those of drift and sway are multiples of both
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,16 +72,11 @@ class Run:
         """
         circuit = self.circuit
         watts: Floats | float = self.watts
-        if fine and circuit.flutter:
-            times, values = corners((*self.key, "flutter"), _FLUTTER_STEP, time, self.start)
-            # A cycle's mean smooths the curve, by this factor.
-            watts = join(time, times, self.watts * (1 + circuit.flutter / 0.91 * values))
-        if circuit.restless or circuit.sway:
-            ages = knots(time, _BURST_STEP, self.start) if fine else time - self.start
-            swing = (
-                join(time, self.start + ages, self._swing(ages, fine)) if fine else self._swing(ages, fine)
-            )
-            watts *= np.exp(swing, out=swing)
+        if fine and (circuit.flutter or circuit.restless or circuit.sway):
+            ages = knots(time, _FLUTTER_STEP, self.start)
+            watts = join(time, self.start + ages, self.watts * self._fluctuation(ages, fine))
+        elif circuit.restless or circuit.sway:
+            watts *= self._fluctuation(time - self.start, fine)
         if self.levels:
             watts *= np.interp(time, *np.transpose(self.levels))
         if isinstance(circuit, Solar):  # by the seed alone, as all roofs share one sky
@@ -93,16 +88,19 @@ class Run:
         watts[:unsettled] *= circuit.envelope((time[:unsettled] - self.start) / self.slowness, self.surge)
         return self.interrupt(time, watts)
 
-    def _swing(self, age: Floats, fine: bool) -> Floats:
-        """Return the logarithm of the factor by which `restless` and `sway` move the power."""
-        restless, sway = self.circuit.restless, self.circuit.sway
+    def _fluctuation(self, age: Floats, fine: bool) -> Floats:
+        """Return the factor by which `flutter`, `restless` and `sway` move the power."""
+        flutter, restless, sway = self.circuit.flutter, self.circuit.restless, self.circuit.sway
         swing = np.full(len(age), -(restless**2 + sway**2) / 2)
         if restless:
             bursts = wander((*self.key, "bursts"), _BURST_STEP, age) if fine else 0.3 * restless  # its mean
             swing += restless * (0.6 * bursts + 0.8 * wander((*self.key, "drift"), 1.5, age))
         if sway:
             swing += sway * wander((*self.key, "sway"), 20, age)
-        return swing
+        factor: Floats = np.exp(swing, out=swing)
+        if fine and flutter:  # a cycle's mean smooths the curve, by 0.91
+            factor *= 1 + flutter / 0.91 * wander((*self.key, "flutter"), _FLUTTER_STEP, age)
+        return factor
 
 
 @dataclass(frozen=True, slots=True)

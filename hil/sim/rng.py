@@ -39,15 +39,10 @@ def join(time: Floats, knot_times: Floats, values: Floats) -> Floats:
 
 def wander(key: Key, step: float, time: Floats) -> Floats:
     """Return a random curve of unit rms that takes a new direction every `step` seconds."""
-    return np.interp(time, *corners(key, step, time))
-
-
-def corners(key: Key, step: float, time: Floats, origin: float = 0.0) -> tuple[Floats, Floats]:
-    """Return the knots around these times of a `wander` that begins at `origin`, and its values there."""
-    ages = knots(time, step, origin)
+    ages = knots(time, step)
     first = round(ages[0] / step)
     pages = [_page(key, number) for number in range(first // _PAGE, (first + len(ages) - 1) // _PAGE + 1)]
-    return origin + ages, np.concatenate(pages)[first % _PAGE :][: len(ages)]
+    return np.interp(time, ages, np.concatenate(pages)[first % _PAGE :][: len(ages)])
 
 
 @lru_cache(maxsize=512)

@@ -6,6 +6,7 @@ finds a plain step within two cycles, and the coarser ones a faint step later.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import exp
 from statistics import fmean, median
 from typing import Annotated
 
@@ -196,15 +197,15 @@ class AdaptiveWdsdm:
     def _judge(self, step: Step, screen: Floats) -> Edge | str:
         """Return the step as an edge, or why it is none. `screen` weighs it by the lasting noise."""
         rules, threshold = self._parameters, self._thresholds[step.level]
-        if _gap(step.halves(screen)) < _SCREEN * rules.lasting:
-            return _BRIEF
         left = [
-            size * np.exp((at - step.before_stop) / rules.settling_cycles)
+            size * exp((at - step.before_stop) / rules.settling_cycles)
             for at, size in self._jumps
             if at <= step.before_stop or at <= self._history.since(step.stop - 1) + step.scale + 4
         ]
         if norm(step.detail[CURRENT]) < threshold * rules.settling * (jump := max(left, default=0.0)):
             return "it was small beside a jump that was still settling"
+        if _gap(step.halves(screen)) < _SCREEN * rules.lasting:
+            return _BRIEF
         stop = step.before_stop // 2 * 2
         if stop not in self._present:
             self._present = {at: each for at, each in self._present.items() if at > stop - 2 * SCALES[-1]}

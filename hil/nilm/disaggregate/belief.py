@@ -89,8 +89,8 @@ class Belief:
         kept = np.exp(-np.vecdot(wander, wander) / reach)[:, None]
         transition = np.eye(_STATE) * kept[:, None]
         transition[:, CURRENT, _EXPONENT], transition[:, _EXPONENT, _EXPONENT] = self.currents * sag, 1
-        half = (transition @ self.covariance.reshape(len(kept), _STATE, -1)).reshape(states.size, -1)
-        covariance = (transition @ half.T.reshape(len(kept), _STATE, -1)).reshape(self.covariance.shape)
+        half = (transition @ self.covariance.reshape(len(kept), _STATE, -1)).reshape(-1, *states.shape)
+        covariance = (transition @ half.transpose(1, 2, 0)).reshape(self.covariance.shape)
         np.einsum("iaib->iab", covariance)[:, CURRENT, CURRENT] += noise
         follows = (1 + sag) ** states[:, _EXPONENT:]
         apart, usual = (self.currents - usual) * follows, usual * follows
@@ -161,7 +161,8 @@ class Innovation:
         """
         belief, rules, precision, weights = self.belief, self._parameters, self.precision, self.weights
         flat, seconds, wander = self.cross.reshape(-1, SIZE), self.interval.seconds, belief.wander
-        covariance = belief.covariance - (flat @ precision @ flat.T).reshape(belief.covariance.shape)
+        covariance = (flat @ -precision @ flat.T).reshape(belief.covariance.shape)
+        covariance += belief.covariance
         seen = np.minimum((wander @ weights) ** 2 / (np.vecdot(wander @ precision, wander) + 1e-18), 9)
         gains = belief.wander_gains * (1 - rules.learning + rules.learning * seen)
         gains = np.minimum(np.maximum(gains, 1 / rules.most_wander), rules.most_wander**2)
