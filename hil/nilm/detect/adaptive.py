@@ -249,8 +249,7 @@ class AdaptiveWdsdm:
         """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
-        started = last and (last.rises or -amperes < rules.hidden_start * (last.before[0] - last.after))
-        if started and not rises and (not step.level or max(course.slope, moving) > 0.1):
+        if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
             # A start dies away gradually, which the finest scale cannot tell.
             return "it seemed the inrush of the last start, dying away"
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
@@ -267,8 +266,8 @@ class AdaptiveWdsdm:
             if self._fade or (falls_on and not step.level):
                 return "it seemed to begin a fade, which is dated near its end"
         history.mark_edge(onset - 1, max(onset + GUARD, step.stop - step.scale + 1))
-        if rises:
-            self._jumps.append((step.stop + 2, norm((step.after - step.before)[CURRENT])))
+        size = norm((step.after - step.before)[CURRENT])
+        self._jumps.append((step.stop + 2, size if rises else rules.hidden_start * size))
         if last and last.rises == rises and rules.ramp:
             moved = (history.between(onset - 2, onset)[:, 0].mean() - last.after) / amperes
             if onset < max(since + GUARD, last.stop) + GUARD or moved > max(

@@ -51,8 +51,8 @@ class DetectorParameters:
     """The share of a step by which the power was already moving, if the step is part of a ramp."""
     fade: float = 0.3
     """The share of a fall by which it still moves, from which it is followed to its end."""
-    hidden_start: float = 0.1
-    """The share of a fall that may have been the inrush of a motor that started with it."""
+    hidden_start: float = 0.15
+    """The share of a fall that settles as a jump does, since a motor may have started with it."""
     start_winding: float = 3.0
     """Times the power that it leaves, from which a fall soon after a start is that start's end."""
 
