@@ -8,6 +8,7 @@ import numpy as np
 from hil.errors import InputError
 from hil.formats.meters.layout import ColumnGroup
 from hil.messages import Floats
+from hil.nilm.homes.household import DAY
 
 _LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
@@ -78,12 +79,17 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = 
         return even_spans(time, values, period)
     # A row without a reading ends the one before it.
     end = _ends(group.time, period, period * _LONGEST_STEP)[known]
-    return Spans(time, end, values, period, "uneven times")
+    return _uneven_spans(time, end, values, period)
 
 
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:
     """Return the spans of evenly spaced readings, whose clock may jitter."""
     return Spans(time, _ends(time, period, period * 1.25), values, period)
+
+
+def _uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> Spans:
+    # Months differ in length, so only whole days keep their energy.
+    return Spans(start, end, values, min(period, DAY), "uneven times")
 
 
 def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
@@ -127,7 +133,7 @@ def interval_spans(group: ColumnGroup) -> Spans:
     even = _is_even(group.time, period)
     end = _ends(group.time, period, period * (1.25 if even else 1.9))
     watts = group.values * 3600 / (period if even else (end - group.time)[:, None])
-    return Spans(group.time, end, watts, period, "" if even else "uneven times")
+    return (Spans if even else _uneven_spans)(group.time, end, watts, period)
 
 
 def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
@@ -143,8 +149,8 @@ def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
     far = (used > used[short].max(initial=0)) | (used < 0)
     lost = (used < -_MOST_EXPORT * export * steps / 3600) | ((steps > _LONGEST_STEP * period) & far)
     watts = np.where(lost, np.nan, used * 3600 / steps)[:, None]
-    irregularity = "" if short.all() and _is_even(time, period) else "uneven times"
-    return Spans(time[:-1][~lost], time[1:][~lost], watts[~lost], period, irregularity)
+    even = short.all() and _is_even(time, period)
+    return (Spans if even else _uneven_spans)(time[:-1][~lost], time[1:][~lost], watts[~lost], period)
 
 
 def _without_faults(count: Floats, most_fall: Floats) -> np.typing.NDArray[np.bool_]:

@@ -314,6 +314,13 @@ def test_a_reading_has_the_time_of_its_intervals_start(saved, text):
     assert np.array_equal(mains.time, QUARTERS[KEPT]) and mains.watts == pytest.approx(LOAD[KEPT])
 
 
+@pytest.mark.parametrize(("heading", "rows"), [("Usage (kWh)", 12), ("Meter reading (kWh)", 13)])
+def test_months_keep_their_energy(saved, heading, rows):
+    values = [300 + 50 * (n % 2) if rows == 12 else 10_000 + 325 * n for n in range(rows)]
+    lines = [f"{2025 + n // 12}-{n % 12 + 1:02}-01,{value}\n" for n, value in enumerate(values)]
+    assert hil.detect(saved(f"Date,{heading}\n" + "".join(lines))).mains_kwh == pytest.approx(3900, abs=0.01)
+
+
 @pytest.mark.parametrize("hours", [20, 48])
 def test_an_hour_ending_1_starts_at_midnight(saved, hours):
     starts = QUARTERS[: 4 * hours : 4]
