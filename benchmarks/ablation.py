@@ -46,7 +46,7 @@ IDENTIFIER: Rules = {
 }
 DISAGGREGATOR: Rules = {
     disaggregation: dict.fromkeys(
-        ("course", "shape", "learning", "faded", "recognised", "vague", "look_alike", "restarted"), 0
+        ("course", "shape", "learning", "faded", "recognised", "vague", "look_alike"), 0
     )
     | dict.fromkeys(("reach", "moved", "better"), 100)
     | {"least_power_factor": -1}

@@ -102,17 +102,15 @@ class Explainer:
             column = self._running_look_alike(belief, label) if off and label not in rows else label
             allowed = possible if stage is None else self._stage_of == stage
             own = np.flatnonzero((self._column_of == column) & allowed)
-            left = belief.loads[rows[column]].model if column in rows else None
-            if left and left.taught.varies:
+            if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
                 # A variable load moves within the stage that it is in, and does not start it anew.
                 own = own[own != self._indices[left]]
             for index in own[misses[own].argsort()[:_NEAREST]].tolist():
                 load = self.models[index].started(change.time, change.volts)
-                again = bool(left and left.taught.number == self._stage_of[index] == 1)
                 for likeness in rules.likenesses[: 2 if unnamed or cost else None]:
                     move = _entering(belief, load, change.volts, likeness)
-                    yield cost + rules.rejected * unnamed + rules.restarted * again + likeness.cost, move
-            if left and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
+                    yield cost + rules.rejected * unnamed + likeness.cost, move
+            if column in rows and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
                 yield cost + rules.rejected * unnamed / 2, stop(rows[column])
         possible &= misses < change.squares(change.step[None])
         for index in misses.argsort()[:_NEAREST].tolist():

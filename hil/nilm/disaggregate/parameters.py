@@ -63,8 +63,6 @@ class DisaggregatorParameters:
     """A candidate that the identifier itself did not accept."""
     unnamed: float = 5.0
     """A change whose edge was missed, or given another's name. A stop at an off-edge costs half."""
-    restarted: float = 4.0
-    """A start of an appliance that is already in its first stage, whose stop was then missed."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

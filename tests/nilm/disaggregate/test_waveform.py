@@ -351,15 +351,6 @@ def test_a_stop_that_names_an_idle_look_alike_stops_the_running_one():
     assert Run(uses, events, taught, noise=10).on_at(13) == {"c": 1}
 
 
-def test_a_start_that_names_a_running_appliance_goes_to_an_idle_candidate():
-    taught, uses = {"fan": [[40]], "bulb": [[45]]}, [Use("fan", 2, 20, 40), Use("bulb", 8, 20, 45)]
-    candidates = Candidate("fan", 0, 1, 0.9), Candidate("bulb", 0, 1, 0.05)
-    events = [
-        replace(e, appliance="fan", candidates=candidates) if e.time == 8 else e for e in events_of(uses)
-    ]
-    assert Run(uses, events, taught, noise=30).on_at(9) == {"fan": 1, "bulb": 1}
-
-
 def test_most_missed_stops_show_in_the_wander_of_a_large_load():
     found = 0
     for stop in range(10, 20):
