@@ -72,7 +72,7 @@ class Checker:
         return not interval.exports and bool(
             norm(other + current) < faded * norm(current)
             or current[0] > 2 * max(interval.current[0], 0)
-            or (not load.model and other[0] < -0.8 * current[0] < 0)
+            or (not load.model and (current[0] < 0 or other[0] < -0.8 * current[0] < 0))
         )
 
     def _remixed(

@@ -351,6 +351,13 @@ def test_a_stop_that_names_an_idle_look_alike_stops_the_running_one():
     assert Run(uses, events, taught, noise=10).on_at(13) == {"c": 1}
 
 
+def test_an_unknown_load_cannot_draw_less_than_nothing_to_hide_a_stop():
+    uses = [Use("heater", 2, 30, 2000), Use("dryer", 5, 10, 650), Use("oven", 10, 30, 520)]
+    events = [*events_of(uses)[:2], event(10, None, 0, 1, 300)]
+    run = Run(uses, events, {"heater": [[2000]], "dryer": [[650]], "oven": [[520]]}, seconds=30)
+    assert run.on_at(25) == {"heater": 1, "oven": 1}
+
+
 def test_most_missed_stops_show_in_the_wander_of_a_large_load():
     found = 0
     for stop in range(10, 20):
