@@ -18,10 +18,10 @@ from benchmarks.soak.tally import Tally
 from benchmarks.soak.task import Outcome, Task, examine
 from hil import graph
 from hil.experiments.stress.limits import KINDS
+from hil.formats.waveforms.reading import OpenRecording
 from hil.nilm.power.cycles import CycleMeter
 from hil.pipeline import registry, steps
 from hil.rig.virtual.bench import Bench
-from hil.runs.replay import ReplayTestbed
 from hil.sinks.scorer import Scorer
 from hil.sources.rig.switch_verification import SwitchVerifier
 
@@ -93,7 +93,7 @@ def lose_a_reading(patch):
 
 
 def replay_more_current(patch):
-    wrap(patch, ReplayTestbed, "_marked", lambda all: (replace(b, current=1.01 * b.current) for b in all))
+    wrap(patch, OpenRecording, "_marked", lambda block: replace(block, current=1.01 * block.current))
 
 
 def date_by_the_block(patch):

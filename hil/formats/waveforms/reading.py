@@ -130,17 +130,12 @@ class OpenRecording:
 
     def _marked(self, line: int, block: Block) -> Block:
         """Return a line's block with its clipped samples: those that the file lists, or at the limit."""
-        listed, level = (
-            (self.listed_clipped or {}).get(self.signals.currents[line].name),
-            self.clipped_at.get(line),
-        )
-        if level:
-            listed = block.start + np.flatnonzero(np.abs(block.current) >= 0.999 * level)
-        return (
-            block
-            if listed is None or self.leg_ratio
-            else replace(block, clipped=listed).cut(block.start, block.stop)
-        )
+        indices = (self.listed_clipped or {}).get(self.signals.currents[line].name)
+        if level := self.clipped_at.get(line):
+            indices = block.start + np.flatnonzero(np.abs(block.current) >= 0.999 * level)
+        if indices is None or self.leg_ratio:
+            return block
+        return replace(block, clipped=indices).cut(block.start, block.stop)
 
 
 def has_recording_suffix(path: Path) -> bool:

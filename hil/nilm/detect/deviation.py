@@ -131,8 +131,9 @@ class Step:
         return float(min(parameters.lull * now / (was + 1e-18), 1))
 
     def _white(self) -> float:
-        """Return the white noise on the later side. A load's even harmonics either step, or move in pairs."""
+        """Return the white noise on the later side. A load's even harmonics either step or move."""
         even = self.later[:, EVEN]
+        # A hob's alternation cancels in a pair of cycles, whose mean has about two thirds of the variance.
         stepped = white_variance(((even[-1] + even[-2]) / 2 - self.before[EVEN]) ** 2) * 1.5
         moving = white_variance(((even[1:] - even[:-1]) ** 2).sum(axis=0)) / (2 * self.scale - 2)
         return min(stepped, moving) * 2 / self.scale
