@@ -57,6 +57,14 @@ def test_sags_move_no_watts_between_a_car_and_a_heater(seed):
     assert max(each.error for each in result.energy) < 0.02
 
 
+def test_a_house_keeps_its_shares_through_deep_sags():
+    names = ["ev_charger", "kettle", "laptop", "fridge", "heat_pump"]
+    steps = [{"at": 2 + 8 * k, "turn_on": name} for k, name in enumerate(names)]
+    sags = [{"kind": "sag", "at": at + 0.37, "lasts": 3, "depth": 0.9} for at in (60, 75, 90)]
+    keys = {"appliances": {name: name for name in names}, "steps": steps, "faults": sags, "duration": 120}
+    assert hil.run(keys | {"sensor": {"range": 300}, "seed": 4}).metrics["energy_accuracy"] > 0.9
+
+
 def test_a_lamp_shows_beside_a_hob_that_skips_half_cycles():
     steps = [{"at": 2, "turn_on": "hob"}, {"at": 10, "turn_on": "lamp"}, {"at": 13, "turn_off": "lamp"}]
     metrics = hil.run({"appliances": {"hob": "induction_hob", "lamp": "led_lamp"}, "steps": steps}).metrics

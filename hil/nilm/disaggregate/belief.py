@@ -13,6 +13,7 @@ from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 
 NOTHING = np.zeros(SIZE)
 _EXPONENT, _STATE = SIZE, SIZE + 1  # the last column of a load's state, and their number
+_DEEP_SAG = 0.15  # a share of the voltage, beyond which no exponent holds, as regulated loads give up
 _QUIET = 2e-3  # amperes by which `other` may wander in a second, however little it draws
 
 
@@ -72,8 +73,13 @@ class Belief:
 
     def process_noise(self, seconds: float, sag: float, parameters: DisaggregatorParameters) -> Floats:
         """Return each load's covariance over a time in which the voltage has moved by the share `sag`."""
-        wander, drift = self.wander, parameters.creep**2 * seconds + (parameters.sag * sag) ** 2
+        wander, drift = (
+            self.wander,
+            parameters.creep**2 * seconds + (parameters.sag * min(abs(sag), _DEEP_SAG)) ** 2,
+        )
         noise: Floats = wander[:, None] * (wander * seconds)[:, :, None]
+        if abs(sag) > _DEEP_SAG:
+            noise += self.currents[:, None] * (self.currents * sag**2)[:, :, None]
         noise[0] += self.other_wander * seconds
         alone = harmonic_squares(self.currents) * drift
         alone[0] = 9 * alone[0] + (_QUIET / 10) ** 2 * seconds
