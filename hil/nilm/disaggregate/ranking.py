@@ -55,7 +55,8 @@ def ranked(
             spread -= seen.noise[row]
         if row is not None and not move.added:
             miss += belief.currents[row]
-            spread -= seen.cross[row, CURRENT] + seen.cross[row, CURRENT].T - belief.covariance_of(row)
+            cross = seen.cross[row, CURRENT]
+            spread -= cross + cross.T - belief.covariance[row, CURRENT, row, CURRENT]
         if move.load and move.load.settled_at >= interval.time[-1]:
             course, noise = transient(move.load)
             miss -= interval.mean(course)
