@@ -216,8 +216,10 @@ class Assembly:
             )
         if rest := [name for name in self._unused if name not in flows]:
             yield f"Not taken for submeters: {', '.join(rest)}. {option('appliances')} names any that are."
-        if self._file.empty and self._layout.appliances is None:
-            yield f"Left out as empty: {', '.join(self._file.empty)}."
+        for kind, said in (("empty", "empty"), ("text", "text, which gives no watts")):
+            names = [name for name, own in self._file.unread.items() if own == kind]
+            if names and self._layout.appliances is None:
+                yield f"Left out as {said}: {', '.join(names)}."
 
 
 def _gaps(readings: Readings) -> str:

@@ -42,7 +42,7 @@ class Columns:
 
 def choose(file: MeterFile, layout: TableLayout) -> Columns:
     names, read = file.names, cache(lambda name: file.read([name])[0])
-    _refuse_empty(file, layout)
+    _refuse_unread(file, layout)
     current = _find(layout.current, names) if layout.current else None
     asked = {_find(name, names): name for name in layout.appliances or ()}
     free = [name for name in names if name != current and name not in asked]
@@ -71,14 +71,18 @@ def choose(file: MeterFile, layout: TableLayout) -> Columns:
     return Columns(mains, unique, current, tuple(name for name in rest if name not in unique))
 
 
-def _refuse_empty(file: MeterFile, layout: TableLayout) -> None:
-    """Refuse an empty column that an option names, or that leaves only appliances for the mains."""
+def _refuse_unread(file: MeterFile, layout: TableLayout) -> None:
+    """Refuse a column without numbers that an option names, or that leaves only appliances for the mains."""
     given = [*(layout.mains or ()), *(layout.appliances or ()), *filter(None, [layout.current])]
-    needed = [find_column(name, [*file.names, *file.empty], words, bare) for name in given]
+    needed = [find_column(name, [*file.names, *file.unread], words, bare) for name in given]
     if not layout.mains and not any(role(name) in (*_WHOLE, "mains", "part") for name in file.names):
-        needed += [name for name in file.empty if role(name) in (*_WHOLE, "mains")]
-    if lacking := [name for name in needed if name in file.empty]:
-        raise InputError(f"{lacking[0]!r} has no readings")
+        roles = {"empty": (*_WHOLE, "mains"), "text": ("mains",)}  # a text under `Site` is its name
+        needed += [name for name, kind in file.unread.items() if role(name) in roles[kind]]
+    for name in filter(None, needed):
+        if kind := file.unread.get(name):
+            raise InputError(
+                f"{name!r} has no readings" + ", but text in place of numbers" * (kind == "text")
+            )
 
 
 def _find(wanted: str, names: Sequence[str]) -> str:

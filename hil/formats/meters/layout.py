@@ -95,7 +95,7 @@ class MeterFile:
     clock: TimeStyle
     mains: tuple[str, ...] | None = None
     """The columns of the mains, where the format itself names them."""
-    empty: tuple[str, ...] = ()
-    """The columns or channels that may be meant for power, and have no reading at all."""
+    unread: Mapping[str, Literal["empty", "text"]] = field(default_factory=dict)
+    """The columns or channels that may be meant for power, and why they have no readings."""
     ends: bool = False
     """Whether a row's time is the end of its interval."""

@@ -42,7 +42,7 @@ def channels(
     frame: pl.DataFrame, stamps: pl.Series, numeric: Sequence[str], keys: Sequence[str]
 ) -> dict[str, tuple[pl.Series, pl.Series]]:
     """Return each channel's times and cells, under a name that ends in its unit if the table states one."""
-    values, unit, found = _values(frame, numeric, keys), _unit_column(frame), {}
+    values, unit, found = _values(frame, numeric, keys), unit_column(frame), {}
     for value in values:
         stated = pl.lit(stated_unit(value), pl.String)
         if unit and not stated_unit(value):
@@ -59,7 +59,7 @@ def channels(
 
 def with_unit_column(frame: pl.DataFrame, numeric: Sequence[str]) -> list[pl.Series]:
     """Return the columns of numbers. A column of units is for those that may be power and state none."""
-    unit, columns = _unit_column(frame), []
+    unit, columns = unit_column(frame), []
     units = frame[unit].drop_nulls().unique(maintain_order=True) if unit else pl.Series()
     for cells in (frame[name] for name in numeric):
         if unit and len(units) and may_be_power(cells.name) and not stated_unit(cells.name):
@@ -78,7 +78,7 @@ def _headed(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return [name for word in wanted for name in names if words(name) == word]
 
 
-def _unit_column(frame: pl.DataFrame) -> str | None:
+def unit_column(frame: pl.DataFrame) -> str | None:
     """Return the one column that is headed as units, or else holds them."""
     texts = [cells for cells in frame if cells.dtype == pl.String and cells.count()]
     found = _headed([cells.name for cells in texts], _UNIT) or [

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -148,9 +149,9 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
             return [group(channels[name][0], [channels[name][1].alias(name)], True) for name in names]
 
         names = [name for name, (_, cells) in channels.items() if _has_numbers(cells)]
-        empty = _empty(cells.alias(name) for name, (_, cells) in channels.items() if name not in names)
+        unread = _unread(cells.alias(name) for name, (_, cells) in channels.items() if name not in names)
         form += f", a row per {' and '.join(keys)}"
-        return MeterFile(form, tuple(names), read_rows, style, empty=empty, ends=ends)
+        return MeterFile(form, tuple(names), read_rows, style, unread=unread, ends=ends)
 
     columns = {column.name: column for column in registers.with_unit_column(frame, names)}
 
@@ -158,8 +159,9 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
         cells = [columns[name] for name in names]
         return _by_clock(group(stamps, cells, False), cells)
 
-    empty = _empty(cells for cells in frame if cells.name not in names)
-    return MeterFile(form, tuple(columns), read_columns, style, empty=empty, ends=ends)
+    known = (*names, registers.unit_column(frame))
+    unread = _unread(cells for cells in frame if cells.name not in known)
+    return MeterFile(form, tuple(columns), read_columns, style, unread=unread, ends=ends)
 
 
 def _read_stamps(
@@ -222,10 +224,12 @@ def _filled(cells: pl.Series) -> int:
     return int((~cells.cast(pl.String).str.contains(f"^(?:{_MISSING.pattern})$")).sum())
 
 
-def _empty(columns: Iterable[pl.Series]) -> tuple[str, ...]:
-    """Return the names of the columns that may be power, but have nothing in any cell."""
-    plain = (cells for cells in columns if cells.dtype in (pl.String, pl.Null) or cells.dtype.is_numeric())
-    return tuple(cells.name for cells in plain if may_be_power(cells.name) and not _filled(cells))
+def _unread(columns: Iterable[pl.Series]) -> dict[str, Literal["empty", "text"]]:
+    """Return what each of these columns without numbers holds, if its heading may be meant for power."""
+    kinds = (pl.String, pl.Null, pl.Boolean, pl.Categorical, pl.Enum)
+    plain = (cells for cells in columns if cells.dtype in kinds or cells.dtype.is_numeric())
+    meant = (cells for cells in plain if may_be_power(cells.name) and not times.is_time(cells.name))
+    return {cells.name: "text" if _filled(cells) else "empty" for cells in meant}
 
 
 def _frame(table: Table, lines: Iterable[str]) -> pl.DataFrame:

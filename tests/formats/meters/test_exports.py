@@ -17,6 +17,7 @@ TIME = 1_715_558_400 + 60 * ROW
 QUARTERS = 1_715_558_400 + 900 * ROW
 KETTLE, FRIDGE = 2000.0 * (ROW % 90 < 5), 110.0 * (ROW % 40 < 15)
 LOAD = 150.5 + KETTLE + FRIDGE + np.random.default_rng(0).integers(0, 6, len(ROW))
+SWITCH = np.where(KETTLE, "on", "off")
 SUN = 900.0 * (ROW % 96 > 60)
 BOUGHT, SOLD = np.maximum(LOAD - SUN, 0), np.maximum(SUN - LOAD, 0)
 
@@ -259,6 +260,7 @@ REFUSED = {
     "a row for each day": csv(",".join(["Date", *spelt("%H:%M", QUARTERS[:96:2])]), DAY[::96], WIDE),
     "too small.*--unit kW": csv("time,Power (W)", TIME, LOAD / 1e3),
     "'mains' has no readings": csv("time,mains,kettle", TIME, "", KETTLE),
+    "'mains' has no readings, but text": csv("time,mains,kettle", TIME, SWITCH, KETTLE),
     "has no header": csv("", TIME, LOAD),
     "is XML": '<?xml version="1.0"?>\n<feed><value>7</value></feed>',
     "has no voltage": csv("time,Current (A)", TIME, LOAD / 230),
@@ -280,8 +282,22 @@ def test_what_is_doubtful_or_implausible_is_refused_with_its_cause(saved, cause)
         (csv("time,mains,tea", TIME, LOAD, np.where(ROW == 7, 32768, KETTLE)), "32768 in 1 of its rows"),
         (csv("time,mains,oven,tea,flag", TIME, LOAD, "", "unavailable", ""), "as empty: oven, tea."),
         (stacked("time,device,power", (TIME, "mains", LOAD), (TIME, "tea", "unknown")), "as empty: tea."),
+        (csv("time,mains,tea,unit", TIME, LOAD, SWITCH, "W"), "as text, which gives no watts: tea."),
+        (
+            stacked("time,entity_id,state", (TIME, "mains", LOAD), (TIME, "switch.tea", SWITCH)),
+            "watts: switch.tea.",
+        ),
     ],
-    ids=["VA", "left out", "generation", "code in a submeter", "empty", "empty channel"],
+    ids=[
+        "VA",
+        "left out",
+        "generation",
+        "code in a submeter",
+        "empty",
+        "empty channel",
+        "text",
+        "text channel",
+    ],
 )
 def test_what_is_assumed_or_left_out_is_said(saved, text, note):
     assert note in " ".join(hil.detect(saved(text)).notes)
@@ -292,6 +308,14 @@ def test_an_empty_column_is_named_as_that(saved):
         hil.read(saved(csv("time,mains,Oven", TIME, LOAD, "")), appliances="oven")
     frame = pl.DataFrame({"time": TIME, "mains": LOAD, "oven": np.nan, "tags": [[1]] * len(ROW)})
     assert hil.detect(frame).notes == ("Left out as empty: oven.",)
+
+
+def test_a_column_of_states_is_named_as_text(saved):
+    with pytest.raises(InputError, match="'tea' has no readings, but text"):
+        hil.read(saved(csv("time,mains,tea", TIME, LOAD, SWITCH)), appliances="tea")
+    frame = pl.DataFrame({"time": TIME, "mains": LOAD, "tea": KETTLE > 0})
+    frame = frame.with_columns(oven=pl.Series(SWITCH, dtype=pl.Categorical))
+    assert hil.detect(frame).notes == ("Left out as text, which gives no watts: tea, oven.",)
 
 
 ENDS, KEPT = QUARTERS + 900, ROW != 7
