@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from hil.errors import InputError
 from hil.formats.headings import words
 
 Role = Literal[
@@ -87,6 +88,15 @@ def stated_unit(heading: str) -> str | None:
     return (
         prefix + ("VA" if last["apparent"] else "W") + ("h" if last["hours"] and not last["hourly"] else "")
     )
+
+
+def with_unit(heading: str, unit: str) -> str:
+    """Return a heading with the unit that the table gives it elsewhere, unless it has that already."""
+    own, other = stated_unit(heading), stated_unit(f"({unit})")
+    if own and other and own != other:
+        raise InputError(f"{heading!r} has the unit {unit} below it; correct the one that is wrong")
+    stated = (own and other) or unit.casefold() in _BRACKETS.findall(heading.casefold())
+    return heading if stated or not unit else f"{heading} ({unit})"
 
 
 def unit_size(unit: str) -> float:

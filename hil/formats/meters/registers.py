@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hil.formats.headings import words
-from hil.formats.meters.headings import bare, is_unit, may_be_power, role, stated_unit
+from hil.formats.meters.headings import bare, is_unit, may_be_power, role, stated_unit, with_unit
 
 _METER = (
     *("entity id", "statistic id", "entity", "sensor", "channel", "meter", "appliance", "device", "name"),
@@ -65,7 +65,7 @@ def with_unit_column(frame: pl.DataFrame, numeric: Sequence[str]) -> list[pl.Ser
         if unit and len(units) and may_be_power(cells.name) and not stated_unit(cells.name):
             if len(units) > 1:
                 cells = (cells.cast(pl.String) + " " + frame[unit].forward_fill()).alias(cells.name)
-            cells = cells.alias(f"{cells.name} ({units[0]})")
+            cells = cells.alias(with_unit(cells.name, units[0]))
         columns.append(cells)
     return columns
 

@@ -16,7 +16,7 @@ from hil.formats.delimited import Table, UnreadForm
 from hil.formats.headings import words
 from hil.formats.in_memory import DataFrame, as_polars
 from hil.formats.meters import header, registers, times
-from hil.formats.meters.headings import may_be_power, stated_unit, unit_size
+from hil.formats.meters.headings import may_be_power, stated_unit, unit_size, with_unit
 from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout
 from hil.messages import Floats
 from hil.tabular import TimeStyle
@@ -252,7 +252,7 @@ def _first_rows(frame: pl.DataFrame) -> pl.DataFrame:
     frame = _reading_rows(frame)
     if len(frame) and header.is_units(units := frame.row(0)):
         bare = ((unit or "").strip("()[]-") for unit in units)
-        frame.columns = [f"{n} ({unit})" if unit else n for n, unit in zip(frame.columns, bare, strict=True)]
+        frame.columns = list(map(with_unit, frame.columns, bare))
         frame = frame[1:]
     return _reading_rows(frame, _time_columns(frame))
 
@@ -298,4 +298,4 @@ def _with_unit_of_cells(cells: pl.Series) -> str:
     if stated_unit(cells.name) or not len(units):
         return cells.name
     usual = stated_unit(f"({units[0]})") or 2 * (units == units[0]).sum() > len(first)
-    return f"{cells.name} ({units[0]})" if usual else cells.name
+    return with_unit(cells.name, units[0]) if usual else cells.name

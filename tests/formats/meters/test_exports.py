@@ -261,6 +261,7 @@ REFUSED = {
     "too small.*--unit kW": csv("time,Power (W)", TIME, LOAD / 1e3),
     "'mains' has no readings": csv("time,mains,kettle", TIME, "", KETTLE),
     "'mains' has no readings, but text": csv("time,mains,kettle", TIME, SWITCH, KETTLE),
+    r"'Usage \(kW\)' has the unit W below it": csv("time,Usage (kW)\n,W", TIME, LOAD),
     "has no header": csv("", TIME, LOAD),
     "is XML": '<?xml version="1.0"?>\n<feed><value>7</value></feed>',
     "has no voltage": csv("time,Current (A)", TIME, LOAD / 230),
@@ -316,6 +317,13 @@ def test_a_column_of_states_is_named_as_text(saved):
     frame = pl.DataFrame({"time": TIME, "mains": LOAD, "tea": KETTLE > 0})
     frame = frame.with_columns(oven=pl.Series(SWITCH, dtype=pl.Categorical))
     assert hil.detect(frame).notes == ("Left out as text, which gives no watts: tea, oven.",)
+
+
+def test_a_unit_that_is_stated_twice_is_shown_once(saved):
+    header = "time,Usage (kWh),Mains [V],Room (°C)\n,KWH,V,"
+    found = hil.detect(saved(csv(header, QUARTERS, LOAD / 4e3, 230, "21°C")))
+    assert "mains 'Usage (kWh)' in kWh" in found.understood
+    assert "submeters: Mains [V], Room (°C). " in found.notes[0]
 
 
 ENDS, KEPT = QUARTERS + 900, ROW != 7
