@@ -39,7 +39,8 @@ _END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|
 _START = re.compile(r"\b(start|begin|from\b|von\b|van\b|d[eé]but)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
-_SPREADSHEET_1970 = 25_569
+_DAYS = re.compile(r"\b(date|datum|fecha|day|week|month|period)\b")
+_SPREADSHEET_1970, _FIRST_DAY, _LAST_DAY = 25_569, 36_526, 73_051  # the years 2000 to 2100
 _PIECE = 100_000  # dates that are taken apart at a time, since each part is a column of text
 _Cells = TypeVar("_Cells", pl.Series, pl.Expr)
 
@@ -166,7 +167,10 @@ def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
         clocks = [n for n, (_, cell) in cells if ":" in cell and re.match(rf"(?i){_CLOCK}", cell)]
         clocks = [n for n in clocks if n not in dates]
         return dates[:1] + ([] if ":" in row[dates[0]] else clocks[:1])
-    return (unix or numbers)[:1] or ([0] if _is_unix(row[0]) else [])
+    days = [
+        n for n, (name, cell) in cells if _DAYS.fullmatch(words(name)) and re.fullmatch(r"[45]\d{4}", cell)
+    ]
+    return (unix or numbers or days)[:1] or ([0] if _is_unix(row[0]) else [])
 
 
 def from_numbers(numbers: Floats, heading: str) -> Floats:
@@ -177,8 +181,10 @@ def from_numbers(numbers: Floats, heading: str) -> Floats:
             return numbers / per_second
     if scale := _SCALES.get(words(heading).rpartition(" ")[2]):
         return numbers * scale
-    if 36_526 < numbers.min() < numbers.max() < 73_051 and np.median(np.abs(np.diff(numbers))) < 0.05:
-        return np.rint((numbers - _SPREADSHEET_1970) * DAY)  # the years 2000 to 2100
+    if _FIRST_DAY <= numbers.min() < numbers.max() < _LAST_DAY and (
+        _DAYS.search(words(heading)) or np.median(np.abs(np.diff(numbers))) < 0.05  # or they may be seconds
+    ):
+        return np.rint((numbers - _SPREADSHEET_1970) * DAY)
     return numbers
 
 

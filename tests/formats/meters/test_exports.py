@@ -262,6 +262,7 @@ REFUSED = {
     "'mains' has no readings": csv("time,mains,kettle", TIME, "", KETTLE),
     "'mains' has no readings, but text": csv("time,mains,kettle", TIME, SWITCH, KETTLE),
     r"'Usage \(kW\)' has the unit W below it": csv("time,Usage (kW)\n,W", TIME, LOAD),
+    "rows 31 s apart.*day numbers `Date`": csv("time,Usage (kWh)", [45292, 45323, 45354], 300),
     "has no header": csv("", TIME, LOAD),
     "is XML": '<?xml version="1.0"?>\n<feed><value>7</value></feed>',
     "has no voltage": csv("time,Current (A)", TIME, LOAD / 230),
@@ -351,6 +352,16 @@ def test_months_keep_their_energy(saved, heading, rows):
     values = [300 + 50 * (n % 2) if rows == 12 else 10_000 + 325 * n for n in range(rows)]
     lines = [f"{2025 + n // 12}-{n % 12 + 1:02}-01,{value}\n" for n, value in enumerate(values)]
     assert hil.detect(saved(f"Date,{heading}\n" + "".join(lines))).mains_kwh == pytest.approx(3900, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("heading", "step"), [("Date", "M"), ("Month", "M"), ("Read date", "D"), ("Week", "W")]
+)
+def test_a_spreadsheets_day_numbers_may_be_days_or_months_apart(saved, heading, step):
+    days = (np.datetime64("2025-01-02", step) + np.arange(12)).astype("datetime64[D]").astype(int)
+    path = saved(csv(f"{heading},Usage (kWh)", 25_569 + days, 300))
+    assert hil.read(path).mains.time[0] == 86_400 * days[0]
+    assert hil.detect(path).mains_kwh == pytest.approx(3600, abs=0.01)
 
 
 @pytest.mark.parametrize("hours", [20, 48])
