@@ -181,8 +181,9 @@ class Assembly:
         doubtful = min(map(abs, codes)) * each <= plausibility.MOST_WATTS
         if name in self._columns.mains and not doubtful and (coded | np.isnan(values)).all():
             raise InputError(
-                f"in {_in_words(unit)}, with rows {spans.usual_step(group.time):g} s apart, {name!r} is always "
-                f"over 10 MW; give its unit with {option('unit')}, or head a spreadsheet's day numbers `Date`"
+                f"in {_in_words(unit)}, with rows {spans.usual_step(group.time):g} s apart, {name!r} is "
+                f"always over 10 MW; give its unit with {option('unit')}, or head a spreadsheet's day "
+                "numbers `Date`"
             )
         if name in self._columns.mains and coded.mean() > (_STRAY_CODES if doubtful else 0.5):
             raise InputError(f"{found}; give {option('missing', listed)} to read such cells as gaps")

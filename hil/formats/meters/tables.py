@@ -24,6 +24,7 @@ from hil.tabular import TimeStyle
 _WITH_UNIT = r"^(.*\d)\s*([^\d\s.,:]{1,10})$"
 _MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
 _HOUR = ("hour", "hour ending", "hour of day", "stunde", "hora", "heure")
+_PERIOD = ("period", "settlement period", "trading period", "period number", "half hour", "hh", "interval")
 _WAVEFORM_STEP = 0.02  # samples of a waveform are closer than a mains cycle
 _OUTAGE = r"(?i)^(unavailable|unknown|error)$"  # unlike a blank or NaN, a meter's own report
 _TIMED = r"^(?:[^a-zA-Z]*\d|.*\d:\d\d|.*\d,? \d{4}$)"
@@ -121,7 +122,7 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
     """Return the meters in the cells of a CSV `table` or, without one, in typed columns."""
     stamps, used = _read_stamps(frame, table, layout)
     zone = layout.timezone or getattr(stamps.dtype, "time_zone", None)
-    if "utc" in words(used[0]).split():
+    if _is_utc(used[0]):
         stamps = stamps.dt.replace_time_zone("UTC") if stamps.dtype == pl.Datetime("us", None) else stamps
         zone = zone or "UTC"
     style = TimeStyle(True, zone) if stamps.dtype.is_temporal() else TimeStyle()
@@ -172,7 +173,8 @@ def _read_stamps(
         raise InputError("has no readings")
     if not (used := _time_columns(frame)):
         raise InputError(f"has no column of times among {', '.join(frame.columns)}; head one `time`")
-    hour = [own for own in frame if words(own.name) in _HOUR and own.name not in used and not own.has_nulls()]
+    parts = [own for own in frame if words(own.name) in _HOUR + _PERIOD and own.name not in used]
+    parts = [own for own in parts if not own.has_nulls() and _has_numbers(own)]
     frame = pl.DataFrame([times.starts(own) if own.dtype == pl.String else own for own in frame[used]])
     cells = frame[used[0]]
     if cells.dtype == pl.Datetime:
@@ -186,12 +188,20 @@ def _read_stamps(
         raise InputError(f"{cells.filter(stamps.is_null())[0] or ''!r} in {used[0]!r} is not a date or time")
     if stamps.dtype.is_temporal():
         stamps = times.past_midnight(stamps) if used[1:] else stamps
-        if hour and (stamps == stamps.dt.truncate("1d")).all():
-            hours = cell_numbers(table, hour[0])
-            hours = hours - (times.is_end(hour[0].name) or (hours.max() >= 24 and hours.min() >= 1))
-            stamps, used = stamps + pl.Series(hours * 3.6e9).cast(pl.Duration("us")), [*used, hour[0].name]
+        for part in parts if (stamps == stamps.dt.truncate("1d")).all() else ():
+            numbers, zone = cell_numbers(table, part), "UTC" if _is_utc(used[0]) else layout.timezone
+            if words(part.name) in _HOUR and numbers.max() != 25:
+                hours = numbers - (times.is_end(part.name) or (numbers.max() >= 24 and numbers.min() >= 1))
+                starts = stamps + pl.Series(hours * 3.6e9).cast(pl.Duration("us"))
+            elif (starts := times.period_starts(stamps, numbers, zone)).is_empty():
+                continue
+            return starts.dt.cast_time_unit("us"), [*used, part.name]
         return stamps.dt.cast_time_unit("us"), used
     return pl.Series(times.from_numbers(stamps.to_numpy(), used[0])), used
+
+
+def _is_utc(heading: str) -> bool:
+    return "utc" in words(heading).split()
 
 
 def _by_clock(group: ColumnGroup, cells: Sequence[pl.Series]) -> list[ColumnGroup]:

@@ -155,6 +155,23 @@ def past_midnight(dates: pl.Series) -> pl.Series:
     return min(dates, later, key=lambda own: min((own[1:] < own[:-1]).sum(), (own[1:] > own[:-1]).sum()))
 
 
+def period_starts(days: pl.Series, numbers: Floats, zone: str | None) -> pl.Series:
+    """Return the starts of periods that are numbered from midnight, or none if these number no day's."""
+    counts = [count for count in (24, 48, 96, 288) if abs(numbers.max() - count) <= count / 24]
+    if not counts or numbers.min() not in (0, 1):
+        return days.clear()
+    days = days if getattr(days.dtype, "time_zone", None) else days.dt.replace_time_zone(zone)
+    elapsed = (numbers - numbers.min()) * DAY / counts[0]
+    starts = days + pl.Series(elapsed * 1e6).cast(pl.Duration("us"))
+    if (beyond := starts.dt.date() != days.dt.date()).any():
+        raise InputError(
+            f"{days.filter(beyond)[0]:%Y-%m-%d} has no period {numbers[beyond.to_numpy()][0]:g} "
+            f"{f'in {zone}' if zone else 'unless the clocks go back'}; give the time zone in which the "
+            f"periods are counted, as in {option('timezone', 'Europe/London')} or UTC"
+        )
+    return starts
+
+
 def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
     row = [re.sub(_INTERVAL, r"\1\2", cell) for cell in row]

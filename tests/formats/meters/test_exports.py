@@ -371,6 +371,38 @@ def test_an_hour_ending_1_starts_at_midnight(saved, hours):
     assert np.array_equal(hil.read(saved(text)).mains.time, starts)
 
 
+def periods(day, counts, heading="Period"):
+    """Return a table with so many periods in each day from `day` on."""
+    dates = np.repeat(np.datetime64(day) + np.arange(len(counts)), counts)
+    numbers = np.concatenate([np.arange(count) + 1 for count in counts])
+    return csv(f"Date,{heading},Usage (kWh)", dates, numbers, 1 + np.arange(len(dates)) % 3)
+
+
+@pytest.mark.parametrize(
+    ("day", "counts", "heading", "zone", "first"),
+    [
+        ("2024-05-13", [48, 48, 7], "Period", None, "2024-05-13T00"),
+        ("2024-05-13", [96, 96], "Interval", None, "2024-05-13T00"),
+        ("2024-03-30", [48, 46, 48], "Settlement Period", "Europe/London", "2024-03-30T00"),
+        ("2024-10-26", [48, 50, 48], "Period", "Europe/London", "2024-10-25T23"),
+        ("2024-10-26", [24, 25, 24], "Hora", "Europe/Madrid", "2024-10-25T22"),
+    ],
+)
+def test_numbered_periods_count_from_midnight(saved, day, counts, heading, zone, first):
+    mains, rows = hil.read(saved(periods(day, counts, heading)), timezone=zone).mains, np.arange(sum(counts))
+    assert np.array_equal(mains.time, np.datetime64(first, "s").astype(int) + 86_400 / counts[0] * rows)
+    assert mains.watts == pytest.approx((1 + rows % 3) * 1000 * counts[0] / 24)
+
+
+def test_periods_that_do_not_fit_their_day_ask_for_the_time_zone(saved):
+    with pytest.raises(InputError, match=r"2024-10-27 has no period 49 unless the clocks go back.*--timezone"):
+        hil.detect(saved(periods("2024-10-26", [48, 50, 48])))
+    with pytest.raises(InputError, match=r"2024-03-31 has no period 47 in Europe/London.*UTC"):
+        hil.detect(saved(periods("2024-03-30", [48, 48, 48])), timezone="Europe/London")
+    short = hil.detect(saved(periods("2024-03-30", [48, 46, 48])))
+    assert short.mains_kwh == pytest.approx(283) and "1 gap" in short.understood
+
+
 def test_a_column_may_be_named_by_a_number(saved):
     home = hil.read(saved(csv("time,mains,7", TIME, LOAD, KETTLE)), appliances=[7])
     assert home.appliances == ("7",)
