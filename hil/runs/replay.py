@@ -9,6 +9,7 @@ import numpy as np
 from hil.errors import InputError, RigError, option
 from hil.formats.in_memory import is_path, name_of
 from hil.formats.labels import AnyLabels
+from hil.formats.meters.reading import is_table
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording, reading
 from hil.formats.waveforms.run_messages import RunHeader
@@ -150,7 +151,8 @@ class LabelledTestbed(_RecordedTestbed):
             self._recording.inspect()
         except InputError as error:
             hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
-            raise InputError(f"{error}\n{hint}" if self._path.is_file() else str(error)) from error
+            helps = self._path.is_file() and not is_table(self._path)
+            raise InputError(f"{error}\n{hint}" if helps else str(error)) from error
         labels = labels_of(self._path, self._recording.duration, truth, scenario.models)
         self._edges = [each.edge for each in labels]
 

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 
 import hil as api
@@ -191,3 +192,19 @@ def test_a_heading_may_be_wrapped_in_its_cell(tmp_path, newline):
     wrapped = api.read(table)
     assert wrapped.appliances == ("fridge freezer", "kettle")
     np.testing.assert_array_equal(wrapped.watts, plain.watts)
+
+
+@pytest.mark.parametrize(
+    "command", ["teach l.json kettle={}", "fit {} --out m.yaml", "run paper_run --replay {}"]
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_command_for_waveforms_names_those_for_a_meter_table(hil, tmp_path, command, name):
+    pl.read_csv(home(tmp_path / "t.csv", days=1)).write_parquet(tmp_path / "t.parquet")
+    done = hil(*command.format(name).split(), status=2)
+    assert f"{name}: is read as a meter table" in done.err and "`hil train`" in done.err
+
+
+def test_training_on_a_waveform_recording_names_the_commands_for_it(tmp_path):
+    api.simulate("detector_alone", out=tmp_path / "r.npz")
+    with pytest.raises(api.InputError, match=r"waveform recording, not a meter table.*`hil teach`"):
+        api.train(tmp_path / "r.npz")

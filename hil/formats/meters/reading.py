@@ -9,7 +9,7 @@ import numpy as np
 from hil.errors import InputError, in_file, option
 from hil.formats.in_memory import DataFrame, is_path, name_of
 from hil.formats.meters.layout import MeterFile, MeterTable, TableLayout
-from hil.formats.suffixes import HDF5, MARKUP, PARQUET, TEXT, WORKBOOKS
+from hil.formats.suffixes import HDF5, MARKUP, PARQUET, RECORDINGS, TEXT, WORKBOOKS
 from hil.nilm.homes.household import Household
 
 AnyTable = str | Path | DataFrame | Household
@@ -82,4 +82,8 @@ def _open(path: Path | DataFrame, layout: TableLayout) -> MeterFile:
         return tables.open_parquet(path, layout)
     if path.suffix.lower() in HDF5:
         return datasets.open_nilmtk(path, layout)
+    if RECORDINGS.get(path.suffix.lower(), "text") != "text":
+        raise InputError(
+            "is named as a waveform recording, not a meter table; see `hil teach` and `hil detect`"
+        )
     return tables.open_text(path, layout)

@@ -13,7 +13,8 @@ import numpy as np
 from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
 from hil.formats.in_memory import DataFrame, name_of
-from hil.formats.suffixes import RECORDINGS, WORKBOOKS
+from hil.formats.meters.reading import is_table
+from hil.formats.suffixes import MARKUP, RECORDINGS, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.inspection import Summary, inspect
@@ -150,7 +151,7 @@ def open_recording(
     """Open a recording of any format. Missing rows, and samples that are not numbers, become gaps."""
     path = name_of(given, parameter)
     with ExitStack() as stack:
-        with reading(path):
+        with _unless_table(given, path, layout), reading(path):
             if isinstance(given, Recording | DataFrame):
                 channels = channels_of(given)
             elif module := RECORDINGS.get(path.suffix.lower()):
@@ -164,6 +165,23 @@ def open_recording(
         if channels.wired_rightly and layout == RecordingLayout():
             layout = RecordingLayout(negative="export")
         yield OpenRecording(path, signals, layout, channels.gaps, channels.clipped)
+
+
+@contextmanager
+def _unless_table(given: AnyRecording, path: Path, layout: RecordingLayout) -> Iterator[None]:
+    """Say that a refused recording is a meter table, if it is. Its own fault stays if options were given."""
+    try:
+        yield
+    except InputError as error:
+        opens = isinstance(given, DataFrame) or (path.exists() and path.suffix.lower() not in MARKUP)
+        if not (opens and is_table(given)):
+            raise
+        raise InputError(
+            f"{path}: is read as a meter table, not as waveforms of voltage and current; `hil train` "
+            "learns the appliances of its submeters, and `hil detect` finds loads without any"
+            + f"\n{error}"
+            * (layout != RecordingLayout())
+        ) from error
 
 
 @contextmanager

@@ -395,7 +395,9 @@ def test_numbered_periods_count_from_midnight(saved, day, counts, heading, zone,
 
 
 def test_periods_that_do_not_fit_their_day_ask_for_the_time_zone(saved):
-    with pytest.raises(InputError, match=r"2024-10-27 has no period 49 unless the clocks go back.*--timezone"):
+    with pytest.raises(
+        InputError, match=r"2024-10-27 has no period 49 unless the clocks go back.*--timezone"
+    ):
         hil.detect(saved(periods("2024-10-26", [48, 50, 48])))
     with pytest.raises(InputError, match=r"2024-03-31 has no period 47 in Europe/London.*UTC"):
         hil.detect(saved(periods("2024-03-30", [48, 48, 48])), timezone="Europe/London")
