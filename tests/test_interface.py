@@ -101,6 +101,14 @@ def test_no_files_import_each_other_in_a_circle():
         (lambda: hil.fit(__file__, rat=5), "takes no `rat`"),
         (lambda: hil.monitor("mqtt://127.0.0.1:1/meter", unit="kW"), "`unit` goes only with `model`"),
         (lambda: hil.Limits(at_once=0), "`at_once` should be from 1"),
+        (lambda: hil.Limits(closest="1"), "`closest` should be from 0.001 to 7,200, not '1'"),
+        (lambda: hil.Limits(faults=["sag"]), "`faults` should be a mapping"),
+        (lambda: hil.Limits(faults={"sag": "x"}), "`faults`: the strength of sag should be a number"),
+        (lambda: hil.Limits(house=None), "`house` should be a list"),
+        (lambda: hil.run("paper_run", set={1: 2}), "the keys of `set` should be text, not 1"),
+        (lambda: hil.detect(__file__, set={None: 2}), "the keys of `set` should be text, not None"),
+        (lambda: hil.sweep("paper_run", vary={1: [2]}), "the keys of `vary` should be text, not 1"),
+        (lambda: hil.check_rig(PACKAGE.parent / "examples/rig.yaml", dry_run=True, fail=[1]), "`fail='1'`"),
     ],
 )
 def test_an_error_names_the_parameter(call, message):

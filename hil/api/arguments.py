@@ -101,7 +101,7 @@ def only(condition: str, holds: bool, **options: object) -> None:
 
 def dry_failures(rig: object, dry_run: bool, fail: str | Iterable[str]) -> list[str]:
     """Return what the virtual bench is told to do wrong, having refused it where there is no such bench."""
-    failures = several(fail)
+    failures = list(map(str, several(fail)))
     only(f"with {option('rig')}", rig is not None, dry_run=dry_run or None)
     only(f"with {option('dry_run')}", dry_run, fail=failures or None)
     return failures

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
 from numbers import Integral, Real
 from pathlib import Path
@@ -29,7 +29,7 @@ _CHECKED_LATER = ("sinks", "plugin")  # their own checks say more
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Return the function, refusing an argument of another type than its hint. It does not look inside."""
+    """Return the function, refusing an argument of another type than its hint."""
 
     @wraps(function)
     def checking(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -45,6 +45,9 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             for key, value in values:
                 if key in hints and key not in _CHECKED_LATER:
                     check_type(key, value, hints[key])
+                for setting in value if key in ("set", "vary") and isinstance(value, Mapping) else ():
+                    if not isinstance(setting, str):
+                        raise InputError(f"the keys of `{key}` should be text, not {setting!r}")
         return function(*arguments, **keywords)
 
     return checking

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -82,6 +83,10 @@ class Limits:
         check_range("closest", self.closest, 0.001, 7200)
         check_range("switchings", self.switchings, 1, 100)
         check_range("at_once", self.at_once, 1, 100)
+        if not isinstance(self.faults, Mapping if self.faults else Collection):
+            raise InputError(f"`faults` should be a mapping such as {{'sag': 0.3}}, not {self.faults!r}")
+        if not isinstance(self.house, Collection):
+            raise InputError(f"`house` should be a list of keys, not {self.house!r}")
         for kind in self.faults:
             if kind not in KINDS:
                 raise InputError(f"{option('faults')}: {unknown('fault', kind, KINDS)}")
@@ -99,8 +104,8 @@ class Limits:
 
 
 def check_range(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise InputError(f"{option(name)} should be from {least:g} to {most:,}, not {value}")
+    if not (isinstance(value, Real) and least <= value <= most):
+        raise InputError(f"{option(name)} should be from {least:g} to {most:,}, not {value!r}")
 
 
 def parse_faults(text: str) -> dict[str, float | None]:
@@ -127,6 +132,8 @@ def parse_house(text: str) -> tuple[str, ...]:
 
 
 def _check_strength(kind: str, strongest: float) -> None:
+    if not isinstance(strongest, Real):
+        raise InputError(f"{option('faults')}: the strength of {kind} should be a number, not {strongest!r}")
     where = option("faults", f"{kind}={strongest:g}") + f": `{KINDS[kind].key}`"
     if not strongest > 0:
         raise InputError(f"{where} should be above 0")
