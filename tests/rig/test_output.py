@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import hil
 from hil.errors import InputError, RigError
 from hil.formats.waveforms import text
 from hil.report.terminal.run import result_text
+from hil.rig.ni.output import NiOutput
 from hil.rig.output import ramps
 from hil.rig.output.clock import MeterClock
 from tests.rig.meters import RATE, MqttMeter, SerialMeter, c_meter, is_safe, rig_file
@@ -199,6 +201,25 @@ def test_a_wrong_answer_is_an_error(tmp_path, daq, line, message):
             KETTLE | {"pipeline": {"identifier": "none"}}, rig=rig_file(tmp_path, daq), **address
         )
     assert result.verdict == "error" and message in result.error and is_safe(daq)
+
+
+@pytest.mark.parametrize(("settle", "verdict"), [(0.5, "error"), (3, "pass")])
+def test_a_start_that_the_driver_confirms_late_is_not_the_meters_fault(
+    tmp_path, monkeypatch, settle, verdict
+):
+    start, meter = NiOutput.start, SerialMeter()
+
+    def late(*arguments):
+        rate, daq.outputs.was_read = start(*arguments), True  # which lets the stepped clock go
+        while daq.outputs.generated < 1.6 * RATE:
+            time.sleep(0.001)
+        return rate
+
+    monkeypatch.setattr(NiOutput, "start", late)
+    with StandIn(output_step=0.1) as daq, meter.on(daq) as address:
+        result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, settle=settle), **address)
+    assert result.verdict == verdict and is_safe(daq), result.error or result_text(result)
+    assert verdict == "pass" or "raise `output.settle` from 0.5 s" in result.error
 
 
 def test_a_meters_clock_is_mapped_through_jitter():

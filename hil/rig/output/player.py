@@ -136,6 +136,12 @@ class Player:
                     f"the device plays at {rate:g} Hz, not {self._asked:g} Hz: choose another rate"
                 )
             self.rate = rate
+            # Until now `position` has given None, so the meter's answers had no time.
+            if (late := self.device.generated() / rate) > RAMP + self._settings.settle:
+                raise RigError(
+                    f"the driver took {late:.1f} s to confirm the start, so the first answers could not be "
+                    f"timed: free the computer, or raise `output.settle` from {self._settings.settle:g} s"
+                )
         self._written += volts.shape[1]
 
     def _take(self, room: int) -> Floats:
