@@ -38,7 +38,8 @@ def fit(
             raise InputError(
                 f"{path}: is longer than {LONGEST_RECORDING // 60} minutes; cut out one switching"
             )
-        summary, lines = opened.inspect(), _switched_lines(opened, triggered)
+        opened, summary = opened.inspected()
+        lines = _switched_lines(opened, triggered)
         notes = [f"It is fitted to {line}, where it switched." for line in lines if len(opened.phases) > 1]
         if len(lines) > 1:
             if len((summed := opened.summed()).phases) > 1:

@@ -113,8 +113,7 @@ def opened(
                 with reading(path):
                     algorithms = replace(algorithms, library=read_library_of_run(path))
             pipeline, library = algorithms.chosen()
-            recording = as_taught(recording, cast(Library | None, library))
-            recording.inspect()
+            recording, _ = as_taught(recording, cast(Library | None, library)).inspected()
             yield Playback.of_recording(recording), pipeline, library
 
 

@@ -98,8 +98,7 @@ def _recording(path: Path, layout: Mapping[str, object]) -> Recording:
         lines, length = len(opened.phases), opened.signals.length
         if 2 * lines * length > MOST_VALUES:
             raise _too_large(path, f"up to {MOST_VALUES // 2 // lines:,} samples of such a recording")
-        opened.inspect()
-        return opened.arrays()
+        return opened.inspected()[0].arrays()
 
 
 def _too_large(path: Path, most: str) -> InputError:

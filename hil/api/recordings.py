@@ -148,7 +148,7 @@ def detect(
         opened = as_taught(cut := whole.between(start, stop, tolerance), known)
         if save is not None:
             claim_clip(Path(save), cut, labelled)
-        summary = opened.inspect()
+        opened, summary = opened.inspected()
         labels = [] if truth is None else _labels(opened, truth, taught or ())
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
         ours += [excerpts] if explains else []
@@ -335,7 +335,7 @@ def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: 
         if not is_plain(name):
             raise InputError(f"the name {name!r} {NAME_RULE}")
         _check_spelling(name, known)
-        summary, teacher = recording.inspect(), Teacher()
+        (recording, summary), teacher = recording.inspected(), Teacher()
         play_recording(recording, [], pipeline, [teacher])
         if not (examples := teacher.examples(name)):
             if any(ends_export(cut) for cuts in teacher.windows.values() for cut in cuts):
@@ -360,7 +360,7 @@ def _teach_labelled(
         raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     refuse_lines(labels_file, faulty)
-    summary, teacher, scorer = recording.inspect(), Teacher(), Scorer()
+    (recording, summary), teacher, scorer = recording.inspected(), Teacher(), Scorer()
     play_recording(recording, every, pipeline, [teacher, scorer])
     labels = with_phases(labels, scorer.events, tolerance)
     result = learn_labelled(recording.path, summary, teacher.windows, labels, tolerance)

@@ -147,8 +147,8 @@ class LabelledTestbed(_RecordedTestbed):
     def __init__(self, scenario: Scenario, given: AnyRecording, truth: AnyLabels, files: ExitStack) -> None:
         super().__init__(scenario, given)
         try:
-            self._recording = files.enter_context(open_recording(given, RecordingLayout(), "replay"))
-            self._recording.inspect()
+            opened = files.enter_context(open_recording(given, RecordingLayout(), "replay"))
+            self._recording, _ = opened.inspected()
         except InputError as error:
             hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
             helps = self._path.is_file() and not is_table(self._path)

@@ -12,6 +12,7 @@ from scipy.io import savemat
 import hil
 from hil.errors import InputError, on_command_line
 from hil.formats.waveforms import lvm, tdms
+from hil.formats.waveforms.arrays import Recording
 from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.reading import open_recording
 from hil.messages import Block, Gap
@@ -32,7 +33,7 @@ def text(header, rows, separator=","):
 
 def read(path, **layout):
     with open_recording(path, RecordingLayout(**layout)) as recording:
-        return recording.rate, recording.inspect(), list(recording.blocks)
+        return recording.rate, recording.inspected()[1], list(recording.blocks)
 
 
 def assert_clean(path, **layout):
@@ -260,3 +261,11 @@ def test_a_fade_keeps_its_whole_drop_when_it_is_named(measured, tmp_path):
     hil.teach(tmp_path / "lamp.json", {"lamp": measured / "switching/halogen_2-take1.npz"})
     off = hil.detect(measured / "switching/halogen_2-take2.npz", library=tmp_path / "lamp.json").events[-1]
     assert (off.appliance, off.delta_watts) == ("lamp", pytest.approx(-112, abs=3))
+
+
+def test_a_time_span_of_an_inspected_recording_marks_its_clipped_samples():
+    wave = np.sin(2 * np.pi * 50 * np.arange(8000) / 4000)
+    with open_recording(Recording(325 * wave, (2 * wave).clip(-1, 1), 4000), RecordingLayout()) as opened:
+        blocks = list(opened.inspected()[0].between(0, 2, 0).blocks)
+        assert not any(len(block.clipped) for block in opened.blocks)
+    assert np.array_equal(np.concatenate([each.clipped for each in blocks]), np.flatnonzero(abs(wave) >= 0.5))

@@ -32,11 +32,10 @@ class Summary:
     warnings: tuple[str, ...]
     why_quiet: str
     """The explanation to show if no event is found."""
-    clipped_at: tuple[float | None, ...] = ()
-    """The amperes at which each line's current clips, if it does."""
 
 
-def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
+def inspect(signals: Signals, layout: RecordingLayout) -> tuple[Summary, tuple[float | None, ...]]:
+    """Return the summary, and the amperes at which each line's current clips, if it does."""
     scan, lines = _Scan(signals), range(len(signals.currents))
     volts, amperes, crossed = scan.windows()
     watts, warnings = crossed[lines, lines], []
@@ -80,8 +79,8 @@ def inspect(signals: Signals, layout: RecordingLayout) -> Summary:
         levels += f" ({', '.join(f'{LINES[line]} {_watts(watts[line].mean())}' for line in lines)})"
     quiet = _why_quiet(signals, scan.samples, total, float(amperes.max()))
     understood, limits = f"{signals.understood}; {levels}", scan.clip_detectors[len(lines) :]
-    clipped_at = tuple(each.clipped_at for each in limits)
-    return Summary(understood, float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet, clipped_at)
+    summary = Summary(understood, float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet)
+    return summary, tuple(each.clipped_at for each in limits)
 
 
 class _Scan:

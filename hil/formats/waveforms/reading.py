@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -39,8 +39,8 @@ class OpenRecording:
     leg_ratio: float | None = None
     """The factor with which the second leg's current is added to the first's, if they are read as one."""
     span: TimeSpan | None = None
-    clipped_at: dict[int, float] = field(default_factory=dict, init=False)
-    """The amperes at which `inspect` has found a line's current to clip."""
+    clipped_at: tuple[float | None, ...] = (None,) * len(LINES)
+    """The amperes at which each line's current is known to clip."""
 
     @property
     def rate(self) -> float:
@@ -86,13 +86,12 @@ class OpenRecording:
         voltage, current = samples if lines > 1 else samples[:, 0]
         return Recording(voltage, current, self.rate, wired_rightly=True)
 
-    def inspect(self) -> Summary:
-        """Read it all once, and refuse it unless each line is mains of the right polarity."""
+    def inspected(self) -> tuple["OpenRecording", Summary]:
+        """Return it with its clipping levels, and a summary. Each line must be mains of the right sign."""
         with reading(self.path):
-            summary = inspect(self.signals, self.layout)
-        if self.listed_clipped is None:
-            self.clipped_at.update((line, level) for line, level in enumerate(summary.clipped_at) if level)
-        return replace(summary, understood=summary.understood + ("; legs added up" if self.leg_ratio else ""))
+            summary, levels = inspect(self.signals, self.layout)
+        understood = summary.understood + ("; legs added up" if self.leg_ratio else "")
+        return replace(self, clipped_at=levels), replace(summary, understood=understood)
 
     @property
     def blocks(self) -> Iterator[Block | Gap]:
@@ -132,7 +131,7 @@ class OpenRecording:
     def _marked(self, line: int, block: Block) -> Block:
         """Return a line's block with its clipped samples: those that the file lists, or at the limit."""
         indices = (self.listed_clipped or {}).get(self.signals.currents[line].name)
-        if level := self.clipped_at.get(line):
+        if self.listed_clipped is None and (level := self.clipped_at[line]):
             indices = block.start + np.flatnonzero(np.abs(block.current) >= 0.999 * level)
         if indices is None or self.leg_ratio:
             return block
