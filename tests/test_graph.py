@@ -198,6 +198,14 @@ def test_a_filter_acts_on_the_run_and_the_rehearsals_but_not_on_what_is_recorded
     assert found.events[1].delta_watts == pytest.approx(3 * plain.events[1].delta_watts, 0.02)
 
 
+def test_clipped_crests_are_estimated_behind_a_filter():
+    bus = Bus(4)
+    bus = bus.linear(2000 * bus.on(1.5))
+    recording = hil.Recording(bus.voltage, bus.current.clip(-9, 9), bus.rate)
+    [plain], [doubled] = hil.detect(recording).events, hil.detect(recording, plugin=Gain).events
+    assert [plain.delta_watts, doubled.delta_watts] == pytest.approx([2000, 4000], 0.02)
+
+
 @pytest.mark.parametrize("size", [37, 100_000])
 def test_a_filter_that_changes_nothing_changes_no_event_across_a_gap(scenario_file, size):
     path = scenario_file(faults=[{"kind": "dropout", "at": 2.203, "lasts": 0.2}])

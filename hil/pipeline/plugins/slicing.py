@@ -57,8 +57,8 @@ class Slicer:
         return max(math.floor((end + 1e-6 * DECISION_PERIOD) * self._rate), start) + 1
 
     def _slice(self, stop: int, phase: str) -> Frame:
-        held, part = self._held, slice(self._next - self._held.start, stop - self._held.start)
-        block = Block(self._next, held.voltage[part].copy(), held.current[part].copy())
+        part = self._held.cut(self._next, stop)
+        block = Block(self._next, part.voltage.copy(), part.current.copy(), part.clipped.copy())
         self._next, self.given, self.now = stop, stop / self._rate, end_of_slice((stop - 1) / self._rate)
         cycles = self._take_cycles((stop - 0.5) / self._rate)
         return Frame(block, cycles, *self._take_decisions(self.now), phase=phase)

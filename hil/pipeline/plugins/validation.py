@@ -96,7 +96,7 @@ class OutputValidator:
         voltage, current = (
             _array(key, getattr(answer, key), given.voltage.shape) for key in ("voltage", "current")
         )
-        return [Block(given.start, voltage, current)]
+        return [Block(given.start, voltage, current, given.clipped)]
 
     def edges(self, frame: Frame, answer: object) -> list[Edge]:
         return sorted(map(self._edge, _each(answer, Edge)), key=lambda edge: edge.time)
