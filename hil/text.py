@@ -43,6 +43,10 @@ def marked_dry(text: str) -> str:
     return "\n".join(f"[DRY RUN] {line}" for line in text.split("\n"))
 
 
+def plugin_note(role: str, name: str, source: object) -> str:
+    return f"The {role} was {name}, from {source}."
+
+
 def shell_command(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 

@@ -171,11 +171,13 @@ def disaggregate(
         write_table(kept, estimate.time, columns, household.clock)
     own_levels = [levels[names.index(name)] for name in metered]
     scores = score_usage(true, _columns(estimate.watts, names, metered), metered, own_levels)
+    compared = {}
     for name, known in zip(metered, ~np.isnan(true.T), strict=True):
         if abs(kwh(columns[name][~known], mains.period)) >= 0.005 or known.mean() < 0.99:
+            compared[name] = kwh(columns[name][known], mains.period)
             notes += (
                 f"The submeter of {name} has {known.sum():,} of {len(known):,} readings. Compare its kWh "
-                f"with the estimate for those, {kwh(columns[name][known], mains.period):z,.2f}.",
+                f"with the estimate for those, {compared[name]:z,.2f}.",
             )
     if unscored := [name for name in household.appliances if name not in names]:
         notes += (f"Not scored, since the model does not know them: {', '.join(unscored)}.",)
@@ -187,6 +189,7 @@ def disaggregate(
         estimate=estimate,
         kwh={name: kwh(watts, mains.period) for name, watts in columns.items()},
         comparison=SubmeterComparison.of(Household(mains, metered, true), scores) if metered else None,
+        compared_kwh=compared,
         traces=traces.traces() if page else None,
         clock=household.clock,
     )

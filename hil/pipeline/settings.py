@@ -20,7 +20,7 @@ from hil.pipeline.plugins.hosts import ask
 from hil.pipeline.plugins.source import Plugin
 from hil.pipeline.registry import NONE, checked, settings_of
 from hil.protocols import Role
-from hil.text import unknown
+from hil.text import plugin_note, unknown
 
 
 class Choice(BaseModel):
@@ -216,7 +216,7 @@ class PipelineSettings(BaseModel):
             if choice.plugin and ended:
                 notes.append(f"The {choice.plugin} did not run: the pipeline ends before it.")
             elif choice.plugin:
-                notes.append(f"The {choice.role} was {choice.name}, from {choice.plugin.source}.")
+                notes.append(plugin_note(choice.role, choice.name, choice.plugin.source))
             notes += [
                 f"The {choice.role} {name} did not run: the pipeline names {choice.name}."
                 for name in choice.passed_over

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+import numpy as np
+
 from hil.formats.home_model import StoredHome
 from hil.messages import Estimate, Events
 from hil.nilm.homes.household import Household, exports, generates
@@ -40,10 +42,11 @@ class SubmeterComparison:
     def of(cls, household: Household, scores: UsageScores) -> "SubmeterComparison":
         mains, columns = household.mains, zip(household.appliances, household.watts.T, strict=True)
         metered = {name: kwh(watts, mains.period) for name, watts in columns}
-        total = kwh(mains.watts, mains.period)
-        if total <= 0 or exports(mains.watts) or any(map(generates, household.watts.T)):
+        if mains.watts.sum() <= 0 or exports(mains.watts) or any(map(generates, household.watts.T)):
             return cls(metered, scores, None)  # a share of a net sum says nothing
-        return cls(metered, scores, max(1 - sum(metered.values()) / total, 0))
+        totals = (kwh(mains.watts[~np.isnan(watts)], mains.period) for watts in household.watts.T)
+        shares = (own / total for own, total in zip(metered.values(), totals, strict=True) if total > 0)
+        return cls(metered, scores, max(1 - sum(shares), 0))
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +87,8 @@ class Disaggregation(TableResult):
     kwh: dict[str, float]
     """The estimated energy of each appliance, and of `other`."""
     comparison: SubmeterComparison | None
+    compared_kwh: dict[str, float] = field(default_factory=dict)
+    """For each submeter with holes, the estimated energy in the readings that it has."""
 
     def columns(self) -> Columns:
         return {**self.estimate.columns(), "time": self.clock.column(self.estimate.time)}

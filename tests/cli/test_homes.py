@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -45,9 +46,14 @@ def test_disaggregation_shows_energy_scores_and_the_unmetered_share(hil, model, 
 def test_a_submeter_with_a_hole_gets_the_estimate_for_its_own_readings(model, tmp_path):
     household = api.read(home(tmp_path / "t.csv"))
     household.watts[1440:, 0] = np.nan
-    result = api.disaggregate(household, model)
+    result = api.disaggregate(household, model, report=tmp_path / "page.html")
     [note] = [note for note in result.notes if "of fridge has 1,440 of 4,320 readings" in note]
     assert float(note.split()[-1][:-1]) == pytest.approx(result.comparison.metered_kwh["fridge"], abs=0.02)
+    assert result.comparison.unmetered_share == pytest.approx(0.33, abs=0.01)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    bars = {side: re.findall(rf'"([\d.]+) {side}"', page) for side in ("submeter", "estimated")}
+    assert float(min(bars["estimated"])) == pytest.approx(float(min(bars["submeter"])), abs=0.02)
+    assert "Both bars of fridge cover only" in page
 
 
 @pytest.mark.parametrize("base", [-500, -60])

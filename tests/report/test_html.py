@@ -125,7 +125,7 @@ def test_a_run_shows_its_changed_settings_its_plugins_and_each_cause_of_loss(sce
     assert headings(tmp_path / "run/report.html")[0] == "Played with"
     for shown in (text, result._repr_html_(), result_text(result)):
         assert "set sensor.snr_db=35" in shown and "Threshold, from my_detector.py" in shown
-    assert "from my_detector.py (SHA-256 " in text
+    assert "from my_detector.py (SHA-256 " in text and text.count("Threshold, from") == 1
     gaps = (
         Gap(0, 250, "3 packets were lost"),
         Gap(500, 750, "no voltage"),

@@ -17,7 +17,7 @@ from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.mistakes import mistakes
 from hil.scoring.result import Detection, Result, Traces
-from hil.text import plain
+from hil.text import plain, plugin_note
 
 _MOST_ROWS = 500
 _MOST_BESIDE = 12  # names in a confusion matrix of half the width
@@ -43,8 +43,11 @@ def _run(result: Result) -> Iterator[Markup]:
     yield html.tiles(
         [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
     )
-    yield html.notes([*result.notes, *tables.loss_notes(result)])
-    changed = result.error or tables.changed_settings(result.provenance)
+    plugins = [
+        plugin_note(each.role, each.name, each.file) for each in result.provenance.algorithms if each.file
+    ]
+    yield html.notes(note for note in (*result.notes, *tables.loss_notes(result)) if note not in plugins)
+    changed = result.error or plugins or tables.changed_settings(result.provenance)
     yield _played_with(result) if changed else Markup()
     if result.error:  # what was seen until then, and no judgement of it
         yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
@@ -155,8 +158,10 @@ def _disaggregation(result: Disaggregation) -> Iterator[Markup]:
     yield html.notes(result.notes)
     yield from _over_time(result, colours, "Appliances")
     metered = {name: 1000 * kwh for name, kwh in comparison.metered_kwh.items()} if comparison else {}
-    bars = charts.energy(metered, {name: 1000 * kwh for name, kwh in result.kwh.items()}, colours, "submeter")
-    yield html.section("Energy", "", html.beside(bars, table(*tables.energy_table(result))))
+    estimated = {name: 1000 * kwh for name, kwh in (result.kwh | result.compared_kwh).items()}
+    bars, partly = charts.energy(metered, estimated, colours, "submeter"), ", ".join(result.compared_kwh)
+    caption = partly and f"Both bars of {plain(partly)} cover only the readings that the submeter has."
+    yield html.section("Energy", caption, html.beside(bars, table(*tables.energy_table(result))))
     if comparison:
         yield html.section("Against submeters", "", table(*tables.scores_table("Appliance", comparison)))
 
