@@ -206,7 +206,8 @@ def test_a_heading_may_be_wrapped_in_its_cell(tmp_path, newline):
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_a_command_for_waveforms_names_those_for_a_meter_table(hil, tmp_path, command, name):
     pl.read_csv(home(tmp_path / "t.csv", days=1)).write_parquet(tmp_path / "t.parquet")
-    done = hil(*command.format(name).split(), status=2)
+    done = hil(*command.format(name).split())
+    assert done.status == 2
     assert f"{name}: is read as a meter table" in done.err and "`hil train`" in done.err
 
 
