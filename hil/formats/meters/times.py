@@ -39,7 +39,7 @@ _END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|
 _START = re.compile(r"\b(start|begin|from\b|von\b|van\b|d[eé]but)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
-_DAYS = re.compile(r"\b(date|datum|fecha|day|week|month|period)\b")
+_DAYS = re.compile(r"\b(date|datum|fecha|period)\b|^(day|week|month)$")
 _SPREADSHEET_1970, _FIRST_DAY, _LAST_DAY = 25_569, 36_526, 73_051  # the years 2000 to 2100
 _PIECE = 100_000  # dates that are taken apart at a time, since each part is a column of text
 _Cells = TypeVar("_Cells", pl.Series, pl.Expr)
@@ -158,7 +158,7 @@ def past_midnight(dates: pl.Series) -> pl.Series:
 def period_starts(days: pl.Series, numbers: Floats, zone: str | None) -> pl.Series:
     """Return the starts of periods that are numbered from midnight, or none if these number no day's."""
     counts = [count for count in (24, 48, 96, 288) if abs(numbers.max() - count) <= count / 24]
-    if not counts or numbers.min() not in (0, 1):
+    if not counts or numbers.min() not in (0, 1) or days.is_unique().all():
         return days.clear()
     days = days if getattr(days.dtype, "time_zone", None) else days.dt.replace_time_zone(zone)
     elapsed = (numbers - numbers.min()) * DAY / counts[0]

@@ -394,6 +394,13 @@ def test_numbered_periods_count_from_midnight(saved, day, counts, heading, zone,
     assert mains.watts == pytest.approx((1 + rows % 3) * 1000 * counts[0] / 24)
 
 
+def test_billing_periods_and_seconds_of_the_day_are_left_as_they_are(saved):
+    months = (np.datetime64("2024-01") + np.arange(24)).astype("datetime64[D]")
+    bills = saved(csv("Date,Period,Usage (kWh)", months, ROW[1:25], 300))
+    assert hil.detect(bills).mains_kwh == pytest.approx(7200, abs=0.01)
+    assert hil.read(saved(csv("Time of day,mains", 40_000 + ROW, LOAD))).mains.period == 1
+
+
 def test_periods_that_do_not_fit_their_day_ask_for_the_time_zone(saved):
     with pytest.raises(
         InputError, match=r"2024-10-27 has no period 49 unless the clocks go back.*--timezone"
