@@ -18,6 +18,7 @@ from hil.report.terminal.run import result_text
 from hil.rig.ni.output import NiOutput
 from hil.rig.output import ramps
 from hil.rig.output.clock import MeterClock
+from hil.rig.output.player import Player
 from tests.rig.meters import RATE, MqttMeter, SerialMeter, c_meter, is_safe, rig_file
 from tests.standin import StandIn
 
@@ -220,6 +221,25 @@ def test_a_start_that_the_driver_confirms_late_is_not_the_meters_fault(
         result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, settle=settle), **address)
     assert result.verdict == verdict and is_safe(daq), result.error or result_text(result)
     assert verdict == "pass" or "raise `output.settle` from 0.5 s" in result.error
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(1.2, "pass"), (3.8, "error")])
+def test_a_stall_in_timing_an_answer_is_not_the_meters_latency(tmp_path, daq, monkeypatch, at, verdict):
+    position, meter, stalled = Player.position, SerialMeter(), []
+
+    def stalling(player):
+        if daq.outputs.generated >= at * RATE and not stalled:
+            stalled.append(at)
+            with daq.lock:
+                daq.outputs._play(RATE // 2)
+            time.sleep(0.3)
+        return position(player)
+
+    monkeypatch.setattr(Player, "position", stalling)
+    with meter.on(daq) as address:
+        result = hil.run(KETTLE, rig=rig_file(tmp_path, daq, settle=3, lead=20), **address)
+    assert stalled and result.verdict == verdict, result.error or result_text(result)
+    assert verdict == "pass" or "the DAQ or this computer stalled" in result.error
 
 
 def test_a_meters_clock_is_mapped_through_jitter():

@@ -20,6 +20,7 @@ from hil.rig.output.clock import MeterClock
 
 _REPEAT = 1.0  # seconds after which an unanswered packet is sent again
 _AHEAD = 1.0  # seconds by which no delay of its readings explains an edge in the future
+_STALL = 0.25  # seconds that a reading of the output's clock may take
 
 Now = Callable[[], float | None]
 """Returns the present on the output's sample clock, or None unless it plays. It blocks."""
@@ -48,6 +49,7 @@ class Link(ABC):
         self.answers, self.clock = Answers(self._encoder, own_clock=True), MeterClock()
         self._examples: int | None = None
         self._heard_at, self._readings = time.monotonic(), 0
+        self._stamped, self._stalls = 0.0, list[float]()
 
     @abstractmethod
     def opened(self, now: Now) -> AbstractAsyncContextManager[object]: ...
@@ -63,6 +65,15 @@ class Link(ABC):
     @abstractmethod
     def _understand(self, arrival: Arrival) -> Decision | None:
         """Pass a message to `_accept`, and return what that finds. Raises `Malformed`."""
+
+    def _stamp(self, now: Now) -> float | None:
+        """Return the output's time for what has just arrived, and note it if the device was slow to tell."""
+        asked = time.monotonic()
+        if (at := now()) is not None:
+            if min(time.monotonic() - asked, at - self._stamped) > _STALL:
+                self._stalls.append(at)
+            self._stamped = at
+        return at
 
     async def call(self) -> None:
         self._start_afresh()
@@ -126,6 +137,10 @@ class Link(ABC):
             return None
         if at is None or at < 0:
             return replace(decision(found, 0.0), time=-float("inf"))
+        if any(0 <= at - end < _STALL for end in self._stalls):  # it may have waited behind the stall
+            raise RigError(
+                f"its answer cannot be timed, as the DAQ or this computer stalled until {at:.1f} s"
+            )
         if (mapped := self.clock.on_output(found.time)) > at + _AHEAD:
             raise RigError(f"its edge at {found.time:g} s is {mapped - at:.3g} s ahead of its own clock")
         return replace(decision(found, end_of_slice(at)), time=min(mapped, at))

@@ -33,7 +33,7 @@ class MqttLink(Link):
 
     async def receive(self) -> Arrival | None:
         payload = await detector.next_payload(self._broker)
-        return None if payload is None else Arrival(payload, await asyncio.to_thread(self._now))
+        return None if payload is None else Arrival(payload, await asyncio.to_thread(self._stamp, self._now))
 
     async def send(self, packet: bytes, again: bool) -> None:
         self._broker.publish(f"{self._address.topic}/{wire.SAMPLES}", packet)

@@ -82,7 +82,7 @@ class SerialLink(Link):
                     *lines, rest = rest.split(b"\n")
                     if len(rest) > wire.LONGEST_ANSWER:
                         lines, rest = [*lines, rest], b""
-                    at = now() if lines else None
+                    at = self._stamp(now) if lines else None
                     for line in filter(None, map(bytes.strip, lines)):
                         deliver(Arrival(line, at))
             except RigError as error:
