@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from hil.errors import InputError
 from hil.formats.atomic import readable
 from hil.formats.plain_text import open_texts
+from hil.formats.suffixes import HTML
 
 if TYPE_CHECKING:
     import polars as pl
@@ -142,7 +143,8 @@ def open_table(
                     for row, separator in _possible_headers(head)
                     if is_header(row.cells) and heads(row, _rows(head[row.line :], separator))
                 )
-                if found := next(headers, None):
+                # A page's scripts may hold lines that pass for a table.
+                if path.suffix.lower() not in HTML and (found := next(headers, None)):
                     header, separator = found
                     below = head[header.line :]
                     rows = _rows(chain(below, file), separator, header.line)

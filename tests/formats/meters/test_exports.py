@@ -305,6 +305,12 @@ def test_what_is_assumed_or_left_out_is_said(saved, text, note):
     assert note in " ".join(hil.detect(saved(text)).notes)
 
 
+def test_a_report_is_not_taken_for_a_table(saved, tmp_path):
+    hil.detect(saved(csv("time,mains", TIME, LOAD)), report=tmp_path / "page.html")
+    with pytest.raises(InputError, match="is XML, HTML or JSON, not a table"):
+        hil.detect(tmp_path / "page.html")
+
+
 def test_an_empty_column_is_named_as_that(saved):
     with pytest.raises(InputError, match="'Oven' has no readings"):
         hil.read(saved(csv("time,mains,Oven", TIME, LOAD, "")), appliances="oven")
