@@ -104,6 +104,8 @@ def test_no_files_import_each_other_in_a_circle():
         (lambda: hil.Limits(closest="1"), "`closest` should be from 0.001 to 7,200, not '1'"),
         (lambda: hil.Limits(faults=["sag"]), "`faults` should be a mapping"),
         (lambda: hil.Limits(faults={"sag": "x"}), "`faults`: the strength of sag should be a number"),
+        (lambda: hil.Limits(switchings=2.5), "`switchings` should be a whole number"),
+        (lambda: hil.Limits(house=[[1]]), "`house`: unknown key '[1]'"),
         (lambda: hil.Limits(house=None), "`house` should be a list"),
         (lambda: hil.run("paper_run", set={1: 2}), "the keys of `set` should be text, not 1"),
         (lambda: hil.detect(__file__, set={None: 2}), "the keys of `set` should be text, not None"),

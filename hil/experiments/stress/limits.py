@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -90,7 +90,9 @@ class Limits:
         for kind in self.faults:
             if kind not in KINDS:
                 raise InputError(f"{option('faults')}: {unknown('fault', kind, KINDS)}")
-        for key in self.house:
+        if not isinstance(self.switchings, Integral):
+            raise InputError(f"`switchings` should be a whole number, not {self.switchings!r}")
+        for key in map(str, self.house):
             if key not in CHANGES:
                 raise InputError(f"{option('house')}: {unknown('key', key, CHANGES)}")
         for kind, strongest in self.strongest.items():
