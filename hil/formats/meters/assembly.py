@@ -168,7 +168,11 @@ class Assembly:
             return units.submeter_unit(name, time, values, self._unit[self._first])
         if np.isfinite(values).sum() < 2:
             raise InputError("needs at least two readings of the mains")
-        return self._layout.unit or units.mains_unit(name, time, values, bool(self._submeters))
+        first, export = self._unit.get(self._first, ""), self._layout.negative == "export"
+        if first.endswith("counter") and (stated_unit(name) or "").endswith("h"):
+            # A tariff's register may stand still.
+            return self._layout.unit or units.submeter_unit(name, time, values, first)
+        return self._layout.unit or units.mains_unit(name, time, values, bool(self._submeters), export)
 
     def _without_codes(self, group: ColumnGroup, name: str) -> ColumnGroup:
         """Return the group with a column's error codes as unknown. The mains may have only a stray one."""

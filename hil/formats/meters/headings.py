@@ -1,5 +1,6 @@
 """Tells from a meter table's heading its unit, and what it measures."""
 
+import math
 import re
 from functools import lru_cache
 from typing import Literal
@@ -74,6 +75,12 @@ _FILLERS = (
 )
 _VOCABULARY = {word for group in (*_ROLES.values(), _FILLERS) for word in group.split()}
 _POWER_WORD = re.compile(r"\b(power|wattage|demand|\w*leistung|vermogen|puissance|poten[cz]i?a|effekt)\b")
+_COUNTER = re.compile(
+    r"\b(counter|cumul\w*|accumulated|lifetime|running total|register|meter read(ing)?|[12] 8 \d"
+    r"|z(ä|ae|a)hlerstand|meterstand)\b"
+)
+_INTERVAL_WORDS = {"interval": 0, "delta": 0, "billed": 0, "hourly": 1800, "daily": 8e4, "monthly": 2e6}
+"""With the least seconds between rows, as a `daily` column of closer rows is a counter that is reset."""
 _SIZES = {"k": 1e3, "M": 1e6, "m": 1e-3}
 
 
@@ -130,6 +137,14 @@ def is_energy(heading: str) -> bool | None:
     if _POWER_WORD.search(words(heading)):
         return False
     return True if re.search(r"\benerg(y|ie|[ií]a)\b", words(heading)) else None
+
+
+def says_counter(heading: str, step: float) -> bool | None:
+    """Return whether a heading says counter or per interval, or None if it says neither."""
+    if _COUNTER.search(text := words(heading)):
+        return True
+    said = any(step >= _INTERVAL_WORDS.get(word, math.inf) for word in text.split())
+    return False if said and "read" not in text else None
 
 
 def bare(heading: str) -> str:

@@ -141,7 +141,7 @@ def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
     known = ~np.isnan(group.values[:, 0])
     time, count = group.time[known], group.values[known, 0]
     most_fall = _MOST_EXPORT * export * np.diff(time) / 3600
-    valid = _without_faults(count, most_fall)
+    valid = without_faults(count, most_fall)
     time, count = time[valid], count[valid]
     period, steps, used = usual_step(time), np.diff(time), np.diff(count)
     # A counter that stood still may go unreported. If it moved far, nobody knows when.
@@ -153,7 +153,7 @@ def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
     return (Spans if even else _uneven_spans)(time[:-1][~lost], time[1:][~lost], watts[~lost], period)
 
 
-def _without_faults(count: Floats, most_fall: Floats) -> np.typing.NDArray[np.bool_]:
+def without_faults(count: Floats, most_fall: Floats | float) -> np.typing.NDArray[np.bool_]:
     """Return a mask that is False at a spike, and at a dip that the counter recovers from. A reset stays."""
     valid = np.ones(len(count), dtype=bool)
     for last in np.flatnonzero(np.diff(count) < -most_fall):

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.formats.meters.headings import Role, is_energy, role, stated_unit, unknown_unit
+from hil.formats.meters.headings import (
+    Role,
+    is_energy,
+    role,
+    says_counter,
+    stated_unit,
+    unit_size,
+    unknown_unit,
+)
 from hil.formats.meters.layout import Negative
-from hil.formats.meters.spans import usual_step
+from hil.formats.meters.spans import usual_step, without_faults
 from hil.messages import Floats
 from hil.nilm.homes.household import BELOW_ZERO, DAY, generates
 
 _METERED_INTERVAL = 300  # seconds, from which a utility's export is energy more often than power
+_HOME_WATTS = 50, 10_000  # the least and most that a home averages
+_LONG_RISE = 24  # rises, which a morning or a season does not last
 
 
 def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> bool:
@@ -20,9 +30,11 @@ def _counts_up(values: Floats, least_rises: int = 50, per_fall: int = 15) -> boo
     return bool((steps > 0).sum() >= max(least_rises, per_fall * (steps < 0).sum()))
 
 
-def mains_unit(name: str, time: Floats, values: Floats, submetered: bool) -> str:
+def mains_unit(name: str, time: Floats, values: Floats, submetered: bool, export: bool) -> str:
     """Return the unit that the heading states, or else W if nothing speaks against it."""
-    unit = _stated(name, values)
+    unit = stated_unit(name)
+    if unit and unit.endswith("h"):
+        return unit + "-counter" * _mains_counts(name, time, values, export)
     if unit and not (unit == "W" and role(name) != "appliance" and _like_kilowatts(time, values)):
         return unit
     if odd := unknown_unit(name):
@@ -54,7 +66,7 @@ def mains_unit(name: str, time: Floats, values: Floats, submetered: bool) -> str
 
 def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str:
     if unit := stated_unit(name):
-        return f"{unit}-counter" if unit.endswith("h") and _submeter_counts(time, values, of_mains) else unit
+        return unit + "-counter" * (unit.endswith("h") and _submeter_counts(name, time, values, of_mains))
     if role(name) == "other" and (odd := unknown_unit(name)):
         raise InputError(f"{name!r} is in {odd}, and so is no power; leave it out of {option('appliances')}")
     if not of_mains.endswith("counter") and _counts_up(values, 500):
@@ -110,17 +122,68 @@ def signed_watts(name: str, watts: Floats, negative: Negative | None, mains: Flo
     return watts
 
 
-def _stated(name: str, values: Floats) -> str | None:
-    unit = stated_unit(name)
-    return f"{unit}-counter" if unit and unit.endswith("h") and _counts_up(values, 2, 4) else unit
+def _is_counter(name: str, time: Floats, values: Floats, export: bool) -> bool | None:
+    """Return whether energy is a counter's and not per interval, or None if it may be either."""
+    said, values = says_counter(name, usual_step(time)), values[~np.isnan(values)]
+    if not _counts_up(values, 1 if said else 2, 4):
+        return False
+    per_interval, counted = _mean_watts(name, time, values)
+    if per_interval > max(_HOME_WATTS[1], 10 * counted):
+        return True
+    if said is not None:
+        return said
+    falls = 0 if export else _ordinary_falls(values[without_faults(values, 0)])
+    if (np.diff(values) > 0).sum() >= max(_LONG_RISE, 15 * falls):
+        return True
+    return False if falls else None
 
 
-def _submeter_counts(time: Floats, values: Floats, of_mains: str) -> bool:
+def _ordinary_falls(values: Floats) -> int:
+    """Return how many falls are too large for rounding, and end too high for a reset or a rollover."""
+    steps = np.diff(values)
+    rise = steps.max(initial=0)
+    return int(((steps < -rise / 20) & (values[1:] > np.minimum(values[:-1] / 2, 2 * rise))).sum())
+
+
+def _mean_watts(name: str, time: Floats, values: Floats) -> tuple[float, float]:
+    """Return the mean power if the known values are energy per interval, and if they are a counter's."""
+    watts_each = unit_size(stated_unit(name) or "Wh") * 3600 / usual_step(time)
+    steps = np.diff(values[without_faults(values, 0)]).clip(0)
+    return float(values.mean() * watts_each), float(steps.sum() / max(len(values) - 1, 1) * watts_each)
+
+
+def _mains_counts(name: str, time: Floats, values: Floats, export: bool) -> bool:
+    """Return whether the mains' energy is a counter's. Refuse it if it may as well be per interval."""
+    if (counts := _is_counter(name, time, values, export)) is not None:
+        return counts
+    values, unit = values[~np.isnan(values)], stated_unit(name)
+    if (values[without_faults(values, 0)] == 0).sum() == 1:  # where it started, or was reset
+        return True
+    per_interval, counted = _mean_watts(name, time, values)
+    # A plug's counter may move as little, but its heading names no home, or its steps are far smaller.
+    if role(name) in ("mains", "home", "import") and counted < _HOME_WATTS[0] < per_interval < 100 * counted:
+        return False
+    raise InputError(
+        f"{name!r} mostly rises, and averages {per_interval:,.0f} W as energy per interval or "
+        f"{counted:,.0f} W as a counter; give {option('unit', unit)} or {unit}-counter"
+    )
+
+
+def _submeter_counts(name: str, time: Floats, values: Floats, of_mains: str) -> bool:
     """Return whether a submeter is a counter. One that runs too seldom to tell is taken as the mains is."""
-    if not of_mains.endswith("counter"):
+    counts, steps = _is_counter(name, time, values, False), np.diff(values[~np.isnan(values)])
+    if of_mains.endswith("counter"):
+        resets_daily = bool((steps < 0).sum() <= np.ptp(time) / DAY + 2)
+        return says_counter(name, usual_step(time)) is not False and (counts is not False or resets_daily)
+    if counts is not None:
+        return counts
+    if len(steps) >= _LONG_RISE:
         return _counts_up(values, 5 if of_mains.endswith("h") else 2, 4)
-    falls = (np.diff(values[~np.isnan(values)]) < 0).sum()
-    return not falls or _counts_up(values, 2, 4) or bool(falls <= np.ptp(time) / DAY + 2)  # reset daily
+    if of_mains.endswith("h"):
+        return False
+    raise InputError(
+        f"{name!r} mostly rises; add `counter` or `per interval` to its heading, to say which it is"
+    )
 
 
 def _like_intervals(time: Floats, values: Floats, kind: Role, submetered: bool) -> bool:

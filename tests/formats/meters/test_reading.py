@@ -168,6 +168,66 @@ def test_a_counters_dip_spike_and_reset_make_no_energy(read):
     assert mains.watts.tolist() == [1000] * 11
 
 
+HALF_HOUR, MONTH = 1800, 30 * 86_400
+MORNING, BILLS = [0.1, 0.15, 0.2, 0.4, 0.7, 0.9], [300, 320, 350, 340, 380, 420]
+
+
+def every(step, *columns):
+    return [(START + step * n, *row) for n, row in enumerate(zip(*columns, strict=True))]
+
+
+@pytest.mark.parametrize(
+    ("heading", "step", "values", "kwh"),
+    [
+        ("Usage (kWh)", MONTH, BILLS, 2110),
+        ("Monthly (kWh)", MONTH, [300, 400, 500], 1200),
+        ("Interval kWh", HALF_HOUR, MORNING, 2.45),
+        ("kWh", HALF_HOUR, [*MORNING, 0.6], 3.05),
+        ("kWh", HALF_HOUR, [0.5, 0.6, 0.7, 0.8, 0.9] * 20 + [1], 71),
+        ("kWh", HALF_HOUR, [0.3, 0.4, 0.5, 0.6, 0.7, 0.8] * 20, 66),
+        ("kWh", HALF_HOUR, [0.1, 0.2, 0.3, 0.4, 0.5, 0.6] * 20, 10),
+        ("Cumulative kWh", HALF_HOUR, MORNING, 0.8),
+        ("Cumulative kWh", MONTH, [300, 700], 400),
+        ("Daily energy (kWh)", HALF_HOUR, [0, *MORNING], 0.9),
+        ("Monthly usage (kWh)", MONTH, [12_000, 12_300, 12_650], 650),
+        ("kWh", HALF_HOUR, [99_998, 99_999, 99_999.5, 0.2, 1, 2], 3.3),
+        ("kWh", HALF_HOUR, [3, 3.5, 4, 0, 0.5, 1], 2),
+        ("kWh", HALF_HOUR, 1 + np.arange(30) / 10, 2.9),
+    ],
+)
+def test_rising_energy_is_told_from_a_counter(read, heading, step, values, kwh):
+    mains = read(f"time,{heading}", every(step, values)).household.mains
+    assert mains.watts.sum() * mains.period / 3.6e6 == pytest.approx(kwh)
+
+
+@pytest.mark.parametrize(("unit", "kwh"), [("kWh", 2.45), ("kWh-counter", 0.8)])
+def test_rising_energy_that_may_be_a_counter_needs_its_unit(read, unit, kwh):
+    table = "time,Consumption (kWh)", every(HALF_HOUR, MORNING)
+    with pytest.raises(
+        InputError, match=r"817 W as energy per interval or 320 W as a .*--unit kWh or kWh-counter"
+    ):
+        read(*table)
+    assert read(*table, unit=unit).household.mains.watts.sum() / 2000 == pytest.approx(kwh)
+
+
+def test_a_submeter_that_rises_for_a_few_rows_is_read_as_the_mains_is(read):
+    home = read("time,mains (kWh),heater (kWh)", every(HALF_HOUR, [2, 1, 2, 1, 2, 2], MORNING)).household
+    assert home.watts[:, 0] / 2000 == pytest.approx(MORNING)
+    rows = every(HALF_HOUR, [3000] * 6, MORNING)
+    with pytest.raises(InputError, match="add `counter` or `per interval`"):
+        read("time,mains (W),heater (kWh)", rows, appliances=("heater",))
+    home = read(
+        "time,mains (W),heater per interval (kWh)", rows, appliances=("heater per interval",)
+    ).household
+    assert home.watts[:, 0] / 2000 == pytest.approx(MORNING)
+
+
+def test_a_tariffs_counter_may_stand_still(read):
+    rows = every(3600, [900, 901, 903, 904], [400] * 4)
+    mains = read("time,T1 (kWh),T2 (kWh)", rows, mains=("T1", "T2")).household.mains
+    assert mains.watts.tolist() == [1000, 2000, 1000]
+
+
 def test_a_home_assistant_submeter_holds_until_it_changes_or_is_unavailable(read):
     rows = [("sensor.house_power", w, t) for t, w in ROWS[:100]]
     rows += [("sensor.kettle", w, TIME[n]) for n, w in [(0, 0), (50, 60), (52, 0), (90, "unavailable")]]
