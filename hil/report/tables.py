@@ -19,7 +19,7 @@ from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import OTHER, Disaggregation, SubmeterComparison, Survey
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
-from hil.scoring.provenance import Provenance
+from hil.scoring.provenance import Algorithm, Provenance
 from hil.scoring.result import Detection, Result
 from hil.text import plain, value_text
 
@@ -174,10 +174,19 @@ def changed_settings(provenance: Provenance) -> list[str]:
     return [plain(f"set {key}={value_text(value)}") for key, value in provenance.set.items()]
 
 
-def played_with(provenance: Provenance) -> Iterator[str]:
-    """Yield a line for each changed setting and each algorithm."""
-    yield from changed_settings(provenance)
-    for each in provenance.algorithms:
+def algorithms_run(result: Result) -> Iterator[Algorithm]:
+    """Yield the algorithms up to a `none`, which ends the pipeline. A smart meter's has no events."""
+    for each in result.provenance.algorithms:
+        if not (result.period and each.role in ("detector", "identifier")):
+            yield each
+            if each.name == "none":
+                return
+
+
+def played_with(result: Result) -> Iterator[str]:
+    """Yield a line for each changed setting and each algorithm that ran."""
+    yield from changed_settings(result.provenance)
+    for each in algorithms_run(result):
         settings = "".join(f", {key}={value_text(value)}" for key, value in each.settings.items())
         origin = f", from {each.file}" + (f" (SHA-256 {each.digest[:12]})" if each.digest else "")
         yield plain(f"{each.role}: {each.name}{settings}{origin if each.file else ''}")

@@ -118,6 +118,12 @@ def test_ten_hours_of_a_failing_house_stay_under_ten_megabytes(opened, scenario_
     assert opened(page).locator("figure[data-name^=appliances] .annotation").count() == 24
 
 
+def test_played_with_leaves_out_what_follows_the_pipelines_end(scenario_file, tmp_path):
+    hil.run(scenario_file(), set={"pipeline.identifier": "none"}, out=tmp_path)
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "identifier: none" in text and "disaggregator: " not in text
+
+
 def test_a_run_shows_its_changed_settings_its_plugins_and_each_cause_of_loss(scenario_file, tmp_path):
     plugin = Path(hil.__file__).parent.parent / "examples" / "my_detector.py"
     result = hil.run(scenario_file(), set={"sensor.snr_db": 35}, plugin=plugin, out=tmp_path / "run")

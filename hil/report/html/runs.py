@@ -44,7 +44,7 @@ def _run(result: Result) -> Iterator[Markup]:
         [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
     )
     plugins = [
-        plugin_note(each.role, each.name, each.file) for each in result.provenance.algorithms if each.file
+        plugin_note(each.role, each.name, each.file) for each in tables.algorithms_run(result) if each.file
     ]
     yield html.notes(note for note in (*result.notes, *tables.loss_notes(result)) if note not in plugins)
     changed = result.error or plugins or tables.changed_settings(result.provenance)
@@ -114,7 +114,7 @@ def _scores(
 def _played_with(result: Result) -> Markup:
     provenance = result.provenance
     version = f"hil {provenance.hil}. " if provenance.hil else ""
-    lines = html.lines(tables.played_with(provenance), "", provenance.command(result.seed))
+    lines = html.lines(tables.played_with(result), "", provenance.command(result.seed))
     return html.section("Played with", version + "No setting was changed." * (not provenance.set), lines)
 
 
