@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import dropwhile, starmap
+from itertools import dropwhile, islice, starmap
 from pathlib import Path
 from typing import cast
 
-from hil.errors import InputError, in_file
+from hil.errors import InputError, in_file, option
 from hil.formats.atomic import replacing
 from hil.formats.delimited import Row, Table, as_text, open_table
 from hil.formats.headings import parse_unit, split_unit
@@ -59,9 +59,23 @@ def write_labels(path: Path, truth: Sequence[TrueEdge], with_lines: bool = False
 
 
 def holds_labels(path: Path) -> bool:
-    with suppress(InputError), open_table(path, _is_header, _HEADER):
-        return True
+    with suppress(InputError), open_table(path, _is_header, _HEADER) as table:
+        return are_labels(table.header.cells, (row.cells for row in islice(table.rows, 30)))
     return False
+
+
+def mistaken_labels() -> str:
+    """Return what to say of labels that were given in place of a recording or a meter table."""
+    return f"holds labels, and no samples or readings; labels go with their recording, as {option('truth')}"
+
+
+def are_labels(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bool:
+    """Return whether a table's first rows are labels, unlike a meter's whose `direction` is `import`."""
+    if not _is_header(headings):
+        return False
+    at = list(map(_column, headings)).index("direction")
+    directions = {str(cell).casefold() for row in rows for cell in row[at : at + 1]}
+    return not directions or not directions.isdisjoint(_DIRECTIONS)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import pytest
 
+import hil
 from hil.errors import InputError
 from hil.formats.labels import read_labels, write_labels
 from hil.messages import TrueEdge
@@ -63,3 +64,25 @@ def test_a_row_of_units_is_passed_over_in_a_file_of_any_encoding(tmp_path):
     (tmp_path / "l.csv").write_text("time,direction,appliance\ns,-,-\n1.5,on,Café\n", "utf-16")
     [label] = read_labels(tmp_path / "l.csv")
     assert (label.line, label.edge.earliest, label.edge.appliance) == (3, 1.5, "Café")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,direction,stage\n1,on,1\n3,off,1\n5,on,2",
+        "time,direction,earliest,latest\n1,on,0.9,1.1\n3,off,2.9,3.1",
+        "earliest,latest,direction\n1,2,on",
+    ],
+)
+def test_labels_in_place_of_a_recording_or_a_table_are_refused(tmp_path, text):
+    (path := tmp_path / "labels.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=r"holds labels.*truth"):
+        hil.detect(path)
+    with pytest.raises(InputError, match=r"holds labels.*truth"):
+        hil.teach(None, {"fan": path})
+
+
+def test_a_meter_table_with_a_direction_is_no_labels_file(tmp_path):
+    rows = (f"{1_715_558_400 + 3600 * n},{cells}\n" for n in range(9) for cells in ("import,2", "export,0.5"))
+    (path := tmp_path / "home.csv").write_text("time,direction,kWh\n" + "".join(rows), encoding="utf-8")
+    assert hil.read(path).mains.watts.tolist() == [1500] * 9

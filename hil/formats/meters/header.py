@@ -63,11 +63,11 @@ def _heads(header: Row, below: Iterator[Row]) -> bool:
         rows = [] if any(map(times.is_time, rows[0])) and not _is_unit(rows[0][0]) else rows[1:]
     if not rows or not _is_header(header.cells) or all(map(_is_unit, header.cells)):
         return False
-    return bool(times.time_columns(header.cells, rows[0])) and not any(
+    return bool(times.time_columns(header.cells, rows)) and not any(
         _is_header(row)
         and not any(map(_is_value, row))
         and (len(row) > len(header.cells) or any(map(times.is_time, row)))
-        and times.time_columns(row, after)
+        and times.time_columns(row, [after])
         for row, after in pairwise(rows)
     )
 

@@ -15,6 +15,7 @@ from hil.errors import InputError
 from hil.formats.delimited import Table, UnreadForm
 from hil.formats.headings import words
 from hil.formats.in_memory import DataFrame, as_polars
+from hil.formats.labels import are_labels, mistaken_labels
 from hil.formats.meters import header, registers, times
 from hil.formats.meters.headings import may_be_power, stated_unit, unit_size, with_unit
 from hil.formats.meters.layout import ColumnGroup, MeterFile, TableLayout
@@ -22,7 +23,6 @@ from hil.messages import Floats
 from hil.tabular import TimeStyle
 
 _WITH_UNIT = r"^(.*\d)\s*([^\d\s.,:]{1,10})$"
-_MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
 _HOUR = ("hour", "hour ending", "hour of day", "stunde", "hora", "heure")
 _PERIOD = ("period", "settlement period", "trading period", "period number", "half hour", "hh", "interval")
 _WAVEFORM_STEP = 0.02  # samples of a waveform are closer than a mains cycle
@@ -90,7 +90,7 @@ def cell_numbers(table: Table | None, cells: pl.Series) -> Floats:
         try:
             odd[cell] = (
                 np.nan
-                if _MISSING.fullmatch(cell)
+                if times.MISSING.fullmatch(cell)
                 else _in_unit(cell, unit, table.number if table else _plain_number)
             )
         except ValueError as error:
@@ -120,6 +120,8 @@ def _plain_number(cell: str) -> float:
 
 def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: TableLayout) -> MeterFile:
     """Return the meters in the cells of a CSV `table` or, without one, in typed columns."""
+    if are_labels(frame.columns, frame.head(30).iter_rows()):
+        raise InputError(mistaken_labels())
     stamps, used = _read_stamps(frame, table, layout)
     zone = layout.timezone or getattr(stamps.dtype, "time_zone", None)
     if _is_utc(used[0]):
@@ -231,7 +233,7 @@ def _has_numbers(cells: pl.Series) -> bool:
 
 
 def _filled(cells: pl.Series) -> int:
-    return int((~cells.cast(pl.String).str.contains(f"^(?:{_MISSING.pattern})$")).sum())
+    return int((~cells.cast(pl.String).str.contains(f"^(?:{times.MISSING.pattern})$")).sum())
 
 
 def _unread(columns: Iterable[pl.Series]) -> dict[str, Literal["empty", "text"]]:
@@ -277,9 +279,7 @@ def _reading_rows(frame: pl.DataFrame, timed: Sequence[str] = ()) -> pl.DataFram
 
 
 def _time_columns(frame: pl.DataFrame) -> list[str]:
-    if frame.is_empty():
-        return []
-    first = ["" if cell is None else str(cell) for cell in frame.row(0)]
+    first = (["" if cell is None else str(cell) for cell in row] for row in frame.head(30).iter_rows())
     return [frame.columns[n] for n in times.time_columns(frame.columns, first)]
 
 

@@ -1,7 +1,7 @@
 """Finds a table's times and dates, however people spell them, and turns them into seconds since 1970."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any, TypeVar
 
@@ -38,6 +38,7 @@ _TIME = re.compile(
 _END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|tot)\b|\bto$")
 _START = re.compile(r"\b(start|begin|from\b|von\b|van\b|d[eé]but)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
+MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _DAYS = re.compile(r"\b(date|datum|fecha|period)\b|^(day|week|month)$")
 _SPREADSHEET_1970, _FIRST_DAY, _LAST_DAY = 25_569, 36_526, 73_051  # the years 2000 to 2100
@@ -172,8 +173,23 @@ def period_starts(days: pl.Series, numbers: Floats, zone: str | None) -> pl.Seri
     return starts
 
 
-def time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
-    """Return the column of times, or those of a date and a time of day, or none, judged by one row."""
+def time_columns(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[int]:
+    """Return the column of times, or those of a date and a time of day, or none.
+
+    The first row with a time decides. Readings above it may have a blank there, or a word such as `n/a`.
+    """
+    above: list[Sequence[str]] = []
+    for row in rows:
+        if found := _time_columns(headings, row):
+            cells = (cell for own in above for cell in own[found[0] :][:1])
+            return [] if any(re.search(r"\d", cell) for cell in cells) else found
+        if not any(is_number(cell) or MISSING.fullmatch(cell) for cell in row):
+            break  # it may be the header
+        above.append(row)
+    return []
+
+
+def _time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     row = [re.sub(_INTERVAL, r"\1\2", cell) for cell in row]
     cells = sorted(enumerate(zip(headings, row, strict=False)), key=lambda each: is_end(each[1][0]))
     numbers = [n for n, (name, cell) in cells if is_time(name) and is_number(cell)]
