@@ -132,10 +132,10 @@ def _is_counter(name: str, time: Floats, values: Floats, export: bool) -> bool |
         return True
     if said is not None:
         return said
-    falls = 0 if export else _ordinary_falls(values[without_faults(values, 0)])
+    falls = 0 if export else _ordinary_falls(values)
     if (np.diff(values) > 0).sum() >= max(_LONG_RISE, 15 * falls):
         return True
-    return False if falls else None
+    return False if falls and _ordinary_falls(values[without_faults(values, 0)]) else None
 
 
 def _ordinary_falls(values: Floats) -> int:

@@ -214,6 +214,11 @@ def test_rising_energy_that_may_be_a_counter_needs_its_unit(read, unit, kwh):
     assert read(*table, unit=unit).household.mains.watts.sum() / 2000 == pytest.approx(kwh)
 
 
+def test_a_long_rise_with_several_slight_falls_is_not_taken_for_a_counter(read):
+    with pytest.raises(InputError, match="--unit kWh or kWh-counter"):
+        read("time,kWh", every(86_400, [15 + n - 1.5 * (n % 9 == 4) for n in range(31)]))
+
+
 def test_a_submeter_that_rises_for_a_few_rows_is_read_as_the_mains_is(read):
     home = read("time,mains (kWh),heater (kWh)", every(HALF_HOUR, [2, 1, 2, 1, 2, 2], MORNING)).household
     assert home.watts[:, 0] / 2000 == pytest.approx(MORNING)
