@@ -14,7 +14,7 @@ from hil.pipeline.steps import end_of_slice
 COINCIDENT = 0.03
 """Seconds within which edges on different lines may be one load's. Their cycles start apart."""
 _BALANCED = 4.0  # the factor by which an unknown load's watts may differ between its lines
-_INDUCED, _INDUCED_WITHIN = 0.02, 0.5  # the share of a step on another line, and the seconds after it
+_INDUCED = {COINCIDENT: 0.1, 0.5: 0.02}  # the share of a step on another line, by the seconds after it
 _RIVAL = 0.02  # of the named appliance's probability, from which the lines may decide for a candidate
 _DEAD = 130.0  # seconds without a cycle, after which no disaggregator still holds a line's readings
 
@@ -55,10 +55,12 @@ class EventJoiner:
 
     def _is_induced(self, event: Event) -> bool:
         """Return whether an event is only the answer of a load across two lines to the other line's sag."""
-        self._recent = [each for each in self._recent if each.time > event.time - _INDUCED_WITHIN] + [event]
+        self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
         return event.appliance is None and any(
-            abs(event.delta_watts) < _INDUCED * abs(each.delta_watts) and each.phases != event.phases
+            abs(event.delta_watts) < share * abs(each.delta_watts) and each.phases != event.phases
+            for within, share in _INDUCED.items()
             for each in self._recent
+            if each.time > event.time - within
         )
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:

@@ -84,7 +84,8 @@ def test_a_single_phase_plugin_runs_once_for_each_line(house):
     ] * 2
 
 
-def test_a_heater_across_both_legs_makes_no_event_when_one_leg_sags(scenario_file):
+@pytest.mark.parametrize("ohms", [0.06, 0.4])
+def test_a_heater_across_both_legs_makes_no_event_when_one_leg_sags(scenario_file, ohms):
     heater = {"model": "kettle", "watts": 4500, "rated_voltage": 240, "phase": "L1-L2"}
     appliances = {"heater": heater, "toaster": {"model": "toaster", "watts": 1500, "rated_voltage": 120}}
     switching = [
@@ -92,6 +93,6 @@ def test_a_heater_across_both_legs_makes_no_event_when_one_leg_sags(scenario_fil
         {"at": 6, "turn_on": "toaster"},
         {"at": 9, "turn_off": "toaster"},
     ]
-    mains = {"voltage": 120, "frequency": 60, "phases": "split", "impedance": 0.06}
+    mains = {"voltage": 120, "frequency": 60, "phases": "split", "impedance": ohms}
     result = hil.run(scenario_file(mains=mains, appliances=appliances, steps=switching, duration=11))
     assert [event.appliance for event in result.events] == ["heater", "toaster", "toaster"]
