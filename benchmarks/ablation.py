@@ -46,9 +46,22 @@ IDENTIFIER: Rules = {
 }
 DISAGGREGATOR: Rules = {
     disaggregation: dict.fromkeys(
-        ("course", "shape", "learning", "faded", "recognised", "vague", "look_alike"), 0
+        (
+            "course",
+            "shape",
+            "learning",
+            "faded",
+            "recognised",
+            "vague",
+            "look_alike",
+            "blind",
+            "same_stage",
+            "flutter",
+            "unknown_inrush",
+        ),
+        0,
     )
-    | dict.fromkeys(("reach", "moved", "better"), 100)
+    | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
     | {"least_power_factor": -1}
     | {"evident": disaggregation.PARAMETERS.surprise}
 }

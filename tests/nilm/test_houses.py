@@ -57,12 +57,33 @@ def test_sags_move_no_watts_between_a_car_and_a_heater(seed):
     assert max(each.error for each in result.energy) < 0.02
 
 
-def test_a_house_keeps_its_shares_through_deep_sags():
+@pytest.mark.parametrize("depth", [0.3, 0.9])
+def test_a_house_keeps_its_shares_through_deep_sags(depth):
     names = ["ev_charger", "kettle", "laptop", "fridge", "heat_pump"]
     steps = [{"at": 2 + 8 * k, "turn_on": name} for k, name in enumerate(names)]
-    sags = [{"kind": "sag", "at": at + 0.37, "lasts": 3, "depth": 0.9} for at in (60, 75, 90)]
+    sags = [{"kind": "sag", "at": at + 0.37, "lasts": 3, "depth": depth} for at in (60, 75, 90)]
     keys = {"appliances": {name: name for name in names}, "steps": steps, "faults": sags, "duration": 120}
-    assert hil.run(keys | {"sensor": {"range": 300}, "seed": 4}).metrics["energy_accuracy"] > 0.9
+    assert hil.run(keys | {"sensor": {"range": 300}, "seed": 4}).metrics["energy_accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("seed", [21, 22])
+def test_a_bulb_that_switches_within_the_edges_of_a_drum_gets_its_energy_under_a_car(seed):
+    appliances = {"car": "ev_charger", "washer": "washing_machine", "bulb": "incandescent_bulb"}
+    steps = [{"at": 1, "turn_on": "washer"}, {"at": 5, "turn_on": "car"}]
+    keys = {"appliances": appliances, "sensor": {"range": 100}, "duration": 260, "seed": seed}
+    edges = [
+        edge.earliest for edge in hil.simulate(keys | {"steps": steps}).truth if edge.appliance == "washer"
+    ]
+    steps += [{"at": edges[4] + 0.06, "turn_on": "bulb"}, {"at": edges[7] + 0.06, "turn_off": "bulb"}]
+    assert max(each.error for each in hil.run(keys | {"steps": steps}).energy) < 0.1
+
+
+def test_a_start_that_was_named_by_its_inrush_is_put_right_by_its_level():
+    appliances = {name: name for name in ("fridge", "fridge_freezer")}
+    steps = [{"at": 2, "turn_on": "fridge"}]
+    result = hil.run({"appliances": appliances, "steps": steps, "duration": 120, "seed": 33})
+    assert result.events[0].appliance == "fridge_freezer"
+    assert result.metrics["energy_accuracy"] > 0.9
 
 
 def test_a_lamp_shows_beside_a_hob_that_skips_half_cycles():

@@ -1,19 +1,21 @@
 """A Kalman filter of the current vector of each running load, whose sum is the mains."""
 
+from collections import Counter
 from dataclasses import dataclass
-from math import expm1
+from math import exp, expm1, log
 
 import numpy as np
 
 from hil.messages import Floats
 from hil.nilm.bus import CURRENT, IDENTITY, SIZE, harmonic_squares, norm
-from hil.nilm.disaggregate.intervals import Interval
+from hil.nilm.disaggregate.intervals import DEEP_SAG, Interval
 from hil.nilm.disaggregate.loads import Load, Loads
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 
 NOTHING = np.zeros(SIZE)
 _EXPONENT, _STATE = SIZE, SIZE + 1  # the last column of a load's state, and their number
-_DEEP_SAG = 0.15  # a share of the voltage, beyond which no exponent holds, as regulated loads give up
+_MOST_EXPONENT = 1.2  # a load's own moves sag the voltage, which would pass for a larger one
+_SWING = np.array([1, 1, -1, -1]) / 8**0.5  # has the white noise of two readings' mean
 _QUIET = 2e-3  # amperes by which `other` may wander in a second, however little it draws
 
 
@@ -27,6 +29,8 @@ class Move:
     """The new load's settled current or, if `added`, what the row gains."""
     covariance: Floats
     added: bool = False
+    likeness: int | None = None
+    """For a start, which of the `likenesses` it assumes."""
 
 
 def stop(row: int) -> Move:
@@ -45,16 +49,20 @@ class Belief:
     usual: Floats
     """The current about which each load wanders, which follows it slowly."""
     wander_gains: Floats
-    """The factor that has been learned on the variance of each load's wander."""
+    """The factors that have been learned on the variance of each load's wander, and of its flutter."""
     other_wander: Floats
     """The covariance by which `other` wanders in a second."""
+    starts: Counter[tuple[int | None, int]]
+    """How many each column's appliance has had with each likeness."""
 
     @classmethod
     def at_start(cls, mains: Floats, parameters: DisaggregatorParameters) -> "Belief":
         loads, covariance = Loads([Load(None, -np.inf, NOTHING, NOTHING)]), np.zeros((1, _STATE, 1, _STATE))
         covariance[0, _EXPONENT, 0, _EXPONENT] = 1
         wander = IDENTITY * parameters.unknown_wander**2 * harmonic_squares(mains)
-        return cls(loads, np.append(mains, 0)[None], covariance, mains[None], np.ones(1), wander)
+        return cls(
+            loads, np.append(mains, 0)[None], covariance, mains[None], np.ones((1, 2)), wander, Counter()
+        )
 
     @property
     def currents(self) -> Floats:
@@ -68,29 +76,38 @@ class Belief:
     @property
     def wander(self) -> Floats:
         """The current by which each load moves in a second."""
-        wander: Floats = self.loads.wanders * np.sqrt(self.wander_gains)[:, None]
+        wander: Floats = self.loads.wanders * np.sqrt(self.wander_gains[:, :1])
         return wander
 
-    def process_noise(self, seconds: float, sag: float, parameters: DisaggregatorParameters) -> Floats:
-        """Return each load's covariance over a time in which the voltage has moved by the share `sag`."""
-        wander, drift = (
-            self.wander,
-            parameters.creep**2 * seconds + (parameters.sag * min(abs(sag), _DEEP_SAG)) ** 2,
-        )
+    def likeness_costs(self, column: int, parameters: DisaggregatorParameters) -> list[float]:
+        """Return the nats of each likeness for an appliance's next start, given its earlier ones."""
+        counts = [1 + self.starts[column, number] for number in range(len(parameters.likenesses))]
+        return [
+            each.cost + log(max(counts) / own)
+            for each, own in zip(parameters.likenesses, counts, strict=True)
+        ]
+
+    def process_noise(self, interval: Interval, parameters: DisaggregatorParameters) -> Floats:
+        """Return the covariance by which each load has moved since the last interval."""
+        wander, seconds, sag = self.wander, interval.seconds, interval.sag
+        drift = parameters.creep**2 * seconds + (parameters.sag * min(abs(sag), DEEP_SAG)) ** 2
         noise: Floats = wander[:, None] * (wander * seconds)[:, :, None]
-        if abs(sag) > _DEEP_SAG:
+        if abs(sag) > DEEP_SAG:
             noise += self.currents[:, None] * (self.currents * sag**2)[:, :, None]
         noise[0] += self.other_wander * seconds
         alone = harmonic_squares(self.currents) * drift
         alone[0] = 9 * alone[0] + (_QUIET / 10) ** 2 * seconds
+        for row in self.loads.unknown:
+            current, age = self.currents[row], max(interval.time[0] - self.loads[row].since, 0)
+            inrush = parameters.unknown_inrush * exp(-2 * age)
+            alone[row] += (harmonic_squares(current) + current @ current / 100) * inrush**2
         np.einsum("iaa->ia", noise)[:] += alone
         return noise
 
-    def predicted(
-        self, noise: Floats, seconds: float, sag: float, parameters: DisaggregatorParameters
-    ) -> "Belief":
-        """Return the belief some time later. The more a load wanders, the sooner it is back at its usual."""
+    def predicted(self, noise: Floats, interval: Interval, parameters: DisaggregatorParameters) -> "Belief":
+        """Return the belief at an interval. The more a load wanders, the sooner it is back at its usual."""
         wander, usual, states = self.wander, self.usual, self.states.copy()
+        seconds, sag = interval.seconds, interval.sag
         reach = np.vecdot(usual, usual) * (2 * parameters.reach**2 / seconds) + 1e-12
         kept = np.exp(-np.vecdot(wander, wander) / reach)[:, None]
         transition = np.eye(_STATE) * kept[:, None]
@@ -98,11 +115,16 @@ class Belief:
         half = (transition @ self.covariance.reshape(len(kept), _STATE, -1)).reshape(-1, *states.shape)
         covariance = (transition @ half.transpose(1, 2, 0)).reshape(self.covariance.shape)
         np.einsum("iaib->iab", covariance)[:, CURRENT, CURRENT] += noise
-        follows = (1 + sag) ** states[:, _EXPONENT:]
+        exponents = states[:, _EXPONENT:]
+        follows = (1 + sag) ** np.maximum(
+            np.minimum(exponents, _MOST_EXPONENT), -_MOST_EXPONENT, out=exponents
+        )
         apart, usual = (self.currents - usual) * follows, usual * follows
         states[:, CURRENT] = usual + kept * apart
         usual -= apart * expm1(-seconds / parameters.usual_seconds)
-        return Belief(self.loads, states, covariance, usual, self.wander_gains, self.other_wander)
+        return Belief(
+            self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.starts
+        )
 
     def after(self, move: Move) -> "Belief":
         """Return the belief once a load has changed."""
@@ -130,7 +152,11 @@ class Belief:
                 each *= 1 - new
             covariance[own, _EXPONENT, own, _EXPONENT] += new**2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
-        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander)
+        starts = self.starts
+        if move.load and move.likeness is not None:
+            starts = starts.copy()
+            starts[move.load.column, move.likeness] += 1
+        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, starts)
 
 
 class Innovation:
@@ -141,8 +167,10 @@ class Innovation:
         count, times = len(belief.loads), interval.time.tolist()
         self.transients = np.zeros((len(times), count, SIZE))
         """How far each load lies from its level in each reading."""
-        self.noise = IDENTITY * harmonic_squares(belief.wander * parameters.shape)[:, None]
+        flutter = belief.loads.wanders * np.sqrt(belief.wander_gains[:, 1:] * parameters.flutter)
+        self.noise = flutter[:, None] * flutter[:, :, None]
         """Each load's covariance about that."""
+        np.einsum("iaa->ia", self.noise)[:] += harmonic_squares(belief.wander * parameters.shape)
         for row, settled_at in enumerate(belief.loads.settled_at):
             if times[0] <= settled_at:
                 self.transients[:, row], noise = belief.loads[row].transient(times)
@@ -153,7 +181,8 @@ class Innovation:
         """Each load's covariance with the sum of all."""
         expected = belief.currents + interval.mean(self.transients)
         self.step = interval.current - expected.sum(axis=0)
-        self.covariance = (self.cross[:, CURRENT] + self.noise).sum(axis=0) + interval.noise
+        self._white = self.noise.sum(axis=0) + interval.noise
+        self.covariance = self.cross[:, CURRENT].sum(axis=0) + self._white
         precision = np.linalg.inv(self.covariance)
         self.precision = (precision + precision.T) / 2
         self.weights = self.precision @ self.step
@@ -163,18 +192,23 @@ class Innovation:
     def updated(self, process: Floats) -> Belief:
         """Return the belief once it has seen this.
 
-        It also learns how far each load wanders, from how much of the step lies in its direction.
+        It also learns how far each load wanders, from how much of the step lies in its direction, and how
+        far it flutters, from the swing between the last two pairs of readings.
         """
         belief, rules, precision, weights = self.belief, self._parameters, self.precision, self.weights
         flat, seconds, wander = self.cross.reshape(-1, SIZE), self.interval.seconds, belief.wander
         covariance = (flat @ -precision @ flat.T).reshape(belief.covariance.shape)
         covariance += belief.covariance
-        seen = np.minimum((wander @ weights) ** 2 / (np.vecdot(wander @ precision, wander) + 1e-18), 9)
-        gains = belief.wander_gains * (1 - rules.learning + rules.learning * seen)
-        gains = np.minimum(np.maximum(gains, 1 / rules.most_wander), rules.most_wander**2)
+        filters, seen, rows = wander @ precision, np.ones_like(belief.wander_gains), self.interval.currents
+        seen[:, 0] = (wander @ weights) ** 2 / (np.vecdot(filters, wander) + 1e-18)
+        if len(rows) >= len(_SWING) and not self.interval.events:
+            swings = filters @ (_SWING @ rows[-len(_SWING) :])
+            seen[:, 1] = swings**2 / (np.vecdot(filters @ self._white, filters) + 1e-18)
+        gains = belief.wander_gains * (1 - rules.learning + rules.learning * np.minimum(seen, 9))
+        gains = np.minimum(np.maximum(gains, rules.wander_range[0] ** 2), rules.wander_range[1] ** 2)
         moved = process[0] @ weights
         learned = (moved / seconds)[:, None] * moved - process[0] @ precision @ belief.other_wander
         other = belief.other_wander + (learned + learned.T) * (rules.learning / 2)
         other *= min((0.3 * norm(belief.currents[0]) + _QUIET) ** 2 / (other.trace() + 1e-18), 1)
         states = belief.states + (flat @ weights).reshape(-1, _STATE)
-        return Belief(belief.loads, states, covariance, belief.usual, gains, other)
+        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.starts)

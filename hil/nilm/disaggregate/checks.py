@@ -6,7 +6,7 @@ import numpy as np
 
 from hil.messages import Floats
 from hil.nilm.bus import IDENTITY, SIZE, norm
-from hil.nilm.disaggregate.belief import Belief, Move, stop
+from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
 from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
 from hil.nilm.disaggregate.mixes import CHANGE, Mix, MixSearch
@@ -25,7 +25,8 @@ class Checker:
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
         by_size = sorted(models, key=lambda model: model.taught.level[0])
-        self._largest = {model.column: model.taught.level[0] for model in by_size}
+        variable = {model.column for model in models if model.taught.varies}
+        self._largest = {each.column: each.taught.level[0] for each in by_size if each.column not in variable}
 
     def checked(self, belief: Belief, interval: Interval) -> Belief:
         """Return the belief without the loads that are gone, and with the appliances that plainly run."""
@@ -51,13 +52,18 @@ class Checker:
         return self._remixed(belief, taught, interval) if len(taught) > 1 else belief
 
     def _partners(self, belief: Belief, row: int) -> list[int]:
-        """Return the rows of the appliances of about the size of a row's excess, which may account for it."""
+        """Return the rows of the appliances of about the size of a row's excess, which may account for it.
+
+        A variable load is none, since it would fit any excess at another setting.
+        """
         loads = belief.loads
         excess = abs(belief.currents[row, 0] - loads[row].level[0] * bool(loads[row].model))
         return [
             each
             for column, each in loads.rows.items()
-            if each != row and excess / _PARTNER < self._largest[column] < excess * _PARTNER
+            if each != row
+            and column in self._largest
+            and excess / _PARTNER < self._largest[column] < excess * _PARTNER
         ]
 
     def _is_like_no_load(self, current: Floats, volts: float) -> bool:
@@ -92,14 +98,27 @@ class Checker:
             best = found if found.cost < to_beat else best
         if best.cost > rules.recognised * SIZE or not (best.changes or afresh):
             return belief
-        for row in sorted(rows, reverse=True):
-            own = belief.currents[row]
-            belief = belief.after(
-                stop(row) if row else Move(0, first, -own, 1e-4 * unknown_spread(own), True)
-            )
-        for (load, current), model in zip(best.loads.items(), best.models, strict=True):
-            belief = belief.after(Move(None, load, current, model.range))
-        return belief
+        return _replaced(belief, rows, best, afresh)
+
+
+def _replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Belief:
+    """Return the belief with a mix in place of these rows."""
+    loads = belief.loads
+    gone = [row for row in rows if afresh or loads[row] not in mix.loads]
+    new = {load: current for load, current in mix.loads.items() if afresh or load not in loads}
+    change = norm(belief.currents[gone].sum(axis=0) - sum(new.values()))
+    for row in sorted(rows, reverse=True):
+        own, model = belief.currents[row], loads[row].model
+        if model and row not in gone:
+            # It keeps what is known of its current, but may have held a part of the change.
+            move = Move(row, loads[row], NOTHING, model.range * min(change**2 / model.range.trace(), 1), True)
+        else:
+            move = stop(row) if row else Move(0, loads[0], -own, 1e-4 * unknown_spread(own), True)
+        belief = belief.after(move)
+    for load, current in new.items():
+        assert load.model
+        belief = belief.after(Move(None, load, current, load.model.range))
+    return belief
 
 
 def _mix_of(belief: Belief, rows: Sequence[int], interval: Interval) -> Mix | None:

@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from math import log
+from math import inf, log
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hil.messages import Event, Floats
+from hil.messages import Event, Floats, Integers
 from hil.nilm.bus import SIZE, norm
 from hil.nilm.disaggregate.belief import NOTHING, Belief, Innovation, Move, stop
+from hil.nilm.disaggregate.intervals import Interval
 from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
-from hil.nilm.disaggregate.parameters import DisaggregatorParameters, Likeness
+from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 from hil.nilm.identify.library import IDLE_WATTS, Library
 from hil.nilm.identify.transitions import switchings
 
 Explanation = tuple[float, Move | None]
 """A cost in nats, and what moved, if anything did."""
 
+Mask = NDArray[np.bool_]
 _Named = tuple[float, int, int | None]  # a cost, a column, and the stage entered; None is any
 
 _MOST_UNKNOWN = 4  # loads that are followed apart from `other`
 _NEAREST = 3  # of the examples that a label allows, and of all
 _RISING = 1.5  # seconds after its edge in which a stage may still be rising to its level
+_SETTLING = 0.3, 3.0  # seconds after a start in which its course may show another name
 _LONGEST_DELAY = 10.0  # seconds; a longer stage lasts as long as a person or a programme wants
 
 
@@ -32,10 +35,8 @@ class Change:
 
     time: float
     step: Floats
-    volts: float
     event: Event | None
-    exports: bool
-    """Whether the mains has been negative."""
+    interval: Interval
     precision: Floats
     """The inverse of the step's covariance, with room for a load's spread."""
 
@@ -55,73 +56,91 @@ class Explainer:
     def __init__(self, library: Library, parameters: DisaggregatorParameters) -> None:
         self.appliances, self.parameters = library.appliances, parameters
         self._columns = {name: column for column, name in enumerate(self.appliances)}
-        self.models = [
-            StageModel(self._columns[stage.appliance], stage, parameters)
-            for stages in switchings(library)
-            for stage in stages
-            if stage.number and stage.example.watts >= IDLE_WATTS
-        ]
-        self._indices = {model: index for index, model in enumerate(self.models)}
-        self._following = {
-            left: entered
-            for left, entered in pairwise(self.models)
-            if (left.column, left.taught.number) == (entered.column, entered.taught.example.before)
-        }
+        self.models: list[StageModel] = []
+        for stages in switchings(library):
+            left = None
+            for stage in stages:
+                if stage.number and stage.example.watts >= IDLE_WATTS:
+                    left = left if left and left.taught.number == stage.example.before else None
+                    self.models.append(
+                        left := StageModel(self._columns[stage.appliance], stage, parameters, left)
+                    )
+        self._following = {model.left: model for model in self.models if model.left}
         self._levels = np.array([model.taught.level for model in self.models]).reshape(-1, SIZE)
         self._starts = np.array([model.taught.course[:3][-1] for model in self.models]).reshape(-1, SIZE)
-        self._column_of, self._stage_of = (
-            np.array([(model.column, model.taught.number) for model in self.models], np.int64)
-            .reshape(-1, 2)
-            .T
-        )
+        changes = [(model.column, model.taught.example.before, model.taught.number) for model in self.models]
+        self._column_of, self._before_of, self._stage_of = np.array(changes, np.int64).reshape(-1, 3).T
+        self._entered = self._stage_of * len(self.appliances) + self._column_of
+        self._runs_on = np.zeros_like(self._levels)
+        """The current that ran on through each example's edge, if that was more than its step."""
+        for index, model in enumerate(self.models):
+            if (step := model.step_from(model.left, model.taught.volts)) is not None:
+                self._runs_on[index] = model.taught.level - step
+        self._near = parameters.same_stage**2 * np.vecdot(self._runs_on, self._runs_on)
 
     def explanations(self, belief: Belief, change: Change) -> Iterator[Explanation]:
         """Yield no change, then the changes of taught appliances, of variable loads, and of unknown loads."""
         event = change.event
         unnamed = bool(event and event.appliance not in self._columns)
         yield self.parameters.false_edge * bool(event), None
-        named = list(self._named(event))
+        named = list(self._named(event, belief))
         yield from self._switched(belief, change, named, unnamed)
         yield from self._moved(belief, change, named, unnamed)
         yield from self._risen(belief, change, unnamed)
+        yield from self._renamed(belief, change)
         yield self._unknown(belief, change, unnamed)
 
     def _switched(
         self, belief: Belief, change: Change, named: list[_Named], unnamed: bool
     ) -> Iterator[Explanation]:
         """Yield the changes of stage that the label names, and the nearest others."""
-        rules, event = self.parameters, change.event
-        rows = belief.loads.rows
-        running = np.zeros((len(self.appliances), SIZE))
-        running[list(rows)] = belief.currents[list(rows.values())]
-        wanted = running[self._column_of] + change.step
+        rules, event, rows = self.parameters, change.event, belief.loads.rows
+        off, stages = bool(event and event.direction == "off"), np.zeros(len(self.appliances), np.int64)
+        stages[list(rows)] = [load.model.taught.number for load in belief.loads if load.model]
+        usable, adds, before = self._examples(belief, stages)
+        wanted = before + change.step
         misses = np.minimum(*(change.squares(each - wanted) for each in (self._levels, self._starts)))
-        off = bool(event and event.direction == "off")
-        possible = (self._levels[:, 0] < 0.97 * running[self._column_of, 0]) | (not off)
+        possible = usable & ((self._levels[:, 0] < 0.97 * before[:, 0]) | (not off))
+        changes = adds | (self._stage_of != stages[self._column_of])
+        costs: dict[tuple[int, int], float] = {}  # by example and likeness
         for cost, label, stage in named:
             column = self._running_look_alike(belief, label) if off and label not in rows else label
-            allowed = possible if stage is None else self._stage_of == stage
-            own = np.flatnonzero((self._column_of == column) & allowed)
+            allowed = possible & changes if stage is None else usable & (self._stage_of == stage)
             if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
-                # A variable load moves within the stage that it is in, and does not start it anew.
-                own = own[own != self._indices[left]]
+                allowed &= changes  # it moves within the stage that it is in, and does not start it anew
+            own = np.flatnonzero((self._column_of == column) & allowed)
+            likenesses = belief.likeness_costs(column, rules)[: 2 if unnamed or cost else None]
             for index in own[misses[own].argsort()[:_NEAREST]].tolist():
-                load = self.models[index].started(change.time, change.volts)
-                for likeness in rules.likenesses[: 2 if unnamed or cost else None]:
-                    move = _entering(belief, load, change.volts, likeness)
-                    yield cost + rules.rejected * unnamed + likeness.cost, move
+                for likeness, more in enumerate(likenesses):
+                    key = index, likeness
+                    costs[key] = min(cost + rules.rejected * unnamed + more, costs.get(key, inf))
             if column in rows and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
                 yield cost + rules.rejected * unnamed / 2, stop(rows[column])
-        possible &= misses < change.squares(change.step[None])
-        for index in misses.argsort()[:_NEAREST].tolist():
-            row = rows.get((model := self.models[index]).column)
-            if possible[index] and not (row and belief.loads[row].model is model):
-                load = model.started(change.time, change.volts)
-                yield rules.unnamed, _entering(belief, load, change.volts, rules.likenesses[1])
+        possible &= changes & (misses < change.squares(change.step[None]))
+        cost = rules.unnamed - rules.blind * (not event and change.interval.follows_edge)
+        for index in np.where(usable, misses, inf).argsort()[:_NEAREST].tolist():
+            if possible[index]:
+                costs[index, 1] = min(cost, costs.get((index, 1), inf))
+        for index in dict.fromkeys(index for index, _ in costs):
+            likely = {likeness: cost for (own, likeness), cost in costs.items() if own == index}
+            yield from _entering(belief, self.models[index], change, likely, adds[index])
         stops = change.squares(belief.currents[1:] + change.step)
         for row in (stops.argsort()[: _NEAREST if off or not event else 0] + 1).tolist():
             free = unnamed and not belief.loads[row].model
             yield 0.0 if free else rules.unnamed / (2 if off else 1.6), stop(row)
+
+    def _examples(self, belief: Belief, stages: Integers) -> tuple[Mask, Mask, Floats]:
+        """Return which examples may show the next change, which of them add a step, and to what current."""
+        running, rows = np.zeros((len(self.appliances), SIZE)), belief.loads.rows
+        running[list(rows)] = belief.currents[list(rows.values())]
+        own, follows = running[self._column_of], stages[self._column_of] == self._before_of
+        # Stages that differ by a small circuit are easily confused, so the current may say which one runs.
+        adds = np.vecdot(own - self._runs_on, own - self._runs_on) < self._near
+        adds |= follows & (self._near > 0)
+        # An example of this very change stands for the other ways into its stage.
+        follows |= adds
+        usable = follows | (np.bincount(self._entered, follows)[self._entered] == 0)
+        return usable, adds, np.where(adds[:, None], self._runs_on, own)
 
     def _running_look_alike(self, belief: Belief, column: int) -> int:
         """Return the column of a running appliance that is just like this idle one, or else its own."""
@@ -138,7 +157,8 @@ class Explainer:
     ) -> Iterator[Explanation]:
         """Yield running appliances' moves within their stage."""
         rules, event, amperes = self.parameters, change.event, change.step[0]
-        fallen = change.likeliest if event and event.direction == "off" else None
+        stops = event and event.direction == "off" and not any(each.after for each in event.candidates[:1])
+        fallen = change.likeliest if stops else None
         for row, load in enumerate(belief.loads):
             if not (model := load.model):
                 continue
@@ -172,30 +192,43 @@ class Explainer:
                 continue
             age = change.time - load.since
             due = age < rules.pace * model.taught.ages[-1] < _LONGEST_DELAY
-            goal = (due and self._following.get(model)) or (age < _RISING and model)
-            if not goal:
+            if not (goal := (due and self._following.get(model)) or (age < _RISING and model)):
                 continue
             transient = load.transient([change.time])[0][0]
             reached, gained = belief.currents[row, 0] + transient[0] + step[0], step
+            # Only a start from little rises to its level, and without an edge only as far as that.
+            beyond = not event and reached > model.taught.level[0] + step[0] / 2
+            if goal is model and (beyond or model.step_from(model.left, model.taught.volts) is not None):
+                continue
             if reached < 1.2 * goal.taught.level[0]:
                 if goal is not model and reached > 0.6 * goal.taught.level[0]:
-                    load = goal.started(change.time, change.volts)
+                    load = goal.started(change.time, change.interval.volts)
                     gained = step + transient
                 cost = 0.0 if unnamed else rules.moved + rules.rejected * bool(event)
                 yield cost, Move(row, load, gained, unknown_spread(step) / 400, True)
+
+    def _renamed(self, belief: Belief, change: Change) -> Iterator[Explanation]:
+        """Yield the idle appliances whose start the latest one may have been, now that its inrush is over."""
+        rules, row, load = self.parameters, len(belief.loads) - 1, belief.loads[-1]
+        if change.event or not load.model or not _SETTLING[0] < change.time - load.since < _SETTLING[1]:
+            return
+        misses = change.squares(
+            self._levels - belief.currents[row] - load.transient([change.time])[0][0] - change.step
+        )
+        starts = np.flatnonzero(self._before_of == 0)
+        for index in starts[misses[starts].argsort()[:_NEAREST]].tolist():
+            if (model := self.models[index]).column not in belief.loads.rows:
+                rival = model.started(load.since, change.interval.volts)
+                yield rules.renamed, Move(row, rival, rival.level, model.spread(rules.likenesses[0]))
 
     def _unknown(self, belief: Belief, change: Change, unnamed: bool) -> Explanation:
         """Return the start of an unknown load, or a move of `other`."""
         rules, event, step, other = self.parameters, change.event, change.step, belief.currents[0]
         taught = sum(each.probability for each in event.candidates) if event else 0
         cost, spread = -log(max(1 - taught, 0.1)) if unnamed else rules.unknown, unknown_spread(step)
-        if (
-            event
-            and event.direction == "on"
-            and sum(not load.model for load in belief.loads) <= _MOST_UNKNOWN
-        ):
+        if event and event.direction == "on" and len(belief.loads.unknown) < _MOST_UNKNOWN:
             return cost, Move(None, Load(None, change.time, step, rules.unknown_wander * step), step, spread)
-        if not change.exports and step[0] < 0 and other[0] + step[0] < -norm(step) / 4:
+        if not change.interval.exports and step[0] < 0 and other[0] + step[0] < -norm(step) / 4:
             cost = rules.unknown + rules.unnamed  # only a generator takes it below zero
         elif min(norm(step), norm(other + step)) < norm(other):
             cost = rules.other if unnamed or not event else cost
@@ -208,7 +241,7 @@ class Explainer:
         steps = np.concatenate([-seen.belief.currents[1:], self._levels])
         return float(np.vecdot(steps @ seen.precision, 2 * seen.step - steps).max(initial=0))
 
-    def _named(self, event: Event | None) -> Iterator[_Named]:
+    def _named(self, event: Event | None, belief: Belief) -> Iterator[_Named]:
         """Yield each change that a label names."""
         if event is None:
             return
@@ -219,20 +252,25 @@ class Explainer:
         for candidate in candidates:
             cost = log(max(own or [candidates[0].probability]) / candidate.probability)
             if cost < self.parameters.unnamed:
-                yield abs(cost), self._columns[candidate.appliance], candidate.after
+                row = belief.loads.rows.get(column := self._columns[candidate.appliance])
+                # From another stage than it is in, a change shows only what step the appliance made.
+                left = belief.loads[row].model if row and candidate.before else None
+                known = not left or left.taught.number == candidate.before
+                yield abs(cost), column, candidate.after if known else None
         if event.appliance in self._columns:
             stage = event.stage if event.direction == "on" and not own else None
             yield 2.0 * bool(own), self._columns[event.appliance], stage
 
 
-def _entering(belief: Belief, load: Load, volts: float, likeness: Likeness) -> Move:
-    """Return the move by which an appliance, idle or running, becomes this load."""
-    assert load.model
-    model, row = load.model, belief.loads.rows.get(load.model.column)
-    if row and (left := belief.loads[row].model) and left.taught.number != model.taught.number:
-        step = load.level - left.started(load.since, volts).level
-        if norm(step) <= norm(load.level):
-            # What runs on through the change keeps its current, as far as that is known.
-            varied = 4 * np.outer(left.wander, left.wander)
-            return Move(row, load, step, model.spread(likeness, step) + varied, added=True)
-    return Move(row, load, load.level, model.spread(likeness))
+def _entering(
+    belief: Belief, model: StageModel, change: Change, costs: dict[int, float], adds: bool
+) -> Iterator[Explanation]:
+    """Yield an appliance's move into a stage for each likeness, by the taught step if it `adds` that."""
+    volts, row = change.interval.volts, belief.loads.rows.get(model.column)
+    load, left = model.started(change.time, volts), belief.loads[row].model if row else None
+    # What runs on through the change keeps its current, as far as that is known.
+    step = model.step_from(model.left if adds else left, volts) if left else None
+    varied = 0 if step is None else 4 * np.outer(wander := belief.wander[row], wander)
+    for likeness, cost in costs.items():
+        spread = model.spread(model.parameters.likenesses[likeness], step) + varied
+        yield cost, Move(row, load, load.level if step is None else step, spread, step is not None, likeness)

@@ -24,7 +24,10 @@ from hil.nilm.disaggregate.readings import ReadingGrid
 
 SMEAR = 0.025
 """Seconds by which an edge shows early or late in whole cycles."""
+DEEP_SAG = 0.15
+"""The share of the voltage beyond which no exponent holds, as regulated loads give up."""
 _LONGEST, _SHORTEST = 10, 4  # readings
+_BLIND, _LONGEST_SAG = 1.5, 10.0  # seconds
 _LEAST_EXPORT = 10.0  # watts, beyond a sensor's error
 _POINT = 2 * SIZE - 1  # columns of a reading, ahead of its voltage vector and its watts
 
@@ -50,6 +53,8 @@ class Interval:
     """The share by which the voltage has moved since then."""
     noise: Floats
     """The sensor's covariance in a reading."""
+    follows_edge: bool
+    """Whether it starts so soon after an event that the detector could miss another."""
     exports: bool
     """Whether the mains has ever been negative."""
 
@@ -80,7 +85,7 @@ class IntervalCutter:
         self._events: list[Event] = []
         self._last: Interval | None = None
         self._last_event = 0
-        self._white = 0.0
+        self._white = self._held_until = 0.0
 
     def cut(self, frame: Frame) -> Iterator[Interval]:
         cycles = frame.cycles
@@ -119,6 +124,11 @@ class IntervalCutter:
         if observed > 1:
             white = white_variance((rows[-1, EVEN.start : _POINT] - rows[-2, EVEN.start : _POINT]) ** 2) / 2
             self._white = max(white, 0.7 * self._white)
+        volts = float(point[VOLTS])
+        if last and volts < (1 - DEEP_SAG) * last.volts and time[-1] < self._held_until:
+            observed, volts = 0, last.volts  # the loads are as they were, once the voltage is back
+        else:
+            self._held_until = time[-1] + _LONGEST_SAG
         follows = last and time[0] - last.time[-1] < 1.5 * READING_PERIOD
         self._last = Interval(
             time,
@@ -128,11 +138,12 @@ class IntervalCutter:
             events,
             observed,
             point[CURRENT],
-            float(point[VOLTS]),
+            volts,
             previous=last.currents[-1] if last and follows else None,
             seconds=float(time[-1] - (last.time[-1] if last else -READING_PERIOD)),
-            sag=float(point[VOLTS] / last.volts - 1) if last else 0.0,
+            sag=volts / last.volts - 1 if last else 0.0,
             noise=IDENTITY * (self._white + LEAST_VARIANCE),
+            follows_edge=time[0] - self._last_event * READING_PERIOD < _BLIND,
             exports=bool((last and last.exports) or rows[-1, -1] < -_LEAST_EXPORT),
         )
         return self._last

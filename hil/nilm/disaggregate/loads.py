@@ -22,11 +22,20 @@ class StageModel:
     column: int
     taught: TaughtStage
     parameters: DisaggregatorParameters
+    left: "StageModel | None" = None
+    """The stage from which it was entered in teaching."""
 
     def started(self, time: float, volts: float) -> "Load":
         """Return the load of a start at this time and voltage."""
         gain = (volts / self.taught.volts) ** self._exponent
         return Load(self, time, gain * self.taught.level, self.wander, gain)
+
+    def step_from(self, left: "StageModel | None", volts: float) -> Floats | None:
+        """Return the current that it adds to another stage, unless less than that runs on through both."""
+        if not left or left.taught.number == self.taught.number:
+            return None
+        step = (level := self.started(0, volts).level) - left.started(0, volts).level
+        return step if norm(step) <= norm(level) else None
 
     @cached_property
     def _exponent(self) -> float:
@@ -44,6 +53,8 @@ class StageModel:
     @cached_property
     def reach(self) -> Floats:
         """The covariance of a jump within the stage, as when a charger is turned down."""
+        if not self.taught.varies:
+            return self.parameters.jump**2 * np.outer(self.wander, self.wander)
         return 4 * self.taught.covariance + self.settings + 0.01 * self._spreads[1]
 
     @cached_property
@@ -135,6 +146,11 @@ class Loads(tuple[Load, ...]):
     @cached_property
     def settled_at(self) -> list[float]:
         return [load.settled_at for load in self]
+
+    @cached_property
+    def unknown(self) -> list[int]:
+        """The rows of the unknown loads, without `other`."""
+        return [row for row, load in enumerate(self) if row and not load.model]
 
     @cached_property
     def rows(self) -> dict[int, int]:

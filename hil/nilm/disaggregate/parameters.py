@@ -29,16 +29,22 @@ class DisaggregatorParameters:
     """The share by which each of its harmonics moves in a second, whatever has been learned."""
     sag: float = 0.1
     """The share by which each strays from the load's voltage exponent, per share of a change of voltage."""
-    most_wander: float = 5.0
-    """Times its taught wander, up to which a load's is learned as it runs."""
+    wander_range: tuple[float, float] = (0.25, 20.0)
+    """Times its taught wander, between which a load's is learned as it runs."""
+    flutter: float = 0.3
+    """The share of its wander's variance that a load is first taken to have as white noise too."""
+    jump: float = 4.0
+    """Times its wander by which a load that is not variable may jump."""
     reach: float = 0.25
     """The share of its usual current within which a load's wander stays."""
     usual_seconds: float = 20.0
     """The time constant with which that follows the load."""
-    shape: float = 0.1
+    shape: float = 0.03
     """The share of its wander by which each of a load's harmonics wanders alone."""
     unknown_wander: float = 0.02
     """The share by which an unknown load is first taken to wander in a second."""
+    unknown_inrush: float = 0.3
+    """The share by which it moves as it starts, which falls by a factor of e in half a second."""
     learning: float = 0.1
     """The weight of each step in what is learned of the wander."""
     surprise: float = 60.0
@@ -47,6 +53,8 @@ class DisaggregatorParameters:
     """The same where a running load's stop or an idle one's start saves this much of it."""
     look_alike: float = 0.06
     """The share within which two appliances draw the same current, so that a stop may name either."""
+    same_stage: float = 0.25
+    """The share within which a load's current stands for a stage, whichever it is believed to be in."""
     faded: float = 0.15
     """The share of its taught current below which a settled load is off."""
     recognised: float = 1.5
@@ -63,6 +71,10 @@ class DisaggregatorParameters:
     """A candidate that the identifier itself did not accept."""
     unnamed: float = 5.0
     """A change whose edge was missed, or given another's name. A stop at an off-edge costs half."""
+    blind: float = 2.0
+    """What an unseen start costs less within 1.5 s of an edge, where the detector misses most."""
+    renamed: float = 3.0
+    """The latest start, as another appliance's."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

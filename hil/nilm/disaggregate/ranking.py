@@ -1,7 +1,9 @@
 """Prices each explanation of a step by how well the mains fits it."""
 
 from functools import cache
-from math import log1p
+from math import inf, log1p
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +13,21 @@ from hil.nilm.disaggregate.belief import Innovation, Move
 from hil.nilm.disaggregate.explanations import Change, Explainer
 from hil.nilm.disaggregate.loads import unknown_spread
 
-Ranked = tuple[float, float, Move | None]
-"""An explanation's whole cost in nats, the squared deviation that it leaves, and its move."""
-
 _LABEL_SPREAD = np.diag(np.where(IDENTITY[0], 0.04, 4))  # of a step of which only the watts are known
+
+
+class Ranked(NamedTuple):
+    """An explanation, with its costs in nats."""
+
+    move: Move | None
+    cost: float
+    """Its own."""
+    deviation: float
+    """The squared deviation that it leaves."""
+    alone: float
+    """The whole cost, if nothing else has changed."""
+    least: float
+    """The whole cost that another change may bring it down to."""
 
 
 def misfit(deviation: float) -> float:
@@ -36,13 +49,9 @@ def ranked(
     elif by_label:
         step = IDENTITY[0] * event.delta_watts / interval.volts
         covariance = covariance + _LABEL_SPREAD * step[0] ** 2
-    time, precision = (
-        event.time if event else interval.jump_time,
-        np.linalg.inv(covariance + unknown_spread(step) / 400),
-    )
-    options = list(
-        explainer.explanations(belief, Change(time, step, interval.volts, event, interval.exports, precision))
-    )
+    time = event.time if event else interval.jump_time
+    precision = np.linalg.inv(covariance + unknown_spread(step) / 400)
+    options = list(explainer.explanations(belief, Change(time, step, event, interval, precision)))
     misses, spreads = step[None].repeat(len(options), 0), covariance[None].repeat(len(options), 0)
     transient = cache(lambda load: load.transient(interval.time[-2:].tolist()))
     for miss, spread, (_, move) in zip(misses, spreads, options, strict=True):
@@ -66,17 +75,18 @@ def ranked(
     widths = np.log(np.maximum(spreads.reshape(len(options), -1) @ precision.ravel() / SIZE, 1)).tolist()
     found: list[Ranked] = []
     for (cost, move), deviation, left, width in zip(options, deviations, shares, widths, strict=True):
-        # What explains most of a step may leave the rest to another change.
-        most = rules.unnamed + 24 * left if left < 0.25 else np.inf
+        # What explains most of a step may leave the rest to another change. A label vouches for that.
+        rest = rules.unnamed + 24 * left if left < 0.25 else inf
+        most = min(misfit(deviation), rest if event and cost < rules.unnamed / 2 else inf)
         if move and move.load and move.load.model:
             # A load's move within its stage has no taught size, so its width does not count against it.
-            cost += rules.vague * width * (move.load not in belief.loads)
+            cost += rules.vague * width * (move.load not in belief.loads and not by_label)
         elif event and move and move.row and not cost:
-            # So may a named stop, if it is large, or `other` has taken a part of it.
+            # So may a named stop, if it is about as large, or `other` has taken a part of it.
             own_amperes, other = belief.currents[[move.row, 0], 0]
-            if step[0] < -0.45 * own_amperes or other < step[0] / 4 < -own_amperes / 16:
+            if -3 * own_amperes < step[0] < -0.45 * own_amperes or other < step[0] / 4 < -own_amperes / 16:
                 most = min(most, rules.moved)
         elif move and not (event or move.load) and deviation < min(seen.deviation - rules.evident, SIZE):
             cost = 0.0  # a stop has a known size, so a close fit is evidence enough
-        found.append((cost + min(misfit(deviation), most), deviation, move))
-    return sorted(found, key=lambda each: each[:2])
+        found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest)))
+    return sorted(found, key=attrgetter("alone", "deviation"))

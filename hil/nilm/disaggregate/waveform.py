@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
+from operator import attrgetter
 from typing import Annotated
 
 import numpy as np
@@ -16,7 +18,7 @@ from hil.nilm.disaggregate.checks import Checker
 from hil.nilm.disaggregate.explanations import Explainer
 from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
 from hil.nilm.disaggregate.loads import Loads
-from hil.nilm.disaggregate.ranking import Ranked, misfit, ranked
+from hil.nilm.disaggregate.ranking import misfit, ranked
 from hil.nilm.disaggregate.tracker import Decision, Proposal, SuperState, Tracker
 from hil.nilm.identify.library import Library
 
@@ -90,13 +92,11 @@ class SuperStateDisaggregator:
         if path is None:
             nothing = np.zeros((1, len(state)))
             path = _Path(Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(np.int64))
-        usual = path.belief.process_noise(interval.seconds, interval.sag, rules)
-        predicted = path.belief.predicted(usual, interval.seconds, interval.sag, rules)
+        usual = path.belief.process_noise(interval, rules)
+        predicted = path.belief.predicted(usual, interval, rules)
         for cost, seen, moved in self._explain(Innovation(predicted, interval, rules)):
-            process = seen.belief.process_noise(interval.seconds, interval.sag, rules) if moved else usual
+            process = seen.belief.process_noise(interval, rules) if moved else usual
             belief = seen.updated(process) if interval.observed else seen.belief
-            if interval.observed and not (moved or interval.events or self._tracker.is_settled):
-                cost += misfit(seen.deviation)
             expected, watts, stages = self._share(belief, seen, seen.noise + process / 2)
             for time, column in moved:
                 # The reading that holds an edge is the mean of its two sides.
@@ -107,9 +107,13 @@ class SuperStateDisaggregator:
                     stages[done < 0.5, column] = path.stages[-1, column]
                     own[held] = expected[held]
                     watts[:, column] = done * own[:, column] + (1 - done) * path.watts[-1, column]
-            due = interval.time[-1] % _CHECKED_EVERY < interval.seconds
-            if due or interval.previous is None:
-                belief = self._checker.checked(belief, interval)
+            due = interval.time[-1] % _CHECKED_EVERY < interval.seconds or interval.previous is None
+            if due and interval.observed:
+                checked = self._checker.checked(belief, interval)
+                if checked is not belief:  # the loads that may have held what changed now give it up
+                    belief = Innovation(checked, interval, rules).updated(
+                        checked.process_noise(interval, rules)
+                    )
             yield cost, tuple(stages[-1].tolist()), _Path(belief, np.maximum(watts, 0), stages)
 
     def _explain(self, seen: Innovation) -> Iterator[tuple[float, Innovation, _Moved]]:
@@ -118,24 +122,27 @@ class SuperStateDisaggregator:
         moved: _Moved = []
         events = interval.events
         for event in events[:-1]:  # only their sum shows, so each is taken at its word
-            _, _, move = ranked(explainer, seen, event, by_label=True)[0]
-            seen = self._moved(seen, move, event.time, moved)
-        options: list[Ranked] = [(0.0, np.inf, None)]
+            seen = self._moved(seen, ranked(explainer, seen, event, by_label=True)[0].move, event.time, moved)
         if events:
             options = ranked(explainer, seen, events[-1], by_label=not interval.observed)
-        for cost, deviation, move in options[: self._beam]:
-            if cost > options[0][0] + rules.margin:
+        elif not (options := ranked(explainer, seen) if interval.observed else []):
+            yield misfit(seen.deviation) * bool(interval.observed), seen, moved
+            return
+        best, time = options[0].alone, events[-1].time if events else interval.jump_time
+        for option in [options[0], *sorted(options[1:], key=attrgetter("least"))][: self._beam]:
+            if option.least > best + rules.margin:
                 return
-            moves = list(moved)
-            own = self._moved(seen, move, events[-1].time if events else 0, moves)
-            for count in range(_MOST_UNSEEN if interval.observed else 0):
-                if deviation < rules.evident or not (unseen := ranked(explainer, own)):
+            moves, cost, deviation = list(moved), option.cost, option.deviation
+            own, named = self._moved(seen, option.move, time, moves), events and cost < rules.unnamed / 2
+            for _ in range(_MOST_UNSEEN if interval.observed and (events or option.move) else 0):
+                unseen = ranked(explainer, own) if deviation >= rules.evident else []
+                if not (unseen and (move := (more := min(unseen, key=attrgetter("least"))).move)):
                     break
-                more, deviation, move = unseen[0]
-                cost += more * (not count and not events)
+                # `other` fits any rest, so it says nothing for a change that no label names.
+                cost += max(more.cost, rules.unnamed / 2) if move.row != 0 or named else inf
+                deviation = more.deviation
                 own = self._moved(own, move, interval.jump_time, moves)
-                if move is None:
-                    break
+            best = min(best, cost := min(cost + misfit(deviation), option.alone))
             yield cost, own, moves
 
     def _moved(self, seen: Innovation, move: Move | None, time: float, moved: _Moved) -> Innovation:
