@@ -49,6 +49,9 @@ class Checker:
         other, taught = belief.currents[0], list(belief.loads.rows.values())
         if taught and not interval.exports and self._is_like_no_load(other, interval.volts):
             return self._remixed(belief, range(len(belief.loads)), interval, afresh=True)
+        if len(odd := [row for row in taught if self._is_odd(belief, row)]) > 1:
+            belief = self._remixed(belief, odd, interval, afresh=True)
+            taught = list(belief.loads.rows.values())
         return self._remixed(belief, taught, interval) if len(taught) > 1 else belief
 
     def _partners(self, belief: Belief, row: int) -> list[int]:
@@ -65,6 +68,11 @@ class Checker:
             and column in self._largest
             and excess / _PARTNER < self._largest[column] < excess * _PARTNER
         ]
+
+    def _is_odd(self, belief: Belief, row: int) -> bool:
+        """Return whether a load's current has lost its taught shape, as when it holds a part of another's."""
+        model, current = belief.loads[row].model, belief.currents[row]
+        return bool(model and current @ model.shape_precision @ current > self._parameters.surprise)
 
     def _is_like_no_load(self, current: Floats, volts: float) -> bool:
         size = norm(current)

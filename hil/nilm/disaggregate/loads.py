@@ -70,6 +70,14 @@ class StageModel:
         return self.spread(rules.likenesses[0]) + share**2 * self._spreads[0]
 
     @cached_property
+    def shape_precision(self) -> Floats:
+        """What gives the squared deviation of a current from its taught shape, whatever its size."""
+        precision = np.linalg.inv(self.range)
+        along = precision @ self.taught.level
+        shape: Floats = precision - np.outer(along, along) / (along @ self.taught.level)
+        return shape
+
+    @cached_property
     def freedom(self) -> float:
         """The share of a change in its size that its taught course accounts for: about 1 if it ramps."""
         level = self.taught.level

@@ -88,5 +88,5 @@ def ranked(
                 most = min(most, rules.moved)
         elif move and not (event or move.load) and deviation < min(seen.deviation - rules.evident, SIZE):
             cost = 0.0  # a stop has a known size, so a close fit is evidence enough
-        found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest)))
+        found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest - rules.blind)))
     return sorted(found, key=attrgetter("alone", "deviation"))

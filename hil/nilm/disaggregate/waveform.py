@@ -12,6 +12,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers
+from hil.nilm.bus import SIZE
 from hil.nilm.disaggregate import parameters
 from hil.nilm.disaggregate.belief import Belief, Innovation, Move
 from hil.nilm.disaggregate.checks import Checker
@@ -126,7 +127,8 @@ class SuperStateDisaggregator:
         if events:
             options = ranked(explainer, seen, events[-1], by_label=not interval.observed)
         elif not (options := ranked(explainer, seen) if interval.observed else []):
-            yield misfit(seen.deviation) * bool(interval.observed), seen, moved
+            # Within the noise, a closer fit says only that a path is vaguer.
+            yield misfit(seen.deviation - SIZE / 2) * bool(interval.observed), seen, moved
             return
         best, time = options[0].alone, events[-1].time if events else interval.jump_time
         for option in [options[0], *sorted(options[1:], key=attrgetter("least"))][: self._beam]:
