@@ -19,7 +19,7 @@ from hil.nilm.disaggregate.checks import Checker
 from hil.nilm.disaggregate.explanations import Explainer
 from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
 from hil.nilm.disaggregate.loads import Loads
-from hil.nilm.disaggregate.ranking import misfit, ranked
+from hil.nilm.disaggregate.ranking import Ranked, misfit, ranked
 from hil.nilm.disaggregate.tracker import Decision, Proposal, SuperState, Tracker
 from hil.nilm.identify.library import Library
 
@@ -134,18 +134,23 @@ class SuperStateDisaggregator:
         for option in [options[0], *sorted(options[1:], key=attrgetter("least"))][: self._beam]:
             if option.least > best + rules.margin:
                 return
-            moves, cost, deviation = list(moved), option.cost, option.deviation
-            own, named = self._moved(seen, option.move, time, moves), events and cost < rules.unnamed / 2
-            for _ in range(_MOST_UNSEEN if interval.observed and (events or option.move) else 0):
-                unseen = ranked(explainer, own) if deviation >= rules.evident else []
-                if not (unseen and (move := (more := min(unseen, key=attrgetter("least"))).move)):
-                    break
-                # `other` fits any rest, so it says nothing for a change that no label names.
-                cost += max(more.cost, rules.unnamed / 2) if move.row != 0 or named else inf
-                deviation = more.deviation
-                own = self._moved(own, move, interval.jump_time, moves)
-            best = min(best, cost := min(cost + misfit(deviation), option.alone))
-            yield cost, own, moves
+            moves = list(moved)
+            cost, own = self._completed(option, self._moved(seen, option.move, time, moves), moves)
+            if cost <= (best := min(best, cost)) + rules.margin:
+                yield cost, own, moves
+
+    def _completed(self, option: Ranked, seen: Innovation, moved: _Moved) -> tuple[float, Innovation]:
+        """Return an explanation's whole cost and what it leaves, after the changes that it had hidden."""
+        rules, interval, cost, deviation = self._parameters, seen.interval, option.cost, option.deviation
+        named = interval.events and cost < rules.unnamed / 2
+        for _ in range(_MOST_UNSEEN if interval.observed and (interval.events or option.move) else 0):
+            unseen = ranked(self._explainer, seen) if deviation >= rules.evident else []
+            if not (unseen and (move := (more := min(unseen, key=attrgetter("least"))).move)):
+                break
+            # `other` fits any rest, so it says nothing for a change that no label names.
+            cost += max(more.cost, rules.unnamed / 2) if move.row != 0 or named else inf
+            seen, deviation = self._moved(seen, move, interval.jump_time, moved), more.deviation
+        return min(cost + misfit(deviation), option.alone), seen
 
     def _moved(self, seen: Innovation, move: Move | None, time: float, moved: _Moved) -> Innovation:
         if move is None:
