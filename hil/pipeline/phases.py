@@ -60,7 +60,7 @@ class EventJoiner:
             abs(event.delta_watts) < share * abs(each.delta_watts) and each.phases != event.phases
             for within, share in _INDUCED.items()
             for each in self._recent
-            if each.time > event.time - within
+            if -COINCIDENT <= event.time - each.time < within
         )
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:

@@ -96,3 +96,10 @@ def test_a_heater_across_both_legs_makes_no_event_when_one_leg_sags(scenario_fil
     mains = {"voltage": 120, "frequency": 60, "phases": "split", "impedance": ohms}
     result = hil.run(scenario_file(mains=mains, appliances=appliances, steps=switching, duration=11))
     assert [event.appliance for event in result.events] == ["heater", "toaster", "toaster"]
+
+
+def test_an_unknown_load_just_before_a_large_one_on_another_line_keeps_its_event():
+    appliances = {"kettle": {"model": "kettle", "phase": "L2"}, "fan": {"model": "fan", "phase": "L1"}}
+    steps = [{"at": 2, "turn_on": "fan"}, {"at": 2.3, "turn_on": "kettle"}]
+    keys = {"mains": {"phases": 3}, "appliances": appliances, "unmetered": ["fan"], "steps": steps}
+    assert {event.appliance for event in hil.run(keys | {"duration": 6}).events} == {None, "kettle"}
