@@ -58,6 +58,8 @@ DISAGGREGATOR: Rules = {
             "same_stage",
             "flutter",
             "unknown_inrush",
+            "rare_likeness",
+            "rare_change",
         ),
         0,
     )

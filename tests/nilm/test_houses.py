@@ -66,6 +66,16 @@ def test_a_house_keeps_its_shares_through_deep_sags(depth):
     assert hil.run(keys | {"sensor": {"range": 300}, "seed": 14}).metrics["energy_accuracy"] > 0.95
 
 
+@pytest.mark.parametrize(("depth", "lasts"), [(0.3, 8), (0.7, 14)])
+def test_appliances_that_switch_within_a_deep_sag_get_their_energy(depth, lasts):
+    names = ["kettle", "laptop", "fridge", "incandescent_bulb"]
+    steps = [{"at": 1 + 2 * k, "turn_on": name} for k, name in enumerate(names)]
+    steps += [{"at": 17, "turn_on": "toaster"}, {"at": 20, "turn_off": "kettle"}]
+    keys = {"appliances": {name: name for name in [*names, "toaster"]}, "steps": steps, "duration": 60}
+    sag = {"kind": "sag", "at": 15.3, "lasts": lasts, "depth": depth}
+    assert hil.run(keys | {"sensor": {"range": 100}, "faults": [sag]}).metrics["energy_accuracy"] > 0.98
+
+
 @pytest.mark.parametrize("seed", [21, 22])
 def test_a_bulb_that_switches_within_the_edges_of_a_drum_gets_its_energy_under_a_car(seed):
     appliances = {"car": "ev_charger", "washer": "washing_machine", "bulb": "incandescent_bulb"}
@@ -76,6 +86,16 @@ def test_a_bulb_that_switches_within_the_edges_of_a_drum_gets_its_energy_under_a
     ]
     steps += [{"at": edges[4] + 0.06, "turn_on": "bulb"}, {"at": edges[7] + 0.06, "turn_off": "bulb"}]
     assert max(each.error for each in hil.run(keys | {"steps": steps}).energy) < 0.1
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_kettle_that_stops_with_a_drum_is_not_taken_for_the_heater(seed):
+    appliances, steps = {"washer": "washing_machine", "kettle": "kettle"}, [{"at": 1, "turn_on": "washer"}]
+    keys = {"appliances": appliances, "sensor": {"range": 100}, "duration": 480, "seed": seed}
+    stops = [edge for edge in hil.simulate(keys | {"steps": steps}).truth if edge.direction == "off"]
+    steps += [{"at": stops[7].earliest - 12, "turn_on": "kettle"}]
+    steps += [{"at": stops[7].earliest + 0.04, "turn_off": "kettle"}]
+    assert hil.run(keys | {"steps": steps}).metrics["energy_accuracy"] > 0.98
 
 
 def test_a_start_that_was_named_by_its_inrush_is_put_right_by_its_level():

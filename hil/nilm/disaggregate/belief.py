@@ -52,8 +52,8 @@ class Belief:
     """The factors that have been learned on the variance of each load's wander, and of its flutter."""
     other_wander: Floats
     """The covariance by which `other` wanders in a second."""
-    starts: Counter[tuple[int | None, int]]
-    """How many each column's appliance has had with each likeness."""
+    counts: Counter[tuple[int | str | None, ...]]
+    """How often each column's appliance has entered a stage with each likeness, and made each change."""
 
     @classmethod
     def at_start(cls, mains: Floats, parameters: DisaggregatorParameters) -> "Belief":
@@ -68,6 +68,10 @@ class Belief:
     def currents(self) -> Floats:
         return self.states[:, CURRENT]
 
+    @property
+    def exponents(self) -> Floats:
+        return self.states[:, _EXPONENT:]
+
     def covariance_of(self, *rows: int) -> Floats:
         """Return that of these rows' whole current."""
         covariance: Floats = self.covariance.take(rows, 0).sum(axis=0).take(rows, 1).sum(axis=1)
@@ -81,11 +85,14 @@ class Belief:
 
     def likeness_costs(self, column: int, parameters: DisaggregatorParameters) -> list[float]:
         """Return the nats of each likeness for an appliance's next start, given its earlier ones."""
-        counts = [1 + self.starts[column, number] for number in range(len(parameters.likenesses))]
-        return [
-            each.cost + log(max(counts) / own)
-            for each, own in zip(parameters.likenesses, counts, strict=True)
-        ]
+        counts = [1 + self.counts[column, "likeness", number] for number in range(len(parameters.likenesses))]
+        rarities = (min(log(max(counts) / own), parameters.rare_likeness) for own in counts)
+        return [each.cost + rarity for each, rarity in zip(parameters.likenesses, rarities, strict=True)]
+
+    def change_cost(self, column: int, before: int, after: int, parameters: DisaggregatorParameters) -> float:
+        """Return the nats of an appliance's change of stage, given where it has gone from there so far."""
+        odds = (1 + self.counts[column, before]) / (1 + self.counts[column, before, after])
+        return min(log(odds), parameters.rare_change)
 
     def process_noise(self, interval: Interval, parameters: DisaggregatorParameters) -> Floats:
         """Return the covariance by which each load has moved since the last interval."""
@@ -123,7 +130,7 @@ class Belief:
         states[:, CURRENT] = usual + kept * apart
         usual -= apart * expm1(-seconds / parameters.usual_seconds)
         return Belief(
-            self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.starts
+            self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.counts
         )
 
     def after(self, move: Move) -> "Belief":
@@ -152,11 +159,14 @@ class Belief:
                 each *= 1 - new
             covariance[own, _EXPONENT, own, _EXPONENT] += new**2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
-        starts = self.starts
-        if move.load and move.likeness is not None:
-            starts = starts.copy()
-            starts[move.load.column, move.likeness] += 1
-        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, starts)
+        counts = self.counts
+        if move.load and (model := move.load.model) and move.likeness is not None:
+            counts = counts.copy()
+            counts[model.column, "likeness", move.likeness] += 1
+            if row and (left := self.loads[row].model):
+                source = model.column, left.taught.number
+                counts.update([source, (*source, model.taught.number)])
+        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, counts)
 
 
 class Innovation:
@@ -211,4 +221,4 @@ class Innovation:
         other = belief.other_wander + (learned + learned.T) * (rules.learning / 2)
         other *= min((0.3 * norm(belief.currents[0]) + _QUIET) ** 2 / (other.trace() + 1e-18), 1)
         states = belief.states + (flat @ weights).reshape(-1, _STATE)
-        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.starts)
+        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.counts)

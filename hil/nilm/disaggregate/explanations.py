@@ -115,7 +115,8 @@ class Explainer:
                     key = index, likeness
                     costs[key] = min(cost + rules.rejected * unnamed + more, costs.get(key, inf))
             if column in rows and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
-                yield cost + rules.rejected * unnamed / 2, stop(rows[column])
+                rarity = belief.change_cost(column, stages[column], 0, rules)
+                yield cost + rules.rejected * unnamed / 2 + rarity, stop(rows[column])
         possible &= changes & (misses < change.squares(change.step[None]))
         cost = rules.unnamed - rules.blind * (not event and change.interval.follows_edge)
         for index in np.where(usable, misses, inf).argsort()[:_NEAREST].tolist():
@@ -210,7 +211,8 @@ class Explainer:
     def _renamed(self, belief: Belief, change: Change) -> Iterator[Explanation]:
         """Yield the idle appliances whose start the latest one may have been, now that its inrush is over."""
         rules, row, load = self.parameters, len(belief.loads) - 1, belief.loads[-1]
-        if change.event or not load.model or not _SETTLING[0] < change.time - load.since < _SETTLING[1]:
+        started = load.model and not load.model.taught.example.before
+        if change.event or not started or not _SETTLING[0] < change.time - load.since < _SETTLING[1]:
             return
         misses = change.squares(
             self._levels - belief.currents[row] - load.transient([change.time])[0][0] - change.step
@@ -271,6 +273,14 @@ def _entering(
     # What runs on through the change keeps its current, as far as that is known.
     step = model.step_from(model.left if adds else left, volts) if left else None
     varied = 0 if step is None else 4 * np.outer(wander := belief.wander[row], wander)
+    rarity = (
+        belief.change_cost(model.column, left.taught.number, model.taught.number, model.parameters)
+        if left
+        else 0
+    )
     for likeness, cost in costs.items():
         spread = model.spread(model.parameters.likenesses[likeness], step) + varied
-        yield cost, Move(row, load, load.level if step is None else step, spread, step is not None, likeness)
+        yield (
+            cost + rarity,
+            Move(row, load, load.level if step is None else step, spread, step is not None, likeness),
+        )

@@ -27,7 +27,7 @@ SMEAR = 0.025
 DEEP_SAG = 0.15
 """The share of the voltage beyond which no exponent holds, as regulated loads give up."""
 _LONGEST, _SHORTEST = 10, 4  # readings
-_BLIND, _LONGEST_SAG = 1.5, 10.0  # seconds
+_BLIND, _LONGEST_SAG = 1.5, 60.0  # seconds
 _LEAST_EXPORT = 10.0  # watts, beyond a sensor's error
 _POINT = 2 * SIZE - 1  # columns of a reading, ahead of its voltage vector and its watts
 
@@ -51,6 +51,8 @@ class Interval:
     """Since the last interval's end."""
     sag: float
     """The share by which the voltage has moved since then."""
+    held: float
+    """In a deep sag, through which `volts` is held, the share of that which is left. Otherwise 1."""
     noise: Floats
     """The sensor's covariance in a reading."""
     follows_edge: bool
@@ -124,9 +126,14 @@ class IntervalCutter:
         if observed > 1:
             white = white_variance((rows[-1, EVEN.start : _POINT] - rows[-2, EVEN.start : _POINT]) ** 2) / 2
             self._white = max(white, 0.7 * self._white)
-        volts = float(point[VOLTS])
-        if last and volts < (1 - DEEP_SAG) * last.volts and time[-1] < self._held_until:
-            observed, volts = 0, last.volts  # the loads are as they were, once the voltage is back
+        volts, held = float(point[VOLTS]), 1.0
+        share = volts / last.volts if last else 1.0
+        if last and share < (1 - DEEP_SAG if time[-1] < self._held_until else 0.5):
+            observed, volts, held = (
+                0,
+                last.volts,
+                share,
+            )  # the loads are as they were, once the voltage is back
         else:
             self._held_until = time[-1] + _LONGEST_SAG
         follows = last and time[0] - last.time[-1] < 1.5 * READING_PERIOD
@@ -142,6 +149,7 @@ class IntervalCutter:
             previous=last.currents[-1] if last and follows else None,
             seconds=float(time[-1] - (last.time[-1] if last else -READING_PERIOD)),
             sag=volts / last.volts - 1 if last else 0.0,
+            held=held,
             noise=IDENTITY * (self._white + LEAST_VARIANCE),
             follows_edge=time[0] - self._last_event * READING_PERIOD < _BLIND,
             exports=bool((last and last.exports) or rows[-1, -1] < -_LEAST_EXPORT),

@@ -75,6 +75,10 @@ class DisaggregatorParameters:
     """What an unseen start costs less within 1.5 s of an edge, where the detector misses most."""
     renamed: float = 3.0
     """The latest start, as another appliance's."""
+    rare_likeness: float = 5.0
+    """The most for a likeness that the appliance has seldom had in this run."""
+    rare_change: float = 3.0
+    """The most for a change of stage that it has seldom made."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

@@ -13,7 +13,9 @@ from hil.nilm.disaggregate.belief import Innovation, Move
 from hil.nilm.disaggregate.explanations import Change, Explainer
 from hil.nilm.disaggregate.loads import unknown_spread
 
-_LABEL_SPREAD = np.diag(np.where(IDENTITY[0], 0.04, 4))  # of a step of which only the watts are known
+_LABEL_SPREAD = np.diag(
+    np.where(IDENTITY[0], 0.04, 4)
+)  # of a step of which only the watts are known, and in a sag less
 
 
 class Ranked(NamedTuple):
@@ -48,7 +50,7 @@ def ranked(
             return []
     elif by_label:
         step = IDENTITY[0] * event.delta_watts / interval.volts
-        covariance = covariance + _LABEL_SPREAD * step[0] ** 2
+        covariance = covariance + _LABEL_SPREAD * (step[0] * (5 / interval.held**2 - 4)) ** 2
     time = event.time if event else interval.jump_time
     precision = np.linalg.inv(covariance + unknown_spread(step) / 400)
     options = list(explainer.explanations(belief, Change(time, step, event, interval, precision)))
@@ -77,7 +79,9 @@ def ranked(
     for (cost, move), deviation, left, width in zip(options, deviations, shares, widths, strict=True):
         # What explains most of a step may leave the rest to another change. A label vouches for that.
         rest = rules.unnamed + 24 * left if left < 0.25 else inf
-        most = min(misfit(deviation), rest if event and cost < rules.unnamed / 2 else inf)
+        named = event and cost < rules.unnamed / 2
+        most = min(misfit(deviation), rest if named else inf)
+        rest -= rules.unnamed if event and not named else rules.blind  # the other may be the named one
         if move and move.load and move.load.model:
             # A load's move within its stage has no taught size, so its width does not count against it.
             cost += rules.vague * width * (move.load not in belief.loads and not by_label)
@@ -88,5 +92,5 @@ def ranked(
                 most = min(most, rules.moved)
         elif move and not (event or move.load) and deviation < min(seen.deviation - rules.evident, SIZE):
             cost = 0.0  # a stop has a known size, so a close fit is evidence enough
-        found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest - rules.blind)))
+        found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest)))
     return sorted(found, key=attrgetter("alone", "deviation"))

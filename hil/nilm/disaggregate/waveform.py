@@ -142,13 +142,16 @@ class SuperStateDisaggregator:
     def _completed(self, option: Ranked, seen: Innovation, moved: _Moved) -> tuple[float, Innovation]:
         """Return an explanation's whole cost and what it leaves, after the changes that it had hidden."""
         rules, interval, cost, deviation = self._parameters, seen.interval, option.cost, option.deviation
-        named = interval.events and cost < rules.unnamed / 2
+        label = interval.events[-1].appliance if interval.events else None
+        named = bool(interval.events) and cost < rules.unnamed / 2
         for _ in range(_MOST_UNSEEN if interval.observed and (interval.events or option.move) else 0):
             unseen = ranked(self._explainer, seen) if deviation >= rules.evident else []
             if not (unseen and (move := (more := min(unseen, key=attrgetter("least"))).move)):
                 break
-            # `other` fits any rest, so it says nothing for a change that no label names.
-            cost += max(more.cost, rules.unnamed / 2) if move.row != 0 or named else inf
+            if not named and move.load and move.load.model and move.load.model.taught.appliance == label:
+                cost, named = cost + more.cost - rules.unnamed + rules.blind, True
+            else:  # `other` fits any rest, so it says nothing for a change that no label names
+                cost += max(more.cost, rules.unnamed / 2) if move.row != 0 or named else inf
             seen, deviation = self._moved(seen, move, interval.jump_time, moved), more.deviation
         return min(cost + misfit(deviation), option.alone), seen
 
@@ -164,6 +167,9 @@ class SuperStateDisaggregator:
         Loads share that rest by their `noise`.
         """
         interval, currents = seen.interval, seen.transients + belief.currents
+        if interval.held < 1:
+            currents = currents * np.minimum(interval.held**belief.exponents, 2)
+            noise = noise + currents[-1][:, None] * currents[-1][:, :, None]
         expected = np.vecdot(currents, interval.voltages[:, None])
         rests = np.linalg.solve(
             noise.sum(axis=0) + interval.noise, (interval.currents - currents.sum(axis=1)).T

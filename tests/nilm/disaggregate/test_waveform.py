@@ -323,6 +323,14 @@ def test_a_plausible_wrong_label_does_not_outlast_the_appliance(on, off, standin
     assert Run([Use("bulb", 5, 10, 44)], events, standing=standing).on_at(11) == {}
 
 
+def test_a_step_just_after_a_change_of_stage_does_not_rename_the_appliance(monkeypatch):
+    monkeypatch.setitem(SHAPES, "grill", SHAPES["oven"])
+    uses = [Use("oven", 2, 10, 130), Use("oven", 10, 99, 800, 2)]
+    taught = {"oven": [[130], [800]], "grill": [[1000]]}
+    run = Run([*uses, Use("grill", 11.5, 99, 200)], events_of(uses), taught, seconds=30)
+    assert run.on_at(13) == {"oven": 2}
+
+
 def test_a_heater_that_went_to_a_look_alike_returns_to_its_programme_when_that_one_starts():
     taught = {"dryer": [[650]], "kettle": [[1700]], "toaster": [[1000]], "washer": [[20], [1720]]}
     uses = [Use("washer", 2, 3, 20), Use("washer", 3, 50, 1720, 2), Use("kettle", 20, 50, 1700)]
