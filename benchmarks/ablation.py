@@ -65,6 +65,7 @@ DISAGGREGATOR: Rules = {
     )
     | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
     | {"least_power_factor": -1}
+    | {"level_seconds": 1e9}
     | {"evident": disaggregation.PARAMETERS.surprise}
 }
 

@@ -98,6 +98,12 @@ def test_a_kettle_that_stops_with_a_drum_is_not_taken_for_the_heater(seed):
     assert hil.run(keys | {"steps": steps}).metrics["energy_accuracy"] > 0.98
 
 
+def test_two_laptops_do_not_trade_their_watts_away():
+    steps = [{"at": 1, "turn_on": "first"}, {"at": 20, "turn_on": "second"}]
+    keys = {"appliances": {"first": "laptop", "second": "laptop"}, "steps": steps, "duration": 600}
+    assert max(each.error for each in hil.run(keys | {"seed": 4}).energy) < 0.25
+
+
 def test_a_start_that_was_named_by_its_inrush_is_put_right_by_its_level():
     appliances = {name: name for name in ("fridge", "fridge_freezer")}
     steps = [{"at": 2, "turn_on": "fridge"}]

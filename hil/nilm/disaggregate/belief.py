@@ -129,6 +129,7 @@ class Belief:
         apart, usual = (self.currents - usual) * follows, usual * follows
         states[:, CURRENT] = usual + kept * apart
         usual -= apart * expm1(-seconds / parameters.usual_seconds)
+        usual[1:] -= (self.loads.levels - usual)[1:] * expm1(-seconds / parameters.level_seconds)
         return Belief(
             self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.counts
         )

@@ -152,6 +152,10 @@ class Loads(tuple[Load, ...]):
         return np.array([load.wander for load in self])
 
     @cached_property
+    def levels(self) -> Floats:
+        return np.array([load.level for load in self])
+
+    @cached_property
     def settled_at(self) -> list[float]:
         return [load.settled_at for load in self]
 

@@ -39,6 +39,8 @@ class DisaggregatorParameters:
     """The share of its usual current within which a load's wander stays."""
     usual_seconds: float = 20.0
     """The time constant with which that follows the load."""
+    level_seconds: float = 100.0
+    """That with which it returns to the level of its start, or like loads would trade watts for ever."""
     shape: float = 0.03
     """The share of its wander by which each of a load's harmonics wanders alone."""
     unknown_wander: float = 0.02
