@@ -99,8 +99,8 @@ def test_a_kettle_that_stops_with_a_drum_is_not_taken_for_the_heater(seed):
 
 
 def test_two_laptops_do_not_trade_their_watts_away():
-    steps = [{"at": 1, "turn_on": "first"}, {"at": 20, "turn_on": "second"}]
-    keys = {"appliances": {"first": "laptop", "second": "laptop"}, "steps": steps, "duration": 600}
+    steps = [{"at": 1, "turn_on": "a"}, {"at": 20, "turn_on": "b"}]
+    keys = {"appliances": {"a": "laptop", "b": "laptop"}, "steps": steps, "duration": 600}
     assert max(each.error for each in hil.run(keys | {"seed": 4}).energy) < 0.25
 
 
