@@ -74,8 +74,8 @@ class Explainer:
         self._runs_on = np.zeros_like(self._levels)
         """The current that ran on through each example's edge, if that was more than its step."""
         for index, model in enumerate(self.models):
-            if (step := model.step_from(model.left, model.taught.volts)) is not None:
-                self._runs_on[index] = model.taught.level - step
+            if model.step is not None:
+                self._runs_on[index] = model.taught.level - model.step
         self._near = parameters.same_stage**2 * np.vecdot(self._runs_on, self._runs_on)
 
     def explanations(self, belief: Belief, change: Change) -> Iterator[Explanation]:
@@ -199,7 +199,7 @@ class Explainer:
             reached, gained = belief.currents[row, 0] + transient[0] + step[0], step
             # Only a start from little rises to its level, and without an edge only as far as that.
             beyond = not event and reached > model.taught.level[0] + step[0] / 2
-            if goal is model and (beyond or model.step_from(model.left, model.taught.volts) is not None):
+            if goal is model and (beyond or model.step is not None):
                 continue
             if reached < 1.2 * goal.taught.level[0]:
                 if goal is not model and reached > 0.6 * goal.taught.level[0]:

@@ -129,11 +129,8 @@ class IntervalCutter:
         volts, held = float(point[VOLTS]), 1.0
         share = volts / last.volts if last else 1.0
         if last and share < (1 - DEEP_SAG if time[-1] < self._held_until else 0.5):
-            observed, volts, held = (
-                0,
-                last.volts,
-                share,
-            )  # the loads are as they were, once the voltage is back
+            # The loads are as they were, once the voltage is back.
+            observed, volts, held = 0, last.volts, share
         else:
             self._held_until = time[-1] + _LONGEST_SAG
         follows = last and time[0] - last.time[-1] < 1.5 * READING_PERIOD

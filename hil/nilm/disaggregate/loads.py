@@ -38,6 +38,11 @@ class StageModel:
         return step if norm(step) <= norm(level) else None
 
     @cached_property
+    def step(self) -> Floats | None:
+        """The current that it added in teaching, unless less than that ran on through its edge."""
+        return self.step_from(self.left, self.taught.volts)
+
+    @cached_property
     def _exponent(self) -> float:
         return float(voltage_exponent(self.taught.level))
 

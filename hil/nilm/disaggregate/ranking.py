@@ -13,9 +13,8 @@ from hil.nilm.disaggregate.belief import Innovation, Move
 from hil.nilm.disaggregate.explanations import Change, Explainer
 from hil.nilm.disaggregate.loads import unknown_spread
 
-_LABEL_SPREAD = np.diag(
-    np.where(IDENTITY[0], 0.04, 4)
-)  # of a step of which only the watts are known, and in a sag less
+# Of a step of which only the watts are known. A deep sag widens it.
+_LABEL_SPREAD = np.diag(np.where(IDENTITY[0], 0.04, 4))
 
 
 class Ranked(NamedTuple):
