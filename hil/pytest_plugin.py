@@ -1,6 +1,7 @@
 """Collects scenario files as tests. Every pytest session loads this, so it imports little until one runs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,7 @@ class ScenarioTest(pytest.Item):
         given = [self.config.invocation_params.dir / file for file in self.config.getoption("hil_plugin")]
         try:
             [scenario] = hil.load(self.path, plugin=[*self.config.getini("hil_plugins"), *given])
-            result = hil.run(scenario, traces=False)
+            result = hil.run(replace(scenario, name=scenario.settings.name or self.name), traces=False)
         except hil.HilError as error:
             message = "\n".join(map(plain, str(error).splitlines()))
             raise pytest.fail.Exception(message, pytrace=False) from None

@@ -29,6 +29,7 @@ def test_pytest_plays_scenarios_and_leaves_other_yaml_alone(scenario_file, tmp_p
     output = run_pytest(tmp_path, scenario_file("named.yaml").name, "suite")
     assert "1 failed, 2 passed, 1 error" in output
     assert "FAILED suite/strict.hil.yaml::strict - Failed: missed is 3, expected at most 0" in output
+    assert "\nstrict  6 s at 2500 Hz" in output
     assert "near miss" in output and "ERROR suite/typo.hil.yaml::typo" in output and "Traceback" not in output
 
 
