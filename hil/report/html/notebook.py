@@ -10,7 +10,7 @@ from hil.experiments.sweep.result import Sweep
 from hil.formats.waveforms.arrays import Recording
 from hil.messages import Floats, Usage
 from hil.nilm.homes.household import Household
-from hil.report import comparison_tables, sweep_tables, tables
+from hil.report import comparison_tables, meter_tables, sweep_tables, tables
 from hil.report.html.charts import in_sight, naturally
 from hil.report.html.page import GREY, INK, Colours, faint, html, table
 from hil.report.html.runs import colours_of
@@ -98,14 +98,14 @@ def _detection(detection: Detection) -> Iterator[Markup]:
 
 def _home(result: TableResult) -> Iterator[Markup]:
     if isinstance(result, Training):
-        yield from _table(*tables.scores_table("Held out", result.comparison))
+        yield from _table(*meter_tables.scores_table("Held out", result.comparison))
         scores = result.comparison.scores.appliances
         yield _bars("Energy accuracy", {name: score.energy_accuracy for name, score in scores.items()})
     elif isinstance(result, Disaggregation):
-        yield from _table(*tables.energy_table(result))
+        yield from _table(*meter_tables.energy_table(result))
         yield from _readings("Estimate", result.estimate, result.clock)
     elif isinstance(result, Survey):
-        yield from _table(*tables.loads_table(result))
+        yield from _table(*meter_tables.loads_table(result))
         if result.traces and (mains := result.traces.power):
             yield from _traces(result.traces, TimeAxis.of_table(mains.start, mains.stop, result.clock), {})
 

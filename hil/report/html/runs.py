@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from hil.messages import Event, Gap, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
-from hil.report import tables
+from hil.report import meter_tables, tables
 from hil.report.html import charts, timeline
 from hil.report.html.mistakes import RUN_COMMAND, explanations
 from hil.report.html.page import Colours, html, table, write_page
@@ -161,20 +161,22 @@ def _disaggregation(result: Disaggregation) -> Iterator[Markup]:
     estimated = {name: 1000 * kwh for name, kwh in (result.kwh | result.compared_kwh).items()}
     bars, partly = charts.energy(metered, estimated, colours, "submeter"), ", ".join(result.compared_kwh)
     caption = partly and f"Both bars of {plain(partly)} cover only the readings that the submeter has."
-    yield html.section("Energy", caption, html.beside(bars, table(*tables.energy_table(result))))
+    yield html.section("Energy", caption, html.beside(bars, table(*meter_tables.energy_table(result))))
     if comparison:
-        yield html.section("Against submeters", "", table(*tables.scores_table("Appliance", comparison)))
+        yield html.section(
+            "Against submeters", "", table(*meter_tables.scores_table("Appliance", comparison))
+        )
 
 
 def _survey(survey: Survey) -> Iterator[Markup]:
     figures = {"mains": f"{survey.mains_kwh:,.1f} kWh", "base load": f"{survey.base_watts:,.0f} W"}
     yield html.tiles([*figure, "", ""] for figure in figures.items())
-    yield html.notes([*survey.notes, *tables.loads_notes(survey)])
+    yield html.notes([*survey.notes, *meter_tables.loads_notes(survey)])
     loads = {f"load {number}": 1000 * load.kwh for number, load in enumerate(survey.loads or (), 1)}
     colours = Colours(loads)
     bars = charts.energy({}, {"base load": 1000 * survey.base_kwh} | loads, colours)
     yield html.section(
-        "Loads", "Found in the mains alone.", html.beside(bars, table(*tables.loads_table(survey)))
+        "Loads", "Found in the mains alone.", html.beside(bars, table(*meter_tables.loads_table(survey)))
     )
     yield from _over_time(survey, colours, "Runs")
 

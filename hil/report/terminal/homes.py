@@ -2,7 +2,8 @@
 
 from rich.console import Console
 
-from hil.report.tables import counted, energy_table, loads_notes, loads_table, scores_table
+from hil.report.meter_tables import energy_table, loads_notes, loads_table, scores_table
+from hil.report.tables import counted
 from hil.report.terminal.layout import heading, show_notes, show_table
 from hil.scoring.homes import Disaggregation, SubmeterComparison, Survey, TableResult, Training
 from hil.text import plain
