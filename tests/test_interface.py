@@ -101,9 +101,10 @@ def test_no_files_import_each_other_in_a_circle():
         (lambda: hil.fit(__file__, rat=5), "takes no `rat`"),
         (lambda: hil.monitor("mqtt://127.0.0.1:1/meter", unit="kW"), "`unit` goes only with `model`"),
         (lambda: hil.Limits(at_once=0), "`at_once` should be from 1"),
-        (lambda: hil.Limits(closest="1"), "`closest` should be from 0.001 to 7,200, not '1'"),
+        (lambda: hil.Limits(closest="1"), "`closest` should be a number, not str"),
+        (lambda: hil.Limits(at_once=2.5), "`at_once` should be a whole number"),
         (lambda: hil.Limits(faults=["sag"]), "`faults` should be a mapping"),
-        (lambda: hil.Limits(faults={"sag": "x"}), "`faults`: the strength of sag should be a number"),
+        (lambda: hil.Limits(faults={"sag": "x"}), "`faults['sag']` should be a number"),
         (lambda: hil.Limits(switchings=2.5), "`switchings` should be a whole number"),
         (lambda: hil.Limits(house=[[1]]), "`house`: unknown key '[1]'"),
         (lambda: hil.Limits(house=None), "`house` should be a list"),
@@ -116,6 +117,10 @@ def test_no_files_import_each_other_in_a_circle():
 def test_an_error_names_the_parameter(call, message):
     with pytest.raises(hil.InputError, match=re.escape(message)):
         call()
+
+
+def test_an_empty_list_of_faults_means_none():
+    assert hil.Limits(faults=[]).strongest == {}
 
 
 def test_only_the_command_line_spells_flags():

@@ -1,30 +1,15 @@
 """Checks a public function's arguments against its type hints, so that a wrong type names its parameter."""
 
 import inspect
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, wraps
-from numbers import Integral, Real
-from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, Unpack, get_args, get_origin, get_type_hints
+from typing import Any, ParamSpec, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
 from hil.errors import InputError
+from hil.type_check import check_type
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_ACCEPTED: dict[type, type] = {int: Integral, float: Real, bool: object, Path: os.PathLike}
-_WORDS = {
-    "str": "text",
-    "Path": "a path",
-    "int": "a whole number",
-    "float": "a number",
-    "Mapping": "a mapping",
-    "Iterable": "a list",
-    "Sequence": "a list",
-    "Callable": "a function",
-    "type": "a class",
-}
 _CHECKED_LATER = ("sinks", "plugin")  # their own checks say more
 
 
@@ -53,18 +38,6 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     return checking
 
 
-def check_type(name: str, value: object, hint: object) -> None:
-    kinds = list(dict.fromkeys(_classes(hint)))
-    if any(isinstance(value, _ACCEPTED.get(kind, kind)) for kind in kinds):
-        return
-    names = [
-        kind.__name__ for kind in kinds if kind is not NoneType and (kind is not str or Path not in kinds)
-    ]
-    *others, last = dict.fromkeys(_WORDS.get(name, f"a {name}") for name in names)
-    wanted = f"{', '.join(others)} or {last}" if others else last
-    raise InputError(f"`{name}` should be {wanted}, not {'None' if value is None else type(value).__name__}")
-
-
 @cache
 def _declared(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, Any]]:
     hints = get_type_hints(function)
@@ -72,13 +45,3 @@ def _declared(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str
         if get_origin(hint) is Unpack:
             hints |= get_type_hints(get_args(hints.pop(name))[0])
     return inspect.signature(function), hints
-
-
-def _classes(hint: Any) -> Iterator[type]:
-    origin = get_origin(hint)
-    if origin in (Union, UnionType):
-        yield from (kind for member in get_args(hint) for kind in _classes(member))
-    elif origin is Literal:
-        yield from map(type, get_args(hint))
-    else:
-        yield object if hint is Any else origin or hint

@@ -22,7 +22,7 @@ from hil.api.arguments import (
     recording_layout,
     table_layout,
 )
-from hil.api.checking import check_type, checked
+from hil.api.checking import checked
 from hil.errors import ErrorCollector, InputError, in_file, option
 from hil.formats.atomic import remove_abandoned_drafts, updating
 from hil.formats.in_memory import DataFrame, is_path, name_of
@@ -57,6 +57,7 @@ from hil.sinks.plugin import plugin_sinks
 from hil.sinks.scorer import Scorer
 from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
+from hil.type_check import check_type
 
 
 @checked

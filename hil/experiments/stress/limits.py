@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from typing import get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,6 +10,7 @@ from hil.errors import InputError, option
 from hil.experiments.stress.houses import CHANGES
 from hil.sim.faults.kinds import Dropout, Fault, LateBlocks, LostBlocks, Sag, Timed
 from hil.text import unknown
+from hil.type_check import check_type
 
 _FAULT: TypeAdapter[Fault] = TypeAdapter(Fault)
 _POWER_CUT = 0.5
@@ -80,18 +81,15 @@ class Limits:
     """The keys of the supply, the sensor and the appliances that may be drawn too."""
 
     def __post_init__(self) -> None:
+        for name, hint in get_type_hints(Limits).items():
+            no_faults = name == "faults" and not self.faults  # an empty list says so too
+            check_type(name, getattr(self, name), Collection if no_faults else hint)
         check_range("closest", self.closest, 0.001, 7200)
         check_range("switchings", self.switchings, 1, 100)
         check_range("at_once", self.at_once, 1, 100)
-        if not isinstance(self.faults, Mapping if self.faults else Collection):
-            raise InputError(f"`faults` should be a mapping such as {{'sag': 0.3}}, not {self.faults!r}")
-        if not isinstance(self.house, Collection):
-            raise InputError(f"`house` should be a list of keys, not {self.house!r}")
         for kind in self.faults:
             if kind not in KINDS:
                 raise InputError(f"{option('faults')}: {unknown('fault', kind, KINDS)}")
-        if not isinstance(self.switchings, Integral):
-            raise InputError(f"`switchings` should be a whole number, not {self.switchings!r}")
         for key in map(str, self.house):
             if key not in CHANGES:
                 raise InputError(f"{option('house')}: {unknown('key', key, CHANGES)}")
@@ -106,7 +104,7 @@ class Limits:
 
 
 def check_range(name: str, value: float, least: float, most: float) -> None:
-    if not (isinstance(value, Real) and least <= value <= most):
+    if not least <= value <= most:
         raise InputError(f"{option(name)} should be from {least:g} to {most:,}, not {value!r}")
 
 
@@ -134,8 +132,7 @@ def parse_house(text: str) -> tuple[str, ...]:
 
 
 def _check_strength(kind: str, strongest: float) -> None:
-    if not isinstance(strongest, Real):
-        raise InputError(f"{option('faults')}: the strength of {kind} should be a number, not {strongest!r}")
+    check_type(f"faults[{kind!r}]", strongest, float)
     where = option("faults", f"{kind}={strongest:g}") + f": `{KINDS[kind].key}`"
     if not strongest > 0:
         raise InputError(f"{where} should be above 0")
