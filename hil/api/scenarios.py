@@ -121,6 +121,8 @@ def run(
     loaded = replace(loaded, provenance=loaded.provenance.with_options(library=library, **vars(setup)))
     with ExitStack() as stack:
         testbed, detector = setup.open(loaded, stack)
+        if detector:
+            loaded = replace(loaded, provenance=loaded.provenance.with_external_detector())
         playing = partial(
             play,
             loaded,

@@ -100,6 +100,16 @@ def test_the_example_client_gets_a_verdict_and_our_identifier_names_its_edges(br
     assert "import hil" not in EXAMPLE.read_text() and "from hil" not in EXAMPLE.read_text()
 
 
+@pytest.mark.parametrize("unused", [{"threshold": 7}, "none"])
+def test_a_run_was_played_with_the_outside_detector_and_not_with_ours(broker, brief, tmp_path, unused):
+    with scripted(broker):
+        hil.run(brief(pipeline={"detector": unused}), mqtt=url(broker), out=tmp_path / "run")
+    [stored] = hil.read(tmp_path / "run")
+    detector = stored.provenance.algorithms[0]
+    assert (detector.role, detector.name, detector.settings) == ("detector", "external", {})
+    assert "detector: external" in (tmp_path / "run/report.html").read_text("utf-8")
+
+
 def test_one_unchanged_client_for_each_line_gets_a_verdict_on_three_phases(broker, brief):
     heater = {"model": "kettle", "phase": ["L1", "L2", "L3"]}
     appliances = {"IB": {"model": "incandescent_bulb", "phase": "L3"}, "K": heater}
