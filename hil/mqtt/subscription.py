@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hil.errors import InputError, RigError, option
+from hil.formats.waveforms.clipping import ClipDetector, at_limit
 from hil.messages import LINES, Block, Gap, LineSamples
 from hil.mqtt.connection import RECONNECT_TIMEOUT, MqttConnection, MqttMessage
 from hil.mqtt.meter_messages import is_reading
@@ -41,7 +42,7 @@ class Subscription:
     """
 
     def __init__(self, connection: MqttConnection, topic: str, timeout: float) -> None:
-        self.malformed = self._outdated = 0
+        self.malformed = self.clipped = self._outdated = 0
         self.phases: tuple[str, ...] = ()
         self._connection, self._topic, self._timeout = connection, topic, timeout
         self._lines: dict[str, str] = {}  # by topic
@@ -54,6 +55,7 @@ class Subscription:
         lost = "lost on the way through the broker" + (", on {}" if len(self.phases) > 1 else "")
         self._receivers = {line: Resequencer(self.rate, lost.format(line)) for line in self.phases}
         self._aligner = Aligner(self.phases)
+        self._limits = {line: ClipDetector() for line in self.phases}  # a packet has no room for marks
 
     @property
     def stale(self) -> int:
@@ -83,7 +85,11 @@ class Subscription:
         if start >= receiver.position:
             self._heard_at = time.monotonic()
         if isinstance(packet.samples, Block):
-            yield from self._aligner.add(line, receiver.receive(replace(packet.samples, start=start)))
+            self._limits[line].observe(packet.samples.current)
+            clipped = start + at_limit(packet.samples.current, self._limits[line].clipped_at)
+            self.clipped += len(clipped)
+            block = replace(packet.samples, start=start, clipped=clipped)
+            yield from self._aligner.add(line, receiver.receive(block))
         elif packet.samples:
             yield from self._aligner.add(
                 line, receiver.receive(replace(packet.samples, start=start, stop=stop))

@@ -187,7 +187,9 @@ class _Monitor:
                 f"no samples came on {topic}/{SAMPLES}; a meter's topic needs {option('model')}"
             )
             return None
-        self._source_counts = lambda: _message_counts(samples.malformed, samples.stale)
+        self._source_counts = lambda: (
+            _message_counts(samples.malformed, samples.stale) | {"clipped_samples": samples.clipped}
+        )
         return LiveWaveforms("subscriber", samples.rate, samples.phases, samples, stopped)
 
     async def _check_until_stopped(self) -> None:

@@ -12,6 +12,7 @@ from hil.messages import LINES, Block, Gap, StreamInfo
 from hil.mqtt.address import Broker
 from hil.mqtt.connection import CAPACITY, MqttConnection, MqttMessage
 from hil.mqtt.subscription import sample_topics, subscribed
+from hil.nilm.power.cycles import CycleMeter
 from hil.pipeline.wire import Encoder
 from hil.pipeline.wire_json import encode_phases
 from hil.sinks.mqtt import SamplePublisher
@@ -215,3 +216,14 @@ async def test_a_broker_that_was_never_there_is_an_error_at_once():
     with pytest.raises(RigError, match="cannot be reached"):
         async with asyncio.timeout(10), MqttConnection(Broker(host="127.0.0.1", port=free_port())):
             pass
+
+
+@pytest.mark.parametrize("limit", [9, 20])
+def test_a_clipped_current_is_marked_again_and_so_keeps_its_watts(limit):
+    wave = np.sqrt(2) * np.sin(np.arange(6000) * 2 * np.pi * 50.1 / 6000)
+    whole, encoder = Block(0, 230 * wave, np.clip(9 * wave, -limit, limit)), Encoder(6000)
+    payloads = [each for start in range(0, 6000, 60) for each in encoder.encode(whole.cut(start, start + 60))]
+    subscription, stream = asyncio.run(received([*payloads, encoder.end()]))
+    cycles = CycleMeter(6000).measure(Block.joined(stream))
+    assert cycles.watts[1:] == pytest.approx(230 * 9, rel=0.01)
+    assert subscription.clipped == pytest.approx(np.sum(abs(whole.current) == limit), rel=0.02)

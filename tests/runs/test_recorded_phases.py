@@ -114,3 +114,16 @@ def test_the_traces_have_each_line_their_sum_and_loops_from_the_right_line(house
     assert np.isnan(traces.power.high[410]) and np.isfinite(traces.power.high[770:800]).all()
     added = {loop.event.appliance: (loop.voltage[1] * loop.current[1]).real for loop in traces.loops}
     assert added["boiler"] == pytest.approx(1000, rel=0.1) and added["lamp"] > 30
+
+
+@pytest.mark.parametrize("file", ["run/recording.tdms", "unmarked.npz"])
+@pytest.mark.parametrize("phase", ["L1", "L2"])
+def test_legs_that_are_added_up_get_their_clipped_crests_back(tmp_path, phase, file):
+    single = {"appliances": {"K": "kettle"}, "steps": [{"at": 1.5, "turn_on": "K"}], "duration": 3}
+    whole = hil.run(single)
+    split = {"mains.phases": "split", "appliances.K.phase": phase, "sensor.range": 9}  # of 12 A
+    hil.run(single, set=split, out=tmp_path / "run")
+    hil.simulate(single, set=split, out=tmp_path / "unmarked.npz")
+    found = hil.detect(tmp_path / file, library=whole.library)
+    assert found.phases == ("L1",) and [event.appliance for event in found.events] == ["K"]
+    assert found.events[0].delta_watts == pytest.approx(whole.events[0].delta_watts, rel=0.03)

@@ -8,6 +8,7 @@ import numpy as np
 from hil.errors import InputError, on_command_line, option
 from hil.formats.waveforms import pulses
 from hil.formats.waveforms.channels import RecordingLayout
+from hil.formats.waveforms.clipping import ClipDetector
 from hil.formats.waveforms.naming import FULL_SCALE
 from hil.formats.waveforms.signals import BLOCK_SAMPLES, Signal, Signals
 from hil.messages import LINES, Floats
@@ -90,7 +91,7 @@ class _Scan:
             (each, "A") for each in signals.currents
         ]
         self.hertz: list[float | None] = [None] * lines
-        self.clip_detectors = [_ClipDetector() for _ in self.channels]
+        self.clip_detectors = [ClipDetector() for _ in self.channels]
         self.samples, self.narrow = 0, [0] * lines
         self._filled = np.zeros(2 * lines, bool)
         size, strongest = round(_WINDOW * signals.rate), [0.0] * lines
@@ -131,32 +132,6 @@ class _Scan:
         rms = np.sqrt(np.maximum(squares - offsets**2, 0))
         watts = products.reshape(lines, lines, -1) - offsets[lines:, None] * offsets[None, :lines]
         return rms[:lines], rms[lines:], watts
-
-
-class _ClipDetector:
-    """Finds clipping: a steep run into the greatest value that stays there, unlike a rounded peak."""
-
-    def __init__(self) -> None:
-        self._peak, self._flat = 0.0, 0
-
-    @property
-    def clipped_at(self) -> float | None:
-        return self._peak if self._flat >= 2 else None
-
-    def observe(self, values: Floats) -> None:
-        sizes = np.abs(values)
-        if (peak := float(sizes.max())) > 1.01 * self._peak:
-            self._peak, self._flat = peak, 0
-        if peak < 0.99 * self._peak:
-            return
-        top = sizes == peak
-        if (
-            len(entries := np.flatnonzero(~top[:-3] & top[1:-2] & top[2:-1] & top[3:]))
-            and len(levels := np.unique(values)) > 2
-        ):
-            resolution = np.diff(levels).min()
-            flat_share = top.mean() > 0.1 and peak > 50 * resolution
-            self._flat += int(((peak - sizes[entries] > 6 * resolution) | flat_share).sum())
 
 
 def _voltage_fault(

@@ -18,6 +18,7 @@ from hil.formats.meters.reading import is_table
 from hil.formats.suffixes import MARKUP, RECORDINGS, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
+from hil.formats.waveforms.clipping import at_limit
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.naming import TRUE_CURRENT
 from hil.formats.waveforms.signals import Signals, choose
@@ -115,15 +116,16 @@ class OpenRecording:
             offset, voltages, currents = chunk
             if offset > reached:
                 yield Gap(reached, offset, "the file has no rows there")
-            if self.leg_ratio:
-                voltages, currents = voltages[:1], [currents[0] + self.leg_ratio * currents[1]]
             valid = np.all([np.isfinite(each) for each in (*voltages, *currents)], axis=0)
             reached, changes = offset + len(valid), np.flatnonzero(valid[1:] != valid[:-1]) + 1
             for first, last in pairwise([0, *changes.tolist(), len(valid)]):
                 start = offset + first
                 if valid[first]:
-                    for line, (voltage, current) in enumerate(zip(voltages, currents, strict=True)):
-                        yield self._marked(line, Block(start, voltage[first:last], current[first:last]))
+                    blocks = [
+                        self._marked(line, Block(start, voltage[first:last], current[first:last]))
+                        for line, (voltage, current) in enumerate(zip(voltages, currents, strict=True))
+                    ]
+                    yield from [_added(self.leg_ratio, *blocks)] if self.leg_ratio else blocks
                 else:
                     causes = (gap.cause for gap in self.listed_gaps if gap.start <= start < gap.stop)
                     cause = next(causes, "the file has no values there")
@@ -131,12 +133,16 @@ class OpenRecording:
 
     def _marked(self, line: int, block: Block) -> Block:
         """Return a line's block with its clipped samples: those that the file lists, or at the limit."""
-        indices = (self.listed_clipped or {}).get(self.signals.currents[line].name)
-        if self.listed_clipped is None and (level := self.clipped_at[line]):
-            indices = block.start + np.flatnonzero(np.abs(block.current) >= 0.999 * level)
-        if indices is None or self.leg_ratio:
-            return block
+        if self.listed_clipped is None:
+            return replace(block, clipped=block.start + at_limit(block.current, self.clipped_at[line]))
+        indices = self.listed_clipped.get(self.signals.currents[line].name, block.clipped)
         return replace(block, clipped=indices).cut(block.start, block.stop)
+
+
+def _added(ratio: float, first: Block, second: Block) -> Block:
+    """Return two legs as one line, which has clipped wherever either has."""
+    current = first.current + ratio * second.current
+    return replace(first, current=current, clipped=np.union1d(first.clipped, second.clipped))
 
 
 def has_recording_suffix(path: Path) -> bool:
