@@ -11,8 +11,10 @@ from typing import Any, Protocol
 from hil.errors import ActorError, InputError, attributed_to
 from hil.formats.labels import edge_time
 from hil.messages import Direction, Frame, Notice, Outage, Samples, StreamInfo, TrueEdge, Truth
+from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.registry import TRUE_EDGES
+from hil.pipeline.supply_check import SupplyCheck
 from hil.protocols import Sink
 from hil.runtime import Actor, Channel, Graph, Inbox, run_blocking
 from hil.runtime.blas import one_blas_thread
@@ -53,12 +55,18 @@ class GraphSink(Sink):
 
 
 def run_graph(source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink]) -> list[str]:
-    """Run a source through a pipeline into sinks, and return a note on each sink that missed messages."""
-    return run_blocking(partial(run_graph_async, source, pipeline, sinks))
+    """Run a source through a pipeline into sinks, and return the notes that a reader of the result needs."""
+    notes: list[str] = []
+    run_blocking(partial(run_graph_async, source, pipeline, sinks, notes.append))
+    return notes
 
 
-async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink]) -> list[str]:
-    """Do the same as `run_graph`, on the running event loop."""
+async def run_graph_async(
+    source: Source, pipeline: Pipeline | None, sinks: Sequence[Sink], note: Callable[[str], None]
+) -> None:
+    """Do the same as `run_graph` on the running event loop, and give `note` each as soon as it is known."""
+    if pipeline and pipeline.settings.names_appliances and isinstance(pipeline.learned, Library):
+        sinks = [*sinks, SupplyCheck(pipeline.learned, note)]
     graph = Graph()
     async with graph.resources:
         graph.resources.enter_context(one_blas_thread())
@@ -72,11 +80,9 @@ async def run_graph_async(source: Source, pipeline: Pipeline | None, sinks: Sequ
         graph.optional(*stream.truth, *stream.notices, *frames)
         inboxes = [_add_sink(graph, sink, stream, samples, frames) for sink in sinks]
         await graph.run()
-    return [
-        f"The sink {sink.name} fell behind, and missed {inbox.dropped:,} messages."
-        for sink, inbox in zip(sinks, inboxes, strict=True)
-        if inbox.dropped
-    ]
+    for sink, inbox in zip(sinks, inboxes, strict=True):
+        if inbox.dropped:
+            note(f"The sink {sink.name} fell behind, and missed {inbox.dropped:,} messages.")
 
 
 def _times_and_directions(stream: Stream) -> dict[str, list[tuple[float, Direction]]]:

@@ -155,7 +155,7 @@ def detect(
         ours += [excerpts] if explains else []
         if out is not None:
             ours.append(files.enter_context(writing_estimates(Path(out), taught or ())))
-        play_recording(
+        notes = play_recording(
             opened, labels, Pipeline(settings, known, triggered, explains=explains), [*ours, *own_sinks]
         )
         if save is not None:
@@ -171,7 +171,7 @@ def detect(
         gaps=scorer.gaps,
         named=named,
         score=annotated(score, tolerance, taught) if score else None,
-        summary=summary,
+        summary=replace(summary, warnings=(*summary.warnings, *notes)),
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
         span=opened.span,
@@ -284,10 +284,10 @@ def _named(given: list[Any], labelled: bool) -> tuple[list[tuple[str, Any]], lis
 
 def play_recording(
     recording: OpenRecording, labels: Sequence[Label], pipeline: Pipeline, sinks: Sequence[Sink]
-) -> None:
+) -> list[str]:
     source = Playback.of_recording(recording, [label.edge for label in labels])
     with in_file(recording.path):
-        run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
+        return run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
 
 
 class _EdgeScorer(Scorer):

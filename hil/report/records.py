@@ -99,7 +99,7 @@ def folder_json(found: FolderDetection) -> str:
     recordings = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     shares = {"accuracy": found.accuracy, "appliances": found.appliances, "untaught": found.untaught}
     files = {"recordings": recordings, "passed_over": list(map(str, found.passed_over))}
-    return json.dumps({"folder": str(found.folder), **shares, **files})
+    return json.dumps({"folder": str(found.folder), **shares, **files, "warnings": found.warnings})
 
 
 def teach_json(result: TeachResult) -> str:

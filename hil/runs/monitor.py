@@ -121,8 +121,8 @@ class _Monitor:
             try:
                 if source:
                     sinks += plugin_sinks(settings.pipeline)
-                    for note in await run_graph_async(source, Pipeline(settings.pipeline, learned), sinks):
-                        self._tell(Notice(note))
+                    pipeline = Pipeline(settings.pipeline, learned)
+                    await run_graph_async(source, pipeline, sinks, lambda note: self._tell(Notice(note)))
                 if stopped.done():
                     stopped.result()
             finally:

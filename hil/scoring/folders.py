@@ -1,5 +1,6 @@
 """The names that the monitor gave to a folder's recordings, against the names of their subfolders."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,15 @@ class FolderDetection(ShortRepr, Tabular):
         counts = Counter(each.appliance for each in self.recordings)
         right = Counter(each.appliance for each in self.recordings if each.right)
         return {name: right[name] / count for name, count in counts.items()}
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The recordings' warnings. Of those that differ only in figures, the first stands for all."""
+        first: dict[str, str] = {}
+        for each in self.recordings:
+            for warning in each.detection.summary.warnings if each.detection else ():
+                first.setdefault(re.sub(r"\d[\d.,]*", "", warning), f"First in {each.file}: {warning}")
+        return tuple(first.values())
 
     def columns(self) -> Columns:
         files = [str(each.file) for each in self.recordings]

@@ -42,6 +42,7 @@ def _parts(shown: Tabular) -> Iterator[Markup]:
             yield from _detection(shown)
         case FolderDetection():
             yield html.title(shown.folder, tables.folder_facts(shown))
+            yield html.notes(shown.warnings)
             yield from _table(*tables.folder_table(shown))
             yield _bars("Share named rightly", shown.appliances)
         case TableResult():

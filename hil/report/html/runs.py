@@ -74,7 +74,9 @@ def _detection(detection: Detection) -> Iterator[Markup]:
     colours = colours_of(traces, (*(score.truth if score else ()), *events))
     axis, gaps = TimeAxis(*extent(detection)), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
-    yield html.notes([*(score.notes if score else ()), *tables.loss_notes(detection)])
+    yield html.notes(
+        [*detection.summary.warnings, *(score.notes if score else ()), *tables.loss_notes(detection)]
+    )
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
     lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
     yield timeline.power(traces.power, axis, colours, lanes, gaps)

@@ -45,7 +45,7 @@ def show_folder(console: Console, found: FolderDetection) -> None:
     )
     show_table(console, ["Recording", "Answer", ""], rows)
     show_table(console, *tables.folder_table(found))
-    notes = [f"{name} is not in the library." for name in found.untaught]
+    notes = [*found.warnings, *(f"{name} is not in the library." for name in found.untaught)]
     quiet = [each.detection for each in found.recordings if each.detection and not each.detection.events]
     notes += [f"No events in {each.file}: {each.summary.why_quiet}." for each in quiet[:1]]
     if len(quiet) == len(found.recordings):
