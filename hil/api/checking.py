@@ -1,7 +1,8 @@
-"""Checks a public function's arguments against its type hints, so that a wrong type names its parameter."""
+"""Checks a public function's arguments, so that a wrong type or a file of the wrong kind is named."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
@@ -14,12 +15,13 @@ _CHECKED_LATER = ("sinks", "plugin")  # their own checks say more
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Return the function, refusing an argument of another type than its hint."""
+    """Return the function, refusing an argument of another type than its hint. See also `explaining`."""
 
     @wraps(function)
     def checking(*arguments: P.args, **keywords: P.kwargs) -> T:
         signature, hints = _declared(function)
-        for name, given in signature.bind(*arguments, **keywords).arguments.items():
+        bound = signature.bind(*arguments, **keywords).arguments
+        for name, given in bound.items():
             match signature.parameters[name].kind:
                 case inspect.Parameter.VAR_KEYWORD:
                     values = list(given.items())
@@ -33,9 +35,22 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
                 for setting in value if key in ("set", "vary") and isinstance(value, Mapping) else ():
                     if not isinstance(setting, str):
                         raise InputError(f"the keys of `{key}` should be text, not {setting!r}")
-        return function(*arguments, **keywords)
+        with explaining(bound):
+            return function(*arguments, **keywords)
 
     return checking
+
+
+@contextmanager
+def explaining(arguments: Mapping[str, object]) -> Iterator[None]:
+    """Have the block's `InputError` name any file of ours that was given in the wrong place."""
+    try:
+        yield
+    except InputError as error:
+        from hil.api.mistaken import explain  # it would slow every start
+
+        explain(error, arguments)
+        raise
 
 
 @cache

@@ -22,7 +22,6 @@ from hil.api.recordings import as_taught
 from hil.api.scenarios import one_scenario
 from hil.errors import InputError, option
 from hil.formats.bundled import bundled
-from hil.formats.document import Document
 from hil.formats.home_model import StoredHome
 from hil.formats.in_memory import is_path, name_of
 from hil.formats.meters.reading import AnyTable, is_table, read_table
@@ -144,8 +143,6 @@ def _need_model(name: object, algorithms: Algorithms) -> None:
 def _scenario(
     given: AnyScenario | Scenario, algorithms: Algorithms, tell: Callable[[Notice], None]
 ) -> Opened:
-    if isinstance(given, str | Path) and "daq" in Document(Path(given)).data:
-        raise InputError(f"{given}: describes a rig; give it as {option('rig', given)}")
     scenario = one_scenario(given, None, algorithms.set, algorithms.plugin)
     pipeline, source = scenario.settings.pipeline, Simulation.of(scenario)
     if scenario.settings.sensor.period:

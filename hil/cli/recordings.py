@@ -103,12 +103,15 @@ def detect(
     **layout: Any,
 ) -> None:
     """Find events in recordings, or recurring loads in meter tables."""
+    from hil.api.checking import explaining
     from hil.formats.library import read_library
     from hil.scoring.labels import labels_files, pooled
 
     for flag, path in {"--report": page, "--out": out, "--save": save}.items():
         if path and len(files) > 1:
             raise hil.InputError(f"{flag} shows one file, and {len(files)} were given")
+    with explaining({"library": library}):
+        known = read_library(library) if library else None
     find_events = partial(
         hil.detect,
         out=out,
@@ -117,7 +120,7 @@ def detect(
         stop=stop,
         save=save,
         traces=False,
-        library=read_library(library) if library else None,
+        library=known,
         tolerance=tolerance,
         triggered=triggered,
         detector=detector,

@@ -21,6 +21,16 @@ _HEAD_BYTES = 16_384
 _SAME_MOMENT = 2.0  # seconds, the coarsest step of a file's date
 
 
+def starts_as(path: Path, start: bytes) -> bool:
+    """Return whether a file can be read, and its first bytes, unzipped, match a regular expression."""
+    try:
+        with path.open("rb") as file:
+            text = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+            return bool(re.match(start, text.read(_HEAD_BYTES), re.DOTALL))
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
 @dataclass(frozen=True)
 class OutputKind:
     """A kind of file that hil writes, known by a regular expression that its first bytes match."""
@@ -35,12 +45,7 @@ class OutputKind:
         return cls(noun, rb'\s*\{\s*"format":\s*"%s"' % format.encode())
 
     def describes(self, path: Path) -> bool:
-        try:
-            with path.open("rb") as file:
-                text = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
-                return bool(re.match(self.start, text.read(_HEAD_BYTES), re.DOTALL))
-        except (OSError, EOFError, zlib.error):
-            return False
+        return starts_as(path, self.start)
 
     def claim(self, path: Path) -> None:
         """Raise `InputError` unless `path` can be written, and is new, empty or of this kind."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from hil.errors import InputError, option
+from hil.errors import InputError
 from hil.formats.atomic import readable
 from hil.formats.outputs import StoredFormat
 from hil.messages import Event, TrueEdge
@@ -66,10 +66,6 @@ def read_results(source: Path) -> list[StoredResult]:
 
 def _files(folder: Path) -> list[Path]:
     """Return the folder's latest list of results. The first release had only its scenarios' subfolders."""
-    if (folder / "sweep.json").exists():
-        raise InputError(
-            f"{folder}: holds a sweep, which compares its own combinations; see {option('vary')}"
-        )
     own = [path for path in (folder / RESULT, folder / RESULTS) if path.is_file()]
     return [max(own, key=lambda path: path.stat().st_mtime)] if own else sorted(folder.rglob(RESULT))
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from hil.errors import InputError, in_file, option
 from hil.formats.atomic import readable
-from hil.formats.in_memory import DataFrame, is_path, name_of
-from hil.formats.labels import holds_labels, mistaken_labels
+from hil.formats.in_memory import DataFrame, name_of
 from hil.formats.meters.reading import is_table
 from hil.formats.suffixes import MARKUP, RECORDINGS, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
@@ -175,13 +174,11 @@ def open_recording(
 
 @contextmanager
 def _unless_table(given: AnyRecording, path: Path, layout: RecordingLayout) -> Iterator[None]:
-    """Say that a refused recording is labels or a meter table. With options, its own fault stays."""
+    """Say that a refused recording is a meter table. With options, its own fault stays."""
     try:
         yield
     except InputError as error:
         opens = isinstance(given, DataFrame) or (path.exists() and path.suffix.lower() not in MARKUP)
-        if is_path(given) and holds_labels(path):
-            raise InputError(f"{path}: {mistaken_labels()}") from error
         if not (opens and is_table(given)):
             raise
         raise InputError(
