@@ -200,16 +200,23 @@ class Innovation:
         self.deviation = float(self.weights @ self.step)
         """The step's squared deviation."""
 
-    def updated(self, process: Floats) -> Belief:
-        """Return the belief once it has seen this.
+    def updated(self, process: Floats | None = None) -> Belief:
+        """Return the belief once it has seen this. It learns too, given the `process` noise that led here."""
+        belief, flat = self.belief, self.cross.reshape(-1, SIZE)
+        covariance = (flat @ -self.precision @ flat.T).reshape(belief.covariance.shape)
+        covariance += belief.covariance
+        states = belief.states + (flat @ self.weights).reshape(-1, _STATE)
+        gains, other = (belief.wander_gains, belief.other_wander) if process is None else self._learned(process)
+        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.counts)
 
-        It also learns how far each load wanders, from how much of the step lies in its direction, and how
-        far it flutters, from the swing between the last two pairs of readings.
+    def _learned(self, process: Floats) -> tuple[Floats, Floats]:
+        """Return the next `wander_gains` and `other_wander`.
+
+        A load's wander shows in how much of the step lies in its direction, and its flutter in the swing
+        between the last two pairs of readings.
         """
         belief, rules, precision, weights = self.belief, self._parameters, self.precision, self.weights
-        flat, seconds, wander = self.cross.reshape(-1, SIZE), self.interval.seconds, belief.wander
-        covariance = (flat @ -precision @ flat.T).reshape(belief.covariance.shape)
-        covariance += belief.covariance
+        seconds, wander = self.interval.seconds, belief.wander
         filters, seen, rows = wander @ precision, np.ones_like(belief.wander_gains), self.interval.currents
         seen[:, 0] = (wander @ weights) ** 2 / (np.vecdot(filters, wander) + 1e-18)
         if len(rows) >= len(_SWING) and not self.interval.events:
@@ -217,9 +224,9 @@ class Innovation:
             seen[:, 1] = swings**2 / (np.vecdot(filters @ self._white, filters) + 1e-18)
         gains = belief.wander_gains * (1 - rules.learning + rules.learning * np.minimum(seen, 9))
         gains = np.minimum(np.maximum(gains, rules.wander_range[0] ** 2), rules.wander_range[1] ** 2)
-        moved = process[0] @ weights
-        learned = (moved / seconds)[:, None] * moved - process[0] @ precision @ belief.other_wander
-        other = belief.other_wander + (learned + learned.T) * (rules.learning / 2)
+        # A step of expectation maximisation, which keeps the covariance positive.
+        moved, other = process[0] @ weights, belief.other_wander
+        learned = (moved / seconds)[:, None] * moved - other @ precision @ other * seconds
+        other = other + (learned + learned.T) * (rules.learning / 2)
         other *= min((0.3 * norm(belief.currents[0]) + _QUIET) ** 2 / (other.trace() + 1e-18), 1)
-        states = belief.states + (flat @ weights).reshape(-1, _STATE)
-        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.counts)
+        return gains, other

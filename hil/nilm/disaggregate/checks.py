@@ -40,7 +40,7 @@ class Checker:
                 rest = Move(0, belief.loads[0], whole, belief.covariance_of(row), added=True)
                 belief = belief.after(stop(row)).after(rest)
             elif not load.model or norm(belief.usual[row] - load.level) > 0.2 * norm(load.level):
-                rows = [row, *self._partners(belief, row)]
+                rows = [row, *(self._partners(belief, row) if row or not interval.exports else ())]
                 if (remixed := self._remixed(belief, rows, interval)) is not belief and len(rows) > 1:
                     return remixed  # whose rows are in another order
                 belief = remixed

@@ -112,9 +112,7 @@ class SuperStateDisaggregator:
             if due and interval.observed:
                 checked = self._checker.checked(belief, interval)
                 if checked is not belief:  # the loads that may have held what changed now give it up
-                    belief = Innovation(checked, interval, rules).updated(
-                        checked.process_noise(interval, rules)
-                    )
+                    belief = Innovation(checked, interval, rules).updated()
             yield cost, tuple(stages[-1].tolist()), _Path(belief, np.maximum(watts, 0), stages)
 
     def _explain(self, seen: Innovation) -> Iterator[tuple[float, Innovation, _Moved]]:
