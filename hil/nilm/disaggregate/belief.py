@@ -1,13 +1,13 @@
 """A Kalman filter of the current vector of each running load, whose sum is the mains."""
 
-from collections import Counter
 from dataclasses import dataclass
-from math import exp, expm1, log
+from math import exp, expm1
 
 import numpy as np
 
 from hil.messages import Floats
 from hil.nilm.bus import CURRENT, IDENTITY, SIZE, harmonic_squares, norm
+from hil.nilm.disaggregate.habits import Habits
 from hil.nilm.disaggregate.intervals import DEEP_SAG, Interval
 from hil.nilm.disaggregate.loads import Load, Loads
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
@@ -52,8 +52,7 @@ class Belief:
     """The factors that have been learned on the variance of each load's wander, and of its flutter."""
     other_wander: Floats
     """The covariance by which `other` wanders in a second."""
-    counts: Counter[tuple[int | str | None, ...]]
-    """How often each column's appliance has entered a stage with each likeness, and made each change."""
+    habits: Habits
 
     @classmethod
     def at_start(cls, mains: Floats, parameters: DisaggregatorParameters) -> "Belief":
@@ -61,7 +60,13 @@ class Belief:
         covariance[0, _EXPONENT, 0, _EXPONENT] = 1
         wander = IDENTITY * parameters.unknown_wander**2 * harmonic_squares(mains)
         return cls(
-            loads, np.append(mains, 0)[None], covariance, mains[None], np.ones((1, 2)), wander, Counter()
+            loads,
+            np.append(mains, 0)[None],
+            covariance,
+            mains[None],
+            np.ones((1, 2)),
+            wander,
+            Habits(parameters),
         )
 
     @property
@@ -82,17 +87,6 @@ class Belief:
         """The current by which each load moves in a second."""
         wander: Floats = self.loads.wanders * np.sqrt(self.wander_gains[:, :1])
         return wander
-
-    def likeness_costs(self, column: int, parameters: DisaggregatorParameters) -> list[float]:
-        """Return the nats of each likeness for an appliance's next start, given its earlier ones."""
-        counts = [1 + self.counts[column, "likeness", number] for number in range(len(parameters.likenesses))]
-        rarities = (min(log(max(counts) / own), parameters.rare_likeness) for own in counts)
-        return [each.cost + rarity for each, rarity in zip(parameters.likenesses, rarities, strict=True)]
-
-    def change_cost(self, column: int, before: int, after: int, parameters: DisaggregatorParameters) -> float:
-        """Return the nats of an appliance's change of stage, given where it has gone from there so far."""
-        odds = (1 + self.counts[column, before]) / (1 + self.counts[column, before, after])
-        return min(log(odds), parameters.rare_change)
 
     def process_noise(self, interval: Interval, parameters: DisaggregatorParameters) -> Floats:
         """Return the covariance by which each load has moved since the last interval."""
@@ -131,7 +125,7 @@ class Belief:
         usual -= apart * expm1(-seconds / parameters.usual_seconds)
         usual[1:] -= (self.loads.levels - usual)[1:] * expm1(-seconds / parameters.level_seconds)
         return Belief(
-            self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.counts
+            self.loads, states, covariance, usual, self.wander_gains, self.other_wander, self.habits
         )
 
     def after(self, move: Move) -> "Belief":
@@ -150,7 +144,7 @@ class Belief:
             states[own, CURRENT] += move.current
             usual[own] += move.current
             covariance[own, CURRENT, own, CURRENT] += move.covariance
-            # What is new has an exponent of 0 ± 1. Its shape says little, as a car charger has a heater's.
+            # What is new brings its own exponent.
             new = min(norm(move.current) / (norm(states[own, CURRENT]) + 1e-9), 1)
             for each in (
                 states[own, _EXPONENT:],
@@ -158,16 +152,14 @@ class Belief:
                 covariance[..., own, _EXPONENT],
             ):
                 each *= 1 - new
-            covariance[own, _EXPONENT, own, _EXPONENT] += new**2
+            exponent, doubt = move.load.model.exponent if move.load.model else (0, 1)
+            states[own, _EXPONENT] += new * exponent
+            covariance[own, _EXPONENT, own, _EXPONENT] += (new * doubt) ** 2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
-        counts = self.counts
+        habits = self.habits
         if move.load and (model := move.load.model) and move.likeness is not None:
-            counts = counts.copy()
-            counts[model.column, "likeness", move.likeness] += 1
-            if row and (left := self.loads[row].model):
-                source = model.column, left.taught.number
-                counts.update([source, (*source, model.taught.number)])
-        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, counts)
+            habits = habits.after(model.column, self.loads[row or 0].stage, move.load.stage, move.likeness)
+        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, habits)
 
 
 class Innovation:
@@ -206,8 +198,10 @@ class Innovation:
         covariance = (flat @ -self.precision @ flat.T).reshape(belief.covariance.shape)
         covariance += belief.covariance
         states = belief.states + (flat @ self.weights).reshape(-1, _STATE)
-        gains, other = (belief.wander_gains, belief.other_wander) if process is None else self._learned(process)
-        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.counts)
+        gains, other = (
+            (belief.wander_gains, belief.other_wander) if process is None else self._learned(process)
+        )
+        return Belief(belief.loads, states, covariance, belief.usual, gains, other, belief.habits)
 
     def _learned(self, process: Floats) -> tuple[Floats, Floats]:
         """Return the next `wander_gains` and `other_wander`.

@@ -1,10 +1,11 @@
 """Checks who still runs, and who runs unnamed, so that a mistake heals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import inf
 
-import numpy as np
-
-from hil.messages import Floats
+from hil.messages import Event, Floats
 from hil.nilm.bus import IDENTITY, SIZE, norm
 from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
@@ -15,6 +16,8 @@ from hil.nilm.identify.library import IDLE_WATTS
 
 _SETTLED = 3.0  # seconds after its last change from which a load is checked
 _MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
+_BEAM, _WIDE_BEAM = 3, 8  # mixes; the wide one is for a search that happens once, as at the start
+_LIKELY = 0.1  # the probability from which a candidate may be what happened
 _PARTNER = 3.0  # the factor within which an appliance is as large as a row's excess
 _LEAST_OTHER = 8.0  # volt-amperes, below which its power factor says nothing
 
@@ -24,6 +27,7 @@ class Checker:
 
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
+        self._stages = {(model.taught.appliance, model.taught.number): model for model in models}
         by_size = sorted(models, key=lambda model: model.taught.level[0])
         variable = {model.column for model in models if model.taught.varies}
         self._largest = {each.column: each.taught.level[0] for each in by_size if each.column not in variable}
@@ -52,7 +56,37 @@ class Checker:
         if len(odd := [row for row in taught if self._is_odd(belief, row)]) > 1:
             belief = self._remixed(belief, odd, interval, afresh=True)
             taught = list(belief.loads.rows.values())
-        return self._remixed(belief, taught, interval) if len(taught) > 1 else belief
+        if len(taught) < 2 or (remixed := self._remixed(belief, taught, interval)) is belief:
+            return belief
+        # What they seem to lack may be in `other`.
+        whole = _mix_of(belief, every := range(len(belief.loads)), interval)
+        fits = whole and whole.cost < self._parameters.better
+        return _replaced(belief, every, whole, afresh=True) if whole and fits else remixed
+
+    def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
+        """Return the belief with an appliance in the stage that its label leaves, if the mains allows that.
+
+        Only loads whose start was not seen give way, since their names are no more than the best fit.
+        """
+        loads, labels = belief.loads, [each for each in event.candidates if each.probability > _LIKELY]
+        rows = [row for row, load in enumerate(loads) if load.since == -inf]
+        if len(rows) < 2 or not (event.appliance and labels):
+            return belief
+        running = {load.model.taught.appliance: load for load in loads if load.model}
+        if any(running.get(each.appliance, loads[0]).stage == each.before for each in labels):
+            return belief
+        own, left = (
+            running.get(labels[0].appliance),
+            self._stages.get((labels[0].appliance, labels[0].before)),
+        )
+        changed = left.started(-inf, interval.volts) if left else own
+        if not changed or (own and own.since > -inf) or not (first := _mix_of(belief, rows, interval)):
+            return belief
+        busy = {changed.column, *(loads.rows.keys() - {model.column for model in first.models})}
+        first = replace(first.changed(changed, first), changes=0)
+        mix = self._search.best(first, _MOST_CHANGES, busy, -inf, interval.volts, _WIDE_BEAM)
+        fits = mix.cost < self._parameters.recognised * SIZE
+        return _replaced(belief, rows, mix, afresh=False) if fits else belief
 
     def _partners(self, belief: Belief, row: int) -> list[int]:
         """Return the rows of the appliances of about the size of a row's excess, which may account for it.
@@ -66,7 +100,10 @@ class Checker:
             for column, each in loads.rows.items()
             if each != row
             and column in self._largest
-            and excess / _PARTNER < self._largest[column] < excess * _PARTNER
+            and any(
+                excess / _PARTNER < size < excess * _PARTNER
+                for size in (self._largest[column], belief.currents[each, 0])
+            )
         ]
 
     def _is_odd(self, belief: Belief, row: int) -> bool:
@@ -99,10 +136,11 @@ class Checker:
         rules, first, alone = self._parameters, belief.loads[rows[0]], len(rows) == 1
         if (best := _mix_of(belief, rows, interval)) is None:
             return belief
-        if (to_beat := best.widened().cost - rules.better if best.loads else np.inf) > CHANGE:
+        if (to_beat := best.widened().cost - rules.better if best.loads else inf) > CHANGE:
             busy = belief.loads.rows.keys() - {model.column for model in best.models}
             most = 1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES
-            found = self._search.best(best, most, busy, first.since if alone else -np.inf, interval.volts)
+            since, width = first.since if alone else -inf, _WIDE_BEAM if interval.previous is None else _BEAM
+            found = self._search.best(best, most, busy, since, interval.volts, width)
             best = found if found.cost < to_beat else best
         if best.cost > rules.recognised * SIZE or not (best.changes or afresh):
             return belief
@@ -138,8 +176,4 @@ def _mix_of(belief: Belief, rows: Sequence[int], interval: Interval) -> Mix | No
     if total[0] * interval.volts < 2 * IDLE_WATTS or covariance[0, 0] > (0.25 * total[0]) ** 2:
         return None
     mix = Mix(now, {}, total, covariance + IDENTITY * (0.003 * norm(total)) ** 2)
-    for row, load in zip(rows, loads, strict=True):
-        if load.model:
-            size = belief.currents[row] @ load.level / (load.level @ load.level)
-            mix = mix.toggled(load, 1 + (size - 1) * load.model.freedom)
-    return mix
+    return reduce(Mix.toggled, (load for load in loads if load.model), mix)

@@ -96,7 +96,7 @@ class Explainer:
         """Yield the changes of stage that the label names, and the nearest others."""
         rules, event, rows = self.parameters, change.event, belief.loads.rows
         off, stages = bool(event and event.direction == "off"), np.zeros(len(self.appliances), np.int64)
-        stages[list(rows)] = [load.model.taught.number for load in belief.loads if load.model]
+        stages[list(rows)] = [load.stage for load in belief.loads if load.model]
         usable, adds, before = self._examples(belief, stages)
         wanted = before + change.step
         misses = np.minimum(*(change.squares(each - wanted) for each in (self._levels, self._starts)))
@@ -109,19 +109,21 @@ class Explainer:
             if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
                 allowed &= changes  # it moves within the stage that it is in, and does not start it anew
             own = np.flatnonzero((self._column_of == column) & allowed)
-            likenesses = belief.likeness_costs(column, rules)[: 2 if unnamed or cost else None]
+            likenesses = belief.habits.likeness_costs(column)[: 2 if unnamed or cost else None]
             for index in own[misses[own].argsort()[:_NEAREST]].tolist():
                 for likeness, more in enumerate(likenesses):
                     key = index, likeness
                     costs[key] = min(cost + rules.rejected * unnamed + more, costs.get(key, inf))
             if column in rows and (stage == 0 or not len(own) or (stage is None and change.step[0] < 0)):
-                rarity = belief.change_cost(column, stages[column], 0, rules)
+                rarity = belief.habits.change_cost(column, stages[column], 0)
                 yield cost + rules.rejected * unnamed / 2 + rarity, stop(rows[column])
         possible &= changes & (misses < change.squares(change.step[None]))
         cost = rules.unnamed - rules.blind * (not event and change.interval.follows_edge)
         for index in np.where(usable, misses, inf).argsort()[:_NEAREST].tolist():
             if possible[index]:
-                costs[index, 1] = min(cost, costs.get((index, 1), inf))
+                column, stage = self._column_of[index], self._stage_of[index]
+                habit = 0 if event else belief.habits.unseen_saving(column, stages[column], stage)
+                costs[index, 1] = min(cost - habit, costs.get((index, 1), inf))
         for index in dict.fromkeys(index for index, _ in costs):
             likely = {likeness: cost for (own, likeness), cost in costs.items() if own == index}
             yield from _entering(belief, self.models[index], change, likely, adds[index])
@@ -132,9 +134,7 @@ class Explainer:
 
     def _examples(self, belief: Belief, stages: Integers) -> tuple[Mask, Mask, Floats]:
         """Return which examples may show the next change, which of them add a step, and to what current."""
-        running, rows = np.zeros((len(self.appliances), SIZE)), belief.loads.rows
-        running[list(rows)] = belief.currents[list(rows.values())]
-        own, follows = running[self._column_of], stages[self._column_of] == self._before_of
+        own, follows = self._running(belief), stages[self._column_of] == self._before_of
         # Stages that differ by a small circuit are easily confused, so the current may say which one runs.
         adds = np.vecdot(own - self._runs_on, own - self._runs_on) < self._near
         adds |= follows & (self._near > 0)
@@ -142,6 +142,13 @@ class Explainer:
         follows |= adds
         usable = follows | (np.bincount(self._entered, follows)[self._entered] == 0)
         return usable, adds, np.where(adds[:, None], self._runs_on, own)
+
+    def _running(self, belief: Belief) -> Floats:
+        """Return the current that each example's appliance draws now."""
+        running, rows = np.zeros((len(self.appliances), SIZE)), belief.loads.rows
+        running[list(rows)] = belief.currents[list(rows.values())]
+        own: Floats = running[self._column_of]
+        return own
 
     def _running_look_alike(self, belief: Belief, column: int) -> int:
         """Return the column of a running appliance that is just like this idle one, or else its own."""
@@ -239,8 +246,8 @@ class Explainer:
         return cost, Move(0, belief.loads[0], step, spread, added=True)
 
     def most_saved(self, seen: Innovation) -> float:
-        """Return the most squared deviation that one load's stop or start would save."""
-        steps = np.concatenate([-seen.belief.currents[1:], self._levels])
+        """Return the most squared deviation that one load's stop, start or change of stage would save."""
+        steps = np.concatenate([-seen.belief.currents[1:], self._levels - self._running(seen.belief)])
         return float(np.vecdot(steps @ seen.precision, 2 * seen.step - steps).max(initial=0))
 
     def _named(self, event: Event | None, belief: Belief) -> Iterator[_Named]:
@@ -273,11 +280,7 @@ def _entering(
     # What runs on through the change keeps its current, as far as that is known.
     step = model.step_from(model.left if adds else left, volts) if left else None
     varied = 0 if step is None else 4 * np.outer(wander := belief.wander[row], wander)
-    rarity = (
-        belief.change_cost(model.column, left.taught.number, model.taught.number, model.parameters)
-        if left
-        else 0
-    )
+    rarity = belief.habits.change_cost(model.column, left.taught.number, model.taught.number) if left else 0
     for likeness, cost in costs.items():
         spread = model.spread(model.parameters.likenesses[likeness], step) + varied
         yield (

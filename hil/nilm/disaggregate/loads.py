@@ -11,7 +11,7 @@ from hil.messages import READING_PERIOD, Floats
 from hil.nilm.bus import IDENTITY, SIZE, norm, pair_sums, voltage_exponent
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters, Likeness
 from hil.nilm.identify import parameters as identification
-from hil.nilm.identify.distance import start_to_start
+from hil.nilm.identify.distance import is_heater, start_to_start
 from hil.nilm.identify.transitions import TaughtStage
 
 
@@ -27,7 +27,7 @@ class StageModel:
 
     def started(self, time: float, volts: float) -> "Load":
         """Return the load of a start at this time and voltage."""
-        gain = (volts / self.taught.volts) ** self._exponent
+        gain = (volts / self.taught.volts) ** self._by_shape
         return Load(self, time, gain * self.taught.level, self.wander, gain)
 
     def step_from(self, left: "StageModel | None", volts: float) -> Floats | None:
@@ -43,8 +43,17 @@ class StageModel:
         return self.step_from(self.left, self.taught.volts)
 
     @cached_property
-    def _exponent(self) -> float:
+    def _by_shape(self) -> float:
         return float(voltage_exponent(self.taught.level))
+
+    @cached_property
+    def exponent(self) -> tuple[float, float]:
+        """The voltage exponent that it is first taken to have, and its standard deviation.
+
+        Only a heater's is known. A car charger has the same shape, but starts softly.
+        """
+        heats = is_heater(self.taught.level, self.taught.volts) and not self.taught.varies
+        return (1, self.parameters.heater_exponent) if heats else (0, 1)
 
     @cached_property
     def transient(self) -> Floats:
@@ -72,7 +81,8 @@ class StageModel:
         """The covariance of its current about its taught level, in any run and at any time."""
         rules, level = self.parameters, self.taught.level
         share = min(rules.roam * norm(self.wander) / norm(level), rules.reach)
-        return self.spread(rules.likenesses[0]) + share**2 * self._spreads[0]
+        modulates = np.outer(rise := rules.reach * self.taught.rise, rise)
+        return self.spread(rules.likenesses[0]) + share**2 * self._spreads[0] + modulates
 
     @cached_property
     def shape_precision(self) -> Floats:
@@ -81,13 +91,6 @@ class StageModel:
         along = precision @ self.taught.level
         shape: Floats = precision - np.outer(along, along) / (along @ self.taught.level)
         return shape
-
-    @cached_property
-    def freedom(self) -> float:
-        """The share of a change in its size that its taught course accounts for: about 1 if it ramps."""
-        level = self.taught.level
-        taught = level @ self.taught.covariance @ level
-        return float(taught / (taught + level @ self.range @ level))
 
     def spread(self, likeness: Likeness, step: Floats | None = None) -> Floats:
         """Return the covariance of its level, or of a `step` into it, from one start to another."""
@@ -128,6 +131,10 @@ class Load:
     @property
     def column(self) -> int | None:
         return self.model.column if self.model else None
+
+    @property
+    def stage(self) -> int:
+        return self.model.taught.number if self.model else 0
 
     @property
     def settled_at(self) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from heapq import nsmallest
 from itertools import islice
 from operator import attrgetter
 
@@ -14,7 +15,6 @@ from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
 
 CHANGE = 2.0
 """The squared deviation that each start, stop or change of stage must save."""
-_BEAM = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,11 @@ class Mix:
     def models(self) -> list[StageModel]:
         return [load.model for load in self.loads if load.model]
 
-    def toggled(self, load: Load, size: float = 1) -> "Mix":
-        """Return it with a load of this `size`, or without the load if it holds it."""
+    def toggled(self, load: Load) -> "Mix":
+        """Return it with a load, or without the load if it holds it."""
         assert load.model
         loads, sign = dict(self.loads), -1 if load in self.loads else 1
-        current = loads.pop(load) if sign < 0 else loads.setdefault(load, load.level * size)
+        current = loads.pop(load) if sign < 0 else loads.setdefault(load, load.level)
         covariance = load.model.range
         if self.time <= load.settled_at:
             course, noise = load.transient([self.time])
@@ -72,24 +72,26 @@ class MixSearch:
     def _ranges(self) -> Floats:
         return np.array([model.range for model in self._models]).reshape(-1, SIZE, SIZE)
 
-    def best(self, first: Mix, most: int, busy: Set[int], since: float, volts: float) -> Mix:
-        """Return the mix that fits best within `most` changes. The `busy` columns cannot start."""
-        best, beam = first, [first]
+    def best(
+        self, first: Mix, most: int, busy: Set[int | None], since: float, volts: float, width: int
+    ) -> Mix:
+        """Return the mix that fits best within `most` changes. The `busy` columns stay as they are."""
+        best, beam, tried = first, [first], {frozenset(first.models)}
         for changes in range(1, most + 1):
             if best.cost < CHANGE * changes:
                 break
             mixes = (
                 mix.changed(load, first)
                 for mix in beam
-                for load in islice(self._nearest(mix, busy, since, volts), _BEAM)
+                for load in islice(self._nearest(mix, busy, since, volts), width)
             )
-            beam = sorted({frozenset(mix.models): mix for mix in mixes}.values(), key=attrgetter("cost"))[
-                :_BEAM
-            ]
+            # A load that stopped and started again would tie with the one that ran on.
+            new = {key: mix for mix in mixes if (key := frozenset(mix.models)) not in tried}
+            beam, tried = nsmallest(width, new.values(), attrgetter("cost")), tried | new.keys()
             best = min([best, *beam], key=attrgetter("cost"))
         return best
 
-    def _nearest(self, mix: Mix, busy: Set[int], since: float, volts: float) -> Iterator[Load]:
+    def _nearest(self, mix: Mix, busy: Set[int | None], since: float, volts: float) -> Iterator[Load]:
         """Yield the loads that may stop or start, by how little that would miss."""
         running, levels = list(mix.loads), self._levels.copy()
         for load, current in mix.loads.items():
@@ -101,6 +103,8 @@ class MixSearch:
             np.vecdot(np.linalg.solve(spreads, misses[..., None])[..., 0], misses).argsort().tolist()
         ):
             if index < len(running):
-                yield running[index]
+                if running[index].column not in busy:
+                    yield running[index]
             elif (model := self._models[index - len(running)]).column not in busy and model not in mix.models:
-                yield model.started(since, volts)
+                began = next((load.since for load in running if load.column == model.column), since)
+                yield model.started(began, volts)

@@ -29,6 +29,8 @@ class DisaggregatorParameters:
     """The share by which each of its harmonics moves in a second, whatever has been learned."""
     sag: float = 0.1
     """The share by which each strays from the load's voltage exponent, per share of a change of voltage."""
+    heater_exponent: float = 0.1
+    """The standard deviation of a heater's voltage exponent, about 1. Any other load's is 1, about 0."""
     wander_range: tuple[float, float] = (0.25, 20.0)
     """Times its taught wander, between which a load's is learned as it runs."""
     flutter: float = 0.3
@@ -76,11 +78,13 @@ class DisaggregatorParameters:
     blind: float = 2.0
     """What an unseen start costs less within 1.5 s of an edge, where the detector misses most."""
     renamed: float = 3.0
-    """The latest start, as another appliance's."""
+    """Another name for the latest start, or for loads whose start was not seen."""
     rare_likeness: float = 5.0
     """The most for a likeness that the appliance has seldom had in this run."""
     rare_change: float = 3.0
     """The most for a change of stage that it has seldom made."""
+    usual_change: float = 3.0
+    """The most by which a change without an edge costs less, if the appliance has often made it."""
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5

@@ -32,6 +32,7 @@ _CHECKED_EVERY = 5.0  # seconds
 class _Path:
     """What a path believes after an interval, and that interval's watts and stages."""
 
+    interval: Interval
     belief: Belief
     watts: Floats
     stages: Integers
@@ -88,13 +89,26 @@ class SuperStateDisaggregator:
 
     def _propose(
         self, state: SuperState, path: _Path | None, interval: Interval
-    ) -> Iterator[Proposal[_Path | None]]:
+    ) -> list[Proposal[_Path | None]]:
         rules = self._parameters
         if path is None:
             nothing = np.zeros((1, len(state)))
-            path = _Path(Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(np.int64))
-        usual = path.belief.process_noise(interval, rules)
-        predicted = path.belief.predicted(usual, interval, rules)
+            path = _Path(interval, Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(int))
+        proposals = list(self._follow(path, path.belief, interval, 0))
+        if interval.events and min(cost for cost, *_ in proposals) > rules.renamed:
+            revised = self._checker.revised(path.belief, interval.events[0], path.interval)
+            if revised is not path.belief:
+                revised = Innovation(revised, path.interval, rules).updated()
+                proposals += self._follow(path, revised, interval, rules.renamed)
+        return proposals
+
+    def _follow(
+        self, path: _Path, before: Belief, interval: Interval, so_far: float
+    ) -> Iterator[Proposal[_Path | None]]:
+        """Yield where a path may go in an interval, from a belief that has cost `so_far`."""
+        rules = self._parameters
+        usual = before.process_noise(interval, rules)
+        predicted = before.predicted(usual, interval, rules)
         for cost, seen, moved in self._explain(Innovation(predicted, interval, rules)):
             process = seen.belief.process_noise(interval, rules) if moved else usual
             belief = seen.updated(process) if interval.observed else seen.belief
@@ -113,7 +127,11 @@ class SuperStateDisaggregator:
                 checked = self._checker.checked(belief, interval)
                 if checked is not belief:  # the loads that may have held what changed now give it up
                     belief = Innovation(checked, interval, rules).updated()
-            yield cost, tuple(stages[-1].tolist()), _Path(belief, np.maximum(watts, 0), stages)
+            yield (
+                so_far + cost,
+                tuple(stages[-1].tolist()),
+                _Path(interval, belief, np.maximum(watts, 0), stages),
+            )
 
     def _explain(self, seen: Innovation) -> Iterator[tuple[float, Innovation, _Moved]]:
         """Yield the cheap explanations of an interval: the cost, what it leaves, and what moved."""
