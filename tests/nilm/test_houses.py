@@ -1,8 +1,10 @@
 """The default monitor, from rehearsal to energy, on the simulator's appliances."""
 
+import numpy as np
 import pytest
 
 import hil
+from hil.nilm.disaggregate.belief import Innovation
 
 
 @pytest.mark.parametrize(
@@ -139,6 +141,18 @@ def test_a_lamp_shows_beside_a_hob_that_skips_half_cycles():
     assert metrics["missed"] == metrics["false_alarms"] == 0
 
 
+def test_a_small_start_beside_a_hob_that_alternates_is_an_on_edge():
+    steps = [{"at": 3, "turn_on": "hob"}, {"at": 30, "turn_on": "car"}]
+    keys = {"appliances": {"hob": "induction_hob", "car": "ev_charger"}, "steps": steps, "duration": 31}
+    assert [each.direction for each in hil.run(keys | {"seed": 3}).events if each.time > 29] == ["on"]
+
+
+def test_a_motor_that_stops_just_after_its_inrush_has_an_off_edge():
+    steps = [{"at": 3, "turn_on": "vacuum"}, {"at": 3.8, "turn_off": "vacuum"}]
+    metrics = hil.run({"appliances": {"vacuum": "vacuum_cleaner"}, "steps": steps}).metrics
+    assert metrics["missed"] == metrics["false_alarms"] == 0
+
+
 def test_a_clipped_recording_gives_the_kettles_whole_step(scenario_file):
     steps = [{"at": 1, "turn_on": "kettle"}, {"at": 3, "turn_off": "kettle"}]
     signal = hil.simulate(scenario_file(appliances={"kettle": "kettle"}, steps=steps))
@@ -153,3 +167,19 @@ def test_a_plain_edge_is_found_within_50_ms_and_named_within_200():
     metrics = hil.run("paper_run", seed=7).metrics
     assert metrics["label_accuracy"] == 1
     assert metrics["detect_latency_p50"] <= 0.05 and metrics["label_latency_p50"] <= 0.2
+
+
+def test_the_wander_that_is_learned_under_clouds_stays_positive(monkeypatch):
+    least, update = [], Innovation.updated
+
+    def updated(seen, *process):
+        belief = update(seen, *process)
+        least.append(np.linalg.eigvalsh(belief.other_wander)[0])
+        return belief
+
+    monkeypatch.setattr(Innovation, "updated", updated)
+    names = ["toaster", "kettle", "hair_dryer", "fan", "dimmed_lamp", "led_lamp", "display_screen"]
+    appliances = {name: name for name in names} | {"roof": {"model": "solar_inverter", "running": True}}
+    steps = [{"at": 5, "random": {"until": 300, "appliances": names, "pause": {"min": 3, "max": 8}}}]
+    hil.run({"appliances": appliances, "unmetered": ["roof"], "steps": steps, "seed": 23})
+    assert min(least) > -1e-12

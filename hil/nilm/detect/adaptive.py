@@ -26,6 +26,7 @@ _FORGETS = 48  # cycles after an edge, by which the lasting noise knows whether 
 _SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
 _SLOW_CYCLES = 112  # in which a soft start is looked for
 _GRADUAL = 0.45  # of a step in one cycle; a switch within a cycle puts at least half in one of two
+_LEAST_LEFT = 0.015  # of a start's current, that a load which runs on still draws
 _BRIEF = "it did not hold its level, so it seemed a fluctuation"
 _LOOK_BACK = 24  # cycles before a step in which its ramp may have begun
 
@@ -249,9 +250,11 @@ class AdaptiveWdsdm:
         """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
-        if last and last.rises and not rises and (not step.level or max(course.slope, moving) > 0.1):
-            # A start dies away gradually, which the finest scale cannot tell.
-            return "it seemed the inrush of the last start, dying away"
+        if last and last.rises and not rises:
+            # A start dies away gradually, which the finest scale cannot tell, unless nothing of it is left.
+            gone = abs(step.after[0] - last.before[0]) < -_LEAST_LEFT * amperes
+            if not (step.level or gone) or max(course.slope, moving) > 0.1:
+                return "it seemed the inrush of the last start, dying away"
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
         if rules.fade and not last and -amperes > 8 * noise:
             # At the finest scale, only the next cycle may tell a fade from a switch within a cycle.
@@ -277,7 +280,7 @@ class AdaptiveWdsdm:
                 return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
             left, drawn = step.after[CURRENT] - last.before, step.before[0] - last.before[0]
-            runs_on = left[0] > max(3 * noise, 0.015 * drawn, 0.3 * norm(left))
+            runs_on = left[0] > max(3 * noise, _LEAST_LEFT * drawn, 0.3 * norm(left))
             if (
                 runs_on
                 and drawn > rules.start_winding * left[0]

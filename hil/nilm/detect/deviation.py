@@ -73,7 +73,11 @@ class Step:
 
     @cached_property
     def after(self) -> Floats:
+        """The mean of its later half. If that is one cycle, an alternation on both sides is taken out."""
         after: Floats = self.later[self.scale // 2 :].sum(axis=0) * (2 / self.scale)
+        if not self.level:
+            was, now = self.earlier[-1] - self.before, (self.later[1] - self.later[0]) / 2
+            after -= np.minimum(np.maximum(was, np.minimum(now, 0)), np.maximum(now, 0))
         return after
 
     @property

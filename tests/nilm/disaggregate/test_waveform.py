@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, strategies as st
 
 from hil.messages import Block, Candidate, Cycles, Event, Frame, Gap
-from hil.nilm.disaggregate.belief import Innovation
 from hil.nilm.disaggregate.waveform import SuperStateDisaggregator
 from hil.nilm.identify.evidence import Evidence
 from hil.nilm.identify.library import Example, Library
@@ -480,23 +479,3 @@ def test_a_heater_stays_on_while_a_generator_makes_just_as_much():
         return [("standing", np.interp(time, [0, 100], [-400, -900]))]
 
     assert Run([Use("dryer", 5, 95, 650)], seconds=100, standing=sun).accuracy > 0.98
-
-
-def test_the_wander_that_is_learned_under_clouds_stays_positive(monkeypatch):
-    least, update = [], Innovation.updated
-
-    def updated(seen, *process):
-        belief = update(seen, *process)
-        least.append(np.linalg.eigvalsh(belief.other_wander)[0])
-        return belief
-
-    def sun(time):
-        knots = np.arange(0, 201, 2)
-        return [
-            ("standing", np.interp(time, knots, np.random.default_rng(1).uniform(-2500, -300, len(knots))))
-        ]
-
-    monkeypatch.setattr(Innovation, "updated", updated)
-    uses = household(1, 200)
-    Run(uses, spoiled(events_of(uses), 1), seconds=200, standing=sun)
-    assert min(least) > -1e-12
