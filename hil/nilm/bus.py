@@ -157,6 +157,10 @@ class BusHistory:
         """Return the first cycle after the last edge or gap before this one."""
         return int(self.steady_since[cycle - self.start])
 
+    def follows_gap(self, cycle: int) -> bool:
+        row = cycle - self.start
+        return bool(0 < row < len(self.times) and self.times[row, 0] != self.times[row - 1, 1])
+
     def mark_edge(self, onset: int, steady: int) -> None:
         """Note an edge from the cycle `onset` up to `steady`, so that no detail across it counts as noise."""
         later = self.steady_since[max(onset - self.start, 0) :]

@@ -183,3 +183,47 @@ def test_the_wander_that_is_learned_under_clouds_stays_positive(monkeypatch):
     steps = [{"at": 5, "random": {"until": 300, "appliances": names, "pause": {"min": 3, "max": 8}}}]
     hil.run({"appliances": appliances, "unmetered": ["roof"], "steps": steps, "seed": 23})
     assert min(least) > -1e-12
+
+
+def test_a_fridge_keeps_its_energy_beside_an_inverter_that_idles_at_night():
+    appliances = {
+        "fridge": "fridge",
+        "kettle": "kettle",
+        "roof": {"model": "solar_inverter", "running": True},
+    }
+    steps = [{"at": 10, "turn_on": "fridge"}, {"at": 30, "turn_on": "kettle"}]
+    keys = {"appliances": appliances, "unmetered": ["roof"], "time_of_day": "23:00", "duration": 70}
+    assert hil.run(keys | {"steps": steps}).energy[0].error < 0.1
+
+
+@pytest.mark.parametrize(
+    "names", [("hair_dryer", "toaster"), ("fan", "incandescent_bulb"), ("television", "fridge_freezer")]
+)
+def test_one_appliance_that_takes_anothers_place_in_a_gap_gets_its_energy(names):
+    steps = [
+        {"at": 2, "turn_on": names[0]},
+        {"at": 10, "turn_off": names[0]},
+        {"at": 12, "turn_on": names[1]},
+    ]
+    keys = {"appliances": {name: name for name in names}, "steps": steps, "duration": 60, "seed": 2}
+    result = hil.run(keys | {"faults": [{"kind": "dropout", "at": 9, "lasts": 5}]})
+    assert max(each.error for each in result.energy) < 0.15
+
+
+def test_a_kettle_that_starts_in_a_gap_makes_no_false_edge_after_it():
+    keys = {"appliances": {"kettle": "kettle"}, "steps": [{"at": 5, "turn_on": "kettle"}], "duration": 10}
+    assert not hil.run(keys | {"faults": [{"kind": "dropout", "at": 4, "lasts": 2}], "seed": 2}).events
+
+
+@pytest.mark.parametrize(("model", "watts"), [("ev_charger", 720), ("induction_hob", 120)])
+def test_a_variable_load_that_is_set_to_a_tenth_still_runs(model, watts):
+    steps = [{"at": 2, "turn_on": "load"}, {"at": 20, "set": "load", "watts": watts}]
+    result = hil.run({"appliances": {"load": model, "toaster": "toaster"}, "steps": steps, "duration": 150})
+    assert result.energy[0].error < 0.1 and result.energy[1].estimated_watt_hours == 0
+
+
+def test_the_ramp_of_an_untaught_car_is_no_kettle():
+    appliances = {"kettle": "kettle", "fan": "fan", "fridge": "fridge", "u": "ev_charger"}
+    steps = [{"at": 2, "turn_on": "fan"}, {"at": 8, "turn_on": "u"}]
+    result = hil.run({"appliances": appliances, "steps": steps, "unmetered": ["u"], "duration": 30})
+    assert [each.appliance for each in result.energy if each.estimated_watt_hours] == ["fan"]

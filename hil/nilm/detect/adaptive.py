@@ -60,7 +60,7 @@ class AdaptiveWdsdm:
         self._noisier: HeavyTailedNoise | None = None
         self._last: _LastEdge | None = None
         self._fade: tuple[int, Floats] | None = None
-        self._falling = 0
+        self._falling = self._resumed = 0
         self._log = DetectorLog()
 
     def detect(self, frame: Frame) -> list[Edge]:
@@ -113,6 +113,10 @@ class AdaptiveWdsdm:
             self._jumps = [
                 jump for jump in self._jumps if jump[0] > step.stop - 8 * self._parameters.settling_cycles
             ]
+            if since != self._resumed and history.follows_gap(since):  # in which anything may have started
+                across = np.diff(history.between(since - 1, since + 1)[:, CURRENT], axis=0)[0]
+                self._resumed = since
+                self._jumps.append((since, norm(across)))
             if not level and details[0, row].dot(step.later[-1, CURRENT]) > 0:
                 self._jumps.append((step.stop, norm(details[0, row])))
             edge = self._judge(step, weights[level, row] / squares[level, row])

@@ -63,28 +63,47 @@ class Checker:
         fits = whole and whole.cost < self._parameters.better
         return _replaced(belief, every, whole, afresh=True) if whole and fits else remixed
 
+    def after_gap(self, belief: Belief, other: Floats, interval: Interval) -> Belief:
+        """Return the belief with the mix that fits if `other` is as before a gap, in which any may switch."""
+        unknown, rows = belief.loads[0], [0, *belief.loads.rows.values()]
+        if len(rows) < 2 or interval.exports:
+            return belief
+        change = belief.after(Move(0, unknown, -other, 0 * IDENTITY, added=True))
+        remixed = self._remixed(change, rows, interval, since=float(interval.time[-1] - interval.seconds / 2))
+        return (
+            belief if remixed is change else remixed.after(Move(0, unknown, other, 0 * IDENTITY, added=True))
+        )
+
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows that.
 
-        Only loads whose start was not seen give way, since their names are no more than the best fit.
+        Only loads whose start was not seen may change, as their names are no more than the best fit. One
+        that starts again may also have stopped unseen, if a variable load took that for a move of its own.
         """
         loads, labels = belief.loads, [each for each in event.candidates if each.probability > _LIKELY]
-        rows = [row for row, load in enumerate(loads) if load.since == -inf]
-        if len(rows) < 2 or not (event.appliance and labels):
-            return belief
         running = {load.model.taught.appliance: load for load in loads if load.model}
-        if any(running.get(each.appliance, loads[0]).stage == each.before for each in labels):
+        if not (event.appliance and labels) or any(
+            running.get(each.appliance, loads[0]).stage == each.before for each in labels
+        ):
             return belief
         own, left = (
             running.get(labels[0].appliance),
             self._stages.get((labels[0].appliance, labels[0].before)),
         )
         changed = left.started(-inf, interval.volts) if left else own
-        if not changed or (own and own.since > -inf) or not (first := _mix_of(belief, rows, interval)):
+        if not changed or (left and own and own.since > -inf):
             return belief
-        busy = {changed.column, *(loads.rows.keys() - {model.column for model in first.models})}
+        seen = {load.column for load in loads if load.since > -inf}
+        rows = [
+            row
+            for row, load in enumerate(loads)
+            if load.since == -inf or load is own or (not left and load.model and load.model.taught.varies)
+        ]
+        if len(rows) < 2 or not (first := _mix_of(belief, rows, interval)):
+            return belief
         first = replace(first.changed(changed, first), changes=0)
-        mix = self._search.best(first, _MOST_CHANGES, busy, -inf, interval.volts, _WIDE_BEAM)
+        most = 0 if changed.column in seen else _MOST_CHANGES
+        mix = self._search.best(first, most, seen | {changed.column}, -inf, interval.volts, _WIDE_BEAM)
         fits = mix.cost < self._parameters.recognised * SIZE
         return _replaced(belief, rows, mix, afresh=False) if fits else belief
 
@@ -113,12 +132,15 @@ class Checker:
 
     def _is_like_no_load(self, current: Floats, volts: float) -> bool:
         size = norm(current)
-        return size * volts > _LEAST_OTHER and current[0] < self._parameters.least_power_factor * size
+        capacitive = current[1] > 0 and current[0] > -0.1 * size  # as an idle inverter's filter is
+        low = current[0] < self._parameters.least_power_factor * size
+        return size * volts > _LEAST_OTHER and low and not capacitive
 
     def _is_gone(self, load: Load, settled: bool, current: Floats, other: Floats, interval: Interval) -> bool:
         """Return whether a load has faded or, without a generator, whether the mains has no room for it."""
         faded, level = self._parameters.faded, load.level
-        if settled and current @ level < faded * (level @ level) and norm(current) < 3 * faded * norm(level):
+        least = faded**2 if load.model and load.model.taught.varies else faded  # it may be set that low
+        if settled and current @ level < least * (level @ level) and norm(current) < 3 * faded * norm(level):
             return True
         return not interval.exports and bool(
             norm(other + current) < faded * norm(current)
@@ -127,11 +149,17 @@ class Checker:
         )
 
     def _remixed(
-        self, belief: Belief, rows: Sequence[int], interval: Interval, afresh: bool = False
+        self,
+        belief: Belief,
+        rows: Sequence[int],
+        interval: Interval,
+        afresh: bool = False,
+        since: float = -inf,
     ) -> Belief:
         """Return the belief with these rows replaced by the appliances that their sum plainly consists of.
 
         If those are the ones that it holds, they share the sum `afresh`, or else stay as they are.
+        New ones have run `since` a time, or as long as the one row that they replace.
         """
         rules, first, alone = self._parameters, belief.loads[rows[0]], len(rows) == 1
         if (best := _mix_of(belief, rows, interval)) is None:
@@ -139,7 +167,7 @@ class Checker:
         if (to_beat := best.widened().cost - rules.better if best.loads else inf) > CHANGE:
             busy = belief.loads.rows.keys() - {model.column for model in best.models}
             most = 1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES
-            since, width = first.since if alone else -inf, _WIDE_BEAM if interval.previous is None else _BEAM
+            since, width = first.since if alone else since, _WIDE_BEAM if interval.previous is None else _BEAM
             found = self._search.best(best, most, busy, since, interval.volts, width)
             best = found if found.cost < to_beat else best
         if best.cost > rules.recognised * SIZE or not (best.changes or afresh):

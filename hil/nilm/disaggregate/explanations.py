@@ -195,6 +195,9 @@ class Explainer:
         rules, event, step, likeliest = self.parameters, change.event, change.step, change.likeliest
         if step[0] <= 0:
             return
+        for row in belief.loads.unknown:
+            if not event and change.time - belief.loads[row].since < _LONGEST_DELAY:  # it may start softly
+                yield rules.other, Move(row, belief.loads[row], step, unknown_spread(step), True)
         for row, load in enumerate(belief.loads):
             if not (model := load.model) or (event and model.taught.appliance != likeliest):
                 continue
@@ -221,11 +224,9 @@ class Explainer:
         started = load.model and not load.model.taught.example.before
         if change.event or not started or not _SETTLING[0] < change.time - load.since < _SETTLING[1]:
             return
-        misses = change.squares(
-            self._levels - belief.currents[row] - load.transient([change.time])[0][0] - change.step
-        )
-        starts = np.flatnonzero(self._before_of == 0)
-        for index in starts[misses[starts].argsort()[:_NEAREST]].tolist():
+        apart = self._levels - belief.currents[row] - load.transient([change.time])[0][0] - change.step
+        near = np.vecdot(apart, apart) < (2 * rules.look_alike) ** 2 * np.vecdot(self._levels, self._levels)
+        for index in np.flatnonzero(near & (self._before_of == 0)).tolist():
             if (model := self.models[index]).column not in belief.loads.rows:
                 rival = model.started(load.since, change.interval.volts)
                 yield rules.renamed, Move(row, rival, rival.level, model.spread(rules.likenesses[0]))
