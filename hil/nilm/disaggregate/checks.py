@@ -41,8 +41,7 @@ class Checker:
             settled, current = bool(load.model) and now > load.settled_at, belief.currents[row]
             whole = current if settled else current + load.transient([now])[0][0]
             if row and self._is_gone(load, settled, whole, belief.currents[0], interval):
-                rest = Move(0, belief.loads[0], whole, belief.covariance_of(row), added=True)
-                belief = belief.after(stop(row)).after(rest)
+                belief = _left_to_other(belief, row, whole)
             elif not load.model or norm(belief.usual[row] - load.level) > 0.2 * norm(load.level):
                 rows = [row, *(self._partners(belief, row) if row or not interval.exports else ())]
                 if (remixed := self._remixed(belief, rows, interval)) is not belief and len(rows) > 1:
@@ -78,7 +77,7 @@ class Checker:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows that.
 
         Only loads whose start was not seen may change, as their names are no more than the best fit. One
-        that starts again may also have stopped unseen, if a variable load took that for a move of its own.
+        that starts again may also have stopped unseen, if that passed for a variable load's move or a cloud.
         """
         loads, labels = belief.loads, [each for each in event.candidates if each.probability > _LIKELY]
         running = {load.model.taught.appliance: load for load in loads if load.model}
@@ -93,6 +92,8 @@ class Checker:
         changed = left.started(-inf, interval.volts) if left else own
         if not changed or (left and own and own.since > -inf):
             return belief
+        if interval.exports and not left:
+            return _left_to_other(belief, row := loads.index(changed), belief.currents[row])
         seen = {load.column for load in loads if load.since > -inf}
         rows = [
             row
@@ -173,6 +174,11 @@ class Checker:
         if best.cost > rules.recognised * SIZE or not (best.changes or afresh):
             return belief
         return _replaced(belief, rows, best, afresh)
+
+
+def _left_to_other(belief: Belief, row: int, current: Floats) -> Belief:
+    """Return the belief with a load stopped, and its current in `other`."""
+    return belief.after(stop(row)).after(Move(0, belief.loads[0], current, belief.covariance_of(row), True))
 
 
 def _replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Belief:

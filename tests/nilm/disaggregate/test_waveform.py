@@ -27,7 +27,7 @@ SHAPES = {
     None: {1: -0.7j},
 }
 """The harmonics beside one active ampere. The others are resistors."""
-INRUSH = {"fan": (0.26, 0.8), "bulb": (2, 0.02), "oven": (1, 0.04)}
+INRUSH = {"fan": (0.26, 0.8), "bulb": (2, 0.02), "oven": (1, 0.04), "charger": (-0.9, 0.3)}
 VOLTS = 230
 SAMPLES = Block(0, np.empty(0), np.empty(0))
 
@@ -479,3 +479,17 @@ def test_a_heater_stays_on_while_a_generator_makes_just_as_much():
         return [("standing", np.interp(time, [0, 100], [-400, -900]))]
 
     assert Run([Use("dryer", 5, 95, 650)], seconds=100, standing=sun).accuracy > 0.98
+
+
+@pytest.mark.parametrize(
+    ("moves", "standing"),
+    [([event(15, "charger", 1, 1, -650)], 0), ([], lambda time: [("standing", -5000 - 300 * (time > 15))])],
+)
+def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move_or_a_cloud(moves, standing):
+    uses = [Use("charger", 1, 40, 3000, 1, *INRUSH["charger"]), Use("dryer", 8, 15, 650)]
+    again = Use("dryer", 25, 40, 650)
+    events = [*events_of(uses)[:2], *moves, events_of([again])[0]]
+    taught = {"charger": [[3000]], "dryer": [[650]], "toaster": [[700]]}
+    run = Run([*uses, again], events, taught, seconds=35, standing=standing)
+    assert run.on_at(20) == run.on_at(33) == {"charger": 1, "dryer": 1}
+    assert run.watts[-10] == pytest.approx([3000, 650, 0], rel=0.05)
