@@ -60,11 +60,12 @@ DISAGGREGATOR: Rules = {
             "unknown_inrush",
             "rare_likeness",
             "rare_change",
+            "usual_change",
         ),
         0,
     )
     | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
-    | {"least_power_factor": -1}
+    | {"least_power_factor": -1, "heater_exponent": 1}
     | {"level_seconds": 1e9}
     | {"evident": disaggregation.PARAMETERS.surprise}
 }

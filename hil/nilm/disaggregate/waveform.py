@@ -20,6 +20,7 @@ from hil.nilm.disaggregate.explanations import Explainer
 from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
 from hil.nilm.disaggregate.loads import Loads
 from hil.nilm.disaggregate.ranking import Ranked, misfit, ranked
+from hil.nilm.disaggregate.remixing import Remixer
 from hil.nilm.disaggregate.tracker import Decision, Proposal, SuperState, Tracker
 from hil.nilm.identify.library import Library
 
@@ -53,7 +54,8 @@ class SuperStateDisaggregator:
     ) -> None:
         self._parameters = parameters.PARAMETERS
         self._cutter, self._explainer = IntervalCutter(look_ahead), Explainer(library, self._parameters)
-        self._lag, self._beam, self._checker = lag, beam, Checker(self._explainer.models, self._parameters)
+        self._lag, self._beam, self._remixer = lag, beam, Remixer(self._explainer.models, self._parameters)
+        self._checker = Checker(self._explainer.models, self._remixer, self._parameters)
         self._tracker: Tracker[Interval, _Path | None] = Tracker(
             self._propose,
             (0,) * len(library.appliances),
@@ -96,7 +98,7 @@ class SuperStateDisaggregator:
             path = _Path(interval, Belief.at_start(interval.currents[0], rules), nothing, nothing.astype(int))
         proposals = list(self._follow(path, path.belief, interval, 0))
         if interval.events and min(cost for cost, *_ in proposals) > rules.renamed:
-            revised = self._checker.revised(path.belief, interval.events[0], path.interval)
+            revised = self._remixer.revised(path.belief, interval.events[0], path.interval)
             if revised is not path.belief:
                 revised = Innovation(revised, path.interval, rules).updated()
                 proposals += self._follow(path, revised, interval, rules.renamed)
@@ -126,7 +128,7 @@ class SuperStateDisaggregator:
             if due and interval.observed:
                 checked = belief
                 if interval.previous is None:
-                    checked = self._checker.after_gap(belief, before.currents[0], interval)
+                    checked = self._remixer.after_gap(belief, before.currents[0], interval)
                 checked = self._checker.checked(checked, interval)
                 if checked is not belief:  # the loads that may have held what changed now give it up
                     belief = Innovation(checked, interval, rules).updated()

@@ -481,15 +481,21 @@ def test_a_heater_stays_on_while_a_generator_makes_just_as_much():
     assert Run([Use("dryer", 5, 95, 650)], seconds=100, standing=sun).accuracy > 0.98
 
 
-@pytest.mark.parametrize(
-    ("moves", "standing"),
-    [([event(15, "charger", 1, 1, -650)], 0), ([], lambda time: [("standing", -5000 - 300 * (time > 15))])],
-)
-def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move_or_a_cloud(moves, standing):
+def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move():
     uses = [Use("charger", 1, 40, 3000, 1, *INRUSH["charger"]), Use("dryer", 8, 15, 650)]
     again = Use("dryer", 25, 40, 650)
-    events = [*events_of(uses)[:2], *moves, events_of([again])[0]]
+    events = [*events_of(uses)[:2], event(15, "charger", 1, 1, -650), events_of([again])[0]]
     taught = {"charger": [[3000]], "dryer": [[650]], "toaster": [[700]]}
-    run = Run([*uses, again], events, taught, seconds=35, standing=standing)
+    run = Run([*uses, again], events, taught, seconds=35)
     assert run.on_at(20) == run.on_at(33) == {"charger": 1, "dryer": 1}
     assert run.watts[-10] == pytest.approx([3000, 650, 0], rel=0.05)
+
+
+def test_a_start_shows_that_a_stop_had_passed_for_a_cloud():
+    def sun(time):
+        return [("standing", -5000 - 600 * (time > 15))]
+
+    uses = [Use("dryer", 8, 15, 650), Use("dryer", 25, 40, 650)]
+    run = Run(uses, events_of(uses)[::2], {"dryer": [[650]], "toaster": [[700]]}, seconds=35, standing=sun)
+    assert run.on_at(20) == run.on_at(33) == {"dryer": 1}
+    assert run.watts[-10] == pytest.approx([650, 0], rel=0.05)

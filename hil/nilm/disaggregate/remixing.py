@@ -1,0 +1,130 @@
+"""Replaces some of a belief's loads with the mix of appliances that their current plainly consists of."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import inf
+
+from hil.messages import Event, Floats
+from hil.nilm.bus import IDENTITY, SIZE, norm
+from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
+from hil.nilm.disaggregate.intervals import Interval
+from hil.nilm.disaggregate.loads import StageModel, unknown_spread
+from hil.nilm.disaggregate.mixes import CHANGE, Mix, MixSearch
+from hil.nilm.disaggregate.parameters import DisaggregatorParameters
+from hil.nilm.identify.library import IDLE_WATTS
+
+_MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
+_BEAM, _WIDE_BEAM = 3, 8  # mixes; the wide one is for a search that happens once, as at the start
+_LIKELY = 0.1  # the probability from which a candidate may be what happened
+
+
+class Remixer:
+    def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
+        self._search, self._parameters = MixSearch(models), parameters
+        self._stages = {(model.taught.appliance, model.taught.number): model for model in models}
+
+    def remixed(
+        self,
+        belief: Belief,
+        rows: Sequence[int],
+        interval: Interval,
+        afresh: bool = False,
+        since: float = -inf,
+    ) -> Belief:
+        """Return the belief with these rows replaced by the appliances that their sum plainly consists of.
+
+        If those are the ones that it holds, they share the sum `afresh`, or else stay as they are.
+        New ones have run `since` a time, or as long as the one row that they replace.
+        """
+        rules, first, alone = self._parameters, belief.loads[rows[0]], len(rows) == 1
+        if (best := mix_of(belief, rows, interval)) is None:
+            return belief
+        if (to_beat := best.widened().cost - rules.better if best.loads else inf) > CHANGE:
+            busy = belief.loads.rows.keys() - {model.column for model in best.models}
+            most = 1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES
+            since, width = first.since if alone else since, _WIDE_BEAM if interval.previous is None else _BEAM
+            found = self._search.best(best, most, busy, since, interval.volts, width)
+            best = found if found.cost < to_beat else best
+        if best.cost > rules.recognised * SIZE or not (best.changes or afresh):
+            return belief
+        return replaced(belief, rows, best, afresh)
+
+    def after_gap(self, belief: Belief, other: Floats, interval: Interval) -> Belief:
+        """Return the belief with the mix that fits if `other` is as before a gap, in which any may switch."""
+        rows, load = [0, *belief.loads.rows.values()], belief.loads[0]
+        if len(rows) < 2 or interval.exports:
+            return belief
+        less, more = (Move(0, load, sign * other, 0 * IDENTITY, added=True) for sign in (-1, 1))
+        middle, without = float(interval.time[-1] - interval.seconds / 2), belief.after(less)
+        remixed = self.remixed(without, rows, interval, since=middle)
+        return belief if remixed is without else remixed.after(more)
+
+    def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
+        """Return the belief with an appliance in the stage that its label leaves, if the mains allows that.
+
+        Only loads whose start was not seen may change, as their names are no more than the best fit. One
+        that starts again may also have stopped unseen, if that passed for a variable load's move or a cloud.
+        """
+        loads, labels = belief.loads, [each for each in event.candidates if each.probability > _LIKELY]
+        running = {load.model.taught.appliance: load for load in loads if load.model}
+        agrees = (running.get(each.appliance, loads[0]).stage == each.before for each in labels)
+        if not (event.appliance and labels) or any(agrees):
+            return belief
+        own = running.get(name := labels[0].appliance)
+        left = self._stages.get((name, labels[0].before))
+        changed = left.started(-inf, interval.volts) if left else own
+        seen = {load.column for load in loads if load.since > -inf}
+        if not changed or (left and changed.column in seen):
+            return belief
+        if interval.exports and not left:
+            return left_to_other(belief, row := loads.index(changed), belief.currents[row])
+        rows = [
+            row
+            for row, load in enumerate(loads)
+            if load.since == -inf or load is own or (not left and load.model and load.model.taught.varies)
+        ]
+        if len(rows) < 2 or not (first := mix_of(belief, rows, interval)):
+            return belief
+        first = replace(first.changed(changed, first), changes=0)
+        most = 0 if changed.column in seen else _MOST_CHANGES
+        mix = self._search.best(first, most, seen | {changed.column}, -inf, interval.volts, _WIDE_BEAM)
+        fits = mix.cost < self._parameters.recognised * SIZE
+        return replaced(belief, rows, mix, afresh=False) if fits else belief
+
+
+def left_to_other(belief: Belief, row: int, current: Floats) -> Belief:
+    """Return the belief with a load stopped, and its current in `other`."""
+    return belief.after(stop(row)).after(Move(0, belief.loads[0], current, belief.covariance_of(row), True))
+
+
+def replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Belief:
+    """Return the belief with a mix in place of these rows."""
+    loads = belief.loads
+    gone = [row for row in rows if afresh or loads[row] not in mix.loads]
+    new = {load: current for load, current in mix.loads.items() if afresh or load not in loads}
+    change = norm(belief.currents[gone].sum(axis=0) - sum(new.values()))
+    for row in sorted(rows, reverse=True):
+        own, model = belief.currents[row], loads[row].model
+        if model and row not in gone:
+            # It keeps what is known of its current, but may have held a part of the change.
+            move = Move(row, loads[row], NOTHING, model.range * min(change**2 / model.range.trace(), 1), True)
+        else:
+            move = stop(row) if row else Move(0, loads[0], -own, 1e-4 * unknown_spread(own), True)
+        belief = belief.after(move)
+    for load, current in new.items():
+        assert load.model
+        belief = belief.after(Move(None, load, current, load.model.range))
+    return belief
+
+
+def mix_of(belief: Belief, rows: Sequence[int], interval: Interval) -> Mix | None:
+    """Return these rows' taught loads as a mix of their whole current, unless that is too small or vague."""
+    now, loads = float(interval.time[-1]), [belief.loads[row] for row in rows]
+    total = belief.currents.take(rows, 0).sum(axis=0)
+    total += sum(load.transient([now])[0][0] for load in loads if now <= load.settled_at)
+    covariance = belief.covariance_of(*rows)
+    if total[0] * interval.volts < 2 * IDLE_WATTS or covariance[0, 0] > (0.25 * total[0]) ** 2:
+        return None
+    mix = Mix(now, {}, total, covariance + IDENTITY * (0.003 * norm(total)) ** 2)
+    return reduce(Mix.toggled, (load for load in loads if load.model), mix)
