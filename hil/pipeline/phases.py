@@ -48,20 +48,15 @@ class EventJoiner:
         dated = (
             [replace(part, labelled_at=_due(parts)) for part in parts] for parts in sorted(loads, key=_due)
         )
-        loads = [parts for parts in map(self._named_alike, dated) if not self._is_induced(_sum(parts))]
+        named = (self._named_alike([part for part in parts if not _answers(part, parts)]) for parts in dated)
+        loads = [parts for parts in named if not self._is_induced(_sum(parts))]
         every = [part for parts in loads for part in parts]
         own = [replace(f, events=tuple(part for part in every if part.phases == (f.phase,))) for f in frames]
         return tuple(map(_sum, loads)), own
 
     def _is_induced(self, event: Event) -> bool:
-        """Return whether an event is only the answer of a load across two lines to the other line's sag."""
         self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
-        return event.appliance is None and any(
-            abs(event.delta_watts) < share * abs(each.delta_watts) and each.phases != event.phases
-            for within, share in _INDUCED.items()
-            for each in self._recent
-            if -COINCIDENT <= event.time - each.time < within
-        )
+        return _answers(event, self._recent)
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:
         return any(
@@ -103,6 +98,16 @@ class EventJoiner:
             replace(part, candidates=tuple(each for each in part.candidates if each.appliance in rivals))
             for part in named
         ]
+
+
+def _answers(event: Event, others: Sequence[Event]) -> bool:
+    """Return whether an event is only the answer of a load across two lines to the sag of another's line."""
+    return event.appliance is None and any(
+        abs(event.delta_watts) < share * abs(each.delta_watts) and each.phases != event.phases
+        for within, share in _INDUCED.items()
+        for each in others
+        if -COINCIDENT <= event.time - each.time < within
+    )
 
 
 def _due(parts: Sequence[Event]) -> float:

@@ -11,6 +11,9 @@ from hil.runs.testbed import Testbed
 EXAMPLES = Path(__file__).parents[2] / "examples"
 THREE = {"mains": {"phases": 3}, "duration": 9}
 BOILER = {"model": "kettle", "watts": 6000, "phase": ["L1", "L2", "L3"]}
+SPLIT = {"mains": {"voltage": 120, "frequency": 60, "phases": "split"}}
+KETTLE = {"model": "kettle", "watts": 1500, "rated_voltage": 120}
+LOOK_ALIKES = {"heater": KETTLE | {"watts": 3000, "rated_voltage": 240, "phase": "L1-L2"}, "kettle": KETTLE}
 
 
 def steps(*names, apart=3):
@@ -103,3 +106,9 @@ def test_an_unknown_load_just_before_a_large_one_on_another_line_keeps_its_event
     steps = [{"at": 2, "turn_on": "fan"}, {"at": 2.3, "turn_on": "kettle"}]
     keys = {"mains": {"phases": 3}, "appliances": appliances, "unmetered": ["fan"], "steps": steps}
     assert {event.appliance for event in hil.run(keys | {"duration": 6}).events} == {None, "kettle"}
+
+
+def test_a_kettle_keeps_its_name_when_its_sag_moves_a_heater_across_both_legs():
+    switching = [{"at": 2, "turn_on": "heater"}, {"at": 6, "turn_on": "kettle"}]
+    result = hil.run(SPLIT | {"appliances": LOOK_ALIKES, "steps": switching, "duration": 8})
+    assert told(result) == [("heater", ("L1", "L2"), 3), ("kettle", ("L1",), 1)]
