@@ -63,7 +63,8 @@ class Pipeline:
             Inbox([await line._add_naming(graph, add, stream, phase, own)])
             for (phase, line), own in zip(lines.items(), samples, strict=True)
         ]
-        joiner = EventJoiner(stream.rate, self.learned if isinstance(self.learned, Library) else Library())
+        library = self.learned if isinstance(self.learned, Library) else Library()
+        joiner = EventJoiner(stream.rate, library)
         parts: list[Channel[Frame]] = [Channel() for _ in lines]
         events = graph.actor(
             "event joiner", partial(_join_events, joiner, inboxes, parts), *inboxes, also=parts
@@ -72,7 +73,7 @@ class Pipeline:
             Inbox([line._add_disaggregator(add, stream, phase, own)])
             for (phase, line), own in zip(lines.items(), parts, strict=True)
         ]
-        joined, summer = Inbox([events]), EstimateJoiner(stream.phases)
+        joined, summer = Inbox([events]), EstimateJoiner(stream.phases, library)
         return graph.actor(
             "estimate joiner", partial(_join_estimates, summer, joined, frames), joined, *frames
         )

@@ -1,7 +1,7 @@
 """Joins the pipelines of a supply's phases, so that a load on several lines is one event and one column."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from hil.messages import READING_PERIOD, Block, Edge, Estimate, Event, Frame, Gap
 from hil.nilm.identify.library import Library
+from hil.pipeline.look_alikes import LookAlikes
 from hil.pipeline.steps import end_of_slice
 
 COINCIDENT = 0.03
@@ -23,10 +24,7 @@ class EventJoiner:
     """Joins coincident events. One waits only for the labels of edges that are found by its `_due` time."""
 
     def __init__(self, rate: float, library: Library) -> None:
-        self._rate = rate
-        self._lines: dict[str | None, set[str]] = defaultdict(set)
-        for example in library.examples:
-            self._lines[example.appliance].update(filter(None, [example.phase]))
+        self._rate, self._lines = rate, library.lines()
         self._unlabelled: dict[tuple[str, float], Edge] = {}
         self._waiting: list[list[Event]] = []
         self._recent: list[Event] = []
@@ -141,9 +139,11 @@ def _sum(parts: Sequence[Event]) -> Event:
 class EstimateJoiner:
     """Adds up the phases' estimates of each reading, once no phase has yet to give its own."""
 
-    def __init__(self, phases: Sequence[str]) -> None:
-        self._parts: list[Estimate] = []
-        self._appliances: dict[str, None] = {}
+    def __init__(self, phases: Sequence[str], library: Library | None = None) -> None:
+        library = library or Library()
+        self._phases, self._look_alikes = phases, LookAlikes(phases, library)
+        self._parts: list[tuple[int, Estimate]] = []
+        self._taught, self._named = library.appliances, set[str]()
         self._estimated = dict.fromkeys(phases, 0.0)
         self._measured = dict.fromkeys(phases, -math.inf)
 
@@ -152,8 +152,8 @@ class EstimateJoiner:
             if len(frame.cycles):
                 self._measured[frame.phase] = float(frame.cycles.end[-1])
             if (estimate := frame.estimate) is not None and len(estimate.time):
-                self._parts.append(estimate)
-                self._appliances |= dict.fromkeys(estimate.appliances)
+                self._parts.append((self._phases.index(frame.phase), estimate))
+                self._named.update(estimate.appliances)
                 self._estimated[frame.phase] = float(estimate.time[-1]) + estimate.period
         newest = max(self._measured.values())
         live = [phase for phase, end in self._measured.items() if end > newest - _DEAD]
@@ -161,20 +161,20 @@ class EstimateJoiner:
         return self._take(math.inf if frames[0].samples is None else until - READING_PERIOD / 2)
 
     def _take(self, until: float) -> Estimate | None:
-        due = [part[: part.time.searchsorted(until)] for part in self._parts if part.time[0] < until]
-        self._parts = [
-            part[part.time.searchsorted(until) :] for part in self._parts if part.time[-1] >= until
-        ]
-        if not due:
+        cuts = [(line, part, part.time.searchsorted(until)) for line, part in self._parts]
+        self._parts = [(line, part[cut:]) for line, part, cut in cuts if cut < len(part.time)]
+        if not (due := [(line, part[:cut]) for line, part, cut in cuts if cut]):
             return None
-        numbers = [np.rint(part.time / READING_PERIOD) for part in due]
-        readings, names = np.unique(np.concatenate(numbers)), sorted(self._appliances)
-        watts, other = np.zeros((len(readings), len(names))), np.zeros(len(readings))
+        numbers = [np.rint(part.time / READING_PERIOD) for _, part in due]
+        readings = np.unique(np.concatenate(numbers))
+        names = (*self._taught, *sorted(self._named.difference(self._taught)))  # a plug-in may have its own
+        other = np.full((len(readings), len(self._phases)), np.nan)
+        watts = np.zeros((*other.shape, len(names)))
         stages = np.zeros(watts.shape, np.int64)
-        for part, own in zip(due, numbers, strict=True):
+        for (line, part), own in zip(due, numbers, strict=True):
             rows = readings.searchsorted(own)
-            cells = np.ix_(rows, np.array([names.index(name) for name in part.appliances], np.int64))
-            watts[cells] += part.watts
-            stages[cells] = np.maximum(stages[cells], part.stages)
-            other[rows] += part.other
-        return Estimate(readings * READING_PERIOD, READING_PERIOD, tuple(names), watts, stages, other)
+            cells = rows[:, None], line, np.array([names.index(name) for name in part.appliances], np.int64)
+            watts[cells], stages[cells], other[rows, line] = part.watts, part.stages, part.other
+        self._look_alikes.trade(watts, stages, other)
+        whole = watts.sum(axis=1), stages.max(axis=1), np.nansum(other, axis=1)
+        return Estimate(readings * READING_PERIOD, READING_PERIOD, names, *whole)

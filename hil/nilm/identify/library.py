@@ -1,5 +1,6 @@
 """What the monitor has been taught: evidence rather than features, so that any identifier can read it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from hil.messages import LINES, Direction, Edge
@@ -47,6 +48,13 @@ class Library(ShortRepr):
             )
             for each in self.examples
         )
+
+    def lines(self) -> dict[str, set[str]]:
+        """Return the lines on which each appliance was taught: none for a single phase, or any other name."""
+        lines: dict[str, set[str]] = defaultdict(set)
+        for example in self.examples:
+            lines[example.appliance].update(filter(None, [example.phase]))
+        return lines
 
     def on_phase(self, phase: str) -> "Library":
         """Return the examples that count on one line of a supply with several."""
