@@ -46,15 +46,20 @@ class EventJoiner:
         dated = (
             [replace(part, labelled_at=_due(parts)) for part in parts] for parts in sorted(loads, key=_due)
         )
-        named = (self._named_alike([part for part in parts if not _answers(part, parts)]) for parts in dated)
+        named = map(self._named_alike, map(self._own, dated))
         loads = [parts for parts in named if not self._is_induced(_sum(parts))]
         every = [part for parts in loads for part in parts]
         own = [replace(f, events=tuple(part for part in every if part.phases == (f.phase,))) for f in frames]
         return tuple(map(_sum, loads)), own
 
+    def _own(self, parts: Sequence[Event]) -> list[Event]:
+        """Return a load's parts without the slight ones that only answer its sag, as their labels show."""
+        return [part for part in parts if self._may_span(part, _phases(parts)) or not _is_slight(part, parts)]
+
     def _is_induced(self, event: Event) -> bool:
+        """Return whether an event is only the answer of a load across two lines to the other line's sag."""
         self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
-        return _answers(event, self._recent)
+        return event.appliance is None and _is_slight(event, self._recent)
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:
         return any(
@@ -69,11 +74,14 @@ class EventJoiner:
             return False
         if event.detected_at > _due(parts):
             return False
-        if any(lines <= self._lines[name] for part in (*parts, event) for name in self._names(part)):
+        if any(self._may_span(part, lines) for part in (*parts, event)):
             return True
         low, high = sorted([abs(first.delta_watts), abs(event.delta_watts)])
         alike = first.direction == event.direction and first.appliance == event.appliance
         return alike and high <= _BALANCED * low
+
+    def _may_span(self, event: Event, lines: set[str]) -> bool:
+        return any(lines <= self._lines[name] for name in self._names(event))
 
     def _names(self, event: Event) -> dict[str, float]:
         """Return the appliances that an event may well be, with their probabilities."""
@@ -98,9 +106,9 @@ class EventJoiner:
         ]
 
 
-def _answers(event: Event, others: Sequence[Event]) -> bool:
-    """Return whether an event is only the answer of a load across two lines to the sag of another's line."""
-    return event.appliance is None and any(
+def _is_slight(event: Event, others: Sequence[Event]) -> bool:
+    """Return whether an event is so small that the sag of one of the others may have caused it."""
+    return any(
         abs(event.delta_watts) < share * abs(each.delta_watts) and each.phases != event.phases
         for within, share in _INDUCED.items()
         for each in others

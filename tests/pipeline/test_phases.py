@@ -13,6 +13,7 @@ THREE = {"mains": {"phases": 3}, "duration": 9}
 BOILER = {"model": "kettle", "watts": 6000, "phase": ["L1", "L2", "L3"]}
 SPLIT = {"mains": {"voltage": 120, "frequency": 60, "phases": "split"}}
 KETTLE = {"model": "kettle", "watts": 1500, "rated_voltage": 120}
+LAMP = {"model": "incandescent_bulb", "rated_voltage": 120, "phase": "L2"}
 LOOK_ALIKES = {"heater": KETTLE | {"watts": 3000, "rated_voltage": 240, "phase": "L1-L2"}, "kettle": KETTLE}
 
 
@@ -108,7 +109,8 @@ def test_an_unknown_load_just_before_a_large_one_on_another_line_keeps_its_event
     assert {event.appliance for event in hil.run(keys | {"duration": 6}).events} == {None, "kettle"}
 
 
-def test_a_kettle_keeps_its_name_when_its_sag_moves_a_heater_across_both_legs():
+@pytest.mark.parametrize("idle", [{}, {"lamp": LAMP}])
+def test_a_kettle_keeps_its_name_when_its_sag_moves_a_heater_across_both_legs(idle):
     switching = [{"at": 2, "turn_on": "heater"}, {"at": 6, "turn_on": "kettle"}]
-    result = hil.run(SPLIT | {"appliances": LOOK_ALIKES, "steps": switching, "duration": 8})
+    result = hil.run(SPLIT | {"appliances": LOOK_ALIKES | idle, "steps": switching, "duration": 8})
     assert told(result) == [("heater", ("L1", "L2"), 3), ("kettle", ("L1",), 1)]
