@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hil
+from hil.messages import Estimate, Frame
+from hil.nilm.power.cycles import NO_CYCLES
+from hil.pipeline.phases import EstimateJoiner
+from hil.runs.learning import rehearse
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
 
@@ -114,3 +119,43 @@ def test_a_kettle_keeps_its_name_when_its_sag_moves_a_heater_across_both_legs(id
     switching = [{"at": 2, "turn_on": "heater"}, {"at": 6, "turn_on": "kettle"}]
     result = hil.run(SPLIT | {"appliances": LOOK_ALIKES | idle, "steps": switching, "duration": 8})
     assert told(result) == [("heater", ("L1", "L2"), 3), ("kettle", ("L1",), 1)]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("running", ["boiler", "kettle"])
+def test_an_appliance_from_before_the_start_runs_on_all_of_its_lines_or_none(running, seed):
+    appliances = {"boiler": dict(BOILER), "kettle": {"model": "kettle"}}
+    appliances[running]["running"] = True
+    keys = {"appliances": appliances, "steps": [{"at": 8, "turn_off": running}]}
+    assert hil.run(THREE | keys, seed=seed).metrics["energy_accuracy"] > 0.95
+
+
+@pytest.fixture(scope="module")
+def joined():
+    """Return a function from each leg's rows of (heater, kettle, toaster, other) to the whole supply's."""
+    appliances = LOOK_ALIKES | {"toaster": KETTLE | {"phase": "L2"}}
+    [scenario] = hil.load(SPLIT | {"appliances": appliances, "steps": steps("kettle")})
+    library = rehearse(scenario)
+
+    def join(**legs):
+        joiner, frames = EstimateJoiner(("L1", "L2"), library), []
+        for phase, rows in legs.items():
+            watts, other = np.array(rows, float)[:, :3], np.array(rows, float)[:, 3]
+            time = np.arange(len(rows)) / 10
+            estimate = Estimate(time, 0.1, library.appliances, watts, (watts > 0).astype(int), other)
+            frames.append(Frame(None, NO_CYCLES, phase=phase, estimate=estimate))
+        whole = joiner.join(frames)
+        assert ((whole.watts > 0) == (whole.stages > 0)).all()
+        return np.column_stack([whole.watts, whole.other]).tolist()
+
+    return join
+
+
+def test_a_look_alike_that_starts_on_the_other_leg_leaves_a_traded_name_as_it_is(joined):
+    rows = joined(L1=[(1400, 0, 0, 0)] * 2, L2=[(0, 0, 0, 5), (0, 0, 1300, 5)])
+    assert rows == [[0, 1400, 0, 5], [0, 1400, 1300, 5]]
+
+
+def test_a_leg_that_is_dead_or_has_the_watts_unexplained_denies_no_appliance(joined):
+    assert joined(L1=[(1400, 0, 0, 0)]) == [[1400, 0, 0, 0]]
+    assert joined(L1=[(1400, 0, 0, 0)], L2=[(0, 0, 0, 1600)]) == [[1400, 0, 0, 1600]]
