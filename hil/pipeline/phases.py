@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import READING_PERIOD, Block, Edge, Estimate, Event, Frame, Gap
+from hil.messages import READING_PERIOD, Block, Direction, Edge, Estimate, Event, Frame, Gap
 from hil.nilm.identify.library import Library
 from hil.pipeline.look_alikes import LookAlikes
 from hil.pipeline.steps import end_of_slice
@@ -98,7 +98,8 @@ class EventJoiner:
         if not votes:
             return list(parts)
         name = max(votes, key=lambda name: (self._lines[name] in (_phases(parts), set()), votes[name]))
-        named = (part if part.appliance == name else _renamed(part, name) for part in parts)
+        way = _sum(parts).direction  # a reactive load across two lines may export on one of them
+        named = (part if part.appliance == name else _renamed(part, name, way) for part in parts)
         rivals = {other for other, lines in self._lines.items() if lines == self._lines[name]}
         return [
             replace(part, candidates=tuple(each for each in part.candidates if each.appliance in rivals))
@@ -125,11 +126,11 @@ def _phases(parts: Sequence[Event]) -> set[str]:
     return {part.phases[0] for part in parts}
 
 
-def _renamed(event: Event, name: str) -> Event:
-    own = tuple(each for each in event.candidates if each.appliance == name)
-    stage = (own[0].after if event.direction == "on" else own[0].before) if own else 1
+def _renamed(event: Event, name: str, way: Direction) -> Event:
+    own = tuple(each for each in event.candidates if each.appliance == name and way == event.direction)
+    stage = (own[0].after if way == "on" else own[0].before) if own else 1
     confidence = min(event.confidence + sum(each.probability for each in own), 1.0)
-    return replace(event, appliance=name, stage=stage, confidence=confidence, candidates=own)
+    return replace(event, direction=way, appliance=name, stage=stage, confidence=confidence, candidates=own)
 
 
 def _sum(parts: Sequence[Event]) -> Event:

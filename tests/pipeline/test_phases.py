@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import hil
-from hil.messages import Estimate, Frame
+from hil.messages import Estimate, Event, Frame
 from hil.nilm.power.cycles import NO_CYCLES
-from hil.pipeline.phases import EstimateJoiner
+from hil.pipeline.phases import EstimateJoiner, EventJoiner
 from hil.runs.learning import rehearse
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
@@ -131,11 +131,22 @@ def test_an_appliance_from_before_the_start_runs_on_all_of_its_lines_or_none(run
 
 
 @pytest.fixture(scope="module")
-def joined():
-    """Return a function from each leg's rows of (heater, kettle, toaster, other) to the whole supply's."""
+def library():
     appliances = LOOK_ALIKES | {"toaster": KETTLE | {"phase": "L2"}}
     [scenario] = hil.load(SPLIT | {"appliances": appliances, "steps": steps("kettle")})
-    library = rehearse(scenario)
+    return rehearse(scenario)
+
+
+def test_a_start_that_exports_on_one_leg_is_a_start_there_too(library):
+    parts = {"L1": ("on", "heater", 1, 1.0, 140), "L2": ("off", None, None, 0.0, -20)}
+    frames = [Frame(None, NO_CYCLES, phase=leg, events=(Event(2, *parts[leg], 2.1, 2.1),)) for leg in parts]
+    _, (_, second) = EventJoiner(6250, library).join(frames)
+    assert [(event.appliance, event.direction) for event in second.events] == [("heater", "on")]
+
+
+@pytest.fixture
+def joined(library):
+    """Return a function from each leg's rows of (heater, kettle, toaster, other) to the whole supply's."""
 
     def join(**legs):
         joiner, frames = EstimateJoiner(("L1", "L2"), library), []
