@@ -12,6 +12,7 @@ from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.stages import LONGEST_COURSE, number_stages, thin, without_fade
+from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
 from hil.sim.meter import rounded
 
@@ -114,6 +115,11 @@ class Teacher(Sink):
 
     def examples(self, appliance: str) -> list[Example]:
         """Return the examples of an appliance that switched alone, line by line."""
+        # A reactive load across two lines may export on one, where its start then looks like a stop.
+        firsts = {phase: windows[0].edge for phase, windows in self.windows.items() if windows}
+        for phase, edge in firsts.items():
+            if sum(own.delta_watts for own in firsts.values() if abs(own.time - edge.time) <= COINCIDENT) > 0:
+                self.windows[phase][0] = replace(self.windows[phase][0], edge=replace(edge, direction="on"))
         return [
             replace(example, phase=phase if len(self.windows) > 1 else None)
             for phase, windows in self.windows.items()

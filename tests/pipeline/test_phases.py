@@ -170,3 +170,9 @@ def test_a_look_alike_that_starts_on_the_other_leg_leaves_a_traded_name_as_it_is
 def test_a_leg_that_is_dead_or_has_the_watts_unexplained_denies_no_appliance(joined):
     assert joined(L1=[(1400, 0, 0, 0)]) == [[1400, 0, 0, 0]]
     assert joined(L1=[(1400, 0, 0, 0)], L2=[(0, 0, 0, 1600)]) == [[1400, 0, 0, 1600]]
+
+
+def test_a_microwave_whose_transformer_exports_on_one_of_its_two_lines_is_taught_whole():
+    microwave = {"model": "microwave", "phase": "L1-L2", "rated_voltage": 400, "running": True}
+    keys = {"appliances": {"microwave": microwave}, "steps": [{"at": 8, "turn_off": "microwave"}]}
+    assert hil.run(THREE | keys).metrics["energy_accuracy"] > 0.95
