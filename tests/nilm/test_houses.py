@@ -227,3 +227,31 @@ def test_the_ramp_of_an_untaught_car_is_no_kettle():
     steps = [{"at": 2, "turn_on": "fan"}, {"at": 8, "turn_on": "u"}]
     result = hil.run({"appliances": appliances, "steps": steps, "unmetered": ["u"], "duration": 30})
     assert [each.appliance for each in result.energy if each.estimated_watt_hours] == ["fan"]
+
+
+def test_a_car_from_before_the_start_does_not_swallow_a_toaster():
+    appliances = {name: {"model": name, "running": True} for name in ("ev_charger", "toaster")}
+    result = hil.run({"appliances": appliances, "steps": [], "sensor": {"range": 100}, "duration": 20})
+    assert result.energy[1].error < 0.05
+
+
+def test_an_untaught_twin_does_not_end_a_kettles_run_beside_a_car():
+    steps = [{"at": 2, "turn_on": "car"}, {"at": 15, "turn_on": "kettle"}]
+    steps += [{"at": 25, "turn_on": "twin"}, {"at": 30, "turn_off": "twin"}]
+    keys = {"appliances": {"car": "ev_charger", "kettle": "kettle", "twin": "kettle"}, "unmetered": ["twin"]}
+    assert hil.run(keys | {"steps": steps, "sensor": {"range": 100}, "duration": 90}).energy[1].error < 0.1
+
+
+def test_a_supply_with_a_heaters_shape_keeps_its_watts_in_a_sag():
+    circuits = {"supply": {"kind": "traced_rectifier", "watts": 800, "hold_up": 0.005}}
+    model = {"rated_voltage": 230, "circuits": circuits, "stages": [{"circuits": ["supply"]}]}
+    keys = {"appliances": {"server": {"model": model}}, "steps": [{"at": 2, "turn_on": "server"}]}
+    sag = {"kind": "sag", "at": 10, "lasts": 35, "depth": 0.1}
+    assert hil.run(keys | {"faults": [sag], "duration": 50}).energy[0].error < 0.02
+
+
+def test_a_bulb_is_found_soon_after_a_gap_in_which_a_kettle_started():
+    steps = [{"at": 5, "turn_on": "kettle"}, {"at": 6.4, "turn_on": "bulb"}]
+    keys = {"appliances": {"kettle": "kettle", "bulb": "incandescent_bulb"}, "steps": steps, "duration": 10}
+    result = hil.run(keys | {"faults": [{"kind": "dropout", "at": 4, "lasts": 2}]})
+    assert [each.appliance for each in result.events] == ["bulb"]

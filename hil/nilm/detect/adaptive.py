@@ -113,10 +113,10 @@ class AdaptiveWdsdm:
             self._jumps = [
                 jump for jump in self._jumps if jump[0] > step.stop - 8 * self._parameters.settling_cycles
             ]
-            if since != self._resumed and history.follows_gap(since):  # in which anything may have started
+            if since != self._resumed and history.follows_gap(since):
                 across = np.diff(history.between(since - 1, since + 1)[:, CURRENT], axis=0)[0]
                 self._resumed = since
-                self._jumps.append((since, norm(across)))
+                self._jumps.append((since, self._parameters.hidden_start * norm(across)))
             if not level and details[0, row].dot(step.later[-1, CURRENT]) > 0:
                 self._jumps.append((step.stop, norm(details[0, row])))
             edge = self._judge(step, weights[level, row] / squares[level, row])

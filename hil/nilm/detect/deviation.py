@@ -77,7 +77,7 @@ class Step:
         after: Floats = self.later[self.scale // 2 :].sum(axis=0) * (2 / self.scale)
         if not self.level:
             was, now = self.earlier[-1] - self.before, (self.later[1] - self.later[0]) / 2
-            after -= np.minimum(np.maximum(was, np.minimum(now, 0)), np.maximum(now, 0))
+            after -= was.clip(np.minimum(now, 0), np.maximum(now, 0))
         return after
 
     @property

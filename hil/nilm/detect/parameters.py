@@ -52,7 +52,7 @@ class DetectorParameters:
     fade: float = 0.3
     """The share of a fall by which it still moves, from which it is followed to its end."""
     hidden_start: float = 0.15
-    """The share of a fall that settles as a jump does, since a motor may have started with it."""
+    """The share of a fall, or of a step across a gap, that settles as a jump does: a start may hide in it."""
     start_winding: float = 3.0
     """Times the power that it leaves, from which a fall soon after a start is that start's end."""
 

@@ -56,7 +56,7 @@ class Belief:
 
     @classmethod
     def at_start(cls, mains: Floats, parameters: DisaggregatorParameters) -> "Belief":
-        loads, covariance = Loads([Load(None, -np.inf, NOTHING, NOTHING)]), np.zeros((1, _STATE, 1, _STATE))
+        loads, covariance = Loads([Load(None, -np.inf, mains, NOTHING)]), np.zeros((1, _STATE, 1, _STATE))
         covariance[0, _EXPONENT, 0, _EXPONENT] = 1
         wander = IDENTITY * parameters.unknown_wander**2 * harmonic_squares(mains)
         return cls(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from hil.messages import Floats
 from hil.nilm.bus import norm
-from hil.nilm.disaggregate.belief import Belief
+from hil.nilm.disaggregate.belief import Belief, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
 from hil.nilm.disaggregate.loads import Load, StageModel
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
-from hil.nilm.disaggregate.remixing import Remixer, left_to_other, mix_of, replaced
+from hil.nilm.disaggregate.remixing import Remixer, mix_of, replaced
 
 _SETTLED = 3.0  # seconds after its last change from which a load is checked
 _PARTNER = 3.0  # the factor within which an appliance is as large as a row's excess
@@ -35,7 +35,8 @@ class Checker:
             settled, current = bool(load.model) and now > load.settled_at, belief.currents[row]
             whole = current if settled else current + load.transient([now])[0][0]
             if row and self._is_gone(load, settled, whole, belief.currents[0], interval):
-                belief = left_to_other(belief, row, whole)
+                rest = Move(0, belief.loads[0], whole, belief.covariance_of(row), added=True)
+                belief = belief.after(stop(row)).after(rest)
             elif not load.model or norm(belief.usual[row] - load.level) > 0.2 * norm(load.level):
                 rows = [row, *(self._partners(belief, row) if row or not interval.exports else ())]
                 if (remixed := self._remixed(belief, rows, interval)) is not belief and len(rows) > 1:
@@ -43,18 +44,18 @@ class Checker:
                 belief = remixed
         if any(now - load.since < _SETTLED for load in belief.loads):
             return belief
-        other, taught = belief.currents[0], list(belief.loads.rows.values())
-        if taught and not interval.exports and self._is_like_no_load(other, interval.volts):
+        taught = list(belief.loads.rows.values())
+        if taught and not interval.exports and self._is_like_no_load(belief, interval.volts):
             return self._remixed(belief, range(len(belief.loads)), interval, afresh=True)
         if len(odd := [row for row in taught if self._is_odd(belief, row)]) > 1:
             belief = self._remixed(belief, odd, interval, afresh=True)
             taught = list(belief.loads.rows.values())
         if len(taught) < 2 or (remixed := self._remixed(belief, taught, interval)) is belief:
             return belief
-        # What they seem to lack may be in `other`.
-        whole = mix_of(belief, every := range(len(belief.loads)), interval)
-        fits = whole and whole.cost < self._parameters.better
-        return replaced(belief, every, whole, afresh=True) if whole and fits else remixed
+        every = range(len(belief.loads))  # what they seem to lack may be in `other`
+        if (mains := mix_of(belief, every, interval)) and mains.cost < self._parameters.better:
+            return replaced(belief, every, mains, afresh=True)
+        return remixed
 
     def _partners(self, belief: Belief, row: int) -> list[int]:
         """Return the rows of the appliances of about the size of a row's excess, which may account for it.
@@ -79,18 +80,19 @@ class Checker:
         model, current = belief.loads[row].model, belief.currents[row]
         return bool(model and current @ model.shape_precision @ current > self._parameters.surprise)
 
-    def _is_like_no_load(self, current: Floats, volts: float) -> bool:
-        size = norm(current)
-        capacitive = current[1] > 0 and current[0] > -0.1 * size  # as an idle inverter's filter is
-        low = current[0] < self._parameters.least_power_factor * size
-        return size * volts > _LEAST_OTHER and low and not capacitive
+    def _is_like_no_load(self, belief: Belief, volts: float) -> bool:
+        """Return whether `other` has a low power factor, unless from the start, as an idle inverter has."""
+        other = belief.currents[0]
+        size, gained = norm(other), norm(other - belief.loads[0].level)
+        return (
+            min(size, gained) * volts > _LEAST_OTHER and other[0] < self._parameters.least_power_factor * size
+        )
 
     def _is_gone(self, load: Load, settled: bool, current: Floats, other: Floats, interval: Interval) -> bool:
         """Return whether a load has faded or, without a generator, whether the mains has no room for it."""
         faded, level = self._parameters.faded, load.level
-        least = faded**2 if load.model and load.model.taught.varies else faded  # it may be set that low
-        if settled and current @ level < least * (level @ level) and norm(current) < 3 * faded * norm(level):
-            return True
+        if settled and current @ level < faded * (level @ level) and norm(current) < 3 * faded * norm(level):
+            return not (load.model and load.model.may_be_set_to(current))
         return not interval.exports and bool(
             norm(other + current) < faded * norm(current)
             or current[0] > 2 * max(interval.current[0], 0)

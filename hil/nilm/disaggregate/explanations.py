@@ -25,6 +25,7 @@ _Named = tuple[float, int, int | None]  # a cost, a column, and the stage entere
 _MOST_UNKNOWN = 4  # loads that are followed apart from `other`
 _NEAREST = 3  # of the examples that a label allows, and of all
 _RISING = 1.5  # seconds after its edge in which a stage may still be rising to its level
+_SOFT_START = 10.0  # seconds in which an unknown load may go on rising
 _SETTLING = 0.3, 3.0  # seconds after a start in which its course may show another name
 _LONGEST_DELAY = 10.0  # seconds; a longer stage lasts as long as a person or a programme wants
 
@@ -195,8 +196,8 @@ class Explainer:
         rules, event, step, likeliest = self.parameters, change.event, change.step, change.likeliest
         if step[0] <= 0:
             return
-        for row in belief.loads.unknown:
-            if not event and change.time - belief.loads[row].since < _LONGEST_DELAY:  # it may start softly
+        for row in () if event or change.interval.previous is None else belief.loads.unknown:
+            if change.time - belief.loads[row].since < _SOFT_START:
                 yield rules.other, Move(row, belief.loads[row], step, unknown_spread(step), True)
         for row, load in enumerate(belief.loads):
             if not (model := load.model) or (event and model.taught.appliance != likeliest):

@@ -14,6 +14,8 @@ from hil.nilm.identify import parameters as identification
 from hil.nilm.identify.distance import is_heater, start_to_start
 from hil.nilm.identify.transitions import TaughtStage
 
+_HEATER_SPIKE = 0.06  # of its current; a contact that closes within a cycle makes less
+
 
 @dataclass(frozen=True, eq=False)
 class StageModel:
@@ -50,9 +52,11 @@ class StageModel:
     def exponent(self) -> tuple[float, float]:
         """The voltage exponent that it is first taken to have, and its standard deviation.
 
-        Only a heater's is known. A car charger has the same shape, but starts softly.
+        Only a heater's is known. A converter may have the same shape, but starts softly or with a spike.
         """
-        heats = is_heater(self.taught.level, self.taught.volts) and not self.taught.varies
+        taught, inrush = self.taught, self.taught.signature.inrush
+        spikes = inrush and inrush.spike > _HEATER_SPIKE * norm(taught.level)
+        heats = is_heater(taught.level, taught.volts) and not (taught.varies or spikes)
         return (1, self.parameters.heater_exponent) if heats else (0, 1)
 
     @cached_property
@@ -81,8 +85,19 @@ class StageModel:
         """The covariance of its current about its taught level, in any run and at any time."""
         rules, level = self.parameters, self.taught.level
         share = min(rules.roam * norm(self.wander) / norm(level), rules.reach)
-        modulates = np.outer(rise := rules.reach * self.taught.rise, rise)
-        return self.spread(rules.likenesses[0]) + share**2 * self._spreads[0] + modulates
+        return self.spread(rules.likenesses[0]) + share**2 * self._spreads[0] + self.modulation
+
+    @cached_property
+    def modulation(self) -> Floats:
+        """The part of that by which a variable load moves of itself."""
+        return np.outer(rise := self.parameters.reach * self.taught.rise, rise)
+
+    def may_be_set_to(self, current: Floats) -> bool:
+        """Return whether it is a variable load that has this current at one of its settings."""
+        rules, apart = self.parameters, current - self.taught.level
+        if not self.taught.varies or current[0] < rules.lowest_setting * self.taught.level[0]:
+            return False
+        return bool(apart @ np.linalg.solve(self.range + self.settings, apart) < rules.recognised * SIZE)
 
     @cached_property
     def shape_precision(self) -> Floats:
@@ -135,6 +150,15 @@ class Load:
     @property
     def stage(self) -> int:
         return self.model.taught.number if self.model else 0
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.model and self.model.taught.varies)
+
+    @property
+    def was_seen(self) -> bool:
+        """Whether its start is known. If not, its name is no more than the best fit."""
+        return self.since > -inf
 
     @property
     def settled_at(self) -> float:

@@ -29,7 +29,12 @@ class Mix:
 
     @cached_property
     def cost(self) -> float:
-        return float(self.miss @ np.linalg.solve(self.covariance, self.miss)) + CHANGE * self.changes
+        """Its squared deviation and its changes. Variable loads off their taught levels count as two more."""
+        cost = float(self.miss @ np.linalg.solve(self.covariance, self.miss))
+        if modulations := [model.modulation for model in self.models if model.taught.varies]:
+            as_taught = self.miss @ np.linalg.solve(self.covariance - sum(modulations), self.miss)
+            cost = min(cost + 2 * CHANGE, float(as_taught))
+        return cost + CHANGE * self.changes
 
     @property
     def models(self) -> list[StageModel]:

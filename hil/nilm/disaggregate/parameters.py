@@ -61,6 +61,8 @@ class DisaggregatorParameters:
     """The share within which a load's current stands for a stage, whichever it is believed to be in."""
     faded: float = 0.15
     """The share of its taught current below which a settled load is off."""
+    lowest_setting: float = 0.03
+    """The same for a variable load, as long as it keeps its shape."""
     recognised: float = 1.5
     """The squared deviation, per dimension, within which unexplained current is a taught appliance's."""
     roam: float = 3.0

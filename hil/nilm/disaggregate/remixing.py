@@ -9,7 +9,7 @@ from hil.messages import Event, Floats
 from hil.nilm.bus import IDENTITY, SIZE, norm
 from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
-from hil.nilm.disaggregate.loads import StageModel, unknown_spread
+from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
 from hil.nilm.disaggregate.mixes import CHANGE, Mix, MixSearch
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 from hil.nilm.identify.library import IDLE_WATTS
@@ -46,7 +46,7 @@ class Remixer:
             since, width = first.since if alone else since, _WIDE_BEAM if interval.previous is None else _BEAM
             found = self._search.best(best, most, busy, since, interval.volts, width)
             best = found if found.cost < to_beat else best
-        if best.cost > rules.recognised * SIZE or not (best.changes or afresh):
+        if not (self._fits(best) and (best.changes or afresh)):
             return belief
         return replaced(belief, rows, best, afresh)
 
@@ -55,47 +55,48 @@ class Remixer:
         rows, load = [0, *belief.loads.rows.values()], belief.loads[0]
         if len(rows) < 2 or interval.exports:
             return belief
+        # Only what `other` has gained joins the mix.
         less, more = (Move(0, load, sign * other, 0 * IDENTITY, added=True) for sign in (-1, 1))
         middle, without = float(interval.time[-1] - interval.seconds / 2), belief.after(less)
         remixed = self.remixed(without, rows, interval, since=middle)
         return belief if remixed is without else remixed.after(more)
 
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
-        """Return the belief with an appliance in the stage that its label leaves, if the mains allows that.
-
-        Only loads whose start was not seen may change, as their names are no more than the best fit. One
-        that starts again may also have stopped unseen, if that passed for a variable load's move or a cloud.
-        """
-        loads, labels = belief.loads, [each for each in event.candidates if each.probability > _LIKELY]
-        running = {load.model.taught.appliance: load for load in loads if load.model}
-        agrees = (running.get(each.appliance, loads[0]).stage == each.before for each in labels)
-        if not (event.appliance and labels) or any(agrees):
+        """Return the belief with an appliance in the stage that its label leaves, if the mains allows it."""
+        labels = [each for each in event.candidates if event.appliance and each.probability > _LIKELY]
+        running = {load.model.taught.appliance: load for load in belief.loads if load.model}
+        stages = {name: load.stage for name, load in running.items()}
+        if not labels or any(stages.get(each.appliance, 0) == each.before for each in labels):
             return belief
         own = running.get(name := labels[0].appliance)
         left = self._stages.get((name, labels[0].before))
+        if own and own.was_seen:
+            return belief if labels[0].before else self._stopped_unseen(belief, own, interval)
         changed = left.started(-inf, interval.volts) if left else own
-        seen = {load.column for load in loads if load.since > -inf}
-        if not changed or (left and changed.column in seen):
-            return belief
-        if interval.exports and not left:
-            return left_to_other(belief, row := loads.index(changed), belief.currents[row])
-        rows = [
-            row
-            for row, load in enumerate(loads)
-            if load.since == -inf or load is own or (not left and load.model and load.model.taught.varies)
-        ]
-        if len(rows) < 2 or not (first := mix_of(belief, rows, interval)):
-            return belief
-        first = replace(first.changed(changed, first), changes=0)
-        most = 0 if changed.column in seen else _MOST_CHANGES
-        mix = self._search.best(first, most, seen | {changed.column}, -inf, interval.volts, _WIDE_BEAM)
-        fits = mix.cost < self._parameters.recognised * SIZE
-        return replaced(belief, rows, mix, afresh=False) if fits else belief
+        return self._renamed(belief, changed, interval) if changed else belief
 
+    def _renamed(self, belief: Belief, changed: Load, interval: Interval) -> Belief:
+        """Return the belief with a load put in or taken out, and new names for those that were not seen."""
+        rows = [row for row, load in enumerate(belief.loads) if not load.was_seen]
+        if len(rows) < 2 or not (mix := mix_of(belief, rows, interval)):
+            return belief
+        busy = {changed.column, *(load.column for load in belief.loads if load.was_seen)}
+        first = replace(mix.changed(changed, mix), changes=0)
+        mix = self._search.best(first, _MOST_CHANGES, busy, -inf, interval.volts, _WIDE_BEAM)
+        return replaced(belief, rows, mix, afresh=False) if self._fits(mix) else belief
 
-def left_to_other(belief: Belief, row: int, current: Floats) -> Belief:
-    """Return the belief with a load stopped, and its current in `other`."""
-    return belief.after(stop(row)).after(Move(0, belief.loads[0], current, belief.covariance_of(row), True))
+    def _stopped_unseen(self, belief: Belief, stopped: Load, interval: Interval) -> Belief:
+        """Return the belief without a load, if the variable ones lack its current."""
+        loads = belief.loads
+        rows = [row for row, load in enumerate(loads) if load is stopped or load.varies]
+        if len(rows) < 2 or not (mix := mix_of(belief, rows, interval)):
+            return belief
+        without = mix.toggled(stopped)
+        better = without.cost < mix.cost and self._fits(without)
+        return replaced(belief, rows, without, afresh=False) if better else belief
+
+    def _fits(self, mix: Mix) -> bool:
+        return mix.cost <= self._parameters.recognised * SIZE
 
 
 def replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Belief:

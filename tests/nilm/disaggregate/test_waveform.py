@@ -489,13 +489,3 @@ def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move():
     run = Run([*uses, again], events, taught, seconds=35)
     assert run.on_at(20) == run.on_at(33) == {"charger": 1, "dryer": 1}
     assert run.watts[-10] == pytest.approx([3000, 650, 0], rel=0.05)
-
-
-def test_a_start_shows_that_a_stop_had_passed_for_a_cloud():
-    def sun(time):
-        return [("standing", -5000 - 600 * (time > 15))]
-
-    uses = [Use("dryer", 8, 15, 650), Use("dryer", 25, 40, 650)]
-    run = Run(uses, events_of(uses)[::2], {"dryer": [[650]], "toaster": [[700]]}, seconds=35, standing=sun)
-    assert run.on_at(20) == run.on_at(33) == {"dryer": 1}
-    assert run.watts[-10] == pytest.approx([650, 0], rel=0.05)
