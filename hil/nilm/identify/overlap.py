@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from hil.messages import Cycles, Floats, Phasors
-from hil.nilm.bus import CURRENT, VOLTS, at_voltage, norm, points_of, vectors_of, voltage_exponent
+from hil.nilm.bus import VOLTS, norm, points_of, vectors_of, voltage_exponent
 from hil.nilm.identify.evidence import EdgeWindow, Evidence
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.signature import FEWEST_CYCLES, SPANS, measure, standing
-from hil.nilm.identify.stages import Stages, settled
+from hil.nilm.identify.stages import Stages, added, settled
 
 SETTLING = 3.0
 """Seconds after an edge for which its course is trusted while a larger load runs."""
@@ -38,9 +38,7 @@ def step(cut: EdgeWindow) -> Floats | None:
     earlier = standing(before, later := settled(after))
     if norm(earlier[:2]) > _DWARFED * norm(seen.steady):
         return seen.steady * seen.volts
-    volts = later[VOLTS]
-    change: Floats = (later[CURRENT] - at_voltage(earlier[CURRENT], volts / earlier[VOLTS])) * volts
-    return change
+    return added(later, earlier) * float(later[VOLTS])
 
 
 def imbalance(steps: Sequence[Floats]) -> float:

@@ -1,6 +1,6 @@
 """Follows one appliance through its edges, and numbers its stages in the order entered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -38,7 +38,7 @@ class Stages:
     def drawing(self, level: Floats, leaving: int) -> int | None:
         """Return the earlier stage that draws this current, if there is one."""
         stage = self.nearest(level, leaving)
-        return stage if stage and norm(level - self.levels[stage]) < _SAME_STAGE * norm(level) else None
+        return stage if stage and _same(level, self.levels[stage]) else None
 
     def enter(self, level: Floats, leaving: int) -> int:
         """Return the stage that draws this current, which may be a new one."""
@@ -51,25 +51,28 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
     """Return the examples of one appliance that switched alone, from its first start on."""
     examples, stages = [], Stages()
     stage, watts, highest, idle, rest = 0, 0.0, 0.0, 0, np.zeros(SIZE + 1)
-    for cut in cuts:
-        direction, before, after = cut.edge.direction, cut.evidence.before, cut.evidence.after
-        if len(after) < FEWEST_CYCLES or (len(before) < 2 and cut.edge.time > 0):
-            continue
-        later = settled(after)
-        earlier = (
-            standing(points_of(before), later) if len(before) else np.append(np.zeros(SIZE), later[VOLTS])
-        )
+    edges = list(_with_sides(cuts))
+    for number, (cut, earlier, later) in enumerate(edges, 1):
+        direction = cut.edge.direction
         if direction == "on" and watts > IDLE_WATTS and (earlier[0] - rest[0]) * later[VOLTS] < _OFF * watts:
             stage = 0  # a gap hid the last off-edge
         if stage == 0:
             if direction == "off" or ends_export(cut):
                 continue
             rest, highest = earlier, 0.0
-        level = later[CURRENT] - at_voltage(rest[CURRENT], later[VOLTS] / rest[VOLTS])
+        level = added(later, rest)
         watts = max(float(level[0] * later[VOLTS]), 0.0)
         highest = max(highest, watts)
-        small = watts < max(_OFF * highest, IDLE_WATTS)  # yet it may be a washing machine's controls
-        if direction == "off" and small and not stages.drawing(level, stage):
+        small = watts < max(_OFF * highest, IDLE_WATTS)
+        runs_on = (
+            stages.drawing(level, stage)
+            or any(  # as a washing machine's controls or a heater's fan
+                _same(level, added(start, rest)) and norm(added(end, rest)) < norm(level)
+                for other, start, end in edges[number:]
+                if small and other.edge.direction == "off"
+            )
+        )
+        if direction == "off" and small and not runs_on:
             entered, watts = 0, 0.0
         elif watts < IDLE_WATTS:
             entered = idle = idle or stages.enter(level, stage)
@@ -78,6 +81,25 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
         examples.append(Example(appliance, direction, stage, entered, watts, cut.evidence))
         stage = entered
     return examples
+
+
+def _with_sides(cuts: Iterable[EdgeWindow]) -> Iterator[tuple[EdgeWindow, Floats, Floats]]:
+    """Yield each cut that can be measured, with the points before its edge and at the end of its course."""
+    for cut in cuts:
+        before, after = cut.evidence.before, cut.evidence.after
+        if len(after) >= FEWEST_CYCLES and (len(before) >= 2 or cut.edge.time <= 0):
+            later = settled(after)
+            nothing = np.append(np.zeros(SIZE), later[VOLTS])
+            yield cut, standing(points_of(before), later) if len(before) else nothing, later
+
+
+def _same(level: Floats, other: Floats) -> bool:
+    return norm(level - other) < _SAME_STAGE * norm(level)
+
+
+def added(point: Floats, rest: Floats) -> Floats:
+    """Return the current at a point, less what the load at `rest` would draw at that voltage."""
+    return point[CURRENT] - at_voltage(rest[CURRENT], point[VOLTS] / rest[VOLTS])
 
 
 def ends_export(cut: EdgeWindow) -> bool:
@@ -98,8 +120,8 @@ def without_fade(course: Cycles, before: Cycles) -> Cycles:
     """Return a start's course up to where the load begins to wind down, if it does."""
     if (count := len(course) // SETTLED_CYCLES) <= _HELD:
         return course
-    added = course.watts - (np.median(before.watts[-2 * SETTLED_CYCLES :]) if len(before) else 0)
-    levels = added[-count * SETTLED_CYCLES :].reshape(count, -1).mean(axis=1)
+    watts = course.watts - (np.median(before.watts[-2 * SETTLED_CYCLES :]) if len(before) else 0)
+    levels = watts[-count * SETTLED_CYCLES :].reshape(count, -1).mean(axis=1)
     held = sliding_window_view(levels, _HELD).min(axis=1).max()
     if held < IDLE_WATTS or levels[-1] > _FADED * held:
         return course

@@ -25,3 +25,26 @@ def test_a_run_up_is_no_level():
     bus = Bus(15)
     bus.linear(bus.on(2, 12) * (100 + 400 * np.exp(-np.maximum(bus.time - 2, 0) / 0.6)))
     assert taught_watts(bus) == pytest.approx((100, 100), rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("heats", "fans", "stages"),
+    [
+        ([(1.5, 4)], [9], [1, 2, 0]),
+        ([(1.5, 3), (5, 7)], [9], [1, 2, 1, 2, 0]),
+        ([(1.5, 4)], [7, 9], [1, 2, 3, 0]),
+    ],
+)
+def test_a_fan_that_runs_on_after_its_heater_is_a_stage(heats, fans, stages):
+    bus = Bus(11).linear(200)
+    bus.linear(sum(1500 * bus.on(*times) for times in heats))
+    bus.linear(sum(100 / len(fans) * bus.on(1.5, stop) for stop in fans), lag=30)
+    examples = learn("load", bus.blocks(), bus.rate, PipelineSettings())
+    assert [example.after for example in examples] == stages
+    assert examples[1].watts == pytest.approx(100, rel=0.03)
+
+
+def test_the_drift_that_a_stop_leaves_is_no_stage_though_another_load_stops_later():
+    bus = Bus(9)
+    bus.linear(1500 * bus.on(1.5, 4) + (200 + 3 * bus.ramp(1, 4)) * bus.on(0, 7))
+    assert [example.after for example in learn("load", bus.blocks(), bus.rate, PipelineSettings())] == [1, 0]
