@@ -13,7 +13,17 @@ from hil.formats.waveforms.inspection import Summary
 from hil.messages import LINES, Edge, Event
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import Example
-from hil.nilm.identify.overlap import SETTLING, follow, imbalance, own_course, rebased, step
+from hil.nilm.identify.overlap import (
+    SETTLING,
+    WORTH,
+    follow,
+    imbalance,
+    measured,
+    own_course,
+    rebased,
+    step,
+    trusted,
+)
 from hil.nilm.identify.stages import ends_export
 from hil.scoring.matching import pair
 from hil.scoring.result import TeachResult
@@ -23,7 +33,6 @@ TOLERANCE = 0.5
 
 # Shares of its current that a stop may leave on. Loads drift and fade, so none takes back just what it added.
 _UNDONE, _UNDONE_UNLABELLED = 0.6, 0.35
-_WORTH = 0.04  # by which an unlabelled edge must improve the balance
 _BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
 _MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
 
@@ -129,19 +138,24 @@ class _Bus:
             self._leave_out(switching[sound:], f"follows line {switching[sound].line}")
         if not sound:
             return []
-        if self._stops_generating(first):
-            return self._leave_out(switching, "seems to be a generator's stop")
         labelled = {self._edge_of[label]: label for label in switching[:sound]}
         stops = sound == len(switching) and switching[-1].edge.direction == "off"
-        edges, left_on = self._balance(sorted(labelled), until if not stops else None)
-        stops = stops and not self._may_still_run(switching)
+        edges = self._balance(sorted(labelled), until if not stops else None)
+        cuts = [self._cuts[edge] for edge in edges]
+        if cuts[-1].edge.direction == "off":
+            between = set(range(edges[0], edges[-1])) - self.free - set(edges)
+            cuts = trusted(cuts, sum(self._steps.get(edge, 0.0) for edge in between))
+        steps, stops = list(map(measured, cuts)), stops and not self._may_still_run(switching)
+        left_on = imbalance(steps)
+        if self._stops_generating(first, undone=left_on <= _UNDONE_UNLABELLED):
+            return self._leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE:
             return self._leave_out(switching, "its stop does not undo its start")
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
             self.adopted[edge] = name
         stages = [labelled[edge].edge.stage if edge in labelled else None for edge in edges]
-        return follow(name, self._alone(edges), [self._steps[edge] for edge in edges], stages, stops)
+        return follow(name, _alone(edges, cuts), steps, stages, stops)
 
     def _starts_anew(self, switching: LabelledSwitching, label: Label) -> bool:
         first, last, edge = switching[0].edge, switching[-1].edge, label.edge
@@ -157,13 +171,14 @@ class _Bus:
             other in self.free and self._cuts[other].edge.direction == "off" for other in between
         )
 
-    def _stops_generating(self, label: Label) -> bool:
+    def _stops_generating(self, label: Label, undone: bool) -> bool:
         """Return whether an on-label ends the export, or follows a soft start into it, which is no edge."""
         cut, name = self._cuts[self._edge_of[label]], label.edge.appliance
         if np.median(cut.evidence.before.watts) >= 0:
             return False
-        own = [each for each in self._labels if each.edge.appliance == name]
-        return ends_export(cut) or (own[0].edge.direction == "off" and own[0] not in self._edge_of)
+        first = next(each for each in self._labels if each.edge.appliance == name)
+        softly = first.edge.direction == "off" and first not in self._edge_of
+        return softly or (ends_export(cut) and not undone)
 
     def _may_still_run(self, switching: LabelledSwitching) -> bool:
         """Return whether the recording may end while the appliance is back in an earlier stage."""
@@ -171,8 +186,8 @@ class _Bus:
         last = next(label for label in reversed(self._labels) if label.edge.appliance == name)
         return last is switching[-1] and starts > len(switching) - starts
 
-    def _balance(self, own: list[int], open_until: float | None) -> tuple[list[int], float]:
-        """Return the edges, with the unlabelled ones that make their steps cancel, and the imbalance left.
+    def _balance(self, own: list[int], open_until: float | None) -> list[int]:
+        """Return the edges, with the unlabelled ones that make their steps cancel.
 
         The added ones are stages near one of its edges or, where no stop is labelled, the stop. A stage that
         comes and goes with the appliance is added too.
@@ -196,13 +211,13 @@ class _Bus:
             for count in range(_MOST_ADOPTED + 1)
             for more in combinations(candidates[:_MOST_CANDIDATES], count)
         )
-        best = min(choices, key=lambda edges: left_on(edges) + _WORTH * len(edges))
+        best = min(choices, key=lambda edges: left_on(edges) + WORTH * len(edges))
         if left_on(best) > (_UNDONE if open_until is None else _UNDONE_UNLABELLED):
             best = own
         for on, off in combinations(sorted(set(candidates) - set(best)), 2):
             if self._nests(on, off, best) and left_on([on, off]) <= _UNDONE_UNLABELLED:
                 best = sorted([*best, on, off])
-        return best, left_on(best)
+        return best
 
     def _nests(self, on: int, off: int, edges: list[int]) -> bool:
         """Return whether two edges lie as a stage's do: just inside both ends, or just outside both."""
@@ -211,14 +226,6 @@ class _Bus:
             return False
         late, early = self._times[on] - self._times[edges[0]], self._times[edges[-1]] - self._times[off]
         return late * early > 0 and all(-_BEFORE_LABEL < lag < SETTLING for lag in (late, early))
-
-    def _alone(self, edges: list[int]) -> list[EdgeWindow]:
-        """Return the edges' windows, as if no other edge lay between them."""
-        cuts = [self._cuts[edges[0]]]
-        for edge in edges[1:]:
-            untouched = edge - edges[0] == len(cuts)
-            cuts.append(self._cuts[edge] if untouched else rebased(self._cuts[edge], cuts[-1].evidence))
-        return cuts
 
     def _leave_out(self, labels: Sequence[Label], reason: str) -> list[Example]:
         for label in labels:
@@ -230,3 +237,11 @@ class _Bus:
 
     def _between(self, start: float, stop: float) -> range:
         return range(bisect_left(self._times, start), bisect_right(self._times, stop))
+
+
+def _alone(edges: Sequence[int], cuts: Sequence[EdgeWindow]) -> list[EdgeWindow]:
+    """Return these edges' windows, as if no other edge lay between them."""
+    alone = [cuts[0]]
+    for edge, cut in zip(edges[1:], cuts[1:], strict=True):
+        alone.append(cut if edge - edges[0] == len(alone) else rebased(cut, alone[-1].evidence))
+    return alone

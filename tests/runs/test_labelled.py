@@ -126,3 +126,23 @@ def test_a_load_is_learned_under_export_and_a_generator_is_refused():
             {n: hil.Recording(b.voltage, b.current, b.rate) for n, b in recordings.items()},
             negative="export",
         )
+
+
+def test_a_passing_cloud_is_no_part_of_a_load_under_solar_panels():
+    bus = kettle(Bus(14), 2, 12)
+    bus.linear(-4000 - 500 * bus.ramp(3.5, 11))
+    taught = lesson(bus, (2, "on", "kettle"), (12, "off", "kettle"))
+    [start] = [each for each in transitions(Library(taught.examples), PARAMETERS) if each.signature.inrush]
+    assert (taught.examples[0].watts, start.entered.level[0] * 230) == pytest.approx((2000, 2000), rel=0.02)
+
+
+def test_a_load_that_is_turned_down_on_a_steady_bus_keeps_its_course():
+    bus = Bus(24)
+    bus.linear(bus.on(2, 22) * (700 + 500 * bus.ramp(2, 7) - 500 * bus.ramp(12, 20)))
+    taught = lesson(bus, (2, "on", "hob"), (22, "off", "hob"))
+    assert taught.examples[0].watts == pytest.approx(1200, rel=0.05)
+
+
+def test_a_load_that_takes_just_what_was_exported_is_no_generator():
+    taught = lesson(kettle(Bus(6).linear(-2050), 2, 4), (2, "on", "kettle"), (4, "off", "kettle"))
+    assert changes(taught, "kettle") == [(0, 1), (1, 0)]

@@ -14,6 +14,9 @@ from hil.nilm.identify.stages import Stages, added, settled
 
 SETTLING = 3.0
 """Seconds after an edge for which its course is trusted while a larger load runs."""
+WORTH = 0.04
+"""The least difference that counts in a switching's imbalance."""
+_BRIEF = 1.0  # seconds, in which a motor runs up and a cloud hardly moves
 _CYCLES = 6
 _DWARFED = 30  # a standing load this many times the step drifts by more than the appliance takes to settle
 
@@ -23,28 +26,57 @@ def own_course(cut: EdgeWindow) -> EdgeWindow:
     evidence = cut.evidence
     if len(evidence.after) < 3 or settled(evidence.after)[0] > 2 * evidence.before.current[-1:, 1].real.sum():
         return cut
-    kept = evidence.after[: int(evidence.after.end.searchsorted(evidence.time + SETTLING))]
+    return _shortened(cut, SETTLING)
+
+
+def trusted(cuts: list[EdgeWindow], others: Floats | float) -> list[EdgeWindow]:
+    """Return a switching's cuts, with `_BRIEF` courses if the bus drifted by more than those miss its stop.
+
+    The drift is what the bus gained over the switching, less the steps of the `others`. A load that was
+    turned down misses its stop too, but leaves no drift.
+    """
+    brief = [_shortened(cut, _BRIEF) for cut in cuts]
+    steps = [_gain(cut, cut) if cut.edge.direction == "on" else measured(cut) for cut in cuts]
+    drift = norm(_gain(cuts[0], brief[-1]) - others) / _highest(steps)
+    bound = min(imbalance(steps) + WORTH, drift - WORTH)
+    return brief if imbalance(list(map(measured, brief))) < bound else cuts
+
+
+def _shortened(cut: EdgeWindow, seconds: float) -> EdgeWindow:
+    evidence = cut.evidence
+    kept = evidence.after[: int(evidence.after.end.searchsorted(evidence.time + seconds))]
     return replace(cut, evidence=replace(evidence, after=kept))
 
 
+def _gain(first: EdgeWindow, last: EdgeWindow) -> Floats:
+    """Return what the bus gained from before one edge to the end of another's course, times the voltage."""
+    later = settled(last.evidence.after)
+    return added(later, standing(points_of(first.evidence.before), later)) * float(later[VOLTS])
+
+
 def step(cut: EdgeWindow) -> Floats | None:
-    """Return the lasting change of current at an edge, times the voltage. None if too few cycles show it."""
+    """Return an edge's `measured` step, or None if too few cycles show it."""
+    shown = len(cut.evidence.before) >= 2 and len(cut.evidence.after) >= FEWEST_CYCLES
+    return measured(cut) if shown else None
+
+
+def measured(cut: EdgeWindow) -> Floats:
+    """Return the lasting change of current at an edge, times the voltage."""
     before, after, direction = points_of(cut.evidence.before), cut.evidence.after, cut.edge.direction
-    if len(before) < 2 or len(after) < FEWEST_CYCLES:
-        return None
     seen = measure(before, points_of(after[: SPANS[-1]]), direction)
     if direction == "off":
         return -seen.steady * seen.volts
-    earlier = standing(before, later := settled(after))
-    if norm(earlier[:2]) > _DWARFED * norm(seen.steady):
-        return seen.steady * seen.volts
-    return added(later, earlier) * float(later[VOLTS])
+    dwarfed = norm(standing(before, settled(after))[:2]) > _DWARFED * norm(seen.steady)
+    return seen.steady * seen.volts if dwarfed else _gain(cut, cut)
 
 
 def imbalance(steps: Sequence[Floats]) -> float:
     """Return what these steps leave on, as a share of the most that they had on."""
-    levels = np.linalg.norm(np.cumsum(steps, axis=0), axis=1)
-    return float(levels[-1] / (levels.max() + 1e-12))
+    return norm(np.sum(steps, axis=0)) / _highest(steps)
+
+
+def _highest(steps: Sequence[Floats]) -> float:
+    return float(np.linalg.norm(np.cumsum(steps, axis=0), axis=1).max() + 1e-12)
 
 
 def follow(
