@@ -23,6 +23,7 @@ from hil.nilm.identify.overlap import (
     rebased,
     step,
     trusted,
+    unexplained,
 )
 from hil.nilm.identify.stages import ends_export
 from hil.scoring.matching import pair
@@ -146,7 +147,7 @@ class _Bus:
             between = set(range(edges[0], edges[-1])) - self.free - set(edges)
             cuts = trusted(cuts, sum(self._steps.get(edge, 0.0) for edge in between))
         steps, stops = list(map(measured, cuts)), stops and not self._may_still_run(switching)
-        left_on = imbalance(steps)
+        left_on = unexplained(cuts, steps)
         if self._stops_generating(first, undone=left_on <= _UNDONE_UNLABELLED):
             return self._leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE:

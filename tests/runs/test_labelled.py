@@ -13,7 +13,7 @@ from hil.nilm.identify.parameters import PARAMETERS
 from hil.nilm.identify.transitions import transitions
 from hil.pipeline.settings import PipelineSettings
 from hil.runs.labelled import learn_labelled
-from tests.nilm.identify.loads import bulb, kettle, motor, screen
+from tests.nilm.identify.loads import bulb, kettle, lamp, motor, screen
 from tests.signals import Bus, cut_edges
 
 
@@ -146,3 +146,9 @@ def test_a_load_that_is_turned_down_on_a_steady_bus_keeps_its_course():
 def test_a_load_that_takes_just_what_was_exported_is_no_generator():
     taught = lesson(kettle(Bus(6).linear(-2050), 2, 4), (2, "on", "kettle"), (4, "off", "kettle"))
     assert changes(taught, "kettle") == [(0, 1), (1, 0)]
+
+
+def test_a_lamp_is_learned_though_a_computer_moves_by_more_than_it_draws():
+    bus = lamp(Bus(12), 6, 10)
+    bus.linear(120 + 12 * np.sin(2 * np.pi * 1.25 * bus.time + 2))
+    assert changes(lesson(bus, (6, "on", "lamp"), (10, "off", "lamp")), "lamp") == [(0, 1), (1, 0)]

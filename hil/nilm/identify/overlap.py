@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hil.messages import Cycles, Floats, Phasors
-from hil.nilm.bus import VOLTS, norm, points_of, vectors_of, voltage_exponent
+from hil.nilm.bus import CURRENT, VOLTS, norm, points_of, vectors_of, voltage_exponent
 from hil.nilm.identify.evidence import EdgeWindow, Evidence
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.signature import FEWEST_CYCLES, SPANS, measure, standing
@@ -40,6 +40,17 @@ def trusted(cuts: list[EdgeWindow], others: Floats | float) -> list[EdgeWindow]:
     drift = norm(_gain(cuts[0], brief[-1]) - others) / _highest(steps)
     bound = min(imbalance(steps) + WORTH, drift - WORTH)
     return brief if imbalance(list(map(measured, brief))) < bound else cuts
+
+
+def unexplained(cuts: Sequence[EdgeWindow], steps: Sequence[Floats]) -> float:
+    """Return a switching's imbalance: as it is, or with each harmonic over the bus's wander if that is less.
+
+    A computer's wander hides an LED lamp's watts, but not its harmonics.
+    """
+    sides = (points_of(cut.evidence.before) for cut in (cuts[0], cuts[-1]))
+    wander = sum((side[:, CURRENT] * side[:, VOLTS, None]).var(axis=0) for side in sides)
+    spread = np.sqrt(wander + (WORTH * _highest(steps)) ** 2)
+    return min(imbalance(steps), imbalance([change / spread for change in steps]))
 
 
 def _shortened(cut: EdgeWindow, seconds: float) -> EdgeWindow:
