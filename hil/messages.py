@@ -212,6 +212,11 @@ class Event:
     """The lines on which it showed; `delta_watts` is their sum. A plug-in leaves this to the bench."""
 
 
+def edge_stage(direction: Direction, before: int, after: int) -> int:
+    """Return the stage that an on-edge enters or an off-edge leaves. For a generator that is the other."""
+    return (after if direction == "on" else before) or max(before, after)
+
+
 @dataclass(frozen=True, slots=True)
 class TrueEdge:
     """What really switched, between `earliest` and `latest`. Only sinks may see it."""

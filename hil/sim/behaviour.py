@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from hil.messages import Floats, TrueEdge
+from hil.messages import Direction, Floats, TrueEdge, edge_stage
 from hil.sim.circuits import Circuit, Solar
 from hil.sim.connection import ON_L1, Connection
 from hil.sim.model import ApplianceModel, Thermostat
@@ -268,7 +268,8 @@ def _transition(
 def _edge(name: str, lines: tuple[str, ...], watts: Sequence[float], before: int, change: Change) -> TrueEdge:
     """Return a change's edge. It is `on` if the power rises, so a generator starts with an `off`."""
     rises = (watts[change.stage], change.stage) > (watts[before], before)
-    return TrueEdge(change.at, change.at, "on" if rises else "off", name, max(before, change.stage), lines)
+    direction: Direction = "on" if rises else "off"
+    return TrueEdge(change.at, change.at, direction, name, edge_stage(direction, before, change.stage), lines)
 
 
 def _runs(model: ApplianceModel, name: str, changes: Sequence[Change], owner: Key) -> Iterator[Run]:

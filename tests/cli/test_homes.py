@@ -121,7 +121,7 @@ def test_unstated_kilowatts_are_named(hil, model, tmp_path):
         ("train t.csv --out m --period 0", "above 0"),
         ("train bare.csv --out m", "hil detect"),
         ("detect t.csv --triggered", "takes no --triggered"),
-        ("detect m --mains a", "takes no --mains"),
+        ("detect m --mains a", "is a home model"),
         ("detect lost.csv", "no such file"),
     ],
 )

@@ -255,3 +255,15 @@ def test_a_bulb_is_found_soon_after_a_gap_in_which_a_kettle_started():
     keys = {"appliances": {"kettle": "kettle", "bulb": "incandescent_bulb"}, "steps": steps, "duration": 10}
     result = hil.run(keys | {"faults": [{"kind": "dropout", "at": 4, "lasts": 2}]})
     assert [each.appliance for each in result.events] == ["bulb"]
+
+
+def test_a_later_stage_with_fewer_watts_is_scored_by_the_stage_that_its_edge_leaves():
+    circuits = {
+        "heater": {"kind": "resistive", "watts": 1500},
+        "fan": {"kind": "motor", "watts": 100, "lag": 40},
+    }
+    stages = [{"circuits": ["heater", "fan"]}, {"circuits": ["fan"], "after": 8}]
+    appliances = {"dryer": {"model": {"rated_voltage": 230, "circuits": circuits, "stages": stages}}}
+    steps = [{"at": 2, "turn_on": "dryer"}, {"at": 30, "turn_off": "dryer"}]
+    result = hil.run({"appliances": appliances, "steps": steps})
+    assert [each.stage for each in result.truth] == [each.stage for each in result.events] == [1, 1, 2]

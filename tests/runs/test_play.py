@@ -79,7 +79,7 @@ def test_a_failing_actor_ends_the_run_with_its_name_and_no_task_left(scenario_fi
     where = ", in the rehearsal of IB" if victim == "teacher" else ""
     assert (result.verdict, result.error) == ("error", f"{victim} failed: RuntimeError: sabotage{where}")
     assert not left
-    assert seen <= {*ACTORS, "progress", "excerpts"}
+    assert seen <= {*ACTORS, "progress", "excerpts", "supply check"}
     assert set(result.metrics.values()) == {None}
 
 

@@ -131,7 +131,7 @@ def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():
 
 def test_frames_that_are_held_back_do_not_stall_the_sources():
     class HeldBack:
-        settings = PipelineSettings()
+        settings, learned = PipelineSettings(), None
 
         async def connect(self, graph, stream, samples):
             async def hold(inbox):

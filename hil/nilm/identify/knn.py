@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from annotated_types import Gt, Le
 
-from hil.messages import Block, Candidate, Edge, Event, Floats, Frame, Statistic
+from hil.messages import Block, Candidate, Edge, Event, Floats, Frame, Statistic, edge_stage
 from hil.nilm.bus import GUARD, IDENTITY, SIZE, BusHistory, Noise, at_voltage, harmonic_squares
 from hil.nilm.identify import parameters
 from hil.nilm.identify.distance import Comparison, start_to_start
@@ -242,7 +242,7 @@ class WeightedKnn:
             self._running[name] = _Running(
                 transition.after, stop, confidence, event.time, due, event.candidates
             )
-        stage = transition.after if event.direction == "on" else transition.before
+        stage = edge_stage(event.direction, transition.before, transition.after)
         return replace(event, appliance=name, stage=stage, confidence=confidence)
 
     def _reclaim(self, name: str, stage: int, time: float) -> None:

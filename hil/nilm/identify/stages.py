@@ -19,6 +19,7 @@ SETTLED_CYCLES = 10
 """The last cycles of a course, which give its level."""
 _SAME_STAGE = 0.25  # currents within this share of each other are one stage
 _OFF = 0.1  # of the highest level since the start; standby and drift stay below it
+_AHEAD = 50  # edges in which a small level may prove to be a stage
 _HELD = 10  # spans of `SETTLED_CYCLES` for which a level must last, as no inrush does
 _FADED = 0.7  # of the highest such level; a course that ends below it has wound down
 _GROWTH = 0.08  # each mean of a course spans this share of its age
@@ -63,16 +64,8 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
         level = added(later, rest)
         watts = max(float(level[0] * later[VOLTS]), 0.0)
         highest = max(highest, watts)
-        small = watts < max(_OFF * highest, IDLE_WATTS)
-        runs_on = (
-            stages.drawing(level, stage)
-            or any(  # as a washing machine's controls or a heater's fan
-                _same(level, added(start, rest)) and norm(added(end, rest)) < norm(level)
-                for other, start, end in edges[number:]
-                if small and other.edge.direction == "off"
-            )
-        )
-        if direction == "off" and small and not runs_on:
+        small = direction == "off" and watts < max(_OFF * highest, IDLE_WATTS)
+        if small and not (stages.drawing(level, stage) or _falls_from(level, rest, edges[number:][:_AHEAD])):
             entered, watts = 0, 0.0
         elif watts < IDLE_WATTS:
             entered = idle = idle or stages.enter(level, stage)
@@ -91,6 +84,15 @@ def _with_sides(cuts: Iterable[EdgeWindow]) -> Iterator[tuple[EdgeWindow, Floats
             later = settled(after)
             nothing = np.append(np.zeros(SIZE), later[VOLTS])
             yield cut, standing(points_of(before), later) if len(before) else nothing, later
+
+
+def _falls_from(level: Floats, rest: Floats, edges: Iterable[tuple[EdgeWindow, Floats, Floats]]) -> bool:
+    """Return whether one of these edges falls from a level towards off, as a heater's fan does at last."""
+    return any(
+        _same(level, added(start, rest)) and norm(added(end, rest)) < norm(level)
+        for cut, start, end in edges
+        if cut.edge.direction == "off"
+    )
 
 
 def _same(level: Floats, other: Floats) -> bool:

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.messages import Direction, TrueEdge
+from hil.messages import Direction, TrueEdge, edge_stage
 from hil.nilm.identify.library import Library
 from hil.rig.manual import Person
 from hil.rig.settings import RigFile, Wiring
@@ -39,7 +39,7 @@ class StageChange:
     def edge(self, command: "ScheduledCommand", earliest: float, latest: float) -> TrueEdge:
         """Return the true edge for a contact's window. A stage takes a quarter to twice its usual time."""
         window = earliest + self.delay / 4, latest + self.delay * 2
-        stage = max(self.before, self.after)
+        stage = edge_stage(self.direction, self.before, self.after)
         return TrueEdge(*window, self.direction, command.appliance, stage, command.connection.lines)
 
 

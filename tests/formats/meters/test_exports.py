@@ -307,7 +307,7 @@ def test_what_is_assumed_or_left_out_is_said(saved, text, note):
 
 def test_a_report_is_not_taken_for_a_table(saved, tmp_path):
     hil.detect(saved(csv("time,mains", TIME, LOAD)), report=tmp_path / "page.html")
-    with pytest.raises(InputError, match="is XML, HTML or JSON, not a table"):
+    with pytest.raises(InputError, match="is a report, which no command reads"):
         hil.detect(tmp_path / "page.html")
 
 
