@@ -309,6 +309,9 @@ def test_a_report_is_not_taken_for_a_table(saved, tmp_path):
     hil.detect(saved(csv("time,mains", TIME, LOAD)), report=tmp_path / "page.html")
     with pytest.raises(InputError, match="is a report, which no command reads"):
         hil.detect(tmp_path / "page.html")
+    (tmp_path / "page.html").write_text("<!doctype html><title>Your usage</title><p>1,2</p>")
+    with pytest.raises(InputError, match="is XML, HTML or JSON, not a table"):
+        hil.detect(tmp_path / "page.html")
 
 
 def test_an_empty_column_is_named_as_that(saved):
