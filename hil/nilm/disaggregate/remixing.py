@@ -42,7 +42,7 @@ class Remixer:
             return belief
         if (to_beat := best.widened().cost - rules.better if best.loads else inf) > CHANGE:
             busy = belief.loads.rows.keys() - {model.column for model in best.models}
-            most = 1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES
+            most = int(min(1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES, to_beat / CHANGE))
             since, width = first.since if alone else since, _WIDE_BEAM if interval.previous is None else _BEAM
             found = self._search.best(best, most, busy, since, interval.volts, width)
             best = found if found.cost < to_beat else best
