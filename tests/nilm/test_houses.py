@@ -267,3 +267,30 @@ def test_a_later_stage_with_fewer_watts_is_scored_by_the_stage_that_its_edge_lea
     steps = [{"at": 2, "turn_on": "dryer"}, {"at": 30, "turn_off": "dryer"}]
     result = hil.run({"appliances": appliances, "steps": steps})
     assert [each.stage for each in result.truth] == [each.stage for each in result.events] == [1, 1, 2]
+
+
+def test_a_bulb_that_starts_in_a_gap_is_no_part_of_an_untaught_lamps_start():
+    steps = [{"at": 3, "turn_on": "u"}, {"at": 6.1, "turn_on": "bulb"}]
+    keys = {
+        "appliances": {"bulb": "incandescent_bulb", "u": "dimmed_lamp"},
+        "unmetered": ["u"],
+        "steps": steps,
+    }
+    gap = {"kind": "dropout", "at": 6, "lasts": 0.3}
+    assert hil.run(keys | {"faults": [gap], "duration": 60}).energy[0].error < 0.1
+
+
+def test_a_hob_that_stops_in_a_gap_does_not_live_on_as_an_untaught_bulb():
+    appliances = {"hob": "induction_hob", "u": {"model": "incandescent_bulb", "watts": 100}}
+    steps = [{"at": 2, "turn_on": "hob"}, {"at": 20, "turn_off": "hob"}, {"at": 21, "turn_on": "u"}]
+    keys = {"appliances": appliances, "unmetered": ["u"], "steps": steps, "duration": 100}
+    assert hil.run(keys | {"faults": [{"kind": "dropout", "at": 19, "lasts": 3}]}).energy[0].error < 0.1
+
+
+def test_a_freezer_that_stops_as_a_heater_of_its_watts_starts_is_not_kept():
+    appliances = {"fridge_freezer": "fridge_freezer", "h": {"model": "kettle", "watts": 95}}
+    steps = [{"at": 2, "turn_on": "fridge_freezer"}, {"at": 10, "turn_off": "fridge_freezer"}]
+    steps += [{"at": 10, "turn_on": "h"}]
+    assert (
+        hil.run({"appliances": appliances, "steps": steps, "duration": 50, "seed": 5}).energy[1].error < 0.1
+    )
