@@ -122,12 +122,14 @@ def test_unstated_kilowatts_are_named(hil, model, tmp_path):
         ("train bare.csv --out m", "hil detect"),
         ("detect t.csv --triggered", "takes no --triggered"),
         ("detect m --mains a", "is a home model"),
+        ("detect r.npz --mains a", "takes no --mains"),
         ("detect lost.csv", "no such file"),
     ],
 )
 def test_a_mistake_is_named_and_costs_no_file(hil, model, tmp_path, words, cause):
     home(tmp_path / "bare.csv", days=1, submeters=False)
     (tmp_path / "m").write_bytes(model.read_bytes())
+    np.savez(tmp_path / "r.npz", voltage=np.zeros(9), current=np.zeros(9), rate=6250)
     files = {path: path.read_bytes() for path in (home(tmp_path / "t.csv", days=1), tmp_path / "m")}
     done = hil(*words.split())
     assert (done.status, cause in done.err) == (2, True)
