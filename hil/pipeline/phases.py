@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.messages import READING_PERIOD, Block, Direction, Edge, Estimate, Event, Frame, Gap
+from hil.messages import READING_PERIOD, Block, Direction, Edge, Estimate, Event, Frame, Gap, edge_stage
 from hil.nilm.identify.library import Library
 from hil.pipeline.look_alikes import LookAlikes
 from hil.pipeline.steps import end_of_slice
@@ -128,7 +128,7 @@ def _phases(parts: Sequence[Event]) -> set[str]:
 
 def _renamed(event: Event, name: str, way: Direction) -> Event:
     own = tuple(each for each in event.candidates if each.appliance == name and way == event.direction)
-    stage = (own[0].after if way == "on" else own[0].before) if own else 1
+    stage = edge_stage(way, own[0].before, own[0].after) if own else 1
     confidence = min(event.confidence + sum(each.probability for each in own), 1.0)
     return replace(event, direction=way, appliance=name, stage=stage, confidence=confidence, candidates=own)
 

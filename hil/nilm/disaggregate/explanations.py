@@ -107,7 +107,7 @@ class Explainer:
         for cost, label, stage in named:
             column = self._running_look_alike(belief, label) if off and label not in rows else label
             allowed = possible & changes if stage is None else usable & (self._stage_of == stage)
-            if column in rows and (left := belief.loads[rows[column]].model) and left.taught.varies:
+            if column in rows and belief.loads[rows[column]].varies:
                 allowed &= changes  # it moves within the stage that it is in, and does not start it anew
             own = np.flatnonzero((self._column_of == column) & allowed)
             likenesses = belief.habits.likeness_costs(column)[: 2 if unnamed or cost else None]

@@ -29,7 +29,7 @@ class StageModel:
 
     def started(self, time: float, volts: float) -> "Load":
         """Return the load of a start at this time and voltage."""
-        gain = (volts / self.taught.volts) ** self._by_shape
+        gain = (volts / self.taught.volts) ** self._shape_exponent
         return Load(self, time, gain * self.taught.level, self.wander, gain)
 
     def step_from(self, left: "StageModel | None", volts: float) -> Floats | None:
@@ -45,7 +45,7 @@ class StageModel:
         return self.step_from(self.left, self.taught.volts)
 
     @cached_property
-    def _by_shape(self) -> float:
+    def _shape_exponent(self) -> float:
         return float(voltage_exponent(self.taught.level))
 
     @cached_property
@@ -137,7 +137,7 @@ class Load:
     model: StageModel | None
     since: float
     level: Floats
-    """Its settled current, as it was expected at its start."""
+    """Its settled current, as it was expected at its start. That of `other` is the first mains."""
     wander: Floats
     """The current by which it is first expected to move in a second."""
     gain: float = 1.0

@@ -19,10 +19,10 @@ CHANGE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Mix:
-    """Taught loads with their settled currents, and what they `miss` of a current at a `time`."""
+    """Taught loads at their levels, and what they `miss` of a current at a `time`."""
 
     time: float
-    loads: dict[Load, Floats]
+    loads: tuple[Load, ...]
     miss: Floats
     covariance: Floats
     changes: int = 0
@@ -43,9 +43,9 @@ class Mix:
     def toggled(self, load: Load) -> "Mix":
         """Return it with a load, or without the load if it holds it."""
         assert load.model
-        loads, sign = dict(self.loads), -1 if load in self.loads else 1
-        current = loads.pop(load) if sign < 0 else loads.setdefault(load, load.level)
-        covariance = load.model.range
+        others = tuple(each for each in self.loads if each is not load)
+        loads, sign = (others, -1) if load in self.loads else ((*others, load), 1)
+        current, covariance = load.level, load.model.range
         if self.time <= load.settled_at:
             course, noise = load.transient([self.time])
             current, covariance = current + course[0], covariance + noise
@@ -98,10 +98,10 @@ class MixSearch:
 
     def _nearest(self, mix: Mix, busy: Set[int | None], since: float, volts: float) -> Iterator[Load]:
         """Yield the loads that may stop or start, by how little that would miss."""
-        running, levels = list(mix.loads), self._levels.copy()
-        for load, current in mix.loads.items():
-            levels[self._columns == load.column] -= current
-        misses = mix.miss - np.vstack([*(-current for current in mix.loads.values()), levels])
+        running, levels = mix.loads, self._levels.copy()
+        for load in running:
+            levels[self._columns == load.column] -= load.level
+        misses = mix.miss - np.vstack([*(-load.level for load in running), levels])
         spreads = np.concatenate([np.zeros((len(running), SIZE, SIZE)), self._ranges])
         spreads += mix.covariance + unknown_spread(mix.miss) / 400
         for index in (

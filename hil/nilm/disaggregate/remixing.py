@@ -20,6 +20,8 @@ _LIKELY = 0.1  # the probability from which a candidate may be what happened
 
 
 class Remixer:
+    """Searches for a better mix: at a check, after a gap, or when a label contradicts the belief."""
+
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
         self._stages = {(model.taught.appliance, model.taught.number): model for model in models}
@@ -103,8 +105,8 @@ def replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Bel
     """Return the belief with a mix in place of these rows."""
     loads = belief.loads
     gone = [row for row in rows if afresh or loads[row] not in mix.loads]
-    new = {load: current for load, current in mix.loads.items() if afresh or load not in loads}
-    change = norm(belief.currents[gone].sum(axis=0) - sum(new.values()))
+    new = [load for load in mix.loads if afresh or load not in loads]
+    change = norm(belief.currents[gone].sum(axis=0) - sum(load.level for load in new))
     for row in sorted(rows, reverse=True):
         own, model = belief.currents[row], loads[row].model
         if model and row not in gone:
@@ -113,9 +115,9 @@ def replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Bel
         else:
             move = stop(row) if row else Move(0, loads[0], -own, 1e-4 * unknown_spread(own), True)
         belief = belief.after(move)
-    for load, current in new.items():
+    for load in new:
         assert load.model
-        belief = belief.after(Move(None, load, current, load.model.range))
+        belief = belief.after(Move(None, load, load.level, load.model.range))
     return belief
 
 
@@ -127,5 +129,5 @@ def mix_of(belief: Belief, rows: Sequence[int], interval: Interval) -> Mix | Non
     covariance = belief.covariance_of(*rows)
     if total[0] * interval.volts < 2 * IDLE_WATTS or covariance[0, 0] > (0.25 * total[0]) ** 2:
         return None
-    mix = Mix(now, {}, total, covariance + IDENTITY * (0.003 * norm(total)) ** 2)
+    mix = Mix(now, (), total, covariance + IDENTITY * (0.003 * norm(total)) ** 2)
     return reduce(Mix.toggled, (load for load in loads if load.model), mix)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from hil.messages import LINES, Direction, Edge
+from hil.messages import LINES, Direction, Edge, edge_stage
 from hil.nilm.identify.evidence import Evidence
 from hil.nilm.identify.windows import LabelledWindow, Windows, window_of
 from hil.text import ShortRepr
@@ -43,7 +43,7 @@ class Library(ShortRepr):
             LabelledWindow(
                 window_of(Edge(each.evidence.time, each.direction, 0.0), each.evidence),
                 each.appliance,
-                (each.after or each.before) if each.direction == "on" else (each.before or each.after),
+                edge_stage(each.direction, each.before, each.after),
                 each.phase or LINES[0],
             )
             for each in self.examples
