@@ -1,16 +1,18 @@
 """Checks who still runs, and who runs unnamed, so that a mistake heals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hil.messages import Floats
 from hil.nilm.bus import norm
-from hil.nilm.disaggregate.belief import Belief, Move, stop
+from hil.nilm.disaggregate.belief import Belief, Innovation, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
-from hil.nilm.disaggregate.loads import Load, StageModel
+from hil.nilm.disaggregate.loads import Load, Loads, StageModel
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 from hil.nilm.disaggregate.remixing import Remixer, mix_of, replaced
 
 _SETTLED = 3.0  # seconds after its last change from which a load is checked
+_AFTER_INRUSH = 0.45, 1.5  # seconds after a start in which its watts are most like the taught ones
 _PARTNER = 3.0  # the factor within which an appliance is as large as a row's excess
 _LEAST_OTHER = 8.0  # volt-amperes, below which its power factor says nothing
 
@@ -98,3 +100,26 @@ class Checker:
             or current[0] > 2 * max(interval.current[0], 0)
             or (not load.model and (current[0] < 0 or other[0] < -0.8 * current[0] < 0))
         )
+
+
+def with_part(belief: Belief, seen: Innovation, rules: DisaggregatorParameters) -> Belief:
+    """Return the belief with a recent unknown load as a part of the latest start, if that lacks its watts.
+
+    Circuits that started together in teaching may not do so in use, as a microwave's lamp and magnetron.
+    """
+    loads, start, interval = belief.loads, belief.loads[-1], seen.interval
+    age = interval.time[-1] - start.since
+    if not (loads.unknown and start.model and _AFTER_INRUSH[0] < age < _AFTER_INRUSH[1]):
+        return belief
+    transients = interval.mean(seen.transients)[:, 0]
+    taught = start.level[0] + transients[-1]
+    lacks = taught + (belief.currents[:, 0] + transients)[:-1].sum() - interval.current[0]
+    variance = (rules.likenesses[0].size * taught) ** 2 + belief.covariance_of(*range(len(loads) - 1))[0, 0]
+    for row in loads.unknown:
+        own, part = belief.currents[row, 0], loads[row]
+        if part.part_of or start.since - part.since > rules.early_part or not 0 < own < taught / 3:
+            continue
+        if (lacks - own) ** 2 < min(lacks**2 - rules.better * variance, rules.recognised * variance):
+            part = replace(part, part_of=start.model)
+            return replace(belief, loads=Loads((*loads[:row], part, *loads[row + 1 :])))
+    return belief

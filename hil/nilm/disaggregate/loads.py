@@ -142,6 +142,8 @@ class Load:
     """The current by which it is first expected to move in a second."""
     gain: float = 1.0
     """Its taught transient is scaled by this."""
+    part_of: StageModel | None = None
+    """For an unknown load, the taught start of which it has proved to be a circuit."""
 
     @property
     def column(self) -> int | None:

@@ -69,6 +69,8 @@ class DisaggregatorParameters:
     """Times its wander by which a load lies from its taught level at any time, up to `reach`."""
     better: float = 8.0
     """The squared deviation that another mix of appliances must save to replace the running one."""
+    early_part: float = 10.0
+    """The seconds by which an appliance's small circuit may start ahead of the rest of its taught start."""
     least_power_factor: float = 0.4
     """That below which `other` is like no load, and so holds a mistake."""
 

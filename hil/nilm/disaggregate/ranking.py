@@ -90,6 +90,7 @@ def ranked(
             if -3 * own_amperes < step[0] < -0.45 * own_amperes or other < step[0] / 4 < -own_amperes / 16:
                 most = min(most, rules.moved)
         elif move and not (event or move.load) and deviation < min(seen.deviation - rules.evident, SIZE):
-            cost = 0.0  # a stop has a known size, so a close fit is evidence enough
+            # An appliance's stop has a known size, so a close fit is evidence enough.
+            cost *= move.row in belief.loads.unknown
         found.append(Ranked(move, cost, deviation, cost + most, cost + min(most, rest)))
     return sorted(found, key=attrgetter("alone", "deviation"))

@@ -15,7 +15,7 @@ from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers
 from hil.nilm.bus import SIZE
 from hil.nilm.disaggregate import parameters
 from hil.nilm.disaggregate.belief import Belief, Innovation, Move
-from hil.nilm.disaggregate.checks import Checker
+from hil.nilm.disaggregate.checks import Checker, with_part
 from hil.nilm.disaggregate.explanations import Explainer
 from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
 from hil.nilm.disaggregate.loads import Loads
@@ -113,7 +113,7 @@ class SuperStateDisaggregator:
         predicted = before.predicted(usual, interval, rules)
         for cost, seen, moved in self._explain(Innovation(predicted, interval, rules)):
             process = seen.belief.process_noise(interval, rules) if moved else usual
-            belief = seen.updated(process) if interval.observed else seen.belief
+            belief = with_part(seen.updated(process), seen, rules) if interval.observed else seen.belief
             expected, watts, stages = self._share(belief, seen, seen.noise + process / 2)
             for time, column in moved:
                 # The reading that holds an edge is the mean of its two sides.
@@ -205,6 +205,8 @@ def _columns(loads: Loads, appliances: int) -> tuple[Floats, Integers]:
     """Return the matrix that takes the loads' watts to the appliances', and a row of their stages."""
     matrix, stages = np.zeros((len(loads), appliances)), np.zeros((1, appliances), np.int64)
     for row, load in enumerate(loads):
-        if model := load.model:
-            matrix[row, model.column], stages[0, model.column] = 1, model.taught.number
+        if model := load.model or load.part_of:
+            matrix[row, model.column] = 1
+            if load.model or model.column not in loads.rows:
+                stages[0, model.column] = model.taught.number
     return matrix, stages
