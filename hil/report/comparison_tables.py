@@ -65,8 +65,11 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
         "Pooled": pooled(changes),
         "By appliance": shown((each for each in changes if split_name(each.metric)[0]), "within chance"),
     }
-    for scenario in comparison.scenarios:
-        tables[plain(f"In {scenario}")] = shown(each for each in changes if each.scenario == scenario)
+    apart: dict[str, list[Change]] = {scenario: [] for scenario in comparison.scenarios}
+    for each in shown(changes):
+        if each.scenario is not None:
+            apart[each.scenario].append(each)
+    tables |= {plain(f"In {scenario}"): own for scenario, own in apart.items()}
     for title, own in tables.items():
         if own:
             yield title, (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in own])

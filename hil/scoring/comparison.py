@@ -1,12 +1,13 @@
 """Two sets of results, paired by scenario and seed: is the new monitor worse than the old?"""
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Literal, get_args
 
 from hil.errors import InputError
+from hil.messages import Direction
 from hil.scoring.metrics import METRICS, is_share
 from hil.scoring.outcomes import Outcome, paired
 from hil.scoring.paired import FEWEST_SEEDS, Change, Margins, changes, margin_of
@@ -222,18 +223,21 @@ def _new_mistakes(old: AnyResult, new: AnyResult) -> list[Outcome]:
     mistakes = [
         after for before, after in edges if _SEVERITY.get(after.kind, 0) > _SEVERITY.get(before.kind, 2)
     ]
-    known = [each for each in old.outcomes if each.kind == "false"]
-    for alarm in (each for each in new.outcomes if each.kind == "false"):
-        near = (
-            own
-            for own in known
-            if own.direction == alarm.direction and abs(own.time - alarm.time) <= _SAME_ALARM
-        )
-        if same := next(near, None):
-            known.remove(same)
-        else:
-            mistakes.append(alarm)
+    for direction in get_args(Direction):
+        known = deque(each.time for each in _alarms(old, direction))
+        for alarm in _alarms(new, direction):
+            while known and alarm.time - known[0] > _SAME_ALARM:
+                known.popleft()
+            if known and known[0] - alarm.time <= _SAME_ALARM:
+                known.popleft()
+            else:
+                mistakes.append(alarm)
     return sorted(mistakes, key=lambda each: each.time)
+
+
+def _alarms(run: AnyResult, direction: Direction) -> list[Outcome]:
+    """Return the false alarms in one direction, in order of time as all outcomes are."""
+    return [each for each in run.outcomes if each.kind == "false" and each.direction == direction]
 
 
 def _differences(pairs: Iterable[Pair]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The paired test of two monitors on the same seeds. docs/regression.md has the method."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -37,6 +37,8 @@ _OF_THE_SIGNAL = ("untimed_edges", "clipped_samples")
 Judgement = Literal["worse", "better", "within chance", "within margin", "equal"]
 Margins = Mapping[str, float]
 """The change that is tolerated, by a metric's name or a pattern such as `*latency*`."""
+EdgeCounts = Mapping[str | None, int]
+"""How many true edges a run has of each appliance, and under None in all."""
 
 
 class Scored(Protocol):
@@ -86,16 +88,18 @@ def student_interval(values: Sequence[float] | Floats) -> tuple[float, float] | 
     return fmean(values) - reach, fmean(values) + reach
 
 
-def ceiling(metric: str, runs: Iterable[Scored]) -> float:
+def count_edges(run: Scored) -> EdgeCounts:
+    names = [each.appliance for each in run.outcomes if each.kind != "false"]
+    return {**Counter(names), None: len(names)}
+
+
+def ceiling(metric: str, runs: Iterable[EdgeCounts]) -> float:
     """Return the most that a metric can be in these runs: 1 for a share, and the true edges for misses."""
     appliance, own = split_name(metric)
     if own not in ("missed", "untimed_edges"):
         return 1 if is_share(metric) else np.inf
-    edges = (
-        sum(each.kind != "false" and appliance in (None, each.appliance) for each in run.outcomes)
-        for run in runs
-    )
-    return max(edges, default=0) or np.inf  # the first release stored no outcomes
+    most = max((edges.get(appliance, 0) for edges in runs), default=0)
+    return most or np.inf  # the first release stored no outcomes
 
 
 def check_margins(margins: Mapping[str, object], appliances: Iterable[str]) -> Margins:
@@ -127,8 +131,11 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
     Runs on one seed share their rehearsals, so a seed is one observation, however many scenarios played it.
     """
     values: dict[tuple[str, str | None], dict[int, list[tuple[float, float]]]] = defaultdict(dict)
+    most_edges: dict[str | None, int] = {}
     for scenario, own in pairs.items():
         for old, new in own:
+            for name, count in (*count_edges(old).items(), *count_edges(new).items()):
+                most_edges[name] = max(count, most_edges.get(name, 0))
             for metric, both in _measured(old, new):
                 apart = len(pairs) > 1 and not split_name(metric)[0]
                 for where in (None, scenario) if apart else (None,):
@@ -149,7 +156,7 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
         before, after = means[:, known, column].mean(axis=1).tolist()
         (low, high), own = student_interval(steps[known, column]), losses[known, column]
         if low is not None and high is not None and means[:, known, column].min() >= 0:
-            most = ceiling(key[0], (run for both in pairs.values() for pair in both for run in pair))
+            most = ceiling(key[0], [most_edges])
             low, high = max(low, -most), min(high, most)
         counts = len(own), int((own > margin + ALIKE).sum())
         found.append(

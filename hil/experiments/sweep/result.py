@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 
 from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name
 from hil.scoring.outcomes import Outcome
-from hil.scoring.paired import CONFIDENCE, Change, ceiling, student_interval
+from hil.scoring.paired import CONFIDENCE, Change, EdgeCounts, ceiling, count_edges, student_interval
 from hil.scoring.result import Verdict, worst
 from hil.tabular import Columns, Tabular, attributes
 from hil.text import ShortRepr, value_text
@@ -34,6 +35,10 @@ class SweepRun:
     def by_name(self) -> Metrics:
         """The overall metrics and each appliance's, such as `kettle.missed`."""
         return by_name(self.metrics, self.appliances)
+
+    @cached_property
+    def _edges(self) -> EdgeCounts:
+        return count_edges(self)
 
     @classmethod
     def broken(cls, seed: int, error: str) -> "SweepRun":
@@ -136,7 +141,7 @@ def estimate(metric: str, values: Sequence[float | None], runs: Sequence[SweepRu
     if low is None or high is None:
         return MeanEstimate(known[0] if known else None, None, None, *counts)
     low = max(low, 0) if min(known) >= 0 else low
-    high = min(high, ceiling(metric, runs))
+    high = min(high, ceiling(metric, (run._edges for run in runs)))
     return MeanEstimate(fmean(known), float(low), float(high), *counts)
 
 
