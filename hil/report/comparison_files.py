@@ -12,10 +12,12 @@ from hil.report import comparison_tables as parts
 from hil.report.html.comparisons import write_comparison
 from hil.report.junit import AddCase, junit_report
 from hil.scoring.comparison import Comparison
+from hil.scoring.result import Verdict
 from hil.text import plain
 
 _MARK = "<!-- hil compare -->"
 _MARKDOWN = OutputKind("an output of `hil compare`", _MARK.encode(), (".md",))
+_CASES: dict[str, Verdict] = {"worse": "fail", "too few seeds": "error"}
 _MOST_ROWS, _MOST_MISTAKES = 40, 30
 _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters
 
@@ -66,7 +68,7 @@ def _add_cases(add_case: AddCase, comparison: Comparison) -> None:
             interval and f" ({interval})"
         )
         name = ": ".join(filter(None, (change.scenario, change.metric)))
-        add_case(name, "fail" if judgement == "worse" else "pass", text)
+        add_case(name, _CASES.get(judgement, "pass"), text)
 
 
 def _write_markdown(path: Path, blocks: Sequence[str]) -> None:

@@ -16,6 +16,8 @@ LEGEND = (
     "Means of a run, with the paired 95% interval of each change. Worse and better are beyond the margin, "
     "and beyond chance among all the metrics."
 )
+MOVED = ("worse", "better", "too few seeds")
+"""The judgements that a report never leaves out."""
 FIGURE_HEADERS = [">Old", ">New", ">Change", ">95% interval", ""]
 
 
@@ -57,7 +59,7 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
     """Yield each table with its title. Unless `every` row is wanted, the details are only what moved."""
 
     def shown(changes: Iterable[Change], *judgements: str) -> list[Change]:
-        kept = (each for each in changes if every or each.judgement in ("worse", "better", *judgements))
+        kept = (each for each in changes if every or each.judgement in (*MOVED, *judgements))
         return sorted(kept, key=lambda each: get_args(Judgement).index(each.judgement))
 
     changes = comparison.changes

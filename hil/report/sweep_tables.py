@@ -1,15 +1,15 @@
 """The columns and lines of text that every report shows of a sweep."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
-from hil.report.comparison_tables import FIGURE_HEADERS, figures, metric_label, number
+from hil.report.comparison_tables import FIGURE_HEADERS, MOVED, figures, metric_label, number
 from hil.report.tables import APPLIANCE_HEADERS, Cells, counted, unmet_text
 from hil.scoring.metrics import Check, is_latency, metric_name, split_name
-from hil.scoring.paired import FEWEST_SEEDS
+from hil.scoring.paired import FEWEST_SEEDS, unmeasured
 from hil.text import plain, value_text
 
 MOST_REMARKS = 10
@@ -109,28 +109,31 @@ def appliance_means(sweep: Sweep) -> tuple[list[str], list[list[str | Text]]]:
 
 
 def paired_changes(sweep: Sweep) -> tuple[str, Cells]:
-    """Return a line on the paired comparisons, and the table of the changes that are beyond chance."""
-    if len(sweep.combinations) == 1:
+    """Return a line on the paired comparisons, and the table of the changes not put down to chance."""
+    if not any(each.changes for each in sweep.combinations):
         return "", ([], [])
     if len(sweep.seeds) < FEWEST_SEEDS:
         return f"A paired comparison takes {FEWEST_SEEDS} seeds.", ([], [])
-    rows = [
-        [
-            _values(each),
-            _values(sweep.combinations[each.baseline or 0], each),
-            metric_label(own.metric),
-            *figures(own),
-        ]
-        for each in sweep.combinations
-        for own in each.changes
-        if own.judgement in ("worse", "better")
+    pairs = [
+        (each, sweep.combinations[each.baseline]) for each in sweep.combinations if each.baseline is not None
     ]
-    line = (
-        "Paired by seed, these changed beyond chance:"
-        if rows
-        else "Paired by seed, nothing changed beyond chance."
-    )
+    rows = [[_values(each), _values(old, each), *row] for each, old in pairs for row in _moved(old, each)]
+    if any(row[-1] == "too few seeds" for row in rows):
+        line = (
+            "Paired by seed, these changed. Where there are too few seeds to rule out chance, raise --seeds:"
+        )
+    elif rows:
+        line = "Paired by seed, these changed beyond chance:"
+    else:
+        line = "Paired by seed, nothing changed beyond chance."
     return line, (["Of", "Against", "Metric", *FIGURE_HEADERS], rows)
+
+
+def _moved(old: Combination, new: Combination) -> Iterator[list[str]]:
+    sound = (pair for pair in zip(old.runs, new.runs, strict=True) if not (pair[0].error or pair[1].error))
+    for metric, seeds in unmeasured(sound, {}).items():
+        yield [plain(metric), "", "", "", f"on {counted(len(seeds), 'seed')}", "unmeasured"]
+    yield from ([metric_label(own.metric), *figures(own)] for own in new.changes if own.judgement in MOVED)
 
 
 def _values(combination: Combination, beside: Combination | None = None) -> str:

@@ -10,7 +10,7 @@ from hil.errors import InputError
 from hil.messages import Direction
 from hil.scoring.metrics import METRICS, is_share
 from hil.scoring.outcomes import Outcome, paired
-from hil.scoring.paired import FEWEST_SEEDS, Change, Margins, changes, margin_of
+from hil.scoring.paired import FEWEST_SEEDS, Change, Margins, changes, unmeasured
 from hil.scoring.result import Result
 from hil.scoring.stored import StoredResult
 from hil.tabular import Columns, Tabular, attributes
@@ -70,9 +70,7 @@ class Comparison(Tabular):
             return "undecided"
         if self.problems or "worse" in judged:
             return "worse"
-        if len(self.seeds) < FEWEST_SEEDS and (judged != {"equal"} or self.regressions):
-            return "undecided"
-        if self._unproven:
+        if "too few seeds" in judged or not self.changes or self._fewest_seeds < FEWEST_SEEDS:
             return "undecided"
         return "better" if "better" in judged else "same"
 
@@ -81,34 +79,43 @@ class Comparison(Tabular):
         """The verdict's grounds, in one line."""
         if differing := [problem.scenario for problem in self.problems if problem.kind == "signal"]:
             return f"the signals differ in {', '.join(differing)}"
-        if self.verdict == "undecided" and len(self.seeds) >= FEWEST_SEEDS:
-            return f"too few runs to tell: {self._unproven} is worse on every seed, which may still be chance"
-        if self.verdict == "undecided":
-            return f"too few runs to tell: it takes {FEWEST_SEEDS} seeds in both, not {len(self.seeds)}"
-        if self.verdict == "same":
+        verdict = self.verdict
+        if verdict == "undecided":
+            return f"too few runs to tell: {self._doubt}"
+        if verdict == "same":
             equal = all(change.judgement == "equal" for change in self.changes)
-            doubtful = ", ".join(
-                each.metric for each in self.changes if each.metric in METRICS and _in_doubt(each)
-            )
+            doubtful = _listed(_names(list(filter(_in_doubt, self.changes))))
             hint = f"; more seeds would tell about {doubtful}" if doubtful else ""
             return (
                 "every metric is equal" if equal else f"no metric changed beyond chance and its margin{hint}"
             )
         grounds = [f"{problem.scenario} {problem.text}".partition("\n")[0] for problem in self.problems]
-        verdict = self.verdict
-        moved = [each for each in self.changes if each.judgement == verdict]
-        overall = dict.fromkeys(each.metric for each in moved if not each.scenario)
-        grounds += [
-            *overall,
-            *(f"{each.metric} in {each.scenario}" for each in moved if each.metric not in overall),
-        ]
-        return ", ".join(grounds[:6]) + (f" and {len(grounds) - 6} more" if grounds[6:] else "")
+        return _listed([*grounds, *_names([each for each in self.changes if each.judgement == verdict])])
 
     @property
-    def _unproven(self) -> str | None:
-        """A pooled metric that lost on every seed. Only more seeds can show that to be chance or not."""
-        pooled = (each for each in self.changes if each.metric in METRICS and not each.scenario)
-        return next((each.metric for each in pooled if each.worse_seeds == len(self.seeds)), None)
+    def _fewest_seeds(self) -> int:
+        """The fewest seeds of a scenario with a new mistake. The metrics hide one that replaces another."""
+        seeds: dict[str | None, int] = {}
+        for each in self.changes:
+            seeds[each.scenario] = max(each.seeds, seeds.get(each.scenario, 0))
+        return min(
+            (seeds.get(own.scenario, len(self.seeds)) for own in self.regressions), default=FEWEST_SEEDS
+        )
+
+    @property
+    def _doubt(self) -> str:
+        """What more seeds must settle: a loss, if there is one."""
+        unsettled = (each for each in self.changes if each.judgement == "too few seeds")
+        first = max(unsettled, key=lambda each: each.worse_seeds / each.seeds, default=None)
+        seeds = len(self.seeds) if len(self.seeds) < FEWEST_SEEDS else self._fewest_seeds
+        if not first or len(self.seeds) < FEWEST_SEEDS:
+            return f"it takes {FEWEST_SEEDS} seeds in both, not {seeds}"
+        [name] = _names([first])
+        if first.seeds < FEWEST_SEEDS:
+            return f"{name} takes {FEWEST_SEEDS} seeds in both, not {first.seeds}"
+        return (
+            f"{name} is {'worse' if first.worse_seeds else 'better'} on every seed, which may still be chance"
+        )
 
     def columns(self) -> Columns:
         return attributes(self.changes, (own.name for own in fields(Change)))
@@ -125,10 +132,24 @@ class Comparison(Tabular):
 
 
 def _in_doubt(change: Change) -> bool:
-    """Return whether a pooled loss is within chance among all the metrics, but not by its own interval."""
-    if change.scenario or change.judgement != "within chance" or change.low is None or change.high is None:
+    """Return whether a loss within chance is on every seed, or is pooled and beyond its own interval."""
+    if change.judgement != "within chance":
+        return False
+    if change.worse_seeds == change.seeds >= FEWEST_SEEDS:
+        return True
+    if change.scenario or change.metric not in METRICS or change.low is None or change.high is None:
         return False
     return change.high < 0 if is_share(change.metric) else change.low > 0
+
+
+def _names(moved: Sequence[Change]) -> list[str]:
+    """Return the metrics' names, with the scenario of each that is not also there pooled."""
+    overall = dict.fromkeys(each.metric for each in moved if not each.scenario)
+    return [*overall, *(f"{each.metric} in {each.scenario}" for each in moved if each.metric not in overall)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if names[6:] else "")
 
 
 def by_scenario(results: Iterable[AnyResult], source: object) -> Runs:
@@ -191,15 +212,11 @@ def _problems(name: str, both: Sequence[Pair], sound: Sequence[Pair], margins: M
         text = f"has other samples, true edges, tolerance or groups on {_seeds(differing)}"
         yield Problem(name, "signal", text)
         return
-    measured = [
-        {metric for pair in sound for metric, value in pair[side].metrics.items() if value is not None}
-        for side in (0, 1)
-    ]
-    lost = (
-        metric for metric in sorted(measured[0] - measured[1]) if margin_of(metric, margins) < float("inf")
-    )
-    if listed := ", ".join(metric for metric in lost if not metric.startswith(("wall_", "clipped"))):
-        yield Problem(name, "unmeasured", f"no longer measures {listed}")
+    if lost := unmeasured(sound, margins):
+        seeds = {seed for own in lost.values() for seed in own}
+        first = next(after for _, after in sound if after.seed in seeds)
+        text = f"no longer measures {', '.join(sorted(lost))} on {_seeds(seeds)}"
+        yield Problem(name, "unmeasured", text, first.provenance.command(first.seed))
 
 
 def _errors(name: str, broken: Sequence[AnyResult]) -> Iterator[Problem]:

@@ -33,8 +33,14 @@ ALIKE = 1e-9
 """Values that differ by less do so by rounding."""
 _EVERY_FLIP_UP_TO, _DRAWN_FLIPS, _FLIPS_AT_ONCE = 13, 5000, 250
 _OF_THE_SIGNAL = ("untimed_edges", "clipped_samples")
+_WITNESSES = {
+    "event_f1": "missed",
+    "worst_energy_accuracy": "state_accuracy",
+    **{metric: "label_accuracy" for metric in METRICS if metric.startswith("label_latency")},
+}
+"""While its witness is measured, a metric is None only for want of an event, a watt or a name to score."""
 
-Judgement = Literal["worse", "better", "within chance", "within margin", "equal"]
+Judgement = Literal["worse", "better", "too few seeds", "within chance", "within margin", "equal"]
 Margins = Mapping[str, float]
 """The change that is tolerated, by a metric's name or a pattern such as `*latency*`."""
 EdgeCounts = Mapping[str | None, int]
@@ -131,6 +137,7 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
     Runs on one seed share their rehearsals, so a seed is one observation, however many scenarios played it.
     """
     values: dict[tuple[str, str | None], dict[int, list[tuple[float, float]]]] = defaultdict(dict)
+    measured_in: dict[tuple[str, str | None], set[str]] = defaultdict(set)
     most_edges: dict[str | None, int] = {}
     for scenario, own in pairs.items():
         for old, new in own:
@@ -140,6 +147,7 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
                 apart = len(pairs) > 1 and not split_name(metric)[0]
                 for where in (None, scenario) if apart else (None,):
                     values[metric, where].setdefault(old.seed, []).append(both)
+                    measured_in[metric, where].add(scenario)
     if not values:
         return ()
     rows = {seed: row for row, seed in enumerate(sorted({seed for own in values.values() for seed in own}))}
@@ -159,10 +167,33 @@ def changes(pairs: Mapping[str, Sequence[tuple[Scored, Scored]]], margins: Margi
             most = ceiling(key[0], [most_edges])
             low, high = max(low, -most), min(high, most)
         counts = len(own), int((own > margin + ALIKE).sum())
-        found.append(
-            Change(*key, before, after, low, high, *counts, margin, chance, _judge(own, margin, chance))
-        )
+        played = len({old.seed for scenario in measured_in[key] for old, _ in pairs[scenario]})
+        judgement = _judge(own, margin, chance, played, pooled=key[0] in METRICS and key[1] is None)
+        found.append(Change(*key, before, after, low, high, *counts, margin, chance, judgement))
     return tuple(found)
+
+
+def unmeasured(pairs: Iterable[tuple[Scored, Scored]], margins: Margins) -> dict[str, list[int]]:
+    """Return the overall metrics that an old run measured and the new one does not, with those seeds."""
+    seeds = defaultdict(list)
+    for old, new in pairs:
+        for metric, value in old.metrics.items():
+            lost = value is not None and new.metrics.get(metric) is None
+            if lost and margin_of(metric, margins) < np.inf and not _is_excused(metric, old, new):
+                seeds[metric].append(new.seed)
+    return dict(seeds)
+
+
+def _is_excused(metric: str, old: Scored, new: Scored) -> bool:
+    """Return whether the new run had nothing to measure a metric on. Other metrics count a loss of that."""
+    if metric.startswith(("wall_", "clipped")):  # these depend on how it was played
+        return True
+    if metric in _WITNESSES and new.metrics.get(_WITNESSES[metric]) is not None:
+        return True
+    if is_latency(metric) or metric in ("label_accuracy", "stage_accuracy", "named_recall"):
+        found = any(each.kind not in ("missed", "false") for each in new.outcomes)
+        return not found or metrics_of_common_edges(old.outcomes, new.outcomes)[0].get(metric, 0) is None
+    return False
 
 
 def chances(losses: Floats, margins: Floats) -> Floats:
@@ -207,11 +238,18 @@ def _measured(old: Scored, new: Scored) -> Iterator[tuple[str, tuple[float, floa
             yield metric, (first, second)
 
 
-def _judge(losses: Floats, margin: float, chance: float) -> Judgement:
+def _judge(losses: Floats, margin: float, chance: float, played: int, pooled: bool) -> Judgement:
+    """Judge a metric's losses. Its scenarios were `played` on so many seeds, and some may not measure it."""
     if not losses.any():
         return "equal"
+    if played < FEWEST_SEEDS and margin < np.inf:
+        return "too few seeds"
     if abs(losses.mean()) <= margin + ALIKE:
         return "within margin" if margin else "within chance"
-    if chance > 1 - CONFIDENCE:
-        return "within chance"
-    return "worse" if losses.mean() > 0 else "better"
+    if chance <= 1 - CONFIDENCE:
+        return "worse" if losses.mean() > 0 else "better"
+    plainest = np.ptp(losses) < ALIKE  # so no result on these seeds would have been significant
+    # Of many appliances' metrics, one is worse on every seed by chance. So those must be significant but
+    # for one flip: that of every sign, which makes a gain in another metric as plain a loss.
+    steady = losses.min() > margin + ALIKE and (pooled or chance - 0.5**played <= 1 - CONFIDENCE)
+    return "too few seeds" if len(losses) == played and (plainest or steady) else "within chance"

@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 import hil as package
 from hil.report.records import result_json
+from hil.scoring.outcomes import Outcome
 
 ROOT = Path(__file__).parents[2]
 THRESHOLD = ROOT / "examples/my_detector.py"
@@ -156,6 +157,45 @@ def test_a_loss_on_every_seed_never_passes(compare, played):
         with_alarms(zip(new, [1, 0, 1, 0, 1], strict=True)),
     )
     assert done.status == 2 and "missed is worse on every seed" in done.err
+
+
+def test_one_appliances_loss_on_every_seed_is_undecided_beside_anothers_gain(compare, played):
+    def missing(name):
+        own = {each: {"missed": int(each == name)} for each in SCENARIO["appliances"]}
+        return [replace(run, appliances=own) for run in played["good"][:5]]
+
+    done = compare(missing(LAMP), missing("heater"), "--junit", "c.xml")
+    assert done.status == 2 and "heater.missed is worse on every seed" in done.err
+    assert "heater.missed 0.00 1.00 +1.00 every seed too few seeds" in done.rows
+    assert ElementTree.parse("c.xml").find(".//testcase[@name='heater.missed']/error") is not None
+
+
+def test_another_scenarios_seeds_do_not_settle_a_change_or_a_new_mistake(compare, played):
+    good, poor = (own[:4] for own in played.values())
+    other = [replace(run, seed=run.seed + 100) for run in played["good"][6:]]
+    done = compare([*good, *other], [*poor, *other])
+    assert done.status == 2 and "missed in first takes 5 seeds in both, not 4" in done.err
+    assert compare([*good, *other], [*good, *other]).status == 0
+    old, new = ([alarmed(run, (at, "on")) for run in good] for at in (5, 6))
+    assert compare([*old, *other], [*new, *other]).status == 2
+
+
+def alarmed(run, *alarms):
+    own = tuple(Outcome(time, direction, "false", None) for time, direction in alarms)
+    return replace(run, outcomes=(*run.outcomes, *own))
+
+
+def test_an_old_false_alarm_excuses_one_new_one_nearby_in_its_direction(played):
+    old = alarmed(played["good"][0], (4, "on"), (5, "on"), (6, "off"), (7, "on"))
+    new = alarmed(played["good"][0], (4.95, "on"), (5.05, "on"), (6, "on"), (7.05, "on"))
+    comparison = package.compare([old], [new])
+    assert [each.outcome.time for each in comparison.regressions] == [5.05, 6] and comparison.mended == 2
+
+
+def test_a_metric_that_is_lost_on_some_seeds_is_worse(compare, played):
+    old = [replace(run, metrics=run.metrics | {"energy_accuracy": 0.9}) for run in played["good"][:6]]
+    done = compare(old, [*old[:4], *played["good"][4:6]])
+    assert done.status == 1 and "first no longer measures energy_accuracy on seeds 5, 6" in done.rows
 
 
 def test_other_signals_are_not_compared(compare, played):

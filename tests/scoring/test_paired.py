@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from hil.scoring.outcomes import Outcome
-from hil.scoring.paired import chances, changes, margin_of
+from hil.scoring.paired import chances, changes, margin_of, unmeasured
 
 DRAWS = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -41,7 +41,7 @@ def test_one_metrics_chance_and_interval_are_scipys(seeds):
 
 def test_a_seed_counts_once_however_many_scenarios_played_it():
     pairs = {name: [(run(seed, missed=0), run(seed, missed=1)) for seed in (1, 2)] for name in "abcdefgh"}
-    assert {(each.seeds, each.judgement) for each in changes(pairs, {})} == {(2, "within chance")}
+    assert {(each.seeds, each.judgement) for each in changes(pairs, {})} == {(2, "too few seeds")}
 
 
 def test_a_loss_in_one_scenario_is_not_hidden_by_a_gain_in_another():
@@ -54,6 +54,82 @@ def test_a_loss_in_one_scenario_is_not_hidden_by_a_gain_in_another():
         "a": "better",
         "b": "worse",
     }
+
+
+def judged(scenarios, margins=()):
+    """Judge each scenario's steps, given by its first seed and then by metric. None is not measured."""
+    pairs = {
+        str(first): [
+            (run(seed, **dict.fromkeys(steps, 0)), run(seed, **dict(zip(steps, own, strict=True))))
+            for seed, own in enumerate(zip(*steps.values(), strict=True), first)
+        ]
+        for first, steps in scenarios.items()
+    }
+    return {each.metric: each.judgement for each in changes(pairs, dict(margins)) if not each.scenario}
+
+
+@pytest.mark.parametrize(
+    ("loss", "judgement"),
+    [
+        ([2] * 5, "too few seeds"),
+        ([2, 2, 1, 2, 2], "too few seeds"),
+        ([2] * 6, "worse"),
+        ([2, 2, 0, 2, 2], "within chance"),
+        ([2, 2, None, None, None], "within chance"),
+    ],
+)
+def test_a_loss_on_every_seed_is_not_put_down_to_chance_for_a_gain_elsewhere(loss, judgement):
+    found = judged({1: {"kettle.missed": loss, "lamp.missed": [-2] * len(loss)}})
+    assert found["kettle.missed"] == judgement
+
+
+def test_a_gain_alike_on_every_seed_is_not_put_down_to_chance():
+    found = judged({1: {"missed": [-1] * 5, "false_alarms": [1, -1, 1, -1, 1]}})
+    assert found == {"missed": "too few seeds", "false_alarms": "within chance"}
+
+
+@pytest.mark.parametrize("loss", [[3, 0, 1, 2], [2] * 5])
+def test_another_scenarios_seeds_do_not_count(loss):
+    scenarios = {
+        1: {"lamp.missed": loss},
+        101: {"fan.missed": [1, -1] * 10, "pump.missed": [1, 1, -1, -1] * 5},
+    }
+    assert list(judged(scenarios).values()) == ["too few seeds", "within chance", "within chance"]
+    assert judged(scenarios, {"lamp.*": np.inf})["lamp.missed"] == "within margin"
+
+
+@pytest.mark.parametrize("unknown", [0, 0.6])
+def test_many_appliances_seldom_leave_equally_good_monitors_with_too_few_seeds(unknown):
+    rng, undecided = np.random.default_rng(1), 0
+    for _ in range(100):
+        steps = np.where(rng.random((40, 5)) < unknown, None, rng.normal(size=(40, 5)))
+        found = judged({1: {f"{n}.energy_error": own for n, own in enumerate(steps)}})
+        undecided += "too few seeds" in found.values()
+    assert undecided <= 12
+
+
+FOUND, MISSED = Outcome(1, "on", "right", "led", "led", 0.04, 0.1), Outcome(1, "on", "missed", "led")
+UNTIMED = Outcome(2, "on", "right", "fan", "fan")
+
+
+@pytest.mark.parametrize(
+    ("metric", "old", "new", "still", "lost"),
+    [
+        ("energy_accuracy", [FOUND], [MISSED], {}, True),
+        ("label_accuracy", [FOUND], [Outcome(1, "on", "found", "led")], {}, True),
+        ("label_accuracy", [FOUND], [MISSED], {}, False),
+        ("detect_latency_max", [FOUND], [MISSED], {}, False),
+        ("detect_latency_max", [FOUND, UNTIMED], [MISSED, UNTIMED], {}, False),
+        ("label_latency_max", [FOUND], [Outcome(1, "on", "misnamed", "led")], {"label_accuracy": 0}, False),
+        ("event_f1", [Outcome(1, "on", "false", None)], [], {"missed": 0}, False),
+        ("worst_energy_accuracy", [], [], {"state_accuracy": 1}, False),
+        ("wall_detect_latency_max", [FOUND], [FOUND], {}, False),
+    ],
+)
+def test_a_metric_is_lost_unless_there_was_nothing_to_measure(metric, old, new, still, lost):
+    pairs = [(run(7, old, **{metric: 0}), run(7, new, **{metric: None}, **still))]
+    assert unmeasured(pairs, {}) == ({metric: [7]} if lost else {})
+    assert not unmeasured(pairs, {metric: np.inf})
 
 
 def test_finding_a_hard_edge_late_and_misnamed_is_not_worse():
