@@ -16,6 +16,8 @@ LEGEND = (
     "Means of a run, with the paired 95% interval of each change. Worse and better are beyond the margin, "
     "and beyond chance among all the metrics."
 )
+MOVED = ("worse", "better", "too few seeds")
+"""The judgements that a report never leaves out."""
 FIGURE_HEADERS = [">Old", ">New", ">Change", ">95% interval", ""]
 
 
@@ -57,7 +59,7 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
     """Yield each table with its title. Unless `every` row is wanted, the details are only what moved."""
 
     def shown(changes: Iterable[Change], *judgements: str) -> list[Change]:
-        kept = (each for each in changes if every or each.judgement in ("worse", "better", *judgements))
+        kept = (each for each in changes if every or each.judgement in (*MOVED, *judgements))
         return sorted(kept, key=lambda each: get_args(Judgement).index(each.judgement))
 
     changes = comparison.changes
@@ -65,8 +67,11 @@ def change_tables(comparison: Comparison, every: bool = False) -> Iterator[tuple
         "Pooled": pooled(changes),
         "By appliance": shown((each for each in changes if split_name(each.metric)[0]), "within chance"),
     }
-    for scenario in comparison.scenarios:
-        tables[plain(f"In {scenario}")] = shown(each for each in changes if each.scenario == scenario)
+    apart: dict[str, list[Change]] = {scenario: [] for scenario in comparison.scenarios}
+    for each in shown(changes):
+        if each.scenario is not None:
+            apart[each.scenario].append(each)
+    tables |= {plain(f"In {scenario}"): own for scenario, own in apart.items()}
     for title, own in tables.items():
         if own:
             yield title, (["Metric", *FIGURE_HEADERS], [[metric_label(c.metric), *figures(c)] for c in own])
