@@ -9,6 +9,7 @@ import hil
 from hil.messages import Block, Gap
 from hil.rig.settings import RigFile
 from hil.scenario.derived import rehearsal_of
+from hil.sim.faults.kinds import Drift, Timed
 from hil.sources.rig.schedule import refuse_unplayable
 from hil.sources.simulation import Simulation
 from tests.signals import Listener
@@ -187,3 +188,17 @@ def test_a_smart_meter_and_a_rig_refuse_faults():
     rig = RigFile.model_validate({"daq": {"device": "Dev1", **channels}, "appliances": {"K": "simulated"}})
     with pytest.raises(hil.InputError, match="faults are simulated"):
         refuse_unplayable([kettle({"kind": "dropout"})], rig)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [each for each in EVERY_KIND if each["kind"] not in ("clock_error", "contact_bounce")],
+    ids=lambda each: each["kind"],
+)
+def test_a_block_asks_only_the_faults_that_it_meets(fault, monkeypatch):
+    scenario, asked = kettle(*(fault | {"at": 0.15 * n, "lasts": 0.05} for n in range(20))), []
+    for kind, name in ((Timed, "span"), (Drift, "grown")):
+        real = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *given, real=real: asked.append(1) or real(*given))
+    Heard(scenario, size=250)
+    assert len(asked) < 100 + 20 * 31 * (fault["kind"] == "clipping")  # the sensor asks each for its limit

@@ -1,7 +1,8 @@
 """Applies faults to the mains, the contacts and the sensor's signals. Arrays are changed in place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,36 +11,41 @@ from hil.sim.behaviour import Run, Timeline
 from hil.sim.faults.kinds import (
     Clipping,
     ContactBounce,
+    Drift,
     Fault,
     FrequencyDrift,
     NoiseBurst,
     OffsetDrift,
     Sag,
+    Spans,
     among,
     clock_speed,
 )
 from hil.sim.rng import Key, generator
 
+_DriftT = TypeVar("_DriftT", bound=Drift)
+
 
 class GridFaults:
     def __init__(self, faults: Sequence[Fault], rate: float) -> None:
-        self._rate, self._sags, self._drifts = rate, among(faults, Sag), among(faults, FrequencyDrift)
+        self._rate, self._sags = rate, Spans([(sag.span(rate), sag) for sag in among(faults, Sag)])
+        self._drifts = among(faults, FrequencyDrift)
 
     def sag(self, line: str, start: int, rms: Floats) -> None:
-        for sag in self._sags:
+        for sag in self._sags.during(start, start + len(rms)):
             if sag.phase in (None, line):
                 rms[sag.part(start, self._rate)] *= 1 - sag.depth
 
     def drift(self, time: Floats, phase: Floats) -> None:
-        for drift in self._drifts:
-            grown = drift.grown(time)
+        for drift, grown in _begun(self._drifts, time):
             phase += drift.hertz * grown * (time - drift.at - grown * drift.lasts / 2)  # the ramp's integral
 
 
 class SensorFaults:
     def __init__(self, faults: Sequence[Fault], rate: float, seed: int, line: Key = ()) -> None:
-        self._rate, self._drifts, self._clippings = rate, among(faults, OffsetDrift), among(faults, Clipping)
-        self._bursts = [
+        self._rate, self._drifts = rate, among(faults, OffsetDrift)
+        self._clippings = Spans([(clipping.span(rate), clipping) for clipping in among(faults, Clipping)])
+        bursts = [
             (
                 burst,
                 generator(*burst.key(seed), *line, "voltage"),
@@ -47,21 +53,33 @@ class SensorFaults:
             )
             for burst in among(faults, NoiseBurst)
         ]
+        self._bursts = Spans([(each[0].span(rate), each) for each in bursts])
 
     def disturb(self, block: Block) -> None:
-        for burst, on_voltage, on_current in self._bursts:
+        for burst, on_voltage, on_current in self._bursts.during(block.start, block.stop):
             part = burst.part(block.start, self._rate)
             count = len(block.current[part])
             block.voltage[part] += burst.volts * on_voltage.standard_normal(count)
             block.current[part] += burst.amps * on_current.standard_normal(count)
-        for drift in self._drifts:
+        if self._drifts and len(block.current):
             time = np.arange(block.start, block.stop, dtype=np.float64) / self._rate
-            block.current[:] += drift.amps * drift.grown(time)
+            for drift, grown in _begun(self._drifts, time):
+                block.current[:] += drift.amps * grown
 
     def clip(self, block: Block) -> None:
-        for clipping in self._clippings:
+        for clipping in self._clippings.during(block.start, block.stop):
             current = block.current[clipping.part(block.start, self._rate)]
             np.clip(current, -clipping.amps, clipping.amps, out=current)
+
+
+def _begun(drifts: Sequence[_DriftT], time: Floats) -> Iterator[tuple[_DriftT, Floats | float]]:
+    """Yield each drift that has begun, and how far it has grown.
+
+    Those that have ended are not summed ahead: that rounds otherwise, and would change a seed's `signal`.
+    """
+    for drift in drifts:
+        if drift.at < time[-1]:
+            yield drift, 1.0 if time[0] - drift.at >= drift.lasts else drift.grown(time)
 
 
 def disturbed(timeline: Timeline, faults: Sequence[Fault]) -> Timeline:
@@ -69,15 +87,16 @@ def disturbed(timeline: Timeline, faults: Sequence[Fault]) -> Timeline:
     speed = clock_speed(faults)
     if speed == 1 and not bounces:
         return timeline
-    runs = (_bouncing(replace(run, slowness=run.slowness * speed), bounces) for run in timeline.runs)
+    spans = Spans([((bounce.at, bounce.until), bounce) for bounce in bounces])
+    runs = (_bouncing(replace(run, slowness=run.slowness * speed), spans) for run in timeline.runs)
     return replace(timeline, runs=tuple(runs))
 
 
-def _bouncing(run: Run, bounces: Sequence[ContactBounce]) -> Run:
+def _bouncing(run: Run, bounces: Spans[ContactBounce]) -> Run:
     """Return the run with its bounces. The current first flows and first stops at the true edges."""
     breaks: list[float] = []
     stop = run.stop
-    for bounce in bounces:
+    for bounce in bounces.during(run.start, np.nextafter(run.stop, np.inf)):
         if bounce.at <= run.start < bounce.until:
             breaks += _chatter(run, "closing", run.start, bounce)
         if bounce.at <= run.stop < bounce.until:

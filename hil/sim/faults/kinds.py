@@ -1,8 +1,8 @@
 """The schema of a scenario's `faults`."""
 
 import math
-from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -43,7 +43,7 @@ class Timed(_Fault):
         return seed, "fault", self.kind, float(self.at).hex()
 
 
-class _Drift(Timed):
+class Drift(Timed):
     lasts: float = Field(gt=0, le=_LONGEST, description="It grows evenly for this long, and then stays.")
 
     def grown(self, time: Floats) -> Floats:
@@ -66,7 +66,7 @@ class Clipping(Timed):
     amps: float = Field(gt=0, le=10_000, description="The most that it reads, either way.")
 
 
-class OffsetDrift(_Drift):
+class OffsetDrift(Drift):
     """The current sensor's zero moves."""
 
     kind: Literal["offset_drift"] = "offset_drift"
@@ -94,7 +94,7 @@ class Sag(Timed):
     phase: Literal["L1", "L2", "L3"] | None = Field(default=None, description="By default, every line.")
 
 
-class FrequencyDrift(_Drift):
+class FrequencyDrift(Drift):
     """The mains frequency moves."""
 
     kind: Literal["frequency_drift"] = "frequency_drift"
@@ -159,6 +159,21 @@ _FaultT = TypeVar("_FaultT", bound=_Fault)
 
 def among(faults: Iterable[Fault], kind: type[_FaultT]) -> list[_FaultT]:
     return [fault for fault in faults if isinstance(fault, kind)]
+
+
+_T = TypeVar("_T")
+
+
+class Spans(Generic[_T]):
+    """Things that each cover a span, so that a block need not ask every one of a thousand faults."""
+
+    def __init__(self, spanned: Sequence[tuple[tuple[float, float], _T]]) -> None:
+        self._firsts, self._stops = np.reshape([span for span, _ in spanned], (-1, 2)).T
+        self._things = [thing for _, thing in spanned]
+
+    def during(self, start: float, stop: float) -> list[_T]:
+        """Return those that overlap this span, in the order given."""
+        return [self._things[each] for each in np.flatnonzero((self._firsts < stop) & (start < self._stops))]
 
 
 def clock_speed(faults: Iterable[Fault]) -> float:

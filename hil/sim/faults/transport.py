@@ -13,6 +13,7 @@ from hil.sim.faults.kinds import (
     PacketFault,
     ReorderedBlocks,
     RepeatedBlocks,
+    Spans,
     among,
 )
 from hil.sim.rng import generator
@@ -25,7 +26,9 @@ class Network:
 
     def __init__(self, faults: Sequence[Fault], rate: float, length: int, seed: int) -> None:
         self._rate, self._length = rate, length
-        self._faults = [(fault, generator(*fault.key(seed))) for fault in among(faults, PacketFault)]
+        self._faults = Spans(
+            [(fault.span(rate), (fault, generator(*fault.key(seed)))) for fault in among(faults, PacketFault)]
+        )
         self._number = 0
         self._unsent: list[Block] = []
         self._under_way: list[tuple[float, int, Block]] = []
@@ -49,9 +52,8 @@ class Network:
     def _delays(self, packet: Block) -> list[float]:
         """Return by how many packets each copy that arrives is late."""
         delay, copies, lost = 0.0, 1, False
-        for fault, rng in self._faults:
-            first, stop = fault.span(self._rate)
-            if packet.stop <= first or stop <= packet.start or rng.random() >= fault.share:
+        for fault, rng in self._faults.during(packet.start, packet.stop):
+            if rng.random() >= fault.share:
                 continue
             lost |= isinstance(fault, LostBlocks)
             copies += isinstance(fault, RepeatedBlocks)
@@ -64,11 +66,12 @@ class Network:
 
 class Dropouts:
     def __init__(self, faults: Sequence[Fault], rate: float) -> None:
-        self._spans = sorted(dropout.span(rate) for dropout in among(faults, Dropout))
+        spans = sorted(dropout.span(rate) for dropout in among(faults, Dropout))
+        self._spans = Spans([(span, span) for span in spans])
 
     def cut(self, block: Block) -> Iterator[Block | Gap]:
         position = block.start
-        for first, stop in self._spans:
+        for first, stop in self._spans.during(block.start, block.stop):
             first, stop = max(first, position), min(stop, block.stop)
             if first < stop:
                 if position < first:
