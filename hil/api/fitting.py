@@ -1,8 +1,11 @@
 """Fitting an appliance model to a recording."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
+
+import numpy as np
 
 from hil.api.arguments import RecordingOptions, recording_layout
 from hil.api.checking import checked
@@ -14,11 +17,13 @@ from hil.formats.atomic import replacing
 from hil.formats.in_memory import name_of
 from hil.formats.outputs import check_out
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
-from hil.messages import LINES, Frame
+from hil.messages import LINES, Cycles, Frame
+from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import IDLE_WATTS
+from hil.nilm.identify.stages import SETTLED_CYCLES, ends_export
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
-from hil.sinks.collectors import FrameCollector
+from hil.sinks.collectors import FrameCollector, Teacher
 
 
 @checked
@@ -65,13 +70,36 @@ def fit(
 
 
 def _switched_lines(recording: OpenRecording, triggered: bool) -> dict[str, list[Frame]]:
-    """Return the frames of each line on which something switches on, or else of the first."""
-    collector = FrameCollector(lambda frame: replace(frame, samples=None))
-    play_recording(recording, [], Pipeline(PipelineSettings()), [collector])
+    """Return the frames of each line on which a load starts, or else of the first. Refuse a generator."""
+    collector, teacher = FrameCollector(lambda frame: replace(frame, samples=None)), Teacher()
+    play_recording(recording, [], Pipeline(PipelineSettings()), [collector, teacher])
     lines = {line: [each for each in collector.frames if each.phase == line] for line in recording.phases}
 
     def starts(frame: Frame) -> bool:
         draws = triggered and len(frame.cycles) and frame.cycles.watts.mean() > IDLE_WATTS
         return bool(draws) or any(edge.direction == "on" for edge in frame.edges)
 
-    return {line: lines[line] for line in [n for n in lines if any(map(starts, lines[n]))] or LINES[:1]}
+    switched = {line: frames for line, frames in lines.items() if any(map(starts, frames))}
+    stops = [next(_generator_stops(frames, teacher.windows[line]), None) for line, frames in switched.items()]
+    if stops and None not in stops:
+        raise InputError(
+            f"{recording.path}: the appliance seems to generate power, as the rise at {stops[0]:.2f} s ends "
+            "an export, and only loads can be fitted; for a generator, give `solar_inverter` your own `watts`"
+        )
+    return switched or {LINES[0]: lines[LINES[0]]}
+
+
+def _generator_stops(frames: Sequence[Frame], cuts: Iterable[EdgeWindow]) -> Iterator[float]:
+    """Yield when an export ends in nothing, or in the standing load with which the recording began."""
+    first = next((frame.cycles.watts[:SETTLED_CYCLES] for frame in frames if len(frame.cycles)), [0.0])
+    standing = max(float(np.median(first)), 0)
+
+    def less_standing(cycles: Cycles) -> Cycles:
+        return replace(cycles, watts=cycles.watts - standing)
+
+    for cut in cuts:
+        before, after = cut.evidence.before, cut.evidence.after
+        if cut.edge.direction == "on" and len(before) and np.median(before.watts) < -IDLE_WATTS:
+            own = replace(cut.evidence, before=less_standing(before), after=less_standing(after))
+            if ends_export(cut) or ends_export(replace(cut, evidence=own)):
+                yield cut.edge.time

@@ -170,3 +170,13 @@ def test_measured_appliances_get_close_twins(measured):
     for name in ("fridge_1", "halogen_2", "microwave_1"):
         stages = hil.fit(measured / f"switching/{name}-take1.npz").stages
         assert max(max(stage.waveform_error, stage.envelope_error) for stage in stages) < 0.06
+
+
+@pytest.mark.parametrize("others", [{}, {"T": {"model": "toaster", "running": True}}])
+def test_a_generators_stop_is_not_fitted_as_a_start(others):
+    steps = [{"at": 2, "turn_on": "X"}, {"at": 22, "turn_off": "X"}]
+    signals = hil.simulate(
+        {"sensor": {"rate": 2000}, "appliances": {"X": "solar_inverter", **others}, "steps": steps}
+    )
+    with pytest.raises(hil.InputError, match=r"seems to generate power, as the rise at 22\.0"):
+        hil.fit(hil.Recording(signals.voltage, signals.current, signals.rate, wired_rightly=True))
