@@ -1,19 +1,26 @@
 """Scores estimated watts against true ones, for each appliance and for all together."""
 
+import os
+import pickle
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile, gettempdir
+from typing import IO
 
 import numpy as np
 
+from hil.formats.atomic import writing
 from hil.messages import Floats, Integers, Usage
 from hil.scoring.metrics import Metrics
 
 FLICKER = 3.0
 """Watts by which a submeter may stray while its appliance is off."""
-LONGEST_WAIT = 10_000
-"""Readings that truth waits for its estimate. Without a limit, a silent disaggregator would fill memory."""
+HELD_READINGS = 10_000
+"""True readings that wait for their estimates in memory. Any more wait on the disk."""
 WORST_ENERGY_ERROR = 1000.0
 """The cap on `energy_error`, so that JSON and means can hold that of an appliance which never ran."""
 
@@ -130,6 +137,47 @@ class Energy:
         return min(wrong / true, WORST_ENERGY_ERROR) if true else WORST_ENERGY_ERROR * bool(wrong)
 
 
+class _Backlog:
+    """A queue of true readings. It fills no memory, though a disaggregator may answer last or never."""
+
+    def __init__(self) -> None:
+        self._held: deque[Usage] = deque()
+        self._file: IO[bytes] | None = None
+        self._held_readings = self._stored = self._position = 0
+
+    def add(self, usage: Usage) -> None:
+        if not self._stored and self._held_readings < HELD_READINGS:
+            self._hold(usage)
+            return
+        with writing(Path(gettempdir())):
+            if self._file is None:
+                self._file = TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            self._file.seek(0, os.SEEK_END)
+            pickle.dump(usage, self._file)
+        self._stored += 1
+
+    def take(self, most: int) -> Usage | None:
+        """Remove and return some of the oldest readings, if there are any."""
+        if not self._held and self._file and self._stored:
+            with writing(Path(gettempdir())):  # a seek writes what is buffered
+                self._file.seek(self._position)
+                self._hold(pickle.load(self._file))
+                self._stored -= 1
+                self._position = self._file.tell() if self._stored else self._file.truncate(0)
+        if not self._held:
+            return None
+        oldest = self._held.popleft()
+        if most < len(oldest.time):
+            self._held.appendleft(oldest[most:])
+        self._held_readings -= min(most, len(oldest.time))
+        return oldest[:most]
+
+    def _hold(self, usage: Usage) -> None:
+        self._held.append(usage)
+        self._held_readings += len(usage.time)
+
+
 class EnergyScorer:
     """Scores estimates against truth, either of which may run ahead. A missing estimate counts as all off.
 
@@ -139,7 +187,7 @@ class EnergyScorer:
     def __init__(self, scored_as: Mapping[str, str] | None = None) -> None:
         self._scored_as = scored_as or {}
         self._tally = UsageTally()
-        self._truth: deque[Usage] = deque()
+        self._truth = _Backlog()
         self._estimates: deque[Usage] = deque()
         self._period = 0.0
         self._first = self._settled = self._estimated_until = self._right_readings = 0
@@ -172,7 +220,7 @@ class EnergyScorer:
             if not self._period:
                 self._first = self._settled = int(_indices(usage)[0])
             self._period = usage.period
-            self._truth.append(usage)
+            self._truth.add(usage)
 
     def add_estimate(self, estimate: Usage) -> None:
         if len(estimate.time):
@@ -180,21 +228,17 @@ class EnergyScorer:
             self._estimated_until = int(_indices(estimate)[-1]) + 1
             self._settle(self._estimated_until)
 
-    def advance(self, time: float) -> None:
-        """Note that the pipeline has been given everything up to this time."""
-        if self._period:
-            self._settle(int(time / self._period) - LONGEST_WAIT)
-
     def so_far(self) -> "EnergyScorer":
         """Return a copy without the truth that still waits for its estimate. Any thread may ask."""
         part = copy(self)
-        part._tally, part._truth = self._tally.copy(), deque()
+        part._tally, part._truth = self._tally.copy(), _Backlog()
         return part
 
     def finish(self) -> Metrics:
         """Score what is left, and return the metrics, or none if either side never came."""
-        self._settle(np.iinfo(np.int64).max)
-        if not (self._estimated_until and self._settled > self._first):
+        if self._estimated_until:
+            self._settle(np.iinfo(np.int64).max)
+        if self._settled == self._first:
             return {}
         each = [own["energy_accuracy"] for own in self.appliances.values()]
         return {
@@ -205,11 +249,8 @@ class EnergyScorer:
 
     def _settle(self, stop: int) -> None:
         """Score the true readings before the index `stop`."""
-        while self._truth and (count := min(stop - self._settled, len(self._truth[0].time))) > 0:
-            truth = self._truth.popleft()
-            if count < len(truth.time):
-                self._truth.appendleft(truth[count:])
-            self._score(truth[:count])
+        while self._settled < stop and (truth := self._truth.take(stop - self._settled)):
+            self._score(truth)
 
     def _score(self, truth: Usage) -> None:
         # A library may know appliances that are not there: those were off.
@@ -219,12 +260,13 @@ class EnergyScorer:
         true_stages, stages = np.zeros((2, count, len(names)), np.int64)
         true_watts[:, :own], true_stages[:, :own] = truth.watts, truth.stages
         for estimate in self._estimates:
-            rows = _indices(estimate) - self._settled
-            due = (rows >= 0) & (rows < count)
-            cells = rows[due, None], np.array([names.index(name) for name in estimate.appliances], np.int64)
-            watts[cells], stages[cells] = estimate.watts[due], estimate.stages[due]
+            bounds = (self._settled - 0.5) * estimate.period, (self._settled + count - 0.5) * estimate.period
+            due = estimate[slice(*estimate.time.searchsorted(bounds))]  # one may span the whole run
+            own_columns = np.array([names.index(name) for name in due.appliances], np.int64)
+            cells = _indices(due)[:, None] - self._settled, own_columns
+            watts[cells], stages[cells] = due.watts, due.stages
         self._settled += count
-        while self._estimates and _indices(self._estimates[0])[-1] < self._settled:
+        while self._estimates and _indices(self._estimates[0][-1:])[0] < self._settled:
             self._estimates.popleft()
         groups: dict[str, list[int]] = defaultdict(list)
         for column, name in enumerate(names):

@@ -55,7 +55,7 @@ class Matching(ShortRepr):
     missed: tuple[TrueEdge, ...]
     false_alarms: tuple[Event, ...]
     excused: tuple[Match, ...] = ()
-    """Left-over events at edges that are not scored. They count for nothing."""
+    """Events at edges that are not scored. They count for nothing."""
 
     @property
     def all_missed(self) -> tuple[TrueEdge, ...]:
@@ -86,10 +86,15 @@ def match(
         events = [event for e, event in enumerate(events) if e not in taken]
         return matches, tuple(edge for t, edge in enumerate(edges) if t not in pairs)
 
-    matches, unpaired = take([edge for edge in truth if edge.scored], tolerance)
-    excused, _ = take([edge for edge in truth if not edge.scored], tolerance)
-    near_misses, missed = take(unpaired, tolerance + NEAR_MISS)
-    return Matching(matches, near_misses, missed, tuple(events), excused)
+    # An unscored edge whose time is known competes as a scored one does. A wide window gets what is left.
+    pairs, unpaired = take([edge for edge in truth if edge.scored or _is_timed(edge)], tolerance)
+    windows = (edge for edge in truth if not _is_timed(edge))
+    left_over, _ = take([edge for edge in (*unpaired, *windows) if not edge.scored], tolerance)
+    near_misses, missed = take([edge for edge in unpaired if edge.scored], tolerance + NEAR_MISS)
+    matches = tuple(each for each in pairs if each.edge.scored)
+    excused = [each for each in (*pairs, *left_over) if not each.edge.scored]
+    excused.sort(key=lambda each: each.edge.earliest)
+    return Matching(matches, near_misses, missed, tuple(events), tuple(excused))
 
 
 def pair(
@@ -99,6 +104,7 @@ def pair(
 
     As many pairs as possible are made, one to one, by direction, by line and within `reach` seconds. Among
     those, the least sum of squared distances wins, which keeps neighbours in order under a steady delay.
+    An event that names a scored edge's appliance goes to no unscored edge of another.
     """
     times = [each.time for each in found]
     costs = {
@@ -111,6 +117,12 @@ def pair(
         if found[e].direction == edge.direction
         and _share_a_line(edge, found[e])
         and not (exact and found[e].detected_at < edge.earliest - _ROUNDING)
+    }
+    claimed = {e for t, e in costs if truth[t].scored and _names(found[e], truth[t])}
+    costs = {
+        (t, e): cost
+        for (t, e), cost in costs.items()
+        if truth[t].scored or e not in claimed or _names(found[e], truth[t])
     }
     return {t: e for rivals in _independent_groups(costs) for t, e in _assign(rivals)}
 
@@ -164,6 +176,10 @@ def percentiles(latency: str, seconds: Sequence[float]) -> Metrics:
     return {f"{latency}_{name}": value for name, value in zip(("p50", "p95", "max"), values, strict=True)}
 
 
+def _names(found: Edge | Event, edge: TrueEdge) -> bool:
+    return isinstance(found, Event) and found.appliance is not None and found.appliance == edge.appliance
+
+
 def _share_a_line(edge: TrueEdge, found: Edge | Event) -> bool:
     return not edge.phases or isinstance(found, Edge) or not set(edge.phases).isdisjoint(found.phases)
 
@@ -190,11 +206,11 @@ def _cost(edge: TrueEdge, found: Edge | Event, reach: float) -> float:
     """Return the cost of one pair, from 0 to 3.
 
     A timed edge comes before an untimed one, whose wide window is near every event within it. The name only
-    breaks ties, as between two events at one time.
+    breaks ties, as between two events at one time. A tie that is left goes to a scored edge.
     """
     distance = (found.time - edge_time(edge)) / (reach + (edge.latest - edge.earliest) / 2 + _ROUNDING)
     misnamed = isinstance(found, Event) and found.appliance != edge.appliance
-    return distance**2 + (0 if _is_timed(edge) else 1.5) + (_TIE_BREAK if misnamed else 0)
+    return distance**2 + (0 if _is_timed(edge) else 1.5) + _TIE_BREAK * (misnamed + (not edge.scored) / 2)
 
 
 def _independent_groups(costs: Costs) -> Iterator[Costs]:

@@ -15,7 +15,6 @@ from hil.messages import (
     Event,
     Frame,
     Gap,
-    Readings,
     Samples,
     StreamInfo,
     TrueEdge,
@@ -103,10 +102,6 @@ class Scorer(Sink):
                 self.buffering += map(buffered, (event.detected_at, event.labelled_at))
         if frame.estimate is not None:
             self.energy.add_estimate(self._comparable(frame.estimate))
-        if isinstance(frame.samples, Block | Gap):
-            self.energy.advance(frame.samples.stop / self.stream.rate)
-        elif isinstance(frame.samples, Readings):
-            self.energy.advance(float(frame.samples.time[-1]))
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):

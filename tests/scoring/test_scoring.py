@@ -1,5 +1,6 @@
 import tracemalloc
-from itertools import permutations
+from dataclasses import replace
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 from hil.graph import run_graph
 from hil.messages import Estimate, Event, Frame, Gap, StreamInfo, TrueEdge, Usage
 from hil.pipeline.settings import PipelineSettings
-from hil.scoring.energy import LONGEST_WAIT, EnergyScorer
+from hil.scoring.energy import EnergyScorer
 from hil.scoring.matching import edge_metrics, match
 from hil.sinks.scorer import Scorer
 from hil.sources.playback import Playback
@@ -117,16 +118,34 @@ def test_energy_given_to_an_absent_appliance_is_wrong_twice():
     assert energies.finish() == {"state_accuracy": 0, "energy_accuracy": 0, "worst_energy_accuracy": 0}
 
 
+def waiting_scorer(blocks, readings):
+    """Return a scorer that has seen a stream go by with no estimate. Block `n` drew `n` watts."""
+    scorer = Scorer()
+    scorer.on_start(StreamInfo(10))
+    for number in range(blocks):
+        scorer.on_truth(usage(number * readings, np.full(readings, number)))
+        scorer.on_frame(Frame(Gap(number * readings, (number + 1) * readings, "unread"), None))
+    return scorer
+
+
 def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():
-    energies, readings = EnergyScorer(), usage(0, np.ones(LONGEST_WAIT))
     tracemalloc.start()
-    for number in range(50):
-        energies.add_truth(usage(number * LONGEST_WAIT, np.ones(LONGEST_WAIT)))
-        energies.advance((number + 1) * LONGEST_WAIT * 0.1)
+    energies = waiting_scorer(50, 10_000).energy
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert held < 10 * readings.watts.nbytes
+    assert held < 10 * 8 * 10_000
     assert (energies.finish(), energies.energy) == ({}, ())
+
+
+@pytest.mark.parametrize("cuts", [(0, 35_000, 42_000), (0, 100, 15_001, 35_000, 42_000)])
+def test_estimates_count_however_late_they_come(cuts):
+    energies, right = waiting_scorer(5, 7000).energy, usage(0, np.repeat(range(6), 7000))
+    for start, stop in pairwise(cuts):
+        if start == 35_000:
+            energies.add_truth(right[start:])
+        energies.add_estimate(right[start:stop])
+    assert energies.finish() == {"state_accuracy": 1, "energy_accuracy": 1, "worst_energy_accuracy": 1}
+    assert energies.energy[0].true_watt_hours == pytest.approx(15 * 700 / 3600)
 
 
 def test_frames_that_are_held_back_do_not_stall_the_sources():
@@ -151,3 +170,31 @@ def test_frames_that_are_held_back_do_not_stall_the_sources():
 def test_a_pair_named_at_one_time_is_not_matched_crosswise():
     truth = [edge(1.0), TrueEdge(1.06, 1.06, "on", "B", 1)]
     assert metrics(truth, [event(1.0, appliance="B"), event(1.0, appliance="A")])["label_accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("unscored", "name", "missed"),
+    [
+        (edge(1), None, 1),
+        (edge(1), "U", 1),
+        (edge(0.995, width=0.01), None, 1),  # as a rig knows it
+        (edge(1), "A", 0),  # the name is evidence
+        (edge(0.9, width=0.2), None, 0),  # a variable load's move
+        (edge(1.02), None, 0),  # a tie
+        (edge(1.02), "U", 1),
+    ],
+)
+def test_an_unmetered_edge_competes_for_an_event_if_its_time_is_known(unscored, name, missed):
+    truth = [replace(unscored, appliance="U", scored=False), edge(1.02)]
+    matching = match(truth, [event(0.999, appliance=name)], 0.1)
+    assert (len(matching.missed), len(matching.excused), len(matching.matches)) == (
+        missed,
+        missed,
+        1 - missed,
+    )
+
+
+def test_a_second_event_with_the_scored_name_is_forgiven_at_an_unmetered_edge():
+    truth = [TrueEdge(1, 1, "on", "U", 1, scored=False), edge(1.02)]
+    matching = match(truth, [event(1), event(1.02)], 0.1)
+    assert [each.event.time for each in (*matching.excused, *matching.matches)] == [1, 1.02]
