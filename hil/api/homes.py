@@ -140,8 +140,7 @@ def disaggregate(
     read_as = table_layout(path, layout)
     page = claim_report(report)
     if kept:
-        stored = {"model": Path(model)} if isinstance(model, str | Path) else {}
-        check_estimates(kept, page, table=path, **stored)
+        check_estimates(kept, page, table=path, model=model)
     with offering(plugin) as plugins:
         home = as_home("model", model, _methods(plugins))
     names, levels = home.model.appliances, home.model.stage_watts

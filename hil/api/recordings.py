@@ -94,7 +94,7 @@ def detect(
         raise InputError(f"{recording}: cannot be read: no such file")
     page = claim_report(report)
     if kept := None if out is None else Path(out):
-        check_estimates(kept, page, recording=path)
+        check_estimates(kept, page, recording=path, truth=truth)
     if is_table(recording) or isinstance(recording, Household):
         from hil.api.homes import survey  # it would slow a recording's start
 
@@ -148,7 +148,7 @@ def detect(
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
         opened = as_taught(cut := whole.between(start, stop, tolerance), known)
         if save is not None:
-            claim_clip(Path(save), cut, labelled)
+            claim_clip(Path(save), cut, truth)
         opened, summary = opened.inspected()
         labels = [] if truth is None else _labels(opened, truth, taught or ())
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]

@@ -137,10 +137,11 @@ def run(
         if out is None:
             result = playing(watcher=watcher)
         else:
-            from hil.report.folder import keep, keep_from_rig
+            from hil.report.folder import keep, keep_from_rig, replays_itself
 
             header = None if loaded.settings.sensor.period else testbed.header()
-            keeping = keep_from_rig if rig else partial(keep, whole=start is None and stop is None)
+            recorded = not replays_itself(Path(out), replay, truth) and start is None and stop is None
+            keeping = partial(keep_from_rig if rig else keep, recorded=recorded)
             result = keeping(Path(out), header, lambda record: playing(record=record, watcher=watcher))
         if watcher:
             watcher.end(result)

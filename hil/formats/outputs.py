@@ -3,10 +3,11 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,15 +75,27 @@ def claim_report(report: str | Path | None) -> Path | None:
     return page
 
 
-def check_out(out: Path, kind: OutputKind, **inputs: Path) -> None:
+def is_same_file(path: Path, given: object) -> bool:
+    """Return whether what a caller gave is this file, by any name."""
+    with suppress(OSError):
+        return isinstance(given, str | os.PathLike) and path.samefile(given)
+    return False
+
+
+def spare_inputs(out: Path, inputs: Mapping[str, object], by: str = "out") -> None:
+    """Refuse an output, of the option `by`, that is one of these named inputs."""
+    for name, given in inputs.items():
+        if is_same_file(out, given):
+            raise InputError(f"{out}: {option(by)} would replace the {name} itself; choose another name")
+
+
+def check_out(out: Path, kind: OutputKind, **inputs: object) -> None:
     """Refuse an output that would replace an input, or any file of another kind."""
-    for name, path in inputs.items():
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"{out}: {option('out')} would replace the {name} itself; choose another name")
+    spare_inputs(out, inputs)
     kind.claim(out)
 
 
-def check_estimates(out: Path, page: Path | None, **inputs: Path) -> None:
+def check_estimates(out: Path, page: Path | None, **inputs: object) -> None:
     """Refuse what `check_out` does, the report's `page`, and a name that promises another format than CSV."""
     check_out(out, ESTIMATES, **inputs)
     if page and page.resolve() == out.resolve():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, repeat
+from os import PathLike
 from pathlib import Path
 
 from hil.errors import InputError, RigError
@@ -13,7 +14,7 @@ from hil.formats.home_model import write_home_model
 from hil.formats.labels import write_labels
 from hil.formats.library import write_library
 from hil.formats.meters.writing import write_table
-from hil.formats.outputs import OutputFolder, digest
+from hil.formats.outputs import OutputFolder, digest, is_same_file, spare_inputs
 from hil.formats.waveforms.run_messages import Ending, Record, Recorded, RunHeader
 from hil.formats.waveforms.runs import RECORDING, SIMULATED, protect, write_recording
 from hil.report.html.runs import write_run
@@ -57,17 +58,24 @@ def listing_results(out: Path | None, runs: Sequence[PlannedRun]) -> Callable[[R
     return add
 
 
+def replays_itself(folder: Path, replay: object, truth: object) -> bool:
+    """Return whether a run reads the recording in its own folder. Refuse one that reads its labels there."""
+    spare_inputs(folder / _LABELS, {"truth": truth})
+    given = Path(replay) if isinstance(replay, str | PathLike) else None
+    return is_same_file(folder / RECORDING, given / RECORDING if given and given.is_dir() else given)
+
+
 def keep(
-    folder: Path, header: RunHeader | None, play: Callable[[Record], Result], whole: bool = True
+    folder: Path, header: RunHeader | None, play: Callable[[Record], Result], recorded: bool = True
 ) -> Result:
     """Play a run, and keep it. A smart meter's has no `header`, and gets a table in place of a recording.
 
-    An earlier run stays whole until this one is, or until a rig has measured something. A replay that is
-    not `whole` gets no recording.
+    An earlier run stays whole until this one is, or until a rig has measured something. Unless the run is
+    `recorded`, any recording in the folder stays as it is.
     """
     check_free(folder, meter=header is None)
     earlier = _FOLDER.digests(folder) or {}
-    with _drafting(folder) as drafts, _recording(folder, header if whole else None) as record:
+    with _drafting(folder) as drafts, _recording(folder, header if recorded else None) as record:
         result = play(record)
         record(Ending(result.error, result.notes))
         if header:
@@ -78,7 +86,7 @@ def keep(
         if result.home:
             write_home_model(drafts / MODEL, result.home)
         # The other kind of run writes these. They may be the user's own, so they stay.
-        others = (TABLE, MODEL) if header and whole else (RECORDING, _LIBRARY, TABLE, MODEL)
+        others = (TABLE, MODEL) if header and recorded else (RECORDING, _LIBRARY, TABLE, MODEL)
         if strays := [name for name in others if (folder / name).exists() and not (drafts / name).exists()]:
             result = replace(
                 result, notes=(*result.notes, f"Not from this run, in {folder}: {', '.join(strays)}.")
@@ -91,7 +99,9 @@ def keep(
     return result
 
 
-def keep_from_rig(folder: Path, header: RunHeader | None, play: Callable[[Record], Result]) -> Result:
+def keep_from_rig(
+    folder: Path, header: RunHeader | None, play: Callable[[Record], Result], recorded: bool = True
+) -> Result:
     """Do what `keep` does. Once a rig has started, a failed write is a `RigError` instead."""
     result = None
 
@@ -107,7 +117,7 @@ def keep_from_rig(folder: Path, header: RunHeader | None, play: Callable[[Record
         return result
 
     try:
-        return keep(folder, header, playing)
+        return keep(folder, header, playing, recorded)
     except (Exception, KeyboardInterrupt) as failure:
         # Neither a full disk nor Ctrl-C may hide a rig's error, which may say that a heater is still on.
         if result and (result.error or isinstance(failure, InputError)):

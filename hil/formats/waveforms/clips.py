@@ -8,8 +8,8 @@ import numpy as np
 
 from hil.errors import InputError, option
 from hil.formats.atomic import replacing
-from hil.formats.labels import write_labels
-from hil.formats.outputs import OutputKind, check_out
+from hil.formats.labels import AnyLabels, write_labels
+from hil.formats.outputs import OutputKind, spare_inputs
 from hil.formats.simulated import LABELS, labels_beside
 from hil.formats.waveforms.naming import CLIP_KEY
 from hil.formats.waveforms.reading import OpenRecording
@@ -19,13 +19,15 @@ MOST_SAMPLES = 20_000_000
 _CLIP = OutputKind("a clip of `hil detect`", rb"PK.{28}" + CLIP_KEY.encode(), (".npz",))
 
 
-def claim_clip(path: Path, recording: OpenRecording, labelled: bool) -> None:
+def claim_clip(path: Path, recording: OpenRecording, truth: AnyLabels | None) -> None:
     if (samples := len(recording.signals.indices) * len(recording.phases)) > MOST_SAMPLES:
         raise InputError(
             f"{option('save')} takes {MOST_SAMPLES:,} samples, not {samples:,}; shorten the span"
         )
-    check_out(path, _CLIP, recording=recording.path)
-    if labelled:
+    spare_inputs(path, {"recording": recording.path}, "save")
+    _CLIP.claim(path)
+    if truth is not None:
+        spare_inputs(labels_beside(path), {"truth": truth}, "save")
         LABELS.claim(labels_beside(path))
 
 
