@@ -65,7 +65,7 @@ class ReplayTestbed(_RecordedTestbed):
                 f"give its labels with {option('truth', 'FILE')}, "
                 "or score it with `hil detect --truth LABELS.csv`"
             )
-        if difference := _difference(run.header, scenario.header()):
+        if difference := _difference(run.header, scenario):
             raise InputError(f"{path}: is not a recording of this scenario: {difference}")
         self._maker = "a dry run" if run.calibration and run.calibration.dry_run else "a rig"
         if run.calibration and scenario.settings.faults:
@@ -109,6 +109,11 @@ class ReplayTestbed(_RecordedTestbed):
         if not (run.calibration or self._same_conditions):
             notes.append(
                 "It was recorded with other mains, faults or sensor; a replay cannot change the signal."
+            )
+        if names := _remodelled(run.header, self.scenario.header()):
+            notes.append(
+                f"It was recorded with another model, `watts` or `phase` for {', '.join(names)}; "
+                "a replay cannot change the signal or the truth."
             )
         notes += result.notes
         notes += (f"Of the recorded run: {note}" for note in (run.ending.notes if run.ending else ()))
@@ -157,8 +162,8 @@ class LabelledTestbed(_RecordedTestbed):
         self._edges = [each.edge for each in labels]
 
     def header(self) -> RunHeader:
-        recording = self._recording
-        return replace(super().header(), rate=recording.rate, duration=recording.duration, conditions="")
+        rate, duration = self._recording.rate, self._recording.duration
+        return replace(super().header(), rate=rate, duration=duration, conditions="", models={})
 
     def source(self, library: Library | None) -> Playback:
         return Playback.of_recording(self._recording, self._edges)
@@ -171,16 +176,25 @@ class LabelledTestbed(_RecordedTestbed):
         return replace(result, duration=self._recording.duration, notes=(note, *result.notes))
 
 
-def _difference(recorded: RunHeader, given: RunHeader) -> str | None:
-    played = f"it played {recorded.scenario!r}"
+def _difference(recorded: RunHeader, scenario: Scenario) -> str | None:
+    given, played = scenario.header(), f"it played {recorded.scenario!r}"
     if recorded.appliances != given.appliances:
         return f"{played}, with the appliances {', '.join(recorded.appliances) or 'none'}"
-    if recorded.steps != given.steps:
+    if recorded.steps != (scenario.first_digest() if recorded.models is None else given.steps):
         hint = f"; if they are random, give {option('seed', recorded.seed)}"
         return f"{played}, with other steps{hint if recorded.seed != given.seed else ''}"
-    if recorded.duration != given.duration:
+    # A duration that is not stated follows from the models, and a real appliance's may have been refitted.
+    if recorded.duration != given.duration and (
+        scenario.settings.duration or not _remodelled(recorded, given)
+    ):
         return f"{played} for {recorded.duration:g} s, not {given.duration:g} s"
     return None
+
+
+def _remodelled(recorded: RunHeader, given: RunHeader) -> list[str]:
+    """Return the appliances that are known to have had another model."""
+    now = given.models or {}
+    return [name for name, digest in (recorded.models or {}).items() if now.get(name) != digest]
 
 
 def _reference(run: RecordedRun, unmetered: Collection[str]) -> list[Usage]:

@@ -68,7 +68,7 @@ class RigTestbed(Testbed):
         return self._run.volts if self._run else {}
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
-        run = self._run
+        result, run = super().annotated(result, scorer, taught), self._run
         daqs = [source.daq for source in (*self._rehearsals, run) if source and source.daq]
         wirings = self._devices.settings.appliances
         facts = RigFacts(

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.graph import Source
 from hil.nilm.identify.library import Library
 from hil.scenario.derived import rehearsal_of
 from hil.scenario.loading import Scenario
+from hil.scenario.steps import never_drawn
 from hil.scoring.result import Result
 from hil.sinks.scorer import Scorer
 from hil.sources.simulation import Simulation
@@ -68,4 +70,5 @@ class Testbed:
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         """Return the result with the testbed's facts and notes. `taught` means that nothing was rehearsed."""
-        return result
+        idle = dict.fromkeys(never_drawn(self.scenario.settings, self.scenario.models))
+        return replace(result, notes=(*result.notes, *idle))

@@ -1,6 +1,7 @@
 """Finds and loads scenarios. A faulty one is refused with all its mistakes."""
 
 import hashlib
+import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from hil.errors import ErrorCollector, InputError
 from hil.formats.atomic import readable
@@ -53,21 +54,58 @@ class Scenario:
 
     def header(self) -> RunHeader:
         """Return what a recording says of this scenario, by which a replay knows it."""
-        steps = {
-            name: [(round(s.at, 6), s.on, *([] if s.watts is None else [s.watts])) for s in own]
-            for name, own in sorted(self.switchings.items())
-        }
         conditions = self.settings.model_dump(mode="json", include={"mains", "sensor", "faults"})
         for section in (conditions["mains"], conditions["sensor"], *conditions["faults"]):
             for key, default in _LATER_KEYS.items():
                 if section.get(key, ...) == default:
                     del section[key]
-        digests = (hashlib.sha256(repr(facts).encode()).hexdigest()[:16] for facts in (steps, conditions))
+        models = {
+            name: _digest((_stated(model, "description"), self.settings.appliances[name].phase.lines))
+            for name, model in self.models.items()
+        }
         seed, rate = self.settings.seed, self.settings.sensor.rate
-        return RunHeader(self.name, seed, rate, self.duration, sorted(self.models), *digests)
+        digests = self._steps_digest(), _digest(conditions)
+        return RunHeader(self.name, seed, rate, self.duration, sorted(self.models), *digests, models)
+
+    def _steps_digest(self) -> str:
+        """Return a digest of the steps as written, since the times that are drawn move with the models."""
+        settings, facts = self.settings, []
+        for action in steps.unfold(enumerate(settings.steps)):
+            step = action.step
+            times = [round(action.offset + time, 6) for time in (step.at, *(step.stages or ()))]
+            own: list[object] = [times, step.turn_on, step.turn_off, step.set, step.watts]
+            if drawn := step.drawn:
+                names = steps.drawn_appliances(drawn, self.models, settings.running)
+                own += [round(action.until, 6), names, _stated(drawn, "until", "appliances"), settings.seed]
+                own += [float(settings.start_of_day)] if step.daily else []
+            facts.append(repr(own))
+        return _digest((sorted(facts), sorted(settings.running)))
+
+    def first_digest(self) -> str:
+        """Return the digest of the switchings, as the first release drew them and put them in a header."""
+        drawn = steps.switchings(
+            steps.unfold(enumerate(self.settings.steps)), self.models, self.settings, going_on=False
+        )
+        return _digest(
+            {
+                name: [(round(s.at, 6), s.on, *([] if s.watts is None else [s.watts])) for s in own]
+                for name, own in sorted(drawn.items())
+            }
+        )
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.duration:g} s, seed {self.settings.seed}>"
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _stated(section: BaseModel, *but: str) -> str:
+    """Return the keys that are not at their defaults, so that a later release's new key changes no digest."""
+    return json.dumps(
+        section.model_dump(mode="json", exclude_defaults=True, exclude=set(but)), sort_keys=True
+    )
 
 
 def find_scenarios(source: AnyScenario) -> Sequence[Path | Mapping[str, object]]:

@@ -1,5 +1,6 @@
 """Unfolds a scenario's steps into each appliance's switchings, and checks that they make sense together."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -123,16 +124,17 @@ def _check_habits(place: Place, daily: Daily, models: Models, running: Collectio
 def check_order(
     actions: Sequence[Action], appliances: Iterable[str], models: Models, at_start: Collection[str]
 ) -> Mistakes:
-    """Yield a mistake unless each appliance goes on and off in turn. Actions come in order of time."""
+    """Yield a mistake unless each appliance goes on and off in turn, and in time. Actions come in order."""
     busy_until = dict.fromkeys(appliances, -1.0)
     running = set(at_start)
     ends_by = {name: end for name in running & set(models) if (end := longest_programme(models[name]))}
     blamed: set[Place] = set()
     for action in actions:
         step = action.step
-        for name in (
-            drawn_appliances(step.drawn, busy_until, at_start) if step.drawn else [str(step.appliance)]
-        ):
+        names = drawn_appliances(step.drawn, busy_until, at_start) if step.drawn else [str(step.appliance)]
+        if step.random and all(name in models for name in names):
+            yield from _check_fit(action, step.random, names, models)
+        for name in names:
             fault = None
             if action.at <= busy_until[name]:
                 fault = f"another step has {name} until {busy_until[name]:g} s"
@@ -152,10 +154,23 @@ def check_order(
                 ends_by[name] = action.at + longest_programme(models[name])
 
 
+def _check_fit(action: Action, wanted: Random, names: Sequence[str], models: Models) -> Mistakes:
+    place, slow = (*action.place, "random"), too_slow(action, wanted, names, models)
+    if not names:
+        yield place, "has no appliance to switch, as it leaves out those that are `running`"
+    elif len(slow) == len(names):
+        name, lasts = min(slow, key=slow.__getitem__), wanted.until - action.step.at
+        quickest = f"its quickest appliance, {name}," if names[1:] else name
+        yield place, f"lasts {lasts:g} s, but {quickest} needs {slow[name]:g} s to go on and off"
+
+
 def switchings(
-    actions: Sequence[Action], models: Models, settings: ScenarioFile
+    actions: Sequence[Action], models: Models, settings: ScenarioFile, going_on: bool = True
 ) -> dict[str, tuple[Switching, ...]]:
-    """Return each appliance's switchings, in order of time. One that is running was started before 0."""
+    """Return each appliance's switchings, in order of time. One that is running was started before 0.
+
+    Without `going_on`, a `random` step ends as in the first release: at the first draw that does not fit.
+    """
     found: dict[str, list[Switching]] = {name: [] for name in models}
     for name in settings.running:
         found[name].append(Switching(-longest_transition(models[name], True) - _SETTLED, True))
@@ -163,7 +178,7 @@ def switchings(
         step = action.step
         names = drawn_appliances(step.drawn, models, settings.running) if step.drawn else []
         if step.random:
-            for name, switching in _draw(action, step.random, names, models, settings.seed):
+            for name, switching in _draw(action, step.random, names, models, settings.seed, going_on):
                 found[name].append(switching)
         elif step.daily:
             for name in names:
@@ -190,25 +205,55 @@ def daily_use(
 
 
 def _draw(
-    action: Action, wanted: Random, names: Sequence[str], models: Models, seed: int
+    action: Action, wanted: Random, names: Sequence[str], models: Models, seed: int, going_on: bool
 ) -> Iterator[tuple[str, Switching]]:
-    """Toggle one appliance after another, for as long as there is time left to turn them all off."""
-    rng = generator(seed, "steps", str(action.at), *names)
+    """Toggle one appliance after another, for as long as there is time left to turn them all off.
 
-    def turning_off(name: str) -> float:
-        return longest_transition(models[name], False) + wanted.pause.min
-
+    The first round ends with the first draw that does not fit. The second goes on with those that still do.
+    """
+    rng, pauses = generator(seed, "steps", str(action.at), *names), wanted.pause
+    turning_off = {name: longest_transition(models[name], False) + pauses.min for name in names}
     at = action.at
-    running: set[str] = set()
-    while names:
-        name = names[int(rng.integers(len(names)))]
-        on = name not in running
-        pause = rng.uniform(wanted.pause.min, wanted.pause.max)
-        following = at + longest_transition(models[name], on) + pause
-        if following + sum(map(turning_off, sorted(running ^ {name}))) > action.until:
-            break
-        yield name, Switching(at, on, None)
-        at, running = following, running ^ {name}
-    for name in sorted(running):
-        yield name, Switching(at, False, None)
-        at += turning_off(name)
+    for second in (False, True) if going_on else (False,):
+        left, running = list(names), set[str]()
+        while left:
+            name = left[int(rng.integers(len(left)))]
+            on, pause = name not in running, rng.uniform(pauses.min, pauses.max)
+            settled = at + longest_transition(models[name], on)
+            closing = sum(turning_off[each] for each in sorted(running ^ {name}))
+            # The second round allows for the longest pause, so that it does not favour the short ones.
+            if settled + (pauses.max if second else pause) + closing <= action.until:
+                yield name, Switching(at, on)
+                at, running = settled + pause, running ^ {name}
+            else:
+                left = [each for each in left if second and each != name]
+        for name in sorted(running):
+            yield name, Switching(at, False)
+            at += turning_off[name]
+    if going_on and at == action.at:  # no more than the shortest pause fits
+        slow = too_slow(action, wanted, names, models)
+        name = str(rng.choice([each for each in names if each not in slow]))
+        yield name, Switching(at, True)
+        yield name, Switching(at + longest_transition(models[name], True) + pauses.min, False)
+
+
+def too_slow(action: Action, wanted: Random, names: Iterable[str], models: Models) -> dict[str, float]:
+    """Return the appliances that a `random` step has no time to turn on and off, and the seconds for that."""
+    slow, pause = {}, wanted.pause.min
+    for name in names:
+        on, off = (longest_transition(models[name], way) for way in (True, False))
+        if action.at + on + pause + (off + pause) > action.until:  # in the order in which `_draw` adds
+            slow[name] = math.ceil(10 * (on + off + 2 * pause)) / 10
+    return slow
+
+
+def never_drawn(settings: ScenarioFile, models: Models) -> Iterator[str]:
+    """Yield a note for each appliance that is too slow for a `random` step."""
+    for action in unfold(enumerate(settings.steps)):
+        if wanted := action.step.random:
+            names, lasts = drawn_appliances(wanted, models, settings.running), wanted.until - action.step.at
+            for name, seconds in too_slow(action, wanted, names, models).items():
+                yield (
+                    f"A `random` step of {lasts:g} s never switches {name}, "
+                    f"which needs {seconds:g} s to go on and off."
+                )

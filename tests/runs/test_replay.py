@@ -1,6 +1,7 @@
 import json
 import subprocess
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,6 +77,68 @@ def test_another_scenarios_recording_is_refused(scenario, scenario_file, tmp_pat
     hil.run(scenario, out=tmp_path / "run")
     with pytest.raises(hil.InputError, match=f"not a recording of this scenario.*{cause}"):
         hil.run(scenario_file(**changes), replay=tmp_path / "run")
+
+
+def test_other_stage_times_are_other_steps(scenario_file, tmp_path):
+    file = scenario_file(appliances={"M": "microwave"}, steps=[{"at": 1, "turn_on": "M", "stages": [2]}])
+    hil.run(file, out=tmp_path / "run")
+    with pytest.raises(hil.InputError, match="other steps"):
+        hil.run(file, replay=tmp_path / "run", set={"steps.0.stages": [3]})
+
+
+def test_another_model_is_noted(scenario_file, tmp_path):
+    def noted(**changes):
+        notes = hil.run(scenario_file(), replay=tmp_path / "run", set=changes).notes
+        return any("another model, `watts` or `phase` for HD;" in note for note in notes)
+
+    hil.run(scenario_file(), out=tmp_path / "run")
+    assert noted(**{"appliances.HD": "led_lamp"})
+    assert noted(**{"appliances.HD.watts": 100})
+    assert not noted(**{"appliances.HD.group": "dryers"})
+
+
+@pytest.mark.parametrize("step", [{"random": {"until": 12}}, {"turn_on": "IB"}])
+def test_a_rigs_recording_replays_though_a_refitted_model_moves_the_schedule(tmp_path, step):
+    keys = {"sensor": {"rate": 2500}, "steps": [{"at": 1, **step}]}
+    first = as_a_rig(hil.load(keys | {"appliances": {"IB": "incandescent_bulb"}})[0], tmp_path / "run")
+    again = hil.run(keys | {"appliances": {"IB": "fan"}}, replay=tmp_path / "run")
+    assert (again.truth, again.duration) == (first.truth, first.duration)
+
+
+def test_the_first_releases_recording_of_a_random_step_replays(tmp_path):
+    keys = {"appliances": {"F": "fridge", "K": "kettle"}, "steps": [{"at": 1, "random": {"until": 16}}]}
+    [scenario] = hil.load(keys, seed=17, set={"sensor.rate": 1000})
+    header = replace(scenario.header(), steps="dd2c0b5a5ba35fd2", models=None)  # as 22aeb12 wrote it
+    keep(tmp_path / "run", header, lambda record: play(scenario, record=record))
+    assert hil.run(scenario, replay=tmp_path / "run").verdict == "pass"
+    with pytest.raises(hil.InputError, match="other steps"):
+        hil.run(keys, seed=17, set={"steps.0.at": 2}, replay=tmp_path / "run")
+
+
+def test_a_replay_into_its_own_folder_leaves_the_recording_as_it_is(scenario_file, tmp_path):
+    out, labels = tmp_path / "run", tmp_path / "mine.csv"
+    hil.run(scenario_file(), out=out)
+    recorded = (out / "recording.tdms").read_bytes()
+    labels.write_text("time,direction,appliance\n3,on,HD\n")
+    (tmp_path / "link.tdms").symlink_to(out / "recording.tdms")
+    for options in (
+        {"replay": out, "set": {"unmetered": ["HD"]}},
+        {"replay": tmp_path / "link.tdms", "truth": labels},
+    ):
+        hil.run(scenario_file(), out=out, **options)
+        assert (out / "recording.tdms").read_bytes() == recorded
+        assert len(json.loads((out / "result.json").read_text())["truth"]) == 1
+
+
+def test_no_output_replaces_the_labels_that_were_read(scenario, tmp_path):
+    out, clip = tmp_path / "run", tmp_path / "clip.npz"
+    hil.run(scenario, out=out)
+    recording = out / "recording.tdms"
+    with pytest.raises(hil.InputError, match="would replace the truth itself"):
+        hil.run(scenario, replay=recording, truth=out / "labels.csv", out=out)
+    labels = (out / "labels.csv").rename(f"{clip}.labels.csv")
+    with pytest.raises(hil.InputError, match="would replace the truth itself"):
+        hil.detect(recording, truth=labels, start=2, save=clip)
 
 
 def test_a_recording_without_truth_is_refused(scenario, tmp_path):

@@ -63,6 +63,8 @@ def test_one_typo_makes_one_mistake(tmp_path):
         ),
         ([{"at": 1, "turn_on": "IB", "turn_off": "HD"}], "exactly one"),
         ([{"at": 2, "turn_on": "IB", "stages": [0.5]}], "times, not delays"),
+        ([{"at": 1, "random": {"until": 2, "appliances": ["IB"]}}], "lasts 1 s, but IB needs 2."),
+        ([{"at": 1, "random": {"until": 2}}], "lasts 1 s, but its quickest appliance, "),
         ([{"at": 1, "random": {"until": 2_000_000}}], "at most 200,000 switchings"),
     ],
 )
@@ -130,6 +132,32 @@ def test_random_steps_follow_the_seed_keep_their_pause_and_end_with_everything_o
     times = sorted(switching.at for own in first.switchings.values() for switching in own)
     assert 2 <= times[0] < times[-1] < 118
     assert all(later - earlier > 0.999 for earlier, later in pairwise(times))
+
+
+def at_random(seed, until, **appliances):
+    steps = [{"at": 1, "random": {"until": until}}]
+    return hil.load({"sensor": {"rate": 1000}, "appliances": appliances, "steps": steps}, seed=seed)[0]
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_a_random_step_goes_on_with_the_appliances_that_fit(seed):
+    scenario = at_random(seed, 60, F="fridge_freezer", K="kettle", L="led_lamp")
+    times = sorted(each.at for own in scenario.switchings.values() for each in own)
+    assert 50 < times[-1] < 60
+    assert all(later - earlier > 0.999 for earlier, later in pairwise(times))
+    assert [each.on for each in at_random(seed, 3.5, L="led_lamp").switchings["L"]] == [True, False]
+
+
+def test_a_run_says_which_appliance_a_random_step_never_switches():
+    result = hil.run(at_random(1, 5, F="fridge_freezer", L="led_lamp"), library=hil.Library())
+    assert any(
+        note.startswith("A `random` step of 4 s never switches F, which needs") for note in result.notes
+    )
+
+
+def test_a_random_step_with_only_running_appliances_is_refused():
+    with pytest.raises(hil.InputError, match="has no appliance to switch"):
+        at_random(1, 60, L={"model": "led_lamp", "running": True})
 
 
 def test_a_step_for_an_appliance_under_an_empty_section_is_refused_with_its_line(tmp_path):

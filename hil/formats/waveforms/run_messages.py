@@ -9,7 +9,7 @@ from hil.nilm.identify.library import Library
 
 @dataclass(frozen=True)
 class RunHeader:
-    """The facts of a run. `steps` and `conditions` are digests of the switchings and the simulated bus."""
+    """The facts of a run. `steps` and `conditions` are digests of the steps and the simulated bus."""
 
     scenario: str
     seed: int
@@ -18,6 +18,8 @@ class RunHeader:
     appliances: list[str]
     steps: str
     conditions: str
+    models: dict[str, str] | None = None
+    """A digest of each appliance's model and lines. A header without them has `Scenario.first_digest`."""
 
 
 @dataclass(frozen=True)
