@@ -11,6 +11,7 @@ from hil.errors import InputError, option
 from hil.formats.headings import split_unit
 from hil.formats.meters import plausibility, spans, units
 from hil.formats.meters.columns import FLOWS, choose
+from hil.formats.meters.counters import counter_spans
 from hil.formats.meters.headings import is_apparent, role, stated_unit, unit_size
 from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, Negative, TableLayout
 from hil.messages import Floats, Readings
@@ -122,7 +123,7 @@ class Assembly:
         """Yield each sound column's name, with its spans in watts or amperes and its index in them."""
         if missing := self._layout.missing:
             group = replace(group, values=np.where(np.isin(group.values, missing), np.nan, group.values))
-        sound = []
+        sound, export = [], self._layout.negative == "export"
         with self._blaming(group.names[0]):
             group = group.ordered()
             for name in group.names:
@@ -135,6 +136,8 @@ class Assembly:
                         raise InputError(group.faults[name])
                     self._unit[name] = self._unit_of(name, group.time, group.column(name))
                     group = self._without_codes(group, name)
+                    if self._unit[name].endswith("counter") and not export:
+                        units.check_forwards(name, group.column(name), self._unit[name])
                     sound.append(name)
         counters = [name for name in sound if self._unit[name].endswith("counter")]
         intervals = [name for name in sound if self._unit[name].endswith("h")]
@@ -147,8 +150,7 @@ class Assembly:
                 own, self._moved = replace(own, time=spans.starts(own.time)), True
             return own if set(sizes) == {1} else replace(own, values=own.values * sizes)
 
-        export = self._layout.negative == "export"
-        found = [([name], spans.counter_spans(scaled([name]), export)) for name in counters]
+        found = [([name], counter_spans(scaled([name]), export)) for name in counters]
         if intervals:
             found.append((intervals, spans.interval_spans(scaled(intervals))))
         if powers:
@@ -156,6 +158,7 @@ class Assembly:
             may_hold = powers[0] not in self._flows  # export without a row is none
             found.append((powers, spans.power_spans(scaled(powers), submeter=submeter, may_hold=may_hold)))
         for names, own in found:
+            self._notes += [f"{names[0]!r} {fault}." for fault in own.faults]
             yield from ((name, (own, column)) for column, name in enumerate(names))
 
     def _is_no_reading(self, name: str, values: Floats) -> bool:

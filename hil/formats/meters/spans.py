@@ -10,9 +10,8 @@ from hil.formats.meters.layout import ColumnGroup
 from hil.messages import Floats
 from hil.nilm.homes.household import DAY
 
-_LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
+LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
-_MOST_EXPORT = 50_000  # watts; a counter that falls faster has a fault
 _MOST_READINGS = 200_000_000
 
 
@@ -28,6 +27,8 @@ class Spans:
     """Why the rows are not evenly spaced readings, in words, or "" if they are."""
     held: bool = False
     """Whether a row is written only on change."""
+    faults: tuple[str, ...] = ()
+    """What is wrong with the meter, in the words that follow its name."""
 
     def held_joules(self, column: int) -> Floats:
         """Return each row's energy after its first period, which rests on a held value."""
@@ -75,11 +76,12 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = 
     known = ~np.isnan(group.values).all(axis=1)
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
     period = usual_step(time)
-    if _is_even(time, period):
+    if is_even(time, period, local := local_steps(time, period)):
         return even_spans(time, values, period)
     # A row without a reading ends the one before it.
-    end = _ends(group.time, period, period * _LONGEST_STEP)[known]
-    return _uneven_spans(time, end, values, period)
+    local = local if known.all() else local_steps(group.time, period)
+    end = _ends(group.time, local, local * LONGEST_STEP)[known]
+    return uneven_spans(time, end, values, period)
 
 
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:
@@ -87,7 +89,7 @@ def even_spans(time: Floats, values: Floats, period: float) -> Spans:
     return Spans(time, _ends(time, period, period * 1.25), values, period)
 
 
-def _uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> Spans:
+def uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> Spans:
     # Months differ in length, so only whole days keep their energy.
     return Spans(start, end, values, min(period, DAY), "uneven times")
 
@@ -122,7 +124,7 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
             unusual = np.flatnonzero((octave[:-1] == level) & (steps > max(7 * usual, _ANY_REST)))
             for row in unusual[:1000]:
                 alike = steps[abs(watts[:-1] - watts[row]) < 0.05 * abs(watts[row])]
-                if len(alike) < 3 or steps[row] > _LONGEST_STEP * np.quantile(alike, 0.75, method="lower"):
+                if len(alike) < 3 or steps[row] > LONGEST_STEP * np.quantile(alike, 0.75, method="lower"):
                     longest[row] = period
     return longest
 
@@ -130,42 +132,10 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
 def interval_spans(group: ColumnGroup) -> Spans:
     """Return watts, from the watt-hours of the interval that starts at each time."""
     period = usual_step(group.time)
-    even = _is_even(group.time, period)
-    end = _ends(group.time, period, period * (1.25 if even else 1.9))
+    even = is_even(group.time, period, local := local_steps(group.time, period))
+    end = _ends(group.time, local, local * (1.25 if even else 1.9))
     watts = group.values * 3600 / (period if even else (end - group.time)[:, None])
-    return (Spans if even else _uneven_spans)(group.time, end, watts, period)
-
-
-def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
-    """Return watts, from one counter of watt-hours. With `export`, it may run backwards."""
-    known = ~np.isnan(group.values[:, 0])
-    time, count = group.time[known], group.values[known, 0]
-    most_fall = _MOST_EXPORT * export * np.diff(time) / 3600
-    valid = without_faults(count, most_fall)
-    time, count = time[valid], count[valid]
-    period, steps, used = usual_step(time), np.diff(time), np.diff(count)
-    # A counter that stood still may go unreported. If it moved far, nobody knows when.
-    short = steps < 1.5 * period
-    far = (used > used[short].max(initial=0)) | (used < 0)
-    lost = (used < -_MOST_EXPORT * export * steps / 3600) | ((steps > _LONGEST_STEP * period) & far)
-    watts = np.where(lost, np.nan, used * 3600 / steps)[:, None]
-    even = short.all() and _is_even(time, period)
-    return (Spans if even else _uneven_spans)(time[:-1][~lost], time[1:][~lost], watts[~lost], period)
-
-
-def without_faults(count: Floats, most_fall: Floats | float) -> np.typing.NDArray[np.bool_]:
-    """Return a mask that is False at a spike, and at a dip that the counter recovers from. A reset stays."""
-    valid = np.ones(len(count), dtype=bool)
-    for last in np.flatnonzero(np.diff(count) < -most_fall):
-        if not valid[last]:
-            continue
-        after = count[last + 1 : last + 1000]
-        back = int(np.argmax(after >= count[last]))
-        if last and after[0] >= count[last - 1] > 0:
-            valid[last] = False
-        elif back and after[back] - after[back - 1] >= 0.9 * (count[last] - after[0]):
-            valid[last + 1 : last + 1 + back] = False
-    return valid
+    return (Spans if even else uneven_spans)(group.time, end, watts, period)
 
 
 def usual_step(time: Floats, quantile: float = 0.5) -> float:
@@ -176,8 +146,31 @@ def usual_step(time: Floats, quantile: float = 0.5) -> float:
     return float(round(step)) if abs(step - round(step)) < 0.02 * step else float(f"{step:.3g}")
 
 
-def _is_even(time: Floats, period: float) -> bool:
+def local_steps(time: Floats, period: float) -> Floats | float:
+    """Return the step that each row's neighbours keep, or `period` if the logger never changes its rate.
+
+    A run of like steps is a rate if it is too long for a burst, or for readings that were lost by chance.
+    """
+    steps = np.diff(time)
+    first = np.flatnonzero(abs(np.diff(steps, prepend=-np.inf)) > steps / 4)
+    rows, seconds = np.diff(first, append=len(steps)), np.diff(time[first], append=time[-1:])
+    steady = (rows >= 3) & (seconds >= np.where(rows < 12, 50, 12) * period)
+    rates = seconds[steady] / rows[steady]
+    rates[abs(rates - period) <= period / 4] = period
+    if (rates == period).all():
+        return period
+    # Between two rates, the slower holds.
+    before = steady.cumsum() - 1
+    local = np.maximum(rates.take(before, mode="clip"), rates.take(before + ~steady, mode="clip")).repeat(
+        rows
+    )
+    return np.append(local, local[-1])
+
+
+def is_even(time: Floats, period: float, local: Floats | float) -> bool:
     """Return whether counting a period for each row gives the right energy."""
+    if np.ndim(local):
+        return False
     steps = np.diff(time) / period
     near = steps[steps < 1.5]
     if not len(near):
@@ -189,12 +182,12 @@ def _is_even(time: Floats, period: float) -> bool:
 
 def starts(ends: Floats) -> Floats:
     """Return the starts of the intervals that end at these times. After a hole, one lasts a usual step."""
-    period = usual_step(ends)
-    return -_ends(-ends[::-1], period, 1.9 * period)[::-1]
+    local = local_steps(backwards := -ends[::-1], usual_step(ends))
+    return -_ends(backwards, local, 1.9 * local)[::-1]
 
 
-def _ends(time: Floats, period: float, longest: float | Floats) -> Floats:
-    steps = np.diff(time, append=time[-1:] + period)
+def _ends(time: Floats, period: float | Floats, longest: float | Floats) -> Floats:
+    steps = np.diff(time, append=np.inf)
     return time + np.where(steps <= longest, steps, period)
 
 

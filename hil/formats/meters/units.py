@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hil.errors import InputError, option
+from hil.formats.meters.counters import Counter
 from hil.formats.meters.headings import (
     Role,
     is_energy,
@@ -15,7 +16,7 @@ from hil.formats.meters.headings import (
     unknown_unit,
 )
 from hil.formats.meters.layout import Negative
-from hil.formats.meters.spans import usual_step, without_faults
+from hil.formats.meters.spans import usual_step
 from hil.messages import Floats
 from hil.nilm.homes.household import BELOW_ZERO, DAY, generates
 
@@ -122,20 +123,35 @@ def signed_watts(name: str, watts: Floats, negative: Negative | None, mains: Flo
     return watts
 
 
+def check_forwards(name: str, count: Floats, unit: str) -> None:
+    """Refuse a counter that keeps falling. A reset, or a fault, falls once."""
+    steps = np.diff(count[~np.isnan(count)])
+    falls = steps[steps != 0] < 0
+    if (falls[1:] & falls[:-1]).sum() >= max(2, len(falls) / 1000):
+        raise InputError(
+            f"{name!r} is a counter that falls in {falls.sum():,} of {len(steps):,} steps; give "
+            f"{option('negative', 'export')} if it runs backwards as the home exports, or "
+            f"{option('unit', unit.removesuffix('-counter'))} if it is energy per interval"
+        )
+
+
 def _is_counter(name: str, time: Floats, values: Floats, export: bool) -> bool | None:
     """Return whether energy is a counter's and not per interval, or None if it may be either."""
-    said, values = says_counter(name, usual_step(time)), values[~np.isnan(values)]
-    if not _counts_up(values, 1 if said else 2, 4):
+    said, known = says_counter(name, usual_step(time)), values[~np.isnan(values)]
+    rises = _counts_up(known, 1 if said else 2, 4)
+    # A net register does not keep rising, but its steps are small beside its readings.
+    if not (rises or 0 < 10 * abs(np.diff(known)).sum() < abs(known).sum()):
         return False
-    per_interval, counted = _mean_watts(name, time, values)
-    if per_interval > max(_HOME_WATTS[1], 10 * counted):
+    per_interval, counted, valid = _mean_watts(name, time, values, export or not rises)
+    too_high = per_interval > max(_HOME_WATTS[1], 10 * counted)
+    if not rises:
+        return None if too_high and said is None else bool(said)
+    if too_high or said is not None:
+        return too_high or said
+    falls = 0 if export else _ordinary_falls(known)
+    if (np.diff(known) > 0).sum() >= max(_LONG_RISE, 15 * falls):
         return True
-    if said is not None:
-        return said
-    falls = 0 if export else _ordinary_falls(values)
-    if (np.diff(values) > 0).sum() >= max(_LONG_RISE, 15 * falls):
-        return True
-    return False if falls and _ordinary_falls(values[without_faults(values, 0)]) else None
+    return False if falls and _ordinary_falls(valid) else None
 
 
 def _ordinary_falls(values: Floats) -> int:
@@ -145,26 +161,27 @@ def _ordinary_falls(values: Floats) -> int:
     return int(((steps < -rise / 20) & (values[1:] > np.minimum(values[:-1] / 2, 2 * rise))).sum())
 
 
-def _mean_watts(name: str, time: Floats, values: Floats) -> tuple[float, float]:
-    """Return the mean power if the known values are energy per interval, and if they are a counter's."""
-    watts_each = unit_size(stated_unit(name) or "Wh") * 3600 / usual_step(time)
-    steps = np.diff(values[without_faults(values, 0)]).clip(0)
-    return float(values.mean() * watts_each), float(steps.sum() / max(len(values) - 1, 1) * watts_each)
+def _mean_watts(name: str, time: Floats, values: Floats, export: bool) -> tuple[float, float, Floats]:
+    """Return the mean power as energy per interval and as a counter, and the values valid as a counter's."""
+    size, per_hour = unit_size(stated_unit(name) or "Wh"), 3600 / usual_step(time)
+    counter = Counter(time, values * size, export)
+    _, used, possible = counter.steps()
+    counted = float(used[possible].sum()) / max(len(counter.count) - 1, 1)
+    return float(counter.count.mean()) * per_hour, counted * per_hour, counter.count[counter.valid]
 
 
 def _mains_counts(name: str, time: Floats, values: Floats, export: bool) -> bool:
     """Return whether the mains' energy is a counter's. Refuse it if it may as well be per interval."""
     if (counts := _is_counter(name, time, values, export)) is not None:
         return counts
-    values, unit = values[~np.isnan(values)], stated_unit(name)
-    if (values[without_faults(values, 0)] == 0).sum() == 1:  # where it started, or was reset
+    (per_interval, counted, valid), unit = _mean_watts(name, time, values, export), stated_unit(name)
+    if (valid == 0).sum() == 1:  # where it started, or was reset
         return True
-    per_interval, counted = _mean_watts(name, time, values)
     # A plug's counter may move as little, but its heading names no home, or its steps are far smaller.
     if role(name) in ("mains", "home", "import") and counted < _HOME_WATTS[0] < per_interval < 100 * counted:
         return False
     raise InputError(
-        f"{name!r} mostly rises, and averages {per_interval:,.0f} W as energy per interval or "
+        f"{name!r} averages {per_interval:,.0f} W as energy per interval or "
         f"{counted:,.0f} W as a counter; give {option('unit', unit)} or {unit}-counter"
     )
 
