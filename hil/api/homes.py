@@ -145,7 +145,7 @@ def disaggregate(
     with offering(plugin) as plugins:
         home = as_home("model", model, _methods(plugins))
     names, levels = home.model.appliances, home.model.stage_watts
-    read = read_table(table, read_as, lambda appliance: words(appliance) in map(words, names))
+    read = read_table(table, read_as, lambda appliance: words(appliance) in map(words, names), names)
     household, notes = at_period(path, read.household, home.model.period, "the model")
     household, mains = _as_model_names(household, names), household.mains
     notes = read.notes + notes

@@ -110,12 +110,27 @@ class Table:
     def split(self, lines: Iterable[str]) -> Iterator[Row]:
         return _rows(lines, self.separator)
 
+    def grouped(self, cells: "pl.Series", numbers: "pl.Series") -> str | None:
+        """Return a cell whose mark, read as a decimal one in `numbers`, may group thousands instead.
+
+        That is so of `2.051` beside `994`: all marks have three digits, and leave less than a whole number.
+        """
+        if self.decimal_mark or not (marked := cells.str.contains("[.,]")).any():
+            return None
+        whole, rest = (
+            numbers.filter(rows).abs().drop_nans().drop_nulls().to_numpy() for rows in (~marked, marked)
+        )
+        if not rest.max(initial=0) < whole.max(initial=0) < 1000:
+            return None
+        doubtful = cells.filter(marked).str.extract(rf"^({_EITHER_WAY.pattern})\D*$")
+        return None if doubtful.has_nulls() else str(doubtful[0])
+
     def number(self, cell: str) -> float:
         """Return the cell as a number, or raise `ValueError` with the words that follow it in a message."""
         if doubtful := _EITHER_WAY.fullmatch(cell):
             mark, usual = doubtful[1], ".," if self.separator == ";" else "."
             if self.decimal_mark is None and mark not in usual:
-                raise ValueError(f"may mean {cell.replace(mark, '.')} or {cell.replace(mark, '')}; write one")
+                raise ValueError(either_way(cell))
             return float(cell.replace(mark, "." if self.decimal_mark in (None, mark) else ""))
         if not (parts := _parts(cell)):
             raise ValueError("is not a number")
@@ -199,6 +214,10 @@ def _decimal_mark(rows: Iterable[Row]) -> str | None:
     numbers = (_parts(cell) for cell in cells if not _EITHER_WAY.fullmatch(cell))
     marks = {parts["mark"] for parts in numbers if parts and parts["fraction"]}
     return marks.pop() if len(marks) == 1 else None
+
+
+def either_way(cell: str) -> str:
+    return f"may mean {cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}; write one"
 
 
 def as_text(cell: str) -> str:

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -217,3 +218,28 @@ def test_training_on_a_waveform_recording_names_the_commands_for_it(tmp_path):
     api.simulate("detector_alone", out=tmp_path / "r.npz")
     with pytest.raises(api.InputError, match=r"waveform recording, not a meter table.*`hil teach`"):
         api.train(tmp_path / "r.npz")
+
+
+def test_an_outage_that_reads_0_w_does_not_hide_another_home(model, tmp_path):
+    other = api.read(home(tmp_path / "t.csv", kettle=3100, fridge=160, base=200, submeters=False))
+    other.mains.watts[1200:1800] = 0
+    with pytest.raises(api.InputError, match="does not fit this home, which has a base load of 200 W"):
+        api.disaggregate(other, model)
+
+
+@pytest.mark.parametrize("period", [58, 62])
+def test_a_monitor_counts_the_energy_of_a_meter_that_is_a_little_off_the_models_period(
+    model, tmp_path, period
+):
+    table = home(tmp_path / "t.csv", days=1, period=period)
+    played = api.monitor(table, model=model, speed=1e9)
+    assert played.mains.kwh == pytest.approx(api.disaggregate(table, model).mains_kwh, rel=0.002)
+
+
+@pytest.mark.parametrize("names", [("TV (W)", "total"), ("Solar", "temperature")])
+def test_a_column_that_is_headed_as_an_appliance_of_the_model_is_that_appliance(tmp_path, names):
+    household = replace(api.read(home(tmp_path / "t.csv", days=1)), appliances=names)
+    columns = {"House power": household.mains.watts, **dict(zip(names, household.watts.T, strict=True))}
+    write_table(tmp_path / "t.csv", household.mains.time, columns)
+    result = api.disaggregate(tmp_path / "t.csv", api.train(household).model)
+    assert tuple(result.comparison.metered_kwh) == names

@@ -1,6 +1,6 @@
 """Makes one household of a meter file's columns: in watts, on the clock of the mains."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -24,9 +24,11 @@ _STRAY_CODES = 1e-4  # the share of the mains' readings that may be error codes 
 class Assembly:
     """The reading of one file. A faulty submeter stops it if the caller `uses` it, and else is left out."""
 
-    def __init__(self, file: MeterFile, layout: TableLayout, uses: Callable[[str], bool]) -> None:
+    def __init__(
+        self, file: MeterFile, layout: TableLayout, uses: Callable[[str], bool], known: Sequence[str]
+    ) -> None:
         self._file, self._layout, self._uses = file, layout, uses
-        self._columns = columns = choose(file, layout)
+        self._columns = columns = choose(file, layout, known)
         self._submeters, self._unused = dict(columns.appliances), list(columns.unused)
         self._first, *others = sorted(columns.mains, key=lambda name: role(name) in FLOWS)
         self._flows = [name for name in others if role(name) in FLOWS or columns.mains[name] < 0]
@@ -34,6 +36,7 @@ class Assembly:
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
         self._moved = False
+        self._until = -np.inf  # the end of the mains
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
@@ -43,9 +46,13 @@ class Assembly:
         if not len(leading.start):
             raise InputError(f"{self._first!r} has no readings")
         time, period = leading.clock(), leading.period
-        for leg, _ in (found[name] for name in columns.mains if name not in self._flows):
-            if leg is not leading and leg.period == period and not np.isin(other := leg.clock(), time).any():
-                time = np.union1d(time, other[(other - time[0]) % period == 0])
+        # Import may be left blank while the home exports. A counter's is not.
+        sold = [name for name in self._flows if role(name) == "export" and "counter" not in self._unit[name]]
+        for name in (name for name in columns.mains if name in sold or name not in self._flows):
+            if (leg := found[name][0]) is not leading and len(leg.start) and leg.period == period:
+                shared = np.isin(other := leg.clock(), time)
+                if not (shared.all() if name in sold else shared.any()):
+                    time = np.union1d(time, other[(other - time[0]) % period == 0])
 
         def aligned(name: str) -> Floats:
             own, column = found[name]
@@ -55,6 +62,8 @@ class Assembly:
         known = np.isfinite([own for name, own in legs.items() if name not in self._flows])
         in_turn = known.sum(axis=0).max() == 1  # as the registers of tariffs are
         kept = known.any(axis=0) if in_turn else known.all(axis=0)
+        for name in sold:
+            kept |= abs(legs[name]) > 0
         if not kept.any():
             raise InputError("has no reading of the mains that can be used")
         rows = slice(None) if kept.all() else kept
@@ -82,7 +91,13 @@ class Assembly:
         readings = Readings(time[rows], period, mains, amperes)
         clock = replace(self._file.clock, zone=self._file.clock.zone or layout.timezone)
         household = Household(readings, tuple(self._submeters.values()), submeters, clock=clock)
-        notes = (*self._remarks(legs, readings, *found[self._first]), *self._notes)
+        totals = {self._first: legs[self._first], **dict(zip(self._submeters, submeters.T, strict=True))}
+        held = [
+            f"{part:,.2f} kWh of {kwh(totals[name], period):,.2f} in {name!r}"
+            for name, (own, column) in found.items()
+            if name in totals and own.held and abs(part := kwh(own.held_joules(column, period), 1)) >= 0.005
+        ]
+        notes = (*self._remarks(legs, held), *self._notes)
         return MeterTable(household, self._understood(household, leading.irregularity, negative), notes)
 
     def _understood(self, household: Household, irregular: str, negative: Negative | None) -> str:
@@ -150,14 +165,19 @@ class Assembly:
                 own, self._moved = replace(own, time=spans.starts(own.time)), True
             return own if set(sizes) == {1} else replace(own, values=own.values * sizes)
 
-        found = [([name], counter_spans(scaled([name]), export)) for name in counters]
-        if intervals:
-            found.append((intervals, spans.interval_spans(scaled(intervals))))
-        if powers:
-            submeter = powers[0] not in self._columns.mains
-            may_hold = powers[0] not in self._flows  # export without a row is none
-            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter, may_hold=may_hold)))
-        for names, own in found:
+        for names in filter(None, [*([name] for name in counters), intervals, powers]):
+            if names is powers:
+                until = None if names[0] in self._columns.mains else self._until
+                may_hold = names[0] not in self._flows  # export without a row is none
+                own = spans.power_spans(scaled(names), until=until, may_hold=may_hold)
+            else:
+                own = (
+                    spans.interval_spans(scaled(names))
+                    if names is intervals
+                    else counter_spans(scaled(names), export)
+                )
+            if names[0] in self._columns.mains:
+                self._until = own.end.max(initial=self._until)
             self._notes += [f"{names[0]!r} {fault}." for fault in own.faults]
             yield from ((name, (own, column)) for column, name in enumerate(names))
 
@@ -206,19 +226,14 @@ class Assembly:
         self._notes.append(f"{name!r} counts as 0 in the {lacking.sum():,} readings that lack it.")
         return np.where(lacking, 0, watts)
 
-    def _remarks(
-        self, legs: dict[str, Floats], mains: Readings, own: spans.Spans, column: int
-    ) -> Iterator[str]:
+    def _remarks(self, legs: dict[str, Floats], held: Sequence[str]) -> Iterator[str]:
         if is_apparent(self._first) or "VA" in self._unit[self._first]:
             yield (
                 f"{self._first!r} is apparent power, in VA, and is read as watts: it overstates the energy, "
                 "and motors and electronics most."
             )
-        if own.held and (held := kwh(own.held_joules(column), 1)):
-            yield (
-                f"{held:,.2f} kWh of {kwh(legs[self._first], mains.period):,.2f} rests on values that were "
-                "held from an earlier row."
-            )
+        if held:
+            yield f"Values that were held from an earlier row make up {', '.join(held)}."
         for name in (name for name, leg in legs.items() if role(name) == "export" and len(legs) > 1):
             if legs[name].sum() > 0:
                 yield f"The export {name!r} is added to the mains; a minus sign before it subtracts it."

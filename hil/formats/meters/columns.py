@@ -10,6 +10,7 @@ import numpy as np
 from hil.errors import InputError, option
 from hil.formats.headings import find_column, words
 from hil.formats.meters.headings import (
+    WHOLE,
     bare,
     is_apparent,
     is_energy,
@@ -25,7 +26,6 @@ from hil.nilm.homes.household import generates
 from hil.text import unknown
 
 FLOWS = ("export", "generation")
-_WHOLE = ("home", "import", "net", "power")
 _Read = Callable[[str], ColumnGroup]
 
 
@@ -40,14 +40,18 @@ class Columns:
     """The other columns of numbers, unless the options name the submeters."""
 
 
-def choose(file: MeterFile, layout: TableLayout) -> Columns:
+def choose(file: MeterFile, layout: TableLayout, known: Sequence[str]) -> Columns:
+    """Return the columns in use. One that is headed exactly as a `known` appliance is that appliance."""
     names, read = file.names, cache(lambda name: file.read([name])[0])
     _refuse_unread(file, layout)
     current = _find(layout.current, names) if layout.current else None
     asked = {_find(name, names): name for name in layout.appliances or ()}
     free = [name for name in names if name != current and name not in asked]
+    unnamed = [name for name in free if name not in known] or free
     legs = (
-        [(name, 1) for name in file.mains or ()] or _signed(layout.mains or (), names) or _mains(free, read)
+        [(name, 1) for name in file.mains or ()]
+        or _signed(layout.mains or (), names)
+        or _mains(unnamed, read)
     )
     mains, named = dict(legs), [*(name for name, _ in legs), *asked, current]
     if twice := [name for name in named if named.count(name) > 1]:
@@ -63,8 +67,12 @@ def choose(file: MeterFile, layout: TableLayout) -> Columns:
         name for name in rest if is_energy(name) in (None, energy) and is_apparent(name) <= is_apparent(first)
     ]
     units_stated = bool(stated_unit(first)) and any(map(stated_unit, rest))
-    submeters = [name for name in alike if _is_submeter(name, first, units_stated, read)]
-    short = list(map(bare, submeters))
+    submeters = [
+        name
+        for name in rest
+        if name in known or (name in alike and _is_submeter(name, first, units_stated, read))
+    ]
+    short = [name if name in known else bare(name) for name in submeters]
     unique = {
         name: own if short.count(own) == 1 else name for name, own in zip(submeters, short, strict=True)
     }
@@ -75,8 +83,8 @@ def _refuse_unread(file: MeterFile, layout: TableLayout) -> None:
     """Refuse a column without numbers that an option names, or that leaves only appliances for the mains."""
     given = [*(layout.mains or ()), *(layout.appliances or ()), *filter(None, [layout.current])]
     needed = [find_column(name, [*file.names, *file.unread], words, bare) for name in given]
-    if not layout.mains and not any(role(name) in (*_WHOLE, "mains", "part") for name in file.names):
-        roles = {"empty": (*_WHOLE, "mains"), "text": ("mains",)}  # a text under `Site` is its name
+    if not layout.mains and not any(role(name) in (*WHOLE, "part") for name in file.names):
+        roles = {"empty": WHOLE, "text": ("mains",)}  # a text under `Site` is its name
         needed += [name for name, kind in file.unread.items() if role(name) in roles[kind]]
     for name in filter(None, needed):
         if kind := file.unread.get(name):
@@ -113,7 +121,7 @@ def _mains(names: Sequence[str], read: _Read) -> list[tuple[str, int]]:
     found = (
         _best([name for name in possible if role(name) == "mains"])
         or _best(list(filter(is_leg, possible)))
-        or _best([name for name in possible if role(name) in _WHOLE])
+        or _best([name for name in possible if role(name) in WHOLE])
         or [
             name for name in possible if role(name) not in FLOWS and not is_numbering(read(name).values[:, 0])
         ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from hil.formats.delimited import Row, Table, UnreadForm, open_table
 from hil.formats.headings import words
 from hil.formats.meters import times
-from hil.formats.meters.headings import is_unit
+from hil.formats.meters.headings import WHOLE, is_unit, role
 
 _TIME_UNIT = re.compile(r"(?i)-*|m?s|utc|[ymdhs]{2,4}([-/.: t][ymdhs]{2,4})+")
 _PART_OF_DAY = re.compile(
@@ -61,6 +61,8 @@ def _heads(header: Row, below: Iterator[Row]) -> bool:
         )
     if rows and is_units(rows[0]) and any(map(times.is_time, header.cells)):
         rows = [] if any(map(times.is_time, rows[0])) and not _is_unit(rows[0][0]) else rows[1:]
+    if not rows and any(map(times.is_time, header.cells)) and set(map(role, header.cells)) & {*WHOLE}:
+        raise UnreadForm("has no readings below its header")
     if not rows or not _is_header(header.cells) or all(map(_is_unit, header.cells)):
         return False
     return bool(times.time_columns(header.cells, rows)) and not any(

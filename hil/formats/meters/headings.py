@@ -23,6 +23,8 @@ Role = Literal[
 ]
 """`home` is all that the home uses, and `power` says no more than that. A `part` is a phase, tariff or
 statistic of the supply. A `quantity` has a word such as temperature in it, and `other` is surely no power."""
+WHOLE = ("mains", "home", "import", "net", "power")
+"""The roles that may be the mains."""
 
 _POWER_UNIT = (
     r"(?P<prefix>(?i:k[ _]?|(?:kilo|mega|milli)[ -]?)|(?<!^)[Mm](?=W)|M(?=W[hH]))?"

@@ -1,6 +1,6 @@
 """The one place that reads meter data, whatever its format. polars loads only once a file is opened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,9 +35,15 @@ def is_table(given: object) -> bool:
 
 
 def read_table(
-    table: AnyTable, layout: TableLayout | None = None, uses: Callable[[str], bool] = lambda appliance: True
+    table: AnyTable,
+    layout: TableLayout | None = None,
+    uses: Callable[[str], bool] = lambda appliance: True,
+    known: Sequence[str] = (),
 ) -> MeterTable:
-    """Return a table's readings. A fault in a submeter that the caller never `uses` only leaves it out."""
+    """Return a table's readings. A fault in a submeter that the caller never `uses` only leaves it out.
+
+    `known` are the appliances of a model, whatever else their names may mean as headings.
+    """
     from polars.exceptions import PolarsError
 
     from hil.formats.meters.assembly import Assembly
@@ -51,7 +57,7 @@ def read_table(
             if layout.timezone:
                 layout = replace(layout, timezone=zone_name(layout.timezone))
             source = table if isinstance(table, DataFrame) else path
-            return Assembly(_open(source, layout), layout, uses).table()
+            return Assembly(_open(source, layout), layout, uses, known).table()
     except (OSError, UnicodeError, PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read: {cause}") from error

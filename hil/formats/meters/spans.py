@@ -12,6 +12,7 @@ from hil.nilm.homes.household import DAY
 
 LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
+_STANDBY_WATTS = 10
 _MOST_READINGS = 200_000_000
 
 
@@ -30,9 +31,9 @@ class Spans:
     faults: tuple[str, ...] = ()
     """What is wrong with the meter, in the words that follow its name."""
 
-    def held_joules(self, column: int) -> Floats:
-        """Return each row's energy after its first period, which rests on a held value."""
-        return self.values[:, column] * np.maximum(self.end - self.start - self.period, 0)
+    def held_joules(self, column: int, period: float) -> Floats:
+        """Return each row's energy after its first `period`, which rests on a held value."""
+        return self.values[:, column] * np.maximum(self.end - self.start - period, 0)
 
     def clock(self) -> Floats:
         """Return the start of each period that may have a reading."""
@@ -69,10 +70,10 @@ class Spans:
         return np.round((after - before) / np.where(covered > period / 2, covered, np.nan), 4)
 
 
-def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = True) -> Spans:
-    """Return the spans of instantaneous readings, such as watts and amperes."""
-    if may_hold and _only_changes(group, submeter):
-        return _held_spans(group, submeter)
+def power_spans(group: ColumnGroup, *, until: float | None = None, may_hold: bool = True) -> Spans:
+    """Return the spans of instantaneous readings, such as watts. A submeter's last `until` the mains ends."""
+    if may_hold and _only_changes(group, until is not None):
+        return _held_spans(group, until)
     known = ~np.isnan(group.values).all(axis=1)
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
     period = usual_step(time)
@@ -94,15 +95,31 @@ def uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> S
     return Spans(start, end, values, min(period, DAY), "uneven times")
 
 
-def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
+def _held_spans(group: ColumnGroup, until: float | None) -> Spans:
     time, steps = group.time, np.diff(group.time)
     common = np.gcd.reduce(np.rint(steps * 1000).astype(np.int64)) / 1000 if len(steps) else 0
     period = float(common) if common > 1 else usual_step(time, 0.25)
-    if submeter:  # An appliance may rest for weeks, but a home does not.
-        return Spans(time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change")
+    if until is not None:
+        return _held_submeter(group, period, until)
     end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
     held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
     return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}", True)
+
+
+def _held_submeter(group: ColumnGroup, period: float, until: float) -> Spans:
+    """An appliance may be off for weeks. While it runs, a silence far beyond its others is unknown."""
+    time, rests = group.time, np.diff(group.time, append=max(until, group.time[-1] + period))
+    running = (abs(group.values) > _STANDBY_WATTS).any(axis=1)
+    top = np.sort(rests[running])[-2 - min(running.sum() // 10, 2) :]  # more long ones are a habit
+    apart = top[1:][top[1:] > np.maximum(10 * top[:-1], 3600)]
+    # A lone silence has no others to be judged by.
+    silent = running & (rests >= apart.min(initial=np.inf if len(top) > 1 else DAY))
+    lost = timedelta(seconds=round(rests[silent].sum()))
+    faults = (
+        f"is silent for {lost} while it runs, far longer than is usual for it. That is read as missing",
+    )
+    end = time + np.where(silent, np.minimum(rests, period), rests)
+    return Spans(time, end, group.values, period, "a row only on change", True, faults if lost else ())
 
 
 def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
@@ -152,6 +169,8 @@ def local_steps(time: Floats, period: float) -> Floats | float:
     A run of like steps is a rate if it is too long for a burst, or for readings that were lost by chance.
     """
     steps = np.diff(time)
+    if (abs(steps - period) > period / 4).sum() < 3:
+        return period
     first = np.flatnonzero(abs(np.diff(steps, prepend=-np.inf)) > steps / 4)
     rows, seconds = np.diff(first, append=len(steps)), np.diff(time[first], append=time[-1:])
     steady = (rows >= 3) & (seconds >= np.where(rows < 12, 50, 12) * period)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from hil.errors import InputError
-from hil.formats.delimited import Table, UnreadForm
+from hil.formats.delimited import Table, UnreadForm, either_way
 from hil.formats.headings import words
 from hil.formats.in_memory import DataFrame, as_polars
 from hil.formats.labels import are_labels, mistaken_labels
@@ -97,6 +97,8 @@ def cell_numbers(table: Table | None, cells: pl.Series) -> Floats:
             raise InputError(f"{cell!r} in {cells.name!r} {error}") from error
     if odd:
         numbers = numbers.fill_null(cells.replace_strict(odd, default=None, return_dtype=pl.Float64))
+    if table and cells.dtype == pl.String and (cell := table.grouped(cells, numbers)):
+        raise InputError(f"{cell!r} in {cells.name!r} {either_way(cell)}")
     values = numbers.to_numpy()
     return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
@@ -141,7 +143,7 @@ def _meter_file(frame: pl.DataFrame, table: Table | None, form: str, layout: Tab
                 values[:, column] = cell_numbers(table, own)
             except InputError as error:
                 faults[own.name] = str(error)
-        time = times.from_dates(stamps, zone, values) if style.dates else stamps.to_numpy()
+        time = times.from_dates(stamps, zone, values, ends) if style.dates else stamps.to_numpy()
         return ColumnGroup(tuple(own.name for own in cells), time, values, held, faults)
 
     names = [column.name for column in frame if _has_numbers(column)]
@@ -291,7 +293,7 @@ def _compact(table: Table, frame: pl.DataFrame, timed: Sequence[str]) -> pl.Data
         if not cells.count() or numbers.is_finite().sum() < cells.count():
             return cells if cells.count() else cells.cast(pl.Null)
         if cells.str.contains(".", literal=True).any():
-            return numbers
+            return cells if table.grouped(cells, numbers) else numbers
         # Whole numbers may name channels, and must then be spelt as they were.
         whole = cells.cast(pl.Int64, strict=False)
         return whole if whole.cast(pl.String).equals(cells) else cells

@@ -221,34 +221,46 @@ def from_numbers(numbers: Floats, heading: str) -> Floats:
     return numbers
 
 
-def from_dates(dates: pl.Series, zone: str | None, values: Floats) -> Floats:
+def from_dates(dates: pl.Series, zone: str | None, values: Floats, ends: bool) -> Floats:
     """Return Unix seconds for one meter's rows, whose order tells the passes of a repeated hour apart."""
     wall = unix_seconds(dates)
     if getattr(dates.dtype, "time_zone", None):
         return wall
     way = -1 if (wall[1:] < wall[:-1]).sum() > (wall[1:] > wall[:-1]).sum() else 1
     if zone is None:
-        if (row := _clock_change(wall[::way], values[::way])) is not None:
-            raise InputError(
-                f"the hour around {dates[::way][row]} comes twice, as when the clocks go back; "
-                f"give the time zone, as in {option('timezone', 'Europe/London')}"
-            )
+        orders: list[slice | Integers] = [slice(None, None, way)]
+        if (np.diff(wall[::way]) < -3600).any():  # rows in no order show a repeated hour once they are sorted
+            orders.append(wall.argsort(kind="stable"))
+        for order in orders:
+            if (row := _clock_change(wall[order], values[order])) is not None:
+                raise InputError(
+                    f"the hour around {dates[order][row]} comes twice, as when the clocks go back; "
+                    f"give the time zone, as in {option('timezone', 'Europe/London')}"
+                )
         return wall
-    early = dates.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-    if early.has_nulls():
-        raise InputError(
-            f"clocks in {zone} skip {dates.filter(early.is_null())[0]}; check {option('timezone')}"
-        )
-    time, late = (
-        unix_seconds(early).copy(),
-        unix_seconds(dates.dt.replace_time_zone(zone, ambiguous="latest")),
-    )
-    twice = np.flatnonzero(time != late)[::way]
-    for night in np.split(
-        twice, np.flatnonzero((abs(np.diff(twice)) > 1) | (abs(np.diff(wall[twice])) > DAY)) + 1
-    ):
-        again = night[1:][wall[night[1:]] <= np.maximum.accumulate(wall[night])[:-1]]
-        time[again] = late[again]
+    time = _in_zone(dates, zone, values, way)
+    if ends:  # An interval that ends as the clocks change may have its end on the old clock.
+        on_old = _in_zone(dates.dt.offset_by("-1s"), zone, values, way) + 1
+        if not np.array_equal(time, on_old):
+            time = max(time, on_old, key=lambda own: (np.isfinite(own).all(), len(np.unique(own))))
+    if (skipped := np.isnan(time)).any():
+        raise InputError(f"clocks in {zone} skip {dates.filter(skipped)[0]}; check {option('timezone')}")
+    return time
+
+
+def _in_zone(dates: pl.Series, zone: str, values: Floats, way: int) -> Floats:
+    """Return Unix seconds, or NaN for a time that the clocks skip."""
+    time = unix_seconds(dates.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")).copy()
+    late = unix_seconds(dates.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null"))
+    twice = np.flatnonzero(time < late)[::way]
+    early, cells = time[twice], np.nan_to_num(values[twice])
+    _, first, same, counts = np.unique(early, return_index=True, return_inverse=True, return_counts=True)
+    # Of the rows of one time, the second pass has those that differ from the first, or else the later ones.
+    differs = (cells != cells[first[same]]).any(axis=1)
+    second = np.where(np.isin(same, same[differs]), differs, np.arange(len(twice)) != first[same])
+    back = np.maximum.accumulate(early) - early
+    again = twice[np.where(counts[same] > 1, second, (back > 0) & (back < DAY))]
+    time[again] = late[again]
     return time
 
 

@@ -138,16 +138,17 @@ def check_forwards(name: str, count: Floats, unit: str) -> None:
 def _is_counter(name: str, time: Floats, values: Floats, export: bool) -> bool | None:
     """Return whether energy is a counter's and not per interval, or None if it may be either."""
     said, known = says_counter(name, usual_step(time)), values[~np.isnan(values)]
-    rises = _counts_up(known, 1 if said else 2, 4)
-    # A net register does not keep rising, but its steps are small beside its readings.
-    if not (rises or 0 < 10 * abs(np.diff(known)).sum() < abs(known).sum()):
-        return False
-    per_interval, counted, valid = _mean_watts(name, time, values, export or not rises)
-    too_high = per_interval > max(_HOME_WATTS[1], 10 * counted)
-    if not rises:
+    if not _counts_up(known, 1 if said else 2, 4):
+        # A net register does not keep rising, but its steps are small beside its readings.
+        if not 0 < 10 * abs(np.diff(known)).sum() < abs(known).sum():
+            return False
+        too_high = known.mean() * _watts_each(name, time) > _HOME_WATTS[1]
         return None if too_high and said is None else bool(said)
-    if too_high or said is not None:
-        return too_high or said
+    per_interval, counted, valid = _mean_watts(name, time, values, export)
+    if per_interval > max(_HOME_WATTS[1], 10 * counted):
+        return True
+    if said is not None:
+        return said
     falls = 0 if export else _ordinary_falls(known)
     if (np.diff(known) > 0).sum() >= max(_LONG_RISE, 15 * falls):
         return True
@@ -161,13 +162,16 @@ def _ordinary_falls(values: Floats) -> int:
     return int(((steps < -rise / 20) & (values[1:] > np.minimum(values[:-1] / 2, 2 * rise))).sum())
 
 
+def _watts_each(name: str, time: Floats) -> float:
+    return unit_size(stated_unit(name) or "Wh") * 3600 / usual_step(time)
+
+
 def _mean_watts(name: str, time: Floats, values: Floats, export: bool) -> tuple[float, float, Floats]:
     """Return the mean power as energy per interval and as a counter, and the values valid as a counter's."""
-    size, per_hour = unit_size(stated_unit(name) or "Wh"), 3600 / usual_step(time)
-    counter = Counter(time, values * size, export)
-    _, used, possible = counter.steps()
-    counted = float(used[possible].sum()) / max(len(counter.count) - 1, 1)
-    return float(counter.count.mean()) * per_hour, counted * per_hour, counter.count[counter.valid]
+    counter = Counter(time, values * unit_size(stated_unit(name) or "Wh"), export)
+    seen, used, possible = counter.steps()
+    counted = float(used[possible].sum()) * 3600 / max(np.diff(seen)[possible].sum(), 1)
+    return float(np.nanmean(values)) * _watts_each(name, time), float(counted), counter.count[counter.valid]
 
 
 def _mains_counts(name: str, time: Floats, values: Floats, export: bool) -> bool:

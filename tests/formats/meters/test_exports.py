@@ -522,7 +522,7 @@ def test_a_large_load_is_not_held_through_an_unusual_silence_unless_it_often_res
     found = hil.detect(saved(csv("time,mains", TIME[0] + rests.cumsum() - rests, watts)))
     assert found.mains_kwh == pytest.approx(watts @ true / 3.6e6)
     assert "3 gaps" in found.understood
-    assert found.notes[0].startswith(f"{watts @ (true - 60) / 3.6e6:.2f} kWh of")
+    assert f"make up {watts @ (true - 60) / 3.6e6:.2f} kWh of" in found.notes[0]
 
 
 def test_detect_writes_the_unnamed_loads_over_time(saved, tmp_path):

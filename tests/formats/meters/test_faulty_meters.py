@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import hil
 from hil.errors import InputError
 from hil.formats.meters.layout import TableLayout
 from hil.formats.meters.reading import read_table
@@ -83,3 +84,89 @@ def test_a_logger_may_change_its_rate_and_an_outage_is_still_a_gap(kind, before,
     lost = slice(20, 20 + 480 // before)
     energy, table = read({name: np.delete(cells, lost) for name, cells in columns.items()})
     assert energy == pytest.approx(USED[-1] - used[lost].sum(), rel=0.03) and "1 gap" in table.understood
+
+
+@pytest.mark.parametrize(("separator", "mark"), [";.", ";,", ",."])
+@pytest.mark.parametrize("cells", [500_000, 1000], ids=["short", "in pieces"])
+def test_a_mark_that_may_group_thousands_is_refused(tmp_path, monkeypatch, separator, mark, cells):
+    monkeypatch.setattr("hil.formats.delimited._CELLS", cells)
+
+    def watts(heading, spelt):
+        rows = (f"{time}{separator}{cell}\n" for time, cell in zip(TIME, spelt, strict=True))
+        (tmp_path / "t.csv").write_text(f"time{separator}{heading}\n{''.join(rows)}")
+        return hil.read(tmp_path / "t.csv").mains.watts
+
+    with pytest.raises(InputError, match=r"'2.15\d' in 'mains' may mean 2\.15\d or 215\d"):
+        watts("mains", [f"{each:,}".replace(",", mark) for each in WATTS])
+    kilowatts = np.where(WATTS > 2000, f"2{mark}051", "1")
+    assert set(watts("mains (kW)", kilowatts).round()) == {1000, 2051}
+
+
+@pytest.mark.parametrize("sun", [SUN, 900 * (ROW % 1440 > 500)], ids=["brief", "long"])
+@pytest.mark.parametrize("stacked", [False, True])
+def test_import_may_be_blank_while_the_home_exports(sun, stacked):
+    net = np.where(ROW // 10 == 30, np.nan, WATTS - sun)
+    flows = {"Import (W)": np.where(net > 0, net, np.nan), "Export (W)": np.where(net < 0, -net, np.nan)}
+    frame = pl.DataFrame({"time": TIME, **flows}).fill_nan(None)
+    energy, table = read(
+        frame.unpivot(index="time", variable_name="register").drop_nulls() if stacked else frame
+    )
+    assert energy == pytest.approx(kwh(net, 60)) and "1 gap" in table.understood
+
+
+@pytest.mark.parametrize("silent", [slice(1450, None), slice(1450, 3000)], ids=["for good", "for a day"])
+def test_a_submeter_that_goes_silent_while_it_runs_is_unknown(silent):
+    fridge, heater = (90.0 + ROW // 2 % 2) * (ROW % 40 < 15), 900.0 * (ROW // 240 % 3 == 0)
+    fridge[silent], kettle = fridge[silent][0], 2000.0 * (ROW == 7)
+    sensors = {
+        "mains": WATTS + fridge + heater + kettle,
+        "fridge": fridge,
+        "heater": heater,
+        "kettle": kettle,
+    }
+    rows = (
+        pl.DataFrame({"entity_id": name, "state": own, "time": TIME}).filter(np.diff(own, prepend=-1) != 0)
+        for name, own in sensors.items()
+    )
+    _, table = read(pl.concat(rows))
+    fridge[silent][1:] = np.nan
+    np.testing.assert_array_equal(table.household.watts, np.c_[fridge, heater, kettle])
+    assert "in 'heater'" in table.notes[0] and table.notes[1].startswith("'fridge' is silent for 1 day")
+
+
+def london(day, step):
+    """Return the edges of two days' intervals, and each one's kWh."""
+    first = np.datetime64(day, "us")
+    edges = pl.Series(first + np.arange(0, 2881, step).astype("timedelta64[m]")).dt.replace_time_zone("UTC")
+    return edges.dt.convert_time_zone("Europe/London"), np.diff(USED[:2881:step])
+
+
+@pytest.mark.parametrize("day", ["2024-03-30", "2024-10-26"])
+@pytest.mark.parametrize("step", [30, 60])
+@pytest.mark.parametrize("clock", ["old", "new"])
+def test_an_interval_that_ends_as_the_clocks_change_may_end_on_either(day, step, clock):
+    edges, used = london(day, step)
+    wall = edges.dt.replace_time_zone(None)
+    ends = wall[1:] if clock == "new" else wall[:-1].dt.offset_by(f"{step}m")
+    mains = read({"Interval End": ends, "Usage (kWh)": used}, timezone="Europe/London")[1].household.mains
+    assert mains.time.tolist() == edges[:-1].dt.epoch("s").to_list()
+    assert mains.watts == pytest.approx(used * 6e4 / step)
+
+
+def test_rows_in_any_order_keep_both_passes_of_a_repeated_hour():
+    edges, used = london("2024-10-26", 30)
+    frame = pl.DataFrame({"time": edges[:-1].dt.replace_time_zone(None), "Usage (kWh)": used})
+    for rows in (
+        frame.sort("Usage (kWh)"),
+        pl.concat([frame, frame]).sample(fraction=1, shuffle=True, seed=0),
+    ):
+        assert read(rows, timezone="Europe/London")[0] == pytest.approx(used.sum())
+        with pytest.raises(InputError, match="comes twice"):
+            read(rows)
+
+
+@pytest.mark.parametrize("text", ["time,mains,kettle\n", "Account,7\nDate,Usage (kWh)", "time;power\ns;W\n"])
+def test_a_header_alone_is_named_as_that(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match="has no readings below its header"):
+        hil.detect(tmp_path / "t.csv")
