@@ -10,9 +10,9 @@ from hil.formats.meters.layout import ColumnGroup
 from hil.messages import Floats
 from hil.nilm.homes.household import DAY
 
-_LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
+LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
-_MOST_EXPORT = 50_000  # watts; a counter that falls faster has a fault
+_STANDBY_WATTS = 10
 _MOST_READINGS = 200_000_000
 
 
@@ -28,10 +28,12 @@ class Spans:
     """Why the rows are not evenly spaced readings, in words, or "" if they are."""
     held: bool = False
     """Whether a row is written only on change."""
+    faults: tuple[str, ...] = ()
+    """What is wrong with the meter, in the words that follow its name."""
 
-    def held_joules(self, column: int) -> Floats:
-        """Return each row's energy after its first period, which rests on a held value."""
-        return self.values[:, column] * np.maximum(self.end - self.start - self.period, 0)
+    def held_joules(self, column: int, period: float) -> Floats:
+        """Return each row's energy after its first `period`, which rests on a held value."""
+        return self.values[:, column] * np.maximum(self.end - self.start - period, 0)
 
     def clock(self) -> Floats:
         """Return the start of each period that may have a reading."""
@@ -68,18 +70,19 @@ class Spans:
         return np.round((after - before) / np.where(covered > period / 2, covered, np.nan), 4)
 
 
-def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = True) -> Spans:
-    """Return the spans of instantaneous readings, such as watts and amperes."""
-    if may_hold and _only_changes(group, submeter):
-        return _held_spans(group, submeter)
+def power_spans(group: ColumnGroup, *, until: float | None = None, may_hold: bool = True) -> Spans:
+    """Return the spans of instantaneous readings, such as watts. A submeter's last `until` the mains ends."""
+    if may_hold and _only_changes(group, until is not None):
+        return _held_spans(group, until)
     known = ~np.isnan(group.values).all(axis=1)
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
     period = usual_step(time)
-    if _is_even(time, period):
+    if is_even(time, period, local := local_steps(time, period)):
         return even_spans(time, values, period)
     # A row without a reading ends the one before it.
-    end = _ends(group.time, period, period * _LONGEST_STEP)[known]
-    return _uneven_spans(time, end, values, period)
+    local = local if known.all() else local_steps(group.time, period)
+    end = _ends(group.time, local, local * LONGEST_STEP)[known]
+    return uneven_spans(time, end, values, period)
 
 
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:
@@ -87,20 +90,36 @@ def even_spans(time: Floats, values: Floats, period: float) -> Spans:
     return Spans(time, _ends(time, period, period * 1.25), values, period)
 
 
-def _uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> Spans:
+def uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> Spans:
     # Months differ in length, so only whole days keep their energy.
     return Spans(start, end, values, min(period, DAY), "uneven times")
 
 
-def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
+def _held_spans(group: ColumnGroup, until: float | None) -> Spans:
     time, steps = group.time, np.diff(group.time)
     common = np.gcd.reduce(np.rint(steps * 1000).astype(np.int64)) / 1000 if len(steps) else 0
     period = float(common) if common > 1 else usual_step(time, 0.25)
-    if submeter:  # An appliance may rest for weeks, but a home does not.
-        return Spans(time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change")
+    if until is not None:
+        return _held_submeter(group, period, until)
     end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
     held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
     return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}", True)
+
+
+def _held_submeter(group: ColumnGroup, period: float, until: float) -> Spans:
+    """An appliance may be off for weeks. While it runs, a silence far beyond its others is unknown."""
+    time, rests = group.time, np.diff(group.time, append=max(until, group.time[-1] + period))
+    running = (abs(group.values) > _STANDBY_WATTS).any(axis=1)
+    top = np.sort(rests[running])[-2 - min(running.sum() // 10, 2) :]  # more long ones are a habit
+    apart = top[1:][top[1:] > np.maximum(10 * top[:-1], 3600)]
+    # A lone silence has no others to be judged by.
+    silent = running & (rests >= apart.min(initial=np.inf if len(top) > 1 else DAY))
+    lost = timedelta(seconds=round(rests[silent].sum()))
+    faults = (
+        f"is silent for {lost} while it runs, far longer than is usual for it. That is read as missing",
+    )
+    end = time + np.where(silent, np.minimum(rests, period), rests)
+    return Spans(time, end, group.values, period, "a row only on change", True, faults if lost else ())
 
 
 def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
@@ -122,7 +141,7 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
             unusual = np.flatnonzero((octave[:-1] == level) & (steps > max(7 * usual, _ANY_REST)))
             for row in unusual[:1000]:
                 alike = steps[abs(watts[:-1] - watts[row]) < 0.05 * abs(watts[row])]
-                if len(alike) < 3 or steps[row] > _LONGEST_STEP * np.quantile(alike, 0.75, method="lower"):
+                if len(alike) < 3 or steps[row] > LONGEST_STEP * np.quantile(alike, 0.75, method="lower"):
                     longest[row] = period
     return longest
 
@@ -130,42 +149,10 @@ def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
 def interval_spans(group: ColumnGroup) -> Spans:
     """Return watts, from the watt-hours of the interval that starts at each time."""
     period = usual_step(group.time)
-    even = _is_even(group.time, period)
-    end = _ends(group.time, period, period * (1.25 if even else 1.9))
+    even = is_even(group.time, period, local := local_steps(group.time, period))
+    end = _ends(group.time, local, local * (1.25 if even else 1.9))
     watts = group.values * 3600 / (period if even else (end - group.time)[:, None])
-    return (Spans if even else _uneven_spans)(group.time, end, watts, period)
-
-
-def counter_spans(group: ColumnGroup, export: bool = False) -> Spans:
-    """Return watts, from one counter of watt-hours. With `export`, it may run backwards."""
-    known = ~np.isnan(group.values[:, 0])
-    time, count = group.time[known], group.values[known, 0]
-    most_fall = _MOST_EXPORT * export * np.diff(time) / 3600
-    valid = without_faults(count, most_fall)
-    time, count = time[valid], count[valid]
-    period, steps, used = usual_step(time), np.diff(time), np.diff(count)
-    # A counter that stood still may go unreported. If it moved far, nobody knows when.
-    short = steps < 1.5 * period
-    far = (used > used[short].max(initial=0)) | (used < 0)
-    lost = (used < -_MOST_EXPORT * export * steps / 3600) | ((steps > _LONGEST_STEP * period) & far)
-    watts = np.where(lost, np.nan, used * 3600 / steps)[:, None]
-    even = short.all() and _is_even(time, period)
-    return (Spans if even else _uneven_spans)(time[:-1][~lost], time[1:][~lost], watts[~lost], period)
-
-
-def without_faults(count: Floats, most_fall: Floats | float) -> np.typing.NDArray[np.bool_]:
-    """Return a mask that is False at a spike, and at a dip that the counter recovers from. A reset stays."""
-    valid = np.ones(len(count), dtype=bool)
-    for last in np.flatnonzero(np.diff(count) < -most_fall):
-        if not valid[last]:
-            continue
-        after = count[last + 1 : last + 1000]
-        back = int(np.argmax(after >= count[last]))
-        if last and after[0] >= count[last - 1] > 0:
-            valid[last] = False
-        elif back and after[back] - after[back - 1] >= 0.9 * (count[last] - after[0]):
-            valid[last + 1 : last + 1 + back] = False
-    return valid
+    return (Spans if even else uneven_spans)(group.time, end, watts, period)
 
 
 def usual_step(time: Floats, quantile: float = 0.5) -> float:
@@ -176,8 +163,33 @@ def usual_step(time: Floats, quantile: float = 0.5) -> float:
     return float(round(step)) if abs(step - round(step)) < 0.02 * step else float(f"{step:.3g}")
 
 
-def _is_even(time: Floats, period: float) -> bool:
+def local_steps(time: Floats, period: float) -> Floats | float:
+    """Return the step that each row's neighbours keep, or `period` if the logger never changes its rate.
+
+    A run of like steps is a rate if it is too long for a burst, or for readings that were lost by chance.
+    """
+    steps = np.diff(time)
+    if (abs(steps - period) > period / 4).sum() < 3:
+        return period
+    first = np.flatnonzero(abs(np.diff(steps, prepend=-np.inf)) > steps / 4)
+    rows, seconds = np.diff(first, append=len(steps)), np.diff(time[first], append=time[-1:])
+    steady = (rows >= 3) & (seconds >= np.where(rows < 12, 50, 12) * period)
+    rates = seconds[steady] / rows[steady]
+    rates[abs(rates - period) <= period / 4] = period
+    if (rates == period).all():
+        return period
+    # Between two rates, the slower holds.
+    before = steady.cumsum() - 1
+    local = np.maximum(rates.take(before, mode="clip"), rates.take(before + ~steady, mode="clip")).repeat(
+        rows
+    )
+    return np.append(local, local[-1])
+
+
+def is_even(time: Floats, period: float, local: Floats | float) -> bool:
     """Return whether counting a period for each row gives the right energy."""
+    if np.ndim(local):
+        return False
     steps = np.diff(time) / period
     near = steps[steps < 1.5]
     if not len(near):
@@ -189,12 +201,12 @@ def _is_even(time: Floats, period: float) -> bool:
 
 def starts(ends: Floats) -> Floats:
     """Return the starts of the intervals that end at these times. After a hole, one lasts a usual step."""
-    period = usual_step(ends)
-    return -_ends(-ends[::-1], period, 1.9 * period)[::-1]
+    local = local_steps(backwards := -ends[::-1], usual_step(ends))
+    return -_ends(backwards, local, 1.9 * local)[::-1]
 
 
-def _ends(time: Floats, period: float, longest: float | Floats) -> Floats:
-    steps = np.diff(time, append=time[-1:] + period)
+def _ends(time: Floats, period: float | Floats, longest: float | Floats) -> Floats:
+    steps = np.diff(time, append=np.inf)
     return time + np.where(steps <= longest, steps, period)
 
 
