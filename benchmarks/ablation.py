@@ -36,7 +36,14 @@ _FEATURES = {
     if isinstance(value, identification.Feature)
 }
 DETECTOR: Rules = {
-    bus: {"outlier": 1e6, "quieter": 1e12, "finest": 0, "walk": 0, "follows_voltage": False},
+    bus: {
+        "outlier": 1e6,
+        "quieter": 1e12,
+        "finest": 0,
+        "walk": 0,
+        "trend_cycles": 0,
+        "follows_voltage": False,
+    },
     detection: {field.name: 0 for field in fields(detection.PARAMETERS) if field.name not in _SCALES},
 }
 IDENTIFIER: Rules = {

@@ -226,9 +226,9 @@ def _steps(
 ) -> Iterator[Keys]:
     """Yield an appliance's steps. They may come at any distance, even within its start."""
     if not on and chance.random() < 0.2:
-        if not meter and longest_transition(model, True) + longest_transition(model, False) + 0.41 < duration:
+        if not meter:
             yield {"at": 0, "random": {"until": duration, "appliances": [name], "pause": {"min": 0.2}}}
-        elif meter and (model.use or model.always_on):
+        elif model.use or model.always_on:
             yield {"at": 0, "daily": {"until": duration, "appliances": [name]}}
         return
     for at in sorted({_time(chance, duration) for _ in range(chance.randint(not on, 3))}):

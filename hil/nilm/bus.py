@@ -25,6 +25,8 @@ GUARD = 2
 """The cycles between its sides, in which a switch closes and a capacitor charges."""
 LEAST_VARIANCE = 4e-8
 """Of a cycle's amperes, since a signal without noise still has rounding."""
+LEAST_EXPORT = 10.0
+"""Watts beyond a sensor's error, which show a generator."""
 
 _PAIRS = np.kron(np.eye(len(ORDERS)), np.ones((2, 2)))
 _LEVELS, _REACH = np.arange(len(SCALES)), 2 * int(SCALES[-1]) + GUARD
@@ -47,6 +49,10 @@ class NoiseParameters:
     """The share of the finest scale's noise that is added to the others, whose own samples are few."""
     walk: float = 1.5
     """Times the next finer scale's variance that stands in for one that has yet to be measured."""
+    trend_cycles: int = 16
+    """Cycles over which a generator's trend is measured."""
+    trend_doubt: float = 6.0
+    """Standard deviations of a cycle's move by which it must have risen in those, to count by half."""
     follows_voltage: bool = True
     """Whether the part of the noise that follows the voltage's wander is taken out."""
 
@@ -124,10 +130,9 @@ class BusHistory:
         """Each cycle's start, end and `known_at`."""
         self.steady_since = np.empty(0, np.int64)
         """For each cycle, the first after the last edge or gap."""
-        self._details, self._counts = (
-            np.empty((0, len(SCALES), VOLTS + 1)),
-            np.empty((0, len(SCALES)), np.int64),
-        )
+        self._exported = np.empty(0)
+        self._details, self._trends = np.empty((0, len(SCALES), VOLTS + 1)), np.empty((0, VOLTS + 1))
+        self._counts = np.empty((0, len(SCALES)), np.int64)
         self._measured = 0
         """The cycle up to which those hold. They are measured when they are asked for."""
 
@@ -144,14 +149,36 @@ class BusHistory:
         )
         self.points = np.concatenate([self.points[spent:], points_of(cycles)])
         self.times = np.concatenate([self.times[spent:], times])
-        self._details, self._counts = (
-            _moved_on(self._details, spent, len(cycles)),
-            _moved_on(self._counts, spent, len(cycles)),
+        exported = -cycles.current[:, 1].real * (cycles.watts < -LEAST_EXPORT)
+        self._exported = np.maximum.accumulate(np.concatenate([self._exported, exported]))[spent:]
+        self._details, self._trends, self._counts = (
+            _moved_on(rows, spent, len(cycles)) for rows in (self._details, self._trends, self._counts)
         )
         self.start, self.stop = self.start + spent, self.stop + len(cycles)
 
     def between(self, start: int, stop: int) -> Floats:
         return self.points[max(start - self.start, 0) : max(stop - self.start, 0)]
+
+    def detrended(self, start: int, stop: int, cycle: int) -> Floats:
+        """Return these points as they would be at an earlier or later `cycle`, by the trend up to that."""
+        points = self.between(start, stop)
+        if (trend := self.trend(cycle)) is None:
+            return points
+        points, first = points.copy(), max(start, self.start) - cycle
+        points[:, : VOLTS + 1] -= np.outer(np.arange(first, first + len(points)), trend)
+        return points
+
+    def trend(self, cycle: int) -> Floats | None:
+        """Return how far a generator moved the current and the voltage in each cycle up to this one."""
+        if cycle < self.start or not self.exported(cycle):
+            return None
+        self._measure(cycle + 1)
+        trend: Floats = self._trends[cycle - self.start]
+        return trend
+
+    def exported(self, cycle: int) -> float:
+        """Return the most active amperes that were exported up to this cycle. Loads may hide as many."""
+        return float(self._exported[cycle - self.start])
 
     def since(self, cycle: int) -> int:
         """Return the first cycle after the last edge or gap before this one."""
@@ -172,13 +199,14 @@ class BusHistory:
 
         That side reaches back no further than to the last edge or gap.
         """
-        if self._measured < stop:
-            self._measure(max(self._measured - self.start, 0), stop - self.start)
-            self._measured = stop
+        self._measure(stop)
         rows = slice(first - self.start, stop - self.start)
         return self._details[rows].swapaxes(0, 1), self._counts[rows].T
 
-    def _measure(self, first: int, stop: int) -> None:
+    def _measure(self, until: int) -> None:
+        if self._measured >= until:
+            return
+        first, stop, self._measured = max(self._measured - self.start, 0), until - self.start, until
         origin = max(first - _REACH, 0)
         sums = np.zeros((stop - origin + 1, VOLTS + 1))
         self.points[origin:stop, : VOLTS + 1].cumsum(axis=0, out=sums[1:])
@@ -189,6 +217,25 @@ class BusHistory:
         counts = self._counts[first:stop] = np.minimum(np.maximum(guards - since, 0), SCALES)
         before = (sums.take(guards, 0) - sums.take(guards - counts, 0)) / np.maximum(counts, 1)[..., None]
         self._details[first:stop] = (sums.take(ends, 0) - sums.take(middles, 0)) / SCALES[:, None] - before
+        if self._exported[stop - 1] and PARAMETERS.trend_cycles:
+            self._trends[first:stop] = self._measure_trends(first, stop)
+            trends = self._trends.take(origin + guards - 1, 0, mode="clip")
+            self._details[first:stop] -= trends * (GUARD + (SCALES + counts) / 2)[..., None]
+
+    def _measure_trends(self, first: int, stop: int) -> Floats:
+        """Return the slope up to each of these rows, shrunk where noise or one step may have made it."""
+        span = PARAMETERS.trend_cycles
+        rows = np.arange(first - span, stop)
+        steady = rows - 2 >= np.maximum(self.steady_since.take(rows, mode="clip") - self.start, 0)
+        moves = (self.points.take(rows, 0, mode="clip") - self.points.take(rows - 2, 0, mode="clip")) / 2
+        sums = (np.column_stack([moves[:, : VOLTS + 1], moves[:, 0] ** 2, steady]) * steady[:, None]).cumsum(
+            0
+        )
+        sums = sums[span:] - sums[:-span]
+        slopes, square = np.split(sums[:, :-1] / np.maximum(sums[:, -1:], span / 2), [-1], axis=1)
+        risen, scatter = sums[:, :1] ** 2, PARAMETERS.trend_doubt**2 * (square - slopes[:, :1] ** 2)
+        trends: Floats = slopes * risen * (self._exported[first:stop, None] > 0) / (risen + scatter + 1e-30)
+        return trends
 
     def noise(self, stop: int, lasting: bool = False) -> Noise:
         """Return the noise before the cycle `stop`: the `lasting`, or its mean with the present."""
@@ -234,4 +281,4 @@ class BusHistory:
 
 def _moved_on(rows: NDArray[Any], spent: int, added: int) -> NDArray[Any]:
     """Return the rows after the `spent` ones, with room for more."""
-    return np.concatenate([rows[spent:], np.empty((added, *rows.shape[1:]), rows.dtype)])
+    return np.concatenate([rows[spent:], np.zeros((added, *rows.shape[1:]), rows.dtype)])

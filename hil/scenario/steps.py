@@ -124,7 +124,7 @@ def _check_habits(place: Place, daily: Daily, models: Models, running: Collectio
 def check_order(
     actions: Sequence[Action], appliances: Iterable[str], models: Models, at_start: Collection[str]
 ) -> Mistakes:
-    """Yield a mistake unless each appliance goes on and off in turn, and in time. Actions come in order."""
+    """Yield a mistake unless each appliance goes on and off in turn. Actions come in order of time."""
     busy_until = dict.fromkeys(appliances, -1.0)
     running = set(at_start)
     ends_by = {name: end for name in running & set(models) if (end := longest_programme(models[name]))}
@@ -132,8 +132,8 @@ def check_order(
     for action in actions:
         step = action.step
         names = drawn_appliances(step.drawn, busy_until, at_start) if step.drawn else [str(step.appliance)]
-        if step.random and all(name in models for name in names):
-            yield from _check_fit(action, step.random, names, models)
+        if step.random and not names:
+            yield (*action.place, "random"), "has no appliance to switch, as it leaves out the `running`"
         for name in names:
             fault = None
             if action.at <= busy_until[name]:
@@ -152,16 +152,6 @@ def check_order(
                 (running.add if step.turn_on else running.discard)(name)
             if step.turn_on and name in models and models[name].programme:
                 ends_by[name] = action.at + longest_programme(models[name])
-
-
-def _check_fit(action: Action, wanted: Random, names: Sequence[str], models: Models) -> Mistakes:
-    place, slow = (*action.place, "random"), too_slow(action, wanted, names, models)
-    if not names:
-        yield place, "has no appliance to switch, as it leaves out those that are `running`"
-    elif len(slow) == len(names):
-        name, lasts = min(slow, key=slow.__getitem__), wanted.until - action.step.at
-        quickest = f"its quickest appliance, {name}," if names[1:] else name
-        yield place, f"lasts {lasts:g} s, but {quickest} needs {slow[name]:g} s to go on and off"
 
 
 def switchings(
@@ -230,8 +220,8 @@ def _draw(
         for name in sorted(running):
             yield name, Switching(at, False)
             at += turning_off[name]
-    if going_on and at == action.at:  # no more than the shortest pause fits
-        slow = too_slow(action, wanted, names, models)
+    slow = too_slow(action, wanted, names, models)
+    if going_on and at == action.at and len(slow) < len(names):  # no more than the shortest pause fits
         name = str(rng.choice([each for each in names if each not in slow]))
         yield name, Switching(at, True)
         yield name, Switching(at + longest_transition(models[name], True) + pauses.min, False)

@@ -63,8 +63,6 @@ def test_one_typo_makes_one_mistake(tmp_path):
         ),
         ([{"at": 1, "turn_on": "IB", "turn_off": "HD"}], "exactly one"),
         ([{"at": 2, "turn_on": "IB", "stages": [0.5]}], "times, not delays"),
-        ([{"at": 1, "random": {"until": 2, "appliances": ["IB"]}}], "lasts 1 s, but IB needs 2."),
-        ([{"at": 1, "random": {"until": 2}}], "lasts 1 s, but its quickest appliance, "),
         ([{"at": 1, "random": {"until": 2_000_000}}], "at most 200,000 switchings"),
     ],
 )
@@ -148,8 +146,9 @@ def test_a_random_step_goes_on_with_the_appliances_that_fit(seed):
     assert [each.on for each in at_random(seed, 3.5, L="led_lamp").switchings["L"]] == [True, False]
 
 
-def test_a_run_says_which_appliance_a_random_step_never_switches():
-    result = hil.run(at_random(1, 5, F="fridge_freezer", L="led_lamp"), library=hil.Library())
+@pytest.mark.parametrize("others", [{}, {"L": "led_lamp"}])
+def test_a_run_says_which_appliance_a_random_step_never_switches(others):
+    result = hil.run(at_random(1, 5, F="fridge_freezer", **others), library=hil.Library())
     assert any(
         note.startswith("A `random` step of 4 s never switches F, which needs") for note in result.notes
     )

@@ -40,6 +40,8 @@ class _LastEdge:
     """The active current at `stop`."""
     stop: int
     """The cycle up to which it is known to have gone on."""
+    wander: float = 0.0
+    """The active amperes by which a generator moved in `start_cycles` before it."""
 
 
 class AdaptiveWdsdm:
@@ -106,6 +108,8 @@ class AdaptiveWdsdm:
         if suspects.any():
             watts = np.sqrt(np.vecdot(details, details)) * history.between(first, stop)[:, VOLTS]
             suspects &= watts >= self._parameters.least_watts
+            # The first cycle of a large step is a small one to the coarser scales.
+            suspects[2:] &= ~(suspects[0] & (watts[0] > 3 * watts[2:]))
         for row, level in zip(*(each.tolist() for each in suspects.T.nonzero()), strict=True):
             if slow := self._slow_starts(first + row):
                 return slow
@@ -117,7 +121,7 @@ class AdaptiveWdsdm:
                 across = np.diff(history.between(since - 1, since + 1)[:, CURRENT], axis=0)[0]
                 self._resumed = since
                 self._jumps.append((since, self._parameters.hidden_start * norm(across)))
-            if not level and details[0, row].dot(step.later[-1, CURRENT]) > 0:
+            if not level and step.adds_current:
                 self._jumps.append((step.stop, norm(details[0, row])))
             edge = self._judge(step, weights[level, row] / squares[level, row])
             if isinstance(edge, str):
@@ -155,7 +159,8 @@ class AdaptiveWdsdm:
         points = history.between(first, stop)
         before, after = points[:scale].sum(axis=0) / scale, points[-scale:].sum(axis=0) / scale
         rise = after[0] - before[0]
-        if rise < max(rules.soft_start * norm(before[CURRENT]), 2 * rules.least_watts / after[VOLTS]):
+        running = norm(before[CURRENT]) + history.exported(first)
+        if rise < max(rules.soft_start * running, 2 * rules.least_watts / after[VOLTS]):
             return []
         noise = history.noise(first + scale)
         deviation = rise / ((1 + rules.tails) * (noise.covariance[-1, 0, 0] + noise.white[-1]) + 1e-30) ** 0.5
@@ -277,9 +282,8 @@ class AdaptiveWdsdm:
         self._jumps.append((step.stop + 2, size if rises else rules.hidden_start * size))
         if last and last.rises == rises and rules.ramp:
             moved = (history.between(onset - 2, onset)[:, 0].mean() - last.after) / amperes
-            if onset < max(since + GUARD, last.stop) + GUARD or moved > max(
-                rules.ramp, 3 * noise / abs(amperes)
-            ):
+            usual = (3 * noise + last.wander) / abs(amperes)
+            if onset < max(since + GUARD, last.stop) + GUARD or moved > max(rules.ramp, usual):
                 last.stop, last.after = step.stop, step.after[0]
                 return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
@@ -291,7 +295,11 @@ class AdaptiveWdsdm:
                 and -amperes > min(1.1 * last.before[0], 1.5)
             ):
                 return "it seemed the last start's winding, dropping out"
-        self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop)
+        wander = 0.0
+        if history.exported(step.stop - 1):
+            earlier = history.between(max(step.before_stop - rules.start_cycles, since), step.before_stop)
+            wander = float(np.ptp(earlier[:, 0]))
+        self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop, wander)
         known_at = float(history.times[step.stop - 1 - history.start, 2])
         return Edge(time, "on" if rises else "off", amperes * step.volts, known_at)
 
@@ -302,7 +310,7 @@ class _Course:
     def __init__(self, history: BusHistory, step: Step, weights: Floats, halves: list[float]) -> None:
         self._history, self._height = history, halves[3]
         self._first = max(step.before_stop - step.scale - _LOOK_BACK, history.since(step.stop - 1))
-        along = (history.between(self._first, step.stop)[:, CURRENT] - step.before[CURRENT]) @ weights
+        along = (step.points(self._first, step.stop)[:, CURRENT] - step.before[CURRENT]) @ weights
         self._along: list[float] = along.tolist()
         # From one cycle to the next but one, a load that alternates does not move.
         swing, scatter = (median(np.abs(along[lag:] - along[:-lag]).tolist()) for lag in (1, 2))

@@ -61,10 +61,14 @@ class Step:
     def __init__(self, history: BusHistory, level: int, stop: int, detail: Floats) -> None:
         self.level, self.scale, self.stop, self._history = level, int(SCALES[level]), stop, history
         self.detail, self.before_stop = detail, stop - self.scale - GUARD
-        self.earlier = history.between(
+        self.earlier = self.points(
             max(self.before_stop - self.scale, history.since(stop - 1)), self.before_stop
         )
-        self.later = history.between(stop - self.scale, stop)
+        self.later = self.points(stop - self.scale, stop)
+
+    def points(self, start: int, stop: int) -> Floats:
+        """Return these cycles without the trend that came before it."""
+        return self._history.detrended(start, stop, self.before_stop - 1)
 
     @cached_property
     def before(self) -> Floats:
@@ -87,6 +91,12 @@ class Step:
     @property
     def standing(self) -> Floats:
         return min(self.before[CURRENT], self.after[CURRENT], key=norm)
+
+    @property
+    def adds_current(self) -> bool:
+        """Whether the loads draw more after it, whatever a generator gives."""
+        exported = self._history.exported(self.stop - 1)
+        return bool(self.detail[CURRENT].dot(self.later[-1, CURRENT]) + self.detail[0] * exported > 0)
 
     def halves(self, weights: Floats) -> list[float]:
         """Return the median of each half of each side, along these weights and from the level before."""
@@ -121,6 +131,8 @@ class Step:
             + (parameters.settling * jump) ** 2
         )
         covariance[0, 0] += (parameters.alternating * norm((self.earlier[-1] - self.earlier[-2])[EVEN])) ** 2
+        if (trend := self._history.trend(self.before_stop - 1)) is not None:
+            covariance += np.outer(doubt := parameters.trend * (self.scale + GUARD) * trend[CURRENT], doubt)
         return covariance
 
     def _lull(self, noise: HeavyTailedNoise, parameters: DetectorParameters) -> float:

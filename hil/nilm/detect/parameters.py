@@ -27,6 +27,8 @@ class DetectorParameters:
     """The weight of white noise that sets in with the step."""
     alternating: float = 0.004
     """The share of the even harmonics' swing between cycles by which a hob's control moves its current."""
+    trend: float = 0.25
+    """The share by which a generator's trend may change within a step."""
     sag: float = 2.0
     """The share by which running loads may move, per share of an unusual change of voltage."""
     impedance: float = 0.5

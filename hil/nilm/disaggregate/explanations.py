@@ -89,7 +89,7 @@ class Explainer:
         yield from self._moved(belief, change, named, unnamed)
         yield from self._risen(belief, change, unnamed)
         yield from self._renamed(belief, change)
-        yield self._unknown(belief, change, unnamed)
+        yield from self._unknown(belief, change, unnamed)
 
     def _switched(
         self, belief: Belief, change: Change, named: list[_Named], unnamed: bool
@@ -232,20 +232,25 @@ class Explainer:
                 rival = model.started(load.since, change.interval.volts)
                 yield rules.renamed, Move(row, rival, rival.level, model.spread(rules.likenesses[0]))
 
-    def _unknown(self, belief: Belief, change: Change, unnamed: bool) -> Explanation:
-        """Return the start of an unknown load, or a move of `other`."""
+    def _unknown(self, belief: Belief, change: Change, unnamed: bool) -> Iterator[Explanation]:
+        """Yield the start of an unknown load, or moves of `other`."""
         rules, event, step, other = self.parameters, change.event, change.step, belief.currents[0]
         taught = sum(each.probability for each in event.candidates) if event else 0
         cost, spread = -log(max(1 - taught, 0.1)) if unnamed else rules.unknown, unknown_spread(step)
+        if generates := change.interval.exports and not event:
+            # A generator moves by any amount, but only in the shape that it has shown.
+            own = belief.other_wander * step[0] ** 2 / (belief.other_wander[0, 0] + 1e-18)
+            yield rules.other, Move(0, belief.loads[0], NOTHING, own + rules.generator**2 * spread, True)
         if event and event.direction == "on" and len(belief.loads.unknown) < _MOST_UNKNOWN:
-            return cost, Move(None, Load(None, change.time, step, rules.unknown_wander * step), step, spread)
+            yield cost, Move(None, Load(None, change.time, step, rules.unknown_wander * step), step, spread)
+            return
         if not change.interval.exports and step[0] < 0 and other[0] + step[0] < -norm(step) / 4:
             cost = rules.unknown + rules.unnamed  # only a generator takes it below zero
         elif min(norm(step), norm(other + step)) < norm(other):
-            cost = rules.other if unnamed or not event else cost
+            cost = rules.other if unnamed or not (event or generates) else cost
         else:
             cost += rules.unnamed * unnamed
-        return cost, Move(0, belief.loads[0], step, spread, added=True)
+        yield cost, Move(0, belief.loads[0], step, spread, added=True)
 
     def most_saved(self, seen: Innovation) -> float:
         """Return the most squared deviation that one load's stop, start or change of stage would save."""

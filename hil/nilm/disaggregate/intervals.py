@@ -13,6 +13,7 @@ from hil.nilm.bus import (
     CURRENT,
     EVEN,
     IDENTITY,
+    LEAST_EXPORT,
     LEAST_VARIANCE,
     SIZE,
     VOLTS,
@@ -28,7 +29,6 @@ DEEP_SAG = 0.15
 """The share of the voltage beyond which no exponent holds, as regulated loads give up."""
 _LONGEST, _SHORTEST = 10, 4  # readings
 _BLIND, _LONGEST_SAG = 1.5, 60.0  # seconds
-_LEAST_EXPORT = 10.0  # watts, beyond a sensor's error
 _POINT = 2 * SIZE - 1  # columns of a reading, ahead of its voltage vector and its watts
 
 
@@ -149,7 +149,7 @@ class IntervalCutter:
             held=held,
             noise=IDENTITY * (self._white + LEAST_VARIANCE),
             follows_edge=time[0] - self._last_event * READING_PERIOD < _BLIND,
-            exports=bool((last and last.exports) or rows[-1, -1] < -_LEAST_EXPORT),
+            exports=bool((last and last.exports) or rows[-1, -1] < -LEAST_EXPORT),
         )
         return self._last
 

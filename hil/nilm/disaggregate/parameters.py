@@ -49,6 +49,8 @@ class DisaggregatorParameters:
     """The share by which an unknown load is first taken to wander in a second."""
     unknown_inrush: float = 0.3
     """The share by which it moves as it starts, which falls by a factor of e in half a second."""
+    generator: float = 0.002
+    """The share of a generator's move by which each harmonic may stray from the shape of its wander."""
     learning: float = 0.1
     """The weight of each step in what is learned of the wander."""
     surprise: float = 60.0
@@ -92,7 +94,7 @@ class DisaggregatorParameters:
     moved: float = 3.5
     """A variable load's jump within its stage."""
     other: float = 4.5
-    """A jump of `other` that is smaller than itself, or brings it nearer to zero."""
+    """A jump of `other` that is smaller than itself, or brings it nearer to zero, or is a generator's."""
     unknown: float = 8.0
     """An untaught load, where the edge was missed or named."""
     false_edge: float = 2.0

@@ -131,11 +131,11 @@ class WeightedKnn:
         if flowing and due > self._now:
             return None
         since = history.since(min(onset, history.stop - 1)) if onset > history.start else onset
-        before = history.between(max(onset - _BEFORE, since), onset)
+        before = history.detrended(max(onset - _BEFORE, since), onset, onset - 2)
         if not self._checks:
             noise = history.noise(onset - 1) if len(before) else None
             self._noise = noise if noise and noise.samples[0] >= 16 else None
-        after = history.between(onset, onset + count)
+        after = history.detrended(onset, onset + count, onset - 2)
         measurable = len(after) >= FEWEST_CYCLES and (len(before) > 1 or edge.time <= 0)
         signature = measure(before, after, edge.direction, self._noise) if measurable else None
         ranked = self._explain(signature, edge) if signature else []

@@ -249,3 +249,39 @@ def test_noise_that_stops_with_its_load_is_soon_forgotten(seed):
     bus = Bus(8, seed=seed)
     bus.current += bus.on(0, 5) * bus.rng.normal(0, 0.3, len(bus.time))
     assert_edges(bus.linear(650 * bus.on(0, 5)).rectifier(3 * bus.on(6.5)).edges(), ("off", 5), ("on", 6.5))
+
+
+def under_clouds(seconds, watts_per_second):
+    """Solar panels within a cloud's edge, which is steepest at 10 s."""
+    bus = Bus(seconds)
+    return bus.linear((-2500 + 4 * watts_per_second * np.tanh((bus.time - 10) / 4)) * bus.flutter(0.001))
+
+
+@pytest.mark.parametrize("watts_per_second", [-150, 150])
+def test_a_small_heater_is_found_within_a_clouds_edge(watts_per_second):
+    bus = under_clouds(14, watts_per_second)
+    edges = bus.linear(60 * bus.on(9, 12)).edges()
+    assert_edges(edges, ("on", 9), ("off", 12))
+    assert [edge.delta_watts for edge in edges] == pytest.approx([60, -60], abs=5)
+
+
+def test_a_second_stage_within_a_clouds_edge_is_no_part_of_the_first_ones_ramp():
+    bus = under_clouds(14, 150)
+    bus.rectifier(5 * bus.on(9, 12.25) + 11 * bus.on(9.58, 12))
+    assert_edges(bus.edges(), ("on", 9), ("on", 9.58), ("off", 12), ("off", 12.25))
+
+
+def test_an_export_that_a_cloud_turns_into_an_import_is_no_soft_start():
+    bus = Bus(20)
+    assert not bus.linear(800 * np.tanh((bus.time - 10) / 2) * bus.flutter(0.001)).edges()
+
+
+@given(size=st.integers(60, 20_000))
+def test_block_size_never_changes_the_edges_under_clouds(size):
+    bus = under_clouds(10, 150)
+    bus.linear(60 * bus.on(8, 9))
+    whole, cut = bus.edges(bus.blocks(10**6)), bus.edges(bus.blocks(size))
+    assert len(whole) == 2
+    assert [(edge.detected_at, round(edge.delta_watts, 3)) for edge in cut] == [
+        (edge.detected_at, round(edge.delta_watts, 3)) for edge in whole
+    ]

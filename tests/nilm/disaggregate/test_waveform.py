@@ -489,3 +489,22 @@ def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move():
     run = Run([*uses, again], events, taught, seconds=35)
     assert run.on_at(20) == run.on_at(33) == {"charger": 1, "dryer": 1}
     assert run.watts[-10] == pytest.approx([3000, 650, 0], rel=0.05)
+
+
+@pytest.mark.parametrize(("lacks", "early", "credited"), [(30, 3, True), (0, 3, False), (30, 12, False)])
+def test_a_lamp_that_an_ovens_start_lacks_is_the_ovens_until_it_stops(lacks, early, credited):
+    lamp = Use(None, 15 - early, 28, 30)
+    oven = [Use("oven", 15, 17, 130 - lacks, 1, *INRUSH["oven"]), Use("oven", 17, 22, 800 - lacks, 2)]
+    run = Run([lamp, *oven], seconds=32)
+    watts = run.watts[run.time.searchsorted([14, 20, 25, 30]), NAMES.index("oven")]
+    assert watts == pytest.approx([0, 800 - lacks + 30 * credited, 30 * credited, 0], abs=5)
+    assert run.on_at(20) == {"oven": 2} and run.on_at(25) == ({"oven": 1} if credited else {})
+
+
+def test_a_missed_start_of_another_shape_is_no_move_of_a_generator():
+    def sun(time):
+        return [("standing", -2000 + 300 * np.cos(time / 2))]
+
+    assert Run([Use("fan", 20, 40, 40, 1, *INRUSH["fan"])], [], seconds=38, standing=sun).on_at(30) == {
+        "fan": 1
+    }
