@@ -119,9 +119,7 @@ def paired_changes(sweep: Sweep) -> tuple[str, Cells]:
     ]
     rows = [[_values(each), _values(old, each), *row] for each, old in pairs for row in _moved(old, each)]
     if any(row[-1] == "too few seeds" for row in rows):
-        line = (
-            "Paired by seed, these changed. Where there are too few seeds to rule out chance, raise --seeds:"
-        )
+        line = "Paired by seed, these changed. Some need more seeds to rule out chance:"
     elif rows:
         line = "Paired by seed, these changed beyond chance:"
     else:
