@@ -17,6 +17,7 @@ NEAR_MISS = 0.5
 WIDEST_TIMED_WINDOW = 0.02
 """The seconds within which a true edge must be known for a latency to be measured from it."""
 _ROUNDING = 1e-9
+_EVENT_DOUBT = 0.01  # seconds by which an unscored edge must be the nearer, as no event is timed better
 _TIE_BREAK = 1e-7
 Costs = dict[tuple[int, int], float]
 """The cost of each candidate pair, by the indices of its true edge and its event."""
@@ -208,7 +209,8 @@ def _cost(edge: TrueEdge, found: Edge | Event, reach: float) -> float:
     A timed edge comes before an untimed one, whose wide window is near every event within it. The name only
     breaks ties, as between two events at one time. A tie that is left goes to a scored edge.
     """
-    distance = (found.time - edge_time(edge)) / (reach + (edge.latest - edge.earliest) / 2 + _ROUNDING)
+    seconds = abs(found.time - edge_time(edge)) + _EVENT_DOUBT * (not edge.scored and not _names(found, edge))
+    distance = min(seconds / (reach + (edge.latest - edge.earliest) / 2 + _ROUNDING), 1)
     misnamed = isinstance(found, Event) and found.appliance != edge.appliance
     return distance**2 + (0 if _is_timed(edge) else 1.5) + _TIE_BREAK * (misnamed + (not edge.scored) / 2)
 

@@ -294,3 +294,10 @@ def test_a_freezer_that_stops_as_a_heater_of_its_watts_starts_is_not_kept():
     assert (
         hil.run({"appliances": appliances, "steps": steps, "duration": 50, "seed": 5}).energy[1].error < 0.1
     )
+
+
+def test_a_lamp_that_was_taught_with_a_slow_sensor_gets_its_energy_with_a_fast_one():
+    steps = [{"at": 8, "turn_on": "lamp"}, {"at": 13, "turn_off": "lamp"}]
+    keys = {"appliances": {"lamp": "led_lamp"}, "steps": steps, "seed": 1}
+    library = hil.run(keys | {"sensor": {"rate": 1000}}).library
+    assert hil.run(keys, library=library).energy[0].error < 0.05

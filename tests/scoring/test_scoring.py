@@ -194,6 +194,11 @@ def test_an_unmetered_edge_competes_for_an_event_if_its_time_is_known(unscored, 
     )
 
 
+def test_an_unmetered_edge_takes_no_event_that_is_about_as_near_a_scored_one():
+    truth = [TrueEdge(1, 1, "on", "U", 1, scored=False), edge(1.01)]
+    assert not match(truth, [event(1.003, appliance=None)], 0.1).missed
+
+
 def test_a_second_event_with_the_scored_name_is_forgiven_at_an_unmetered_edge():
     truth = [TrueEdge(1, 1, "on", "U", 1, scored=False), edge(1.02)]
     matching = match(truth, [event(1), event(1.02)], 0.1)

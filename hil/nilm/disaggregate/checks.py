@@ -103,7 +103,7 @@ class Checker:
 
 
 def with_part(belief: Belief, seen: Innovation, rules: DisaggregatorParameters) -> Belief:
-    """Return the belief with a recent unknown load as a part of the latest start, if that lacks its watts.
+    """Return the belief with a recent unknown load as a part of the latest start, if that lacks its current.
 
     Circuits that started together in teaching may not do so in use, as a microwave's lamp and magnetron.
     """
@@ -111,15 +111,22 @@ def with_part(belief: Belief, seen: Innovation, rules: DisaggregatorParameters) 
     age = interval.time[-1] - start.since
     if not (loads.unknown and start.model and _AFTER_INRUSH[0] < age < _AFTER_INRUSH[1]):
         return belief
-    transients = interval.mean(seen.transients)[:, 0]
-    taught = start.level[0] + transients[-1]
-    lacks = taught + (belief.currents[:, 0] + transients)[:-1].sum() - interval.current[0]
-    variance = (rules.likenesses[0].size * taught) ** 2 + belief.covariance_of(*range(len(loads) - 1))[0, 0]
+    transients = interval.mean(seen.transients)
+    taught = start.level + transients[-1]
+    lacks = taught + (belief.currents + transients)[:-1].sum(axis=0) - interval.current
+    variance = (rules.likenesses[0].size * taught[0]) ** 2 + belief.covariance_of(*range(len(loads) - 1))[
+        0, 0
+    ]
     for row in loads.unknown:
-        own, part = belief.currents[row, 0], loads[row]
-        if part.part_of or start.since - part.since > rules.early_part or not 0 < own < taught / 3:
-            continue
-        if (lacks - own) ** 2 < min(lacks**2 - rules.better * variance, rules.recognised * variance):
-            part = replace(part, part_of=start.model)
+        own, left = belief.currents[row, 0], lacks - belief.currents[row]
+        if (
+            not loads[row].part_of
+            and start.since - loads[row].since < rules.early_part
+            and 0 < own < taught[0] / 3
+            and left[0] ** 2 < min(lacks[0] ** 2 - rules.better * variance, rules.recognised * variance)
+            # A lower setting would lack the same share of its reactive current and harmonics.
+            and norm(left[1:]) < own / taught[0] / 2 * norm(taught[1:])
+        ):
+            part = replace(loads[row], part_of=start.model)
             return replace(belief, loads=Loads((*loads[:row], part, *loads[row + 1 :])))
     return belief

@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from hil.messages import READING_PERIOD, Floats
-from hil.nilm.bus import IDENTITY, SIZE, norm, pair_sums, voltage_exponent
+from hil.nilm.bus import IDENTITY, SIZE, harmonic_squares, norm, pair_sums, voltage_exponent
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters, Likeness
 from hil.nilm.identify import parameters as identification
 from hil.nilm.identify.distance import is_heater, start_to_start
@@ -127,7 +127,10 @@ def _spreads(current: Floats, wander: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the covariances of a current's size, shape and wander."""
     variances = start_to_start(current, identification.PARAMETERS)
     variances[:2] = (0.02 * norm(current)) ** 2 * np.array([0.1, 1])
-    return np.outer(current, current), np.diag(variances), 4 * np.outer(wander, wander)
+    # A slow sensor lacks the higher harmonics, which may be as large as the last that it has.
+    lacking = (squares := harmonic_squares(current)) == 0
+    unseen = np.diag(lacking * 2 * squares[~lacking][-1:].sum())
+    return np.outer(current, current), np.diag(variances), 4 * np.outer(wander, wander) + unseen
 
 
 @dataclass(frozen=True, slots=True, eq=False)

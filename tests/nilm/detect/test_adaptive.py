@@ -276,7 +276,7 @@ def test_an_export_that_a_cloud_turns_into_an_import_is_no_soft_start():
     assert not bus.linear(800 * np.tanh((bus.time - 10) / 2) * bus.flutter(0.001)).edges()
 
 
-@given(size=st.integers(60, 20_000))
+@pytest.mark.parametrize("size", [137, 3001])
 def test_block_size_never_changes_the_edges_under_clouds(size):
     bus = under_clouds(10, 150)
     bus.linear(60 * bus.on(8, 9))

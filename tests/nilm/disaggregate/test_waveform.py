@@ -491,14 +491,20 @@ def test_a_start_shows_that_a_stop_had_passed_for_a_chargers_move():
     assert run.watts[-10] == pytest.approx([3000, 650, 0], rel=0.05)
 
 
-@pytest.mark.parametrize(("lacks", "early", "credited"), [(30, 3, True), (0, 3, False), (30, 12, False)])
-def test_a_lamp_that_an_ovens_start_lacks_is_the_ovens_until_it_stops(lacks, early, credited):
+@pytest.mark.parametrize(("early", "credited"), [(3, 30), (12, 0)])
+def test_a_lamp_that_an_ovens_start_lacks_is_the_ovens_until_it_stops(early, credited):
     lamp = Use(None, 15 - early, 28, 30)
-    oven = [Use("oven", 15, 17, 130 - lacks, 1, *INRUSH["oven"]), Use("oven", 17, 22, 800 - lacks, 2)]
-    run = Run([lamp, *oven], seconds=32)
+    oven = [Use("oven", 15, 17, 130, 1, *INRUSH["oven"]), Use("oven", 17, 22, 800, 2)]
+    run = Run([lamp, *oven, Use(None, 15, 22, -30)], events_of([lamp, *oven]), seconds=32)
     watts = run.watts[run.time.searchsorted([14, 20, 25, 30]), NAMES.index("oven")]
-    assert watts == pytest.approx([0, 800 - lacks + 30 * credited, 30 * credited, 0], abs=5)
+    assert watts == pytest.approx([0, 770 + credited, credited, 0], abs=5)
     assert run.on_at(20) == {"oven": 2} and run.on_at(25) == ({"oven": 1} if credited else {})
+
+
+@pytest.mark.parametrize(("name", "watts"), [("oven", 130), ("oven", 100), ("dryer", 500)])
+def test_an_untaught_lamp_is_no_part_of_a_whole_start_or_of_a_lower_setting(name, watts):
+    lamp = Use(None, 12, 28, TAUGHT[name][0][0] - watts or 30)
+    assert Run([lamp, Use(name, 15, 20, watts, 1, *INRUSH.get(name, ()))], seconds=30).on_at(25) == {}
 
 
 def test_a_missed_start_of_another_shape_is_no_move_of_a_generator():
