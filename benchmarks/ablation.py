@@ -68,11 +68,12 @@ DISAGGREGATOR: Rules = {
             "rare_likeness",
             "rare_change",
             "usual_change",
+            "early_part",
         ),
         0,
     )
     | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
-    | {"least_power_factor": -1, "heater_exponent": 1}
+    | {"least_power_factor": -1, "heater_exponent": 1, "generator": 1}
     | {"level_seconds": 1e9}
     | {"evident": disaggregation.PARAMETERS.surprise}
 }
@@ -153,12 +154,14 @@ def disaggregator(scenarios: Sequence[Scenario], rules: Rules = DISAGGREGATOR) -
 def tables(folder: Path) -> Iterator[Table]:
     data = read_waveforms(folder)
     houses = [house([*BACKGROUNDS.values()][-1], seed, 600) for seed in range(1, 7)]
-    busiest = houses[0]
+    busiest, sunny = houses[0], [house((), seed, 600, solar=True) for seed in (1, 2)]
     bundled = [scenario for name in ("noise", "grid_faults", "busy_evening") for scenario in hil.load(name)]
     index = pl.read_csv((steady := folder / "labs/steady") / "index.csv")
-    yield detector([busiest, *bundled], data, [steady / name for name in index.filter(steady=1)["file"]])
+    yield detector(
+        [busiest, *sunny, *bundled], data, [steady / name for name in index.filter(steady=1)["file"]]
+    )
     yield identifier(busiest, data, Sessions(folder / "labs/starts"))
-    yield disaggregator([*houses, bundled[-1]])
+    yield disaggregator([*houses, *sunny, bundled[-1]])
 
 
 def main() -> int:

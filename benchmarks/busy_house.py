@@ -32,13 +32,17 @@ _SENSOR_RANGE, _SMALL_RANGE = 200, 100  # amperes at the peak
 _CONFIDENCES = (0, 0.6, 0.8, 0.95, 1)
 
 
-def house(background: Sequence[str], seed: int, seconds: float, amperes: float = _SENSOR_RANGE) -> Scenario:
+def house(
+    background: Sequence[str], seed: int, seconds: float, amperes: float = _SENSOR_RANGE, solar: bool = False
+) -> Scenario:
     steps: list[dict[str, object]] = [
         {"at": 2 + 10 * number, "turn_on": name} for number, name in enumerate(background)
     ]
     toggling = {"until": seconds - 5, "appliances": list(SWITCHED), "pause": {"min": 4, "max": 12}}
+    roof = {"roof": {"model": "solar_inverter", "running": True}} if solar else {}
     changes = {
-        "appliances": {name: name for name in (*background, *SWITCHED)},
+        "appliances": {name: name for name in (*background, *SWITCHED)} | roof,
+        "unmetered": list(roof),
         "steps": [*steps, {"at": _FIRST_SWITCHING, "random": toggling}],
         "duration": seconds,
         "mains": {},
@@ -63,6 +67,8 @@ def busy_house(
     last = list(backgrounds.values())[-1]
     clipped = [hil.run(house(last, seed, seconds, _SMALL_RANGE)) for seed in seeds]
     rows.append([f"The same, through a ±{_SMALL_RANGE} A sensor", *_scores(clipped)])
+    sunny = [hil.run(house((), seed, seconds, solar=True)) for seed in seeds]
+    rows.append(["Only solar panels, under clouds", *_scores(sunny)])
     yield Table("Busy house", ["In the background", *columns], rows)
     pairs = [pair for results in runs.values() for result in results for pair in result.matching.matches]
     rows = []

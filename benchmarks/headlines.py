@@ -18,7 +18,7 @@ def headlines(results: Path = RESULTS) -> Table:
     whole, streamed = (
         sorted(map(float, homes[f"`boosted`, {mode}"].values())) for mode in ("file", "streaming")
     )
-    quiet, *_, wash_day, electric, _ = read_table("Busy house", results).values()
+    quiet, *_, wash_day, electric, _, _ = read_table("Busy house", results).values()
     hour = read_table("Speed: runs", results)["An hour of the paper run, over drawing its noise"]["Measured"]
     rows = [
         [
