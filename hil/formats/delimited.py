@@ -113,14 +113,15 @@ class Table:
     def grouped(self, cells: "pl.Series", numbers: "pl.Series") -> str | None:
         """Return a cell whose mark, read as a decimal one in `numbers`, may group thousands instead.
 
-        That is so of `2.051` beside `994`: all marks have three digits, and leave less than a whole number.
+        That is so of `2.051` beside `994`: all marks have three digits, and leave far less than several whole
+        numbers. One or two of those may be error codes.
         """
         if self.decimal_mark or not (marked := cells.str.contains("[.,]")).any():
             return None
         whole, rest = (
             numbers.filter(rows).abs().drop_nans().drop_nulls().to_numpy() for rows in (~marked, marked)
         )
-        if not rest.max(initial=0) < whole.max(initial=0) < 1000:
+        if whole.max(initial=0) >= 1000 or len(set(whole[whole > 2 * rest.max(initial=0)])) < 3:
             return None
         doubtful = cells.filter(marked).str.extract(rf"^({_EITHER_WAY.pattern})\D*$")
         return None if doubtful.has_nulls() else str(doubtful[0])

@@ -36,7 +36,6 @@ class Assembly:
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
         self._moved = False
-        self._until = -np.inf  # the end of the mains
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
@@ -46,8 +45,7 @@ class Assembly:
         if not len(leading.start):
             raise InputError(f"{self._first!r} has no readings")
         time, period = leading.clock(), leading.period
-        # Import may be left blank while the home exports. A counter's is not.
-        sold = [name for name in self._flows if role(name) == "export" and "counter" not in self._unit[name]]
+        sold = [name for name in self._flows if self._replaces_import(name, found)]
         for name in (name for name in columns.mains if name in sold or name not in self._flows):
             if (leg := found[name][0]) is not leading and len(leg.start) and leg.period == period:
                 shared = np.isin(other := leg.clock(), time)
@@ -78,6 +76,14 @@ class Assembly:
         )
         mains = np.sum(list(checked), axis=0)
         generation = exports(mains) or any(role(name) in FLOWS for name in self._file.names)
+        for name in (name for name in self._submeters if found[name][0].held):
+            spanned, column = found[name]
+            spanned = replace(spanned, end=np.clip(time[-1] + period, spanned.start, spanned.end))
+            if not generation:
+                spanned = spans.without_silences(spanned, column, time[rows], mains)
+            found[name] = spanned, column
+            if spanned.faults:
+                watts[name] = aligned(name)[rows]
         for name, own in watts.items():
             with self._blaming(name, partial(plausibility.is_like_power, own, mains)):
                 watts[name] = units.signed_watts(name, own, negative, mains)
@@ -97,8 +103,17 @@ class Assembly:
             for name, (own, column) in found.items()
             if name in totals and own.held and abs(part := kwh(own.held_joules(column, period), 1)) >= 0.005
         ]
-        notes = (*self._remarks(legs, held), *self._notes)
+        faults = (f"{name!r} {fault}." for name, (own, _) in found.items() for fault in own.faults)
+        notes = (*self._remarks(legs, held), *self._notes, *faults)
         return MeterTable(household, self._understood(household, leading.irregularity, negative), notes)
+
+    def _replaces_import(self, name: str, found: dict[str, tuple[spans.Spans, int]]) -> bool:
+        """Return whether a column is export, and import is blank whenever it flows. A counter's is not."""
+        if role(name) != "export" or "counter" in self._unit[name]:
+            return False
+        (own, column), (bought, index) = found[name], found[self._first]
+        exporting = own.start[abs(own.values[:, column]) > 0]
+        return len(exporting) > 0 and bool(np.isnan(bought.means(index, exporting, bought.period)).all())
 
     def _understood(self, household: Household, irregular: str, negative: Negative | None) -> str:
         columns, readings = self._columns, household.mains
@@ -165,20 +180,14 @@ class Assembly:
                 own, self._moved = replace(own, time=spans.starts(own.time)), True
             return own if set(sizes) == {1} else replace(own, values=own.values * sizes)
 
-        for names in filter(None, [*([name] for name in counters), intervals, powers]):
-            if names is powers:
-                until = None if names[0] in self._columns.mains else self._until
-                may_hold = names[0] not in self._flows  # export without a row is none
-                own = spans.power_spans(scaled(names), until=until, may_hold=may_hold)
-            else:
-                own = (
-                    spans.interval_spans(scaled(names))
-                    if names is intervals
-                    else counter_spans(scaled(names), export)
-                )
-            if names[0] in self._columns.mains:
-                self._until = own.end.max(initial=self._until)
-            self._notes += [f"{names[0]!r} {fault}." for fault in own.faults]
+        found = [([name], counter_spans(scaled([name]), export)) for name in counters]
+        if intervals:
+            found.append((intervals, spans.interval_spans(scaled(intervals))))
+        if powers:
+            submeter = powers[0] not in self._columns.mains
+            may_hold = powers[0] not in self._flows  # export without a row is none
+            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter, may_hold=may_hold)))
+        for names, own in found:
             yield from ((name, (own, column)) for column, name in enumerate(names))
 
     def _is_no_reading(self, name: str, values: Floats) -> bool:

@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from hil.formats.meters.layout import ColumnGroup
+from hil.formats.meters.plausibility import MOST_WATTS
 from hil.formats.meters.spans import LONGEST_STEP, Spans, is_even, local_steps, uneven_spans, usual_step
 from hil.messages import Floats, Integers
 from hil.nilm.homes.household import DAY
 
 _Mask = np.typing.NDArray[np.bool_]
 _MOST_WATTS = (3600, DAY), (50_000, 10_000)  # that a home draws, by the seconds for which it does
-_LEAP = 20  # times a meter's usual power
+_MOST_EXPORT = 50_000  # watts
+_LEAP = 20  # times the power of a meter's other steps
+_LONGEST_DIP = 1000  # rows, unless it is a leap
 
 
 class Counter:
@@ -21,12 +24,19 @@ class Counter:
         known = ~np.isnan(count)
         self.time, self.count = (time, count) if known.all() else (time[known], count[known])
         self._export, self._period = export, usual_step(self.time)
-        used = np.diff(self.count)
-        watts = self._watts(used, np.diff(self.time))
+        used, seconds = np.diff(self.count), np.diff(self.time)
+        watts = self._watts(used, seconds)
         moving = watts[(used != 0) & (self.count[:-1] != 0)]
         self._leap = _LEAP * np.quantile(moving, 0.75, method="lower") if len(moving) else 0
-        self.valid = self._without_faults(used, np.flatnonzero(watts > self._leap))
+        self._recurring = _second_largest(watts[used > 0])
+        self.valid = np.ones(len(self.count), dtype=bool)
         """False for a row that the counter's other rows show to be wrong."""
+        falls = np.flatnonzero((used < 0) & ~self._is_possible(used, seconds))
+        self._drop_undone(used, falls, np.flatnonzero(watts > self._leap))
+        if not self.valid.all():  # a fault may recur too
+            used, seconds = np.diff(self.count[self.valid]), np.diff(self.time[self.valid])
+            self._recurring = _second_largest(self._watts(used, seconds)[used > 0])
+        self._drop_stuck(used, np.flatnonzero((used > 0) & ~self._is_possible(used, seconds)))
 
     def steps(self) -> tuple[Floats, Floats, _Mask]:
         """Return the valid rows' times, the watt-hours between them, and which of those are possible."""
@@ -37,36 +47,58 @@ class Counter:
         return abs(used) * 3600 / np.maximum(seconds, self._period)  # a clock's jitter makes no leap
 
     def _is_possible(self, used: Floats, seconds: Floats) -> _Mask:
-        most = np.maximum(np.interp(seconds, *_MOST_WATTS), self._leap)
-        return np.asarray((self._watts(used, seconds) <= most) & (self._export | (used >= 0)))
+        most = np.maximum(np.interp(seconds, *_MOST_WATTS), max(self._leap, _LEAP * self._recurring))
+        most[used < 0] = self._export * max(self._leap, _MOST_EXPORT)
+        return np.asarray(self._watts(used, seconds) <= most)
 
     def _follows(self, first: Integers, last: Integers) -> _Mask:
         """Return whether the counter can go from each row to the other. A 0 may be no reading at all."""
         used, seconds = self.count[last] - self.count[first], self.time[last] - self.time[first]
         return np.asarray(self._is_possible(used, seconds) & (self.count[first] != 0))
 
-    def _without_faults(self, used: Floats, leaps: Integers) -> _Mask:
-        valid = np.ones(len(self.count), dtype=bool)
-        wrong = np.flatnonzero(~self._is_possible(used, np.diff(self.time)))
-        # A fall is no reset if one rise undoes it: the step before, one soon after, or a leap however far.
-        falls = wrong[used[wrong] < 0]
-        for shift, far in [(n, False) for n in (-1, *range(1, LONGEST_STEP + 1))] + [(-1, True), (1, True)]:
-            if far:
-                falls = np.intersect1d(falls, leaps)
-                rises = leaps.take(leaps.searchsorted(falls) + shift, mode="clip")
-            else:
-                rises = np.clip(falls + shift, 0, len(used) - 1)
+    def _drop_undone(self, used: Floats, falls: Integers, leaps: Integers) -> None:
+        """A fall is no reset if one rise undoes it: the step before, a later one, or a leap however far."""
+
+        def rest(falls: Integers, rises: Integers) -> Integers:
             first, last = np.minimum(falls, rises), np.maximum(falls, rises) + 1
             undone = (used[rises] >= -0.9 * used[falls]) & self._follows(first, last)
             for start, stop in zip(first[undone] + 1, last[undone], strict=True):
-                valid[start:stop] = False
-            falls = falls[~undone]
-        # A counter that stood still before it jumped was stuck or, at 0, not yet read.
-        moved = np.r_[-1, np.flatnonzero(used)]
-        for jump in wrong[(used[wrong] > 0) & valid[wrong] & valid[wrong + 1]]:
+                self.valid[start:stop] = False
+            return falls[~undone]
+
+        for shift in (-1, *range(1, LONGEST_STEP + 1)):
+            falls = rest(falls, np.clip(falls + shift, 0, len(used) - 1))
+        falls = np.setdiff1d(falls, self._daily_resets(falls))
+        far = np.intersect1d(falls, leaps)
+        for shift in (-1, 1):
+            far = rest(far, leaps.take(leaps.searchsorted(far) + shift, mode="clip"))
+        for fall in falls:
+            if self.valid[fall] and self.valid[fall + 1]:
+                back = fall + np.argmax(self.count[fall + 1 : fall + _LONGEST_DIP] >= self.count[fall])
+                self.valid[fall + 1 : back + 1] &= used[back] < -0.9 * used[fall]
+
+    def _daily_resets(self, falls: Integers) -> Integers:
+        """Return the falls to 0 that are a day apart, unless they start ever higher, as a total's do."""
+        time = np.rint(self.time[falls] / 3600) * 3600
+        daily = falls[np.isin(time + DAY, time) | np.isin(time - DAY, time)]
+        daily = daily[self.count[daily + 1] <= 0]
+        return daily if (np.diff(self.count[daily]) < 0).any() else daily[:0]
+
+    def _drop_stuck(self, used: Floats, jumps: Integers) -> None:
+        """A counter that stood still before it jumped was stuck or, if long at 0 at first, not yet read."""
+        if not len(jumps):
+            return
+        rows, moved = np.flatnonzero(self.valid), np.r_[-1, np.flatnonzero(used)]
+        for jump in jumps:
             still = moved[moved.searchsorted(jump) - 1] + 1
-            valid[still + (self.count[jump] != 0) : jump + 1] = False
-        return valid
+            unread = not still and not self.count[0] and jump > LONGEST_STEP * np.median(np.diff(moved))
+            self.valid[rows[still + (not unread) : jump + 1]] = False
+
+
+def _second_largest(watts: Floats) -> float:
+    """Return the highest power that recurs, and so is a load's."""
+    watts = watts[watts <= MOST_WATTS]
+    return float(np.partition(watts, -2)[-2]) if len(watts) > 1 else 0
 
 
 def counter_spans(group: ColumnGroup, export: bool) -> Spans:

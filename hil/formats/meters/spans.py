@@ -1,6 +1,6 @@
 """Works out how long each reading lasts, and its mean over the periods of one clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
@@ -13,6 +13,7 @@ from hil.nilm.homes.household import DAY
 LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
 _STANDBY_WATTS = 10
+_SLOWEST_RATE = 3600  # seconds; rows that are further apart may as well be a timer's
 _MOST_READINGS = 200_000_000
 
 
@@ -70,10 +71,10 @@ class Spans:
         return np.round((after - before) / np.where(covered > period / 2, covered, np.nan), 4)
 
 
-def power_spans(group: ColumnGroup, *, until: float | None = None, may_hold: bool = True) -> Spans:
-    """Return the spans of instantaneous readings, such as watts. A submeter's last `until` the mains ends."""
-    if may_hold and _only_changes(group, until is not None):
-        return _held_spans(group, until)
+def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = True) -> Spans:
+    """Return the spans of instantaneous readings, such as watts and amperes."""
+    if may_hold and _only_changes(group, submeter):
+        return _held_spans(group, submeter)
     known = ~np.isnan(group.values).all(axis=1)
     time, values = (group.time, group.values) if known.all() else (group.time[known], group.values[known])
     period = usual_step(time)
@@ -95,31 +96,37 @@ def uneven_spans(start: Floats, end: Floats, values: Floats, period: float) -> S
     return Spans(start, end, values, min(period, DAY), "uneven times")
 
 
-def _held_spans(group: ColumnGroup, until: float | None) -> Spans:
+def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
     time, steps = group.time, np.diff(group.time)
     common = np.gcd.reduce(np.rint(steps * 1000).astype(np.int64)) / 1000 if len(steps) else 0
     period = float(common) if common > 1 else usual_step(time, 0.25)
-    if until is not None:
-        return _held_submeter(group, period, until)
+    if submeter:  # An appliance may rest for weeks, but a home does not.
+        return Spans(
+            time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change", True
+        )
     end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
     held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
     return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}", True)
 
 
-def _held_submeter(group: ColumnGroup, period: float, until: float) -> Spans:
-    """An appliance may be off for weeks. While it runs, a silence far beyond its others is unknown."""
-    time, rests = group.time, np.diff(group.time, append=max(until, group.time[-1] + period))
-    running = (abs(group.values) > _STANDBY_WATTS).any(axis=1)
+def without_silences(own: Spans, column: int, time: Floats, mains: Floats) -> Spans:
+    """Return a held submeter without its unusual silences in which the `mains` often lies below it."""
+    watts, rests = own.values[:, column], own.end - own.start
+    running = watts > _STANDBY_WATTS
     top = np.sort(rests[running])[-2 - min(running.sum() // 10, 2) :]  # more long ones are a habit
     apart = top[1:][top[1:] > np.maximum(10 * top[:-1], 3600)]
     # A lone silence has no others to be judged by.
     silent = running & (rests >= apart.min(initial=np.inf if len(top) > 1 else DAY))
+    for row in np.flatnonzero(silent):
+        whole = mains[time.searchsorted(own.start[row]) : time.searchsorted(own.end[row])]
+        # Meters differ by up to a tenth. A mains that reaches 0 is dead, or hides generation.
+        silent[row] = (whole > 0).all() and (whole < 0.9 * watts[row]).sum() > len(whole) / 10
+    if not silent.any():
+        return own
     lost = timedelta(seconds=round(rests[silent].sum()))
-    faults = (
-        f"is silent for {lost} while it runs, far longer than is usual for it. That is read as missing",
-    )
-    end = time + np.where(silent, np.minimum(rests, period), rests)
-    return Spans(time, end, group.values, period, "a row only on change", True, faults if lost else ())
+    fault = f"is silent for {lost}, while the mains lies below its last value. That is read as missing"
+    end = np.where(silent, own.start + np.minimum(rests, own.period), own.end)
+    return replace(own, end=end, faults=(fault,))
 
 
 def _longest_rests(steps: Floats, watts: Floats, period: float) -> Floats:
@@ -166,15 +173,20 @@ def usual_step(time: Floats, quantile: float = 0.5) -> float:
 def local_steps(time: Floats, period: float) -> Floats | float:
     """Return the step that each row's neighbours keep, or `period` if the logger never changes its rate.
 
-    A run of like steps is a rate if it is too long for a burst, or for readings that were lost by chance.
+    A run of like steps is a rate if it is too long for a burst, or for the stray rows of an outage.
     """
     steps = np.diff(time)
     if (abs(steps - period) > period / 4).sum() < 3:
         return period
     first = np.flatnonzero(abs(np.diff(steps, prepend=-np.inf)) > steps / 4)
     rows, seconds = np.diff(first, append=len(steps)), np.diff(time[first], append=time[-1:])
-    steady = (rows >= 3) & (seconds >= np.where(rows < 12, 50, 12) * period)
-    rates = seconds[steady] / rows[steady]
+    rates = seconds / rows
+    steady = np.where(
+        rates > 1.25 * period,
+        (rows >= 24) & (rates <= 1.25 * _SLOWEST_RATE),
+        (rows >= 12) & (seconds >= 12 * period),
+    )
+    rates = rates[steady]
     rates[abs(rates - period) <= period / 4] = period
     if (rates == period).all():
         return period

@@ -1,6 +1,8 @@
 """Decides a column's unit and sign."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -124,10 +126,10 @@ def signed_watts(name: str, watts: Floats, negative: Negative | None, mains: Flo
 
 
 def check_forwards(name: str, count: Floats, unit: str) -> None:
-    """Refuse a counter that keeps falling. A reset, or a fault, falls once."""
+    """Refuse a counter that keeps falling. A reset, or a fault, falls for a step or a few."""
     steps = np.diff(count[~np.isnan(count)])
     falls = steps[steps != 0] < 0
-    if (falls[1:] & falls[:-1]).sum() >= max(2, len(falls) / 1000):
+    if (falls[3:] & falls[2:-1] & falls[1:-2] & falls[:-3]).sum() >= max(2, len(falls) / 1000):
         raise InputError(
             f"{name!r} is a counter that falls in {falls.sum():,} of {len(steps):,} steps; give "
             f"{option('negative', 'export')} if it runs backwards as the home exports, or "
@@ -135,24 +137,55 @@ def check_forwards(name: str, count: Floats, unit: str) -> None:
         )
 
 
-def _is_counter(name: str, time: Floats, values: Floats, export: bool) -> bool | None:
-    """Return whether energy is a counter's and not per interval, or None if it may be either."""
-    said, known = says_counter(name, usual_step(time)), values[~np.isnan(values)]
-    if not _counts_up(known, 1 if said else 2, 4):
-        # A net register does not keep rising, but its steps are small beside its readings.
-        if not 0 < 10 * abs(np.diff(known)).sum() < abs(known).sum():
-            return False
-        too_high = known.mean() * _watts_each(name, time) > _HOME_WATTS[1]
-        return None if too_high and said is None else bool(said)
-    per_interval, counted, valid = _mean_watts(name, time, values, export)
-    if per_interval > max(_HOME_WATTS[1], 10 * counted):
-        return True
-    if said is not None:
-        return said
-    falls = 0 if export else _ordinary_falls(known)
-    if (np.diff(known) > 0).sum() >= max(_LONG_RISE, 15 * falls):
-        return True
-    return False if falls and _ordinary_falls(valid) else None
+@dataclass(frozen=True)
+class _Energy:
+    """A column of energy that may be a counter's, or per interval."""
+
+    name: str
+    time: Floats
+    values: Floats
+    export: bool = False
+
+    @cached_property
+    def counter(self) -> Counter:
+        return Counter(self.time, self.values * self._size, self.export)
+
+    @property
+    def valid(self) -> Floats:
+        """The readings that are valid as a counter's."""
+        return self.counter.count[self.counter.valid]
+
+    @property
+    def counted(self) -> float:
+        """The mean watts as a counter."""
+        seen, used, possible = self.counter.steps()
+        return float(used[possible].sum() * 3600 / max(np.diff(seen)[possible].sum(), 1))
+
+    @property
+    def per_interval(self) -> float:
+        """The mean watts as energy per interval."""
+        return float(np.nanmean(self.values)) * self._size * 3600 / usual_step(self.time)
+
+    @property
+    def _size(self) -> float:
+        return unit_size(stated_unit(self.name) or "Wh")
+
+    def is_counter(self) -> bool | None:
+        """Return whether it is a counter's, or None if it may be either."""
+        said, known = says_counter(self.name, usual_step(self.time)), self.values[~np.isnan(self.values)]
+        steps = np.diff(known)
+        if not _counts_up(known, 1 if said else 2, 4):
+            # A net register does not keep rising, but its steps are tiny and tend to keep their direction.
+            drifts = 40 * abs(steps).sum() < abs(known).sum() and steps[1:] @ steps[:-1] > 0
+            if not drifts or self.per_interval <= _HOME_WATTS[1]:
+                return False
+            return None if said is None and role(self.name) == "net" else bool(said)
+        falls = 0 if self.export else _ordinary_falls(known)
+        if said or (said is None and (steps > 0).sum() >= max(_LONG_RISE, 15 * falls)):
+            return True
+        if self.per_interval > max(_HOME_WATTS[1], 10 * self.counted):
+            return True
+        return False if said is False or (falls and _ordinary_falls(self.valid)) else None
 
 
 def _ordinary_falls(values: Floats) -> int:
@@ -162,24 +195,13 @@ def _ordinary_falls(values: Floats) -> int:
     return int(((steps < -rise / 20) & (values[1:] > np.minimum(values[:-1] / 2, 2 * rise))).sum())
 
 
-def _watts_each(name: str, time: Floats) -> float:
-    return unit_size(stated_unit(name) or "Wh") * 3600 / usual_step(time)
-
-
-def _mean_watts(name: str, time: Floats, values: Floats, export: bool) -> tuple[float, float, Floats]:
-    """Return the mean power as energy per interval and as a counter, and the values valid as a counter's."""
-    counter = Counter(time, values * unit_size(stated_unit(name) or "Wh"), export)
-    seen, used, possible = counter.steps()
-    counted = float(used[possible].sum()) * 3600 / max(np.diff(seen)[possible].sum(), 1)
-    return float(np.nanmean(values)) * _watts_each(name, time), float(counted), counter.count[counter.valid]
-
-
 def _mains_counts(name: str, time: Floats, values: Floats, export: bool) -> bool:
     """Return whether the mains' energy is a counter's. Refuse it if it may as well be per interval."""
-    if (counts := _is_counter(name, time, values, export)) is not None:
+    energy = _Energy(name, time, values, export)
+    if (counts := energy.is_counter()) is not None:
         return counts
-    (per_interval, counted, valid), unit = _mean_watts(name, time, values, export), stated_unit(name)
-    if (valid == 0).sum() == 1:  # where it started, or was reset
+    per_interval, counted, unit = energy.per_interval, energy.counted, stated_unit(name)
+    if (energy.valid == 0).sum() == 1:  # where it started, or was reset
         return True
     # A plug's counter may move as little, but its heading names no home, or its steps are far smaller.
     if role(name) in ("mains", "home", "import") and counted < _HOME_WATTS[0] < per_interval < 100 * counted:
@@ -192,7 +214,7 @@ def _mains_counts(name: str, time: Floats, values: Floats, export: bool) -> bool
 
 def _submeter_counts(name: str, time: Floats, values: Floats, of_mains: str) -> bool:
     """Return whether a submeter is a counter. One that runs too seldom to tell is taken as the mains is."""
-    counts, steps = _is_counter(name, time, values, False), np.diff(values[~np.isnan(values)])
+    counts, steps = _Energy(name, time, values).is_counter(), np.diff(values[~np.isnan(values)])
     if of_mains.endswith("counter"):
         resets_daily = bool((steps < 0).sum() <= np.ptp(time) / DAY + 2)
         return says_counter(name, usual_step(time)) is not False and (counts is not False or resets_daily)
