@@ -62,6 +62,7 @@ class Counter:
         def rest(falls: Integers, rises: Integers) -> Integers:
             first, last = np.minimum(falls, rises), np.maximum(falls, rises) + 1
             undone = (used[rises] >= -0.9 * used[falls]) & self._follows(first, last)
+            undone &= self.valid[first] & self.valid[last]
             for start, stop in zip(first[undone] + 1, last[undone], strict=True):
                 self.valid[start:stop] = False
             return falls[~undone]
@@ -69,13 +70,14 @@ class Counter:
         for shift in (-1, *range(1, LONGEST_STEP + 1)):
             falls = rest(falls, np.clip(falls + shift, 0, len(used) - 1))
         falls = np.setdiff1d(falls, self._daily_resets(falls))
-        far = np.intersect1d(falls, leaps)
-        for shift in (-1, 1):
-            far = rest(far, leaps.take(leaps.searchsorted(far) + shift, mode="clip"))
-        for fall in falls:
-            if self.valid[fall] and self.valid[fall + 1]:
-                back = fall + np.argmax(self.count[fall + 1 : fall + _LONGEST_DIP] >= self.count[fall])
-                self.valid[fall + 1 : back + 1] &= used[back] < -0.9 * used[fall]
+        # In order, or the rise that ends one dip would seem to start a spike.
+        for fall, at, far in zip(falls, leaps.searchsorted(falls), np.isin(falls, leaps), strict=True):
+            if far:
+                for rise in leaps.take([at - 1, at + 1], mode="clip"):
+                    rest(np.array([fall]), np.array([rise]))
+            back = fall + np.argmax(self.count[fall + 1 : fall + _LONGEST_DIP] >= self.count[fall])
+            if used[back] >= -0.9 * used[fall] and self.valid[[fall, fall + 1, back + 1]].all():
+                self.valid[fall + 1 : back + 1] = False
 
     def _daily_resets(self, falls: Integers) -> Integers:
         """Return the falls to 0 that are a day apart, unless they start ever higher, as a total's do."""

@@ -40,6 +40,8 @@ COUNTERS = {
     "a long spike": faulty(slice(2000, 2020), 99_999),
     "a last spike": faulty(-1, 99_999),
     "a small dip": 12_345 + USED - 0.3 * (ROW // 10 == 20),
+    "many dips": 12_345 + USED - 3 * (ROW // 10 % 100 == 20),
+    "two long spikes": faulty(np.r_[2000:2020, 2500:2520], 99_999),
     "dips in two steps": 12_345 + USED - 3000 * (ROW % 2000 == 900) - 6000 * (ROW % 2000 == 901),
     "many spikes": faulty(np.r_[300:4000:300], 12_500) + 90 * (ROW > 4100),
     "0 for hours, each day": faulty(ROW % 1440 // 100 == 3, 0, 1 + USED),
