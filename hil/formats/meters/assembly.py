@@ -113,7 +113,9 @@ class Assembly:
             return False
         (own, column), (bought, index) = found[name], found[self._first]
         exporting = own.start[abs(own.values[:, column]) > 0]
-        return len(exporting) > 0 and bool(np.isnan(bought.means(index, exporting, bought.period)).all())
+        row = bought.start.searchsorted(exporting, "right") - 1
+        given = (row >= 0) & (exporting < bought.end[row]) & ~np.isnan(bought.values[row, index])
+        return len(exporting) > 0 and not given.any()
 
     def _understood(self, household: Household, irregular: str, negative: Negative | None) -> str:
         columns, readings = self._columns, household.mains
