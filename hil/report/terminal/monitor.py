@@ -79,7 +79,7 @@ def _summary(status: Status) -> tuple[Text, str, Table]:
         counted(status.events, "event"),
     ]
     if status.lost_seconds:
-        facts.append(f"{status.lost_seconds:,.1f} s missing")
+        facts.append(f"{_seconds(status.lost_seconds)} missing")
     facts += [counted(n, name.replace("_", " ")[:-1]) for name, n in status.counts.items() if n]
     whole = max(1, *(abs(share.watts or 0) for _, share in shares(status)))
     places = 5 if max(status.mains.kwh, status.mains.exported_kwh) < 1 else 3
@@ -130,11 +130,17 @@ def clock_text(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
+def _seconds(lost: float) -> str:
+    return f"{lost:,.1f} s" if lost >= 0.05 else f"{1000 * lost:.3g} ms"
+
+
 def _line(update: Event | Outage | Notice, status: Status | None) -> str:
     if isinstance(update, Notice):
         return plain(update.text)
     if isinstance(update, Outage):
-        return f"{clock_text(update.start)}  gap  {update.stop - update.start:,.1f} s: {plain(update.cause)}"
+        return (
+            f"{clock_text(update.start)}  gap  {_seconds(update.stop - update.start)}: {plain(update.cause)}"
+        )
     name = naming([update])(update)
     lines = f"  {' '.join(update.phases)}" if status and len(status.phases) > 1 else ""
     return f"{clock_text(update.time)}  {update.direction:3}  {name}  {watts(update.delta_watts)}{lines}"
