@@ -403,7 +403,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class TimeSpan:
-    """The seconds of a recording that count. Events may lie `margin` beyond, as they may from their edges."""
+    """The seconds of a recording that count. Scored events may lie `margin` beyond, as from their edges."""
 
     start: float
     stop: float

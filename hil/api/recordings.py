@@ -146,7 +146,7 @@ def detect(
     plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
     excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
-        opened = as_taught(cut := whole.between(start, stop, tolerance), known)
+        opened = as_taught(cut := whole.between(start, stop, tolerance if labelled else 0), known)
         if save is not None:
             claim_clip(Path(save), cut, truth)
         opened, summary = opened.inspected()

@@ -128,7 +128,7 @@ def test_missing_rows_and_blank_cells_are_a_gap(tmp_path, hole):
 
 def test_times_that_start_again_are_refused(tmp_path):
     (tmp_path / "r.csv").write_text(text(PLAIN, ROWS + np.c_[T, V, STEADY].tolist()))
-    with pytest.raises(InputError, match="comes twice"):
+    with pytest.raises(InputError, match=r"steps back from 1.99.* to 0 in row 6,001"):
         read(tmp_path / "r.csv")
 
 

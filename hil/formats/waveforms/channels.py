@@ -12,6 +12,8 @@ from hil.errors import InputError, option
 from hil.messages import Floats, Gap, Integers
 from hil.text import unknown
 
+_OVERLOAD = 9e37
+"""Instruments write 9.9e37 for a sample beyond their range, and 9.91e37 for none."""
 _RATE_NAMES = ("rate", "fs", "samplerate", "samplingrate", "samplingfrequency")
 
 
@@ -78,7 +80,11 @@ class Channels:
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:
-    return np.asarray(samples[start:stop]).astype(np.float64, casting="same_kind")
+    """Return a copy of these samples, with NaN for those that are infinite or an overload's code."""
+    values = np.asarray(samples[start:stop]).astype(np.float64, casting="same_kind")
+    if not np.vdot(values, values) < _OVERLOAD**2:  # the quickest way to see that all are usual
+        values[np.abs(values) > _OVERLOAD] = np.nan
+    return values
 
 
 def of_variables(form: str, variables: Mapping[str, SampleArray]) -> Channels:

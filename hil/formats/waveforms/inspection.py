@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.errors import InputError, on_command_line, option
-from hil.formats.waveforms import pulses
+from hil.formats.waveforms import pairing, pulses
 from hil.formats.waveforms.channels import RecordingLayout
-from hil.formats.waveforms.clipping import ClipDetector
+from hil.formats.waveforms.clipping import ClipDetector, Limits
 from hil.formats.waveforms.naming import FULL_SCALE
 from hil.formats.waveforms.signals import BLOCK_SAMPLES, Signal, Signals
-from hil.messages import LINES, Floats
+from hil.messages import LINES, Floats, TimeSpan
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 
 _WINDOW = 0.1  # seconds: whole cycles at both 50 and 60 Hz
 _SHORTEST = 0.5  # seconds that show a load both before and after an edge
 _IDLE_WATTS, _EXPORT_WATTS = 2.0, 20.0
 _MOST_AMPERES = 250  # more than a home's main fuse allows
-_IN_PHASE = 0.75  # a power factor that a current hardly reaches against another line's voltage
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,13 @@ class Summary:
     """The explanation to show if no event is found."""
 
 
-def inspect(signals: Signals, layout: RecordingLayout) -> tuple[Summary, tuple[float | None, ...]]:
-    """Return the summary, and the amperes at which each line's current clips, if it does."""
+def inspect(
+    signals: Signals, layout: RecordingLayout, span: TimeSpan | None
+) -> tuple[Summary, tuple[Limits | None, ...]]:
+    """Return the summary, and the amperes at which each line's current clips, if it does.
+
+    All that is read is checked, but the watts and the reason for no events are those of the `span`.
+    """
     scan, lines = _Scan(signals), range(len(signals.currents))
     volts, amperes, crossed = scan.windows()
     watts, warnings = crossed[lines, lines], []
@@ -48,9 +53,9 @@ def inspect(signals: Signals, layout: RecordingLayout) -> tuple[Summary, tuple[f
         fault = fault or _unit_fault(*pair, scan.hertz[line], signals.rate, layout)
         if fault := fault or _size_fault(pair[1], float(amperes[line].max()), layout):
             raise InputError(place + fault)
+    mispaired = _mispairing(signals, crossed, scan.angles, layout)
     for line, place in zip(lines, places, strict=True):
         apparent = volts[line] * amperes[line]
-        mispaired = _mispairing(signals, line, crossed[line], apparent)
         if layout.negative != "export" and (fault := _negative_power(watts[line], apparent)):
             remedy = (
                 _reversal(signals, line, layout)
@@ -60,11 +65,16 @@ def inspect(signals: Signals, layout: RecordingLayout) -> tuple[Summary, tuple[f
             raise InputError(
                 f"{place}the power of {signals.currents[line].name!r} is negative, {fault}; {remedy}"
             )
-        warnings += [f"On {LINES[line]}, {mispaired}."] if mispaired else []
+    warnings += [f"{mispaired}."] if mispaired else []
+    if scan.bridged:
+        warnings.append(
+            f"{scan.bridged:,} missing or overloaded {'samples are' if scan.bridged > 1 else 'sample is'} "
+            f"interpolated, first at {scan.first_bridged / signals.rate:.3f} s."
+        )
     warnings += dict.fromkeys(  # two legs may share a voltage
-        f"{signal.name!r} is clipped at {level:.4g} {unit}, so its watts are uncertain."
+        f"{signal.name!r} is clipped at {_levels(limits)} {unit}, so its watts are uncertain."
         for (signal, unit), detector in zip(scan.channels, scan.clip_detectors, strict=True)
-        if (level := detector.clipped_at)
+        if (limits := detector.clipped_at)
     )
     for current, own, narrow in zip(signals.currents, amperes, scan.narrow, strict=True):
         if own.max() > _MOST_AMPERES and layout.current_scale is None:
@@ -74,14 +84,19 @@ def inspect(signals: Signals, layout: RecordingLayout) -> tuple[Summary, tuple[f
                 f"{current.name!r} flows in pulses too narrow for {signals.rate:g} samples a second, so its "
                 f"watts and events are unreliable; record at a rate of {pulses.HIGHEST_RATE:,} Hz or more."
             )
+    start, stop = signals.indices.start, signals.indices.stop
+    if span:
+        start, stop = round(span.start * signals.rate), round(span.stop * signals.rate)
+    inside, samples = scan.within(start, stop)
+    watts, amperes = (each[:, inside] if inside.any() else 0 * each[:, :1] for each in (watts, amperes))
     total, hertz = watts.sum(axis=0), f" at {scan.hertz[0]:.1f} Hz" if scan.hertz[0] else ""
     levels = f"{', '.join(f'{each:.0f}' for each in usual)} V{hertz}, {_watts(total.mean())} on average"
     if len(lines) > 1:
         levels += f" ({', '.join(f'{LINES[line]} {_watts(watts[line].mean())}' for line in lines)})"
-    quiet = _why_quiet(signals, scan.samples, total, float(amperes.max()))
-    understood, limits = f"{signals.understood}; {levels}", scan.clip_detectors[len(lines) :]
+    quiet = _why_quiet((stop - start) / signals.rate, samples / signals.rate, total, float(amperes.max()))
+    understood, detectors = f"{signals.understood}; {levels}", scan.clip_detectors[len(lines) :]
     summary = Summary(understood, float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet)
-    return summary, tuple(each.clipped_at for each in limits)
+    return summary, tuple(each.clipped_at for each in detectors)
 
 
 class _Scan:
@@ -92,42 +107,59 @@ class _Scan:
         ]
         self.hertz: list[float | None] = [None] * lines
         self.clip_detectors = [ClipDetector() for _ in self.channels]
-        self.samples, self.narrow = 0, [0] * lines
+        self.bridged, self.first_bridged, self.narrow = 0, 0, [0] * lines
+        self.angles = np.zeros(lines)
         self._filled = np.zeros(2 * lines, bool)
         size, strongest = round(_WINDOW * signals.rate), [0.0] * lines
+        self._size, self._read = size, signals.indices
         self._sums = np.zeros((1 + 4 * lines + lines**2, signals.length // size + 1))
-        for start, voltages, currents in signals.chunks():
+        for start, voltages, currents, bridged in signals.chunks():
             rows = [*voltages, *currents]
+            if len(bridged) and not self.bridged:
+                self.first_bridged = start + int(bridged[0])
+            self.bridged += len(bridged)
             finite = np.array([np.isfinite(row) for row in rows])
             self._filled |= finite.any(axis=1)
             if not len(index := np.flatnonzero(finite.all(axis=0))):
                 continue
             if len(index) < len(rows[0]):
                 rows = [row[index] for row in rows]
-            self.samples += len(index)
             window = (start + index) // size
             firsts = np.flatnonzero(np.diff(window, prepend=-1))
             products = (current * voltage for current in rows[lines:] for voltage in rows[:lines])
             terms = (np.ones(len(index)), *rows, *(row**2 for row in rows), *products)
             self._sums[:, window[firsts]] += [np.add.reduceat(term, firsts) for term in terms]
+            measured = ~np.isin(index, bridged) if len(bridged) else slice(None)
             for detector, values in zip(self.clip_detectors, rows, strict=True):
-                detector.observe(values)
+                if len(values := values[measured]):  # an interpolated one may overshoot the limit
+                    detector.observe(values)
             for line, voltage in enumerate(rows[:lines]):
                 if signals.rate < pulses.HIGHEST_RATE:
                     self.narrow[line] += pulses.narrow_windows(voltage, rows[lines + line], size)
                 if (strength := voltage.var() * len(voltage)) > 2 * strongest[line]:
                     strongest[line], self.hertz[line] = strength, frequency(voltage, index / signals.rate)
+                    if lines > 1 and not line and self.hertz[0]:
+                        self.angles = pairing.angles(rows[:lines])
+        self._whole = self._sums[0] >= 0.9 * self._sums[0].max()
+
+    def within(self, start: int, stop: int) -> tuple[NDArray[np.bool_], float]:
+        """Return which of the `windows` lie between these indices, and how many samples there are."""
+        edges = np.arange(len(self._whole) + 1) * self._size
+        read = np.maximum(np.diff(edges.clip(self._read.start, self._read.stop)), 1)
+        shares = np.diff(edges.clip(start, stop)) / read
+        own = shares[self._whole]
+        return (own > 0) & (own == own.max()), float(shares @ self._sums[0])
 
     def windows(self) -> tuple[Floats, Floats, Floats]:
         """Return by line and window the volts, the amperes, and the watts against each line's voltage.
 
         All are without the sensors' offsets.
         """
-        if not self.samples:
+        if not self._sums[0].any():
             empty = self.channels[self._filled.argmin()][0].name
             where = f" in {empty!r}" if self._filled.any() and not self._filled.all() else ""
             raise InputError(f"holds no samples that are numbers{where}")
-        lines, sums = self._lines, self._sums[:, self._sums[0] >= 0.9 * self._sums[0].max()]
+        lines, sums = self._lines, self._sums[:, self._whole]
         offsets, squares, products = np.split(sums[1:] / sums[0], [2 * lines, 4 * lines])
         rms = np.sqrt(np.maximum(squares - offsets**2, 0))
         watts = products.reshape(lines, lines, -1) - offsets[lines:, None] * offsets[None, :lines]
@@ -214,28 +246,36 @@ def _reversal(signals: Signals, line: int, layout: RecordingLayout) -> str:
     return f"give {option('negative', 'reversed')} for a reversed clamp"
 
 
-def _mispairing(signals: Signals, line: int, watts: Floats, apparent: Floats) -> str | None:
-    """Return the advice for a current that follows another line's voltage, given its watts against each.
+def _mispairing(signals: Signals, watts: Floats, angles: Floats, layout: RecordingLayout) -> str | None:
+    """Return the advice for currents that fit the voltages better in another order.
 
-    An idling motor's does too, so this alone refuses nothing.
+    Unusual loads may look the same, so this alone refuses nothing.
     """
-    means = watts.mean(axis=1)
-    if (most := means.max()) < max(_EXPORT_WATTS, _IN_PHASE * apparent.mean()) or not -0.8 < means[
-        line
-    ] / most < 0.3:
+    turned = [current.scale < 0 for current in signals.currents]
+    best = pairing.likeliest(watts, angles, turned, layout.negative == "export")
+    if not (moved := [(own, line) for line, (own, _) in enumerate(best) if own != line]):
         return None
+    own, line = max(moved, key=lambda pair: np.abs(watts[pair]).sum())
+    currents = [replace(each := signals.currents[n], negated=each.negated != flip) for n, flip in best]
     return (
-        f"{signals.currents[line].name!r} seems paired with the wrong voltage, as it is in phase with "
-        f"{signals.voltages[int(means.argmax())].name!r}; list {option('voltage')} and {option('current')} "
-        "in the same order of lines"
+        f"{signals.currents[own].name!r} seems paired with the wrong voltage, as it fits better with "
+        f"{signals.voltages[line].name!r}; give {_naming('voltage', signals.voltages)} "
+        f"{_naming('current', currents)}"
     )
 
 
-def _why_quiet(signals: Signals, samples: int, watts: Floats, amperes: float) -> str:
-    if (duration := len(signals.indices) / signals.rate) < _SHORTEST:
+def _levels(limits: Limits) -> str:
+    low, high = limits
+    return (
+        f"{high:.4g}" if low == -high else " and ".join(f"{each:.4g}" for each in limits if np.isfinite(each))
+    )
+
+
+def _why_quiet(duration: float, sampled: float, watts: Floats, amperes: float) -> str:
+    if duration < _SHORTEST:
         return f"at {duration:.3g} s it is too short for events"
-    if samples < len(signals.indices) / 2:
-        return f"it is mostly gaps, {1 - samples / len(signals.indices):.0%} of it"
+    if sampled < duration / 2:
+        return f"it is mostly gaps, {1 - sampled / duration:.0%} of it"
     level, flutter = float(np.median(watts)), float(np.median(np.abs(np.diff(watts, append=watts[-1]))))
     if np.abs(watts).max() < _IDLE_WATTS:
         return (

@@ -17,7 +17,7 @@ from hil.formats.meters.reading import is_table
 from hil.formats.suffixes import MARKUP, RECORDINGS, WORKBOOKS
 from hil.formats.waveforms.arrays import Recording, channels_of
 from hil.formats.waveforms.channels import RecordingLayout
-from hil.formats.waveforms.clipping import at_limit
+from hil.formats.waveforms.clipping import Limits, at_limit
 from hil.formats.waveforms.inspection import Summary, inspect
 from hil.formats.waveforms.naming import TRUE_CURRENT
 from hil.formats.waveforms.signals import Signals, choose
@@ -40,7 +40,7 @@ class OpenRecording:
     leg_ratio: float | None = None
     """The factor with which the second leg's current is added to the first's, if they are read as one."""
     span: TimeSpan | None = None
-    clipped_at: tuple[float | None, ...] = (None,) * len(LINES)
+    clipped_at: tuple[Limits | None, ...] = (None,) * len(LINES)
     """The amperes at which each line's current is known to clip."""
 
     @property
@@ -90,7 +90,7 @@ class OpenRecording:
     def inspected(self) -> tuple["OpenRecording", Summary]:
         """Return it with its clipping levels, and a summary. Each line must be mains of the right sign."""
         with reading(self.path):
-            summary, levels = inspect(self.signals, self.layout)
+            summary, levels = inspect(self.signals, self.layout, self.span)
         understood = summary.understood + ("; legs added up" if self.leg_ratio else "")
         return replace(self, clipped_at=levels), replace(summary, understood=understood)
 
@@ -112,7 +112,7 @@ class OpenRecording:
             with reading(self.path):
                 if (chunk := next(chunks, None)) is None:
                     return
-            offset, voltages, currents = chunk
+            offset, voltages, currents, _ = chunk
             if offset > reached:
                 yield Gap(reached, offset, "the file has no rows there")
             valid = np.all([np.isfinite(each) for each in (*voltages, *currents)], axis=0)
@@ -153,7 +153,7 @@ def has_recording_suffix(path: Path) -> bool:
 def open_recording(
     given: AnyRecording, layout: RecordingLayout, parameter: str = "recording"
 ) -> Iterator[OpenRecording]:
-    """Open a recording of any format. Missing rows, and samples that are not numbers, become gaps."""
+    """Open a recording of any format. Missing rows and values become gaps, unless they are very few."""
     path = name_of(given, parameter)
     with ExitStack() as stack:
         with _unless_table(given, path, layout), reading(path):

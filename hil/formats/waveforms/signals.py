@@ -1,5 +1,6 @@
 """Turns a file's channels into each line's voltage and current, in volts and amperes on an even clock."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,12 +10,14 @@ import numpy as np
 from hil.errors import InputError, option
 from hil.formats.waveforms import naming, timeline
 from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, floats
-from hil.messages import LINES, Floats
+from hil.messages import LINES, Floats, Integers
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency
 from hil.text import unknown
 
 BLOCK_SAMPLES = 2**15
 LOWEST_RATE, HIGHEST_RATE = 500, 10_000_000
+BRIDGED = 0.0005
+"""Missing samples are interpolated if they are alone, or last under this many seconds."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,27 @@ class Signal:
     """The stored value that stands for zero, as the middle of a converter's range does."""
 
     def read(self, start: int, stop: int) -> Floats:
-        return (floats(self.samples, start, stop) - self.offset) * self.scale
+        values = floats(self.samples, start, stop)
+        if self.offset or self.scale != 1:
+            values = (values - self.offset) * self.scale
+        return values
+
+    def bridged(self, start: int, stop: int, most: int, rows: range) -> tuple[Floats, Integers]:
+        """Return the samples with each run of up to `most` blanks filled in from `rows`, and their places."""
+        if not np.isnan(values := self.read(start, stop)).any() or not most:
+            return values, np.empty(0, np.int64)
+        first = max(start - most - 2, rows.start)  # a run may cross an end of the chunk
+        values = np.pad(self.read(first, min(stop + most + 2, rows.stop)), 1, constant_values=np.nan)
+        known, blank = np.flatnonzero(~np.isnan(values)), np.flatnonzero(np.isnan(values))
+        own, after = range(start - first + 1, stop - first + 1), known.searchsorted(blank)
+        inner = (after > 0) & (after < len(known)) & (blank >= own.start) & (blank < own.stop)
+        runs = np.array([known[after[inner] - 1], blank[inner], known[after[inner]]])
+        left, at, right = runs[:, runs[2] - runs[0] <= most + 1]
+        # A straight line would cut the crests at a low rate, so it bends as the neighbours do.
+        turn = np.nan_to_num(values[right + 1] - values[right] - values[left] + values[left - 1])
+        slope = (values[right] - values[left]) / (right - left)
+        values[at] = values[left] + (at - left) * (slope - turn * (right - at) / (2 * (right - left + 1)))
+        return values[own.start : own.stop], at - own.start
 
     def __str__(self) -> str:
         offset = f" less {self.offset:.4g}" if self.offset else ""
@@ -45,6 +68,8 @@ class Signals:
     rate: float
     holes: Mapping[int, int]
     understood: str
+    most_bridged: int
+    """The longest run of missing samples that is interpolated."""
     only: range | None = None
     """The indices that are read, if not all are."""
 
@@ -56,20 +81,21 @@ class Signals:
     def indices(self) -> range:
         return range(self.length) if self.only is None else self.only
 
-    def chunks(self) -> Iterator[tuple[int, list[Floats], list[Floats]]]:
-        """Yield the first sample's index, and each line's voltage and current, skipping holes."""
+    def chunks(self) -> Iterator[tuple[int, list[Floats], list[Floats], Integers]]:
+        """Yield the first index, each line's voltage and current, and the bridged places, skipping holes."""
+        signals, lines = (*self.voltages, *self.currents), len(self.voltages)
         rows, lost, indices = len(self.voltages[0].samples), 0, self.indices
         for first, last in pairwise([0, *self.holes, rows]):
-            lost += self.holes.get(first, 0)
+            lost, between = lost + self.holes.get(first, 0), range(first, last)
             first, last = max(first, indices.start - lost), min(last, indices.stop - lost)
             for start in range(first, last, BLOCK_SAMPLES):
-                span = start, min(start + BLOCK_SAMPLES, last)
-                voltages = [voltage.read(*span) for voltage in self.voltages]
-                yield start + lost, voltages, [current.read(*span) for current in self.currents]
+                span = start, min(start + BLOCK_SAMPLES, last), self.most_bridged, between
+                values, places = zip(*(signal.bridged(*span) for signal in signals), strict=True)
+                yield start + lost, [*values[:lines]], [*values[lines:]], np.unique(np.concatenate(places))
 
     def leg_ratio(self) -> float | None:
         """Return the second voltage over the first, if there are two, in or against phase."""
-        for _, voltages, _ in self.chunks() if len(self.voltages) == 2 else ():
+        for _, voltages, *_ in self.chunks() if len(self.voltages) == 2 else ():
             if (known := np.isfinite(voltages).all(axis=0)).sum() > 1:
                 (first, shared), (_, second) = np.cov(np.array(voltages)[:, known])
                 if shared**2 > 0.9 * first * second:
@@ -102,7 +128,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         voltages, currents = (
             [replace(each, samples=ordered[each.name]) for each in own] for own in (voltages, currents)
         )
-        step, holes = timeline.measure(time)
+        step, holes = timeline.measure(time, may_step_back=layout.rate is not None)
         if rate is None and step:
             rate = _tidy(1 / (step * naming.unit_of(clock, channels.units.get(clock))[1]))
             source = f", rate from {clock!r}"
@@ -120,13 +146,22 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         raise InputError(
             f"{clock!r} leaps by over {timeline.LONGEST_HOLE // 3600} hours; keep one recording a file"
         )
+    most = (
+        0 if channels.gaps else max(math.ceil(BRIDGED * rate) - 1, 1)
+    )  # a run's own gaps replay as they were
+    if len(short := np.array([row for row, lost in holes.items() if lost <= most for _ in range(lost)])):
+        holes = {row + int(short.searchsorted(row)): lost for row, lost in holes.items() if lost > most}
+        voltages, currents = (
+            [replace(each, samples=timeline.with_blanks(each.samples, short)) for each in own]
+            for own in (voltages, currents)
+        )
     voltages, currents = _centred(voltages, currents, rate, layout)
     volts, amperes = (", ".join(map(str, own)) for own in (voltages, currents))
     understood = f"{channels.form}, voltage {volts}, current {amperes}{source}"
     if len(voltages) < len(currents):  # the second leg's voltage mirrors the first's
         voltages.append(replace(voltages[0], scale=-voltages[0].scale))
         currents[1] = replace(currents[1], scale=-currents[1].scale)
-    return Signals(voltages, currents, float(rate), holes, understood)
+    return Signals(voltages, currents, float(rate), holes, understood, most)
 
 
 def _centred(
@@ -254,8 +289,8 @@ def _overview(channels: Channels, names: Sequence[str], layout: RecordingLayout)
         unit, size = naming.unit_of(name, channels.units.get(name))
         unit = unit or ("V" if naming.guess(channels, [name], "V") else "")
         start = np.asarray(channels.samples[name][:BLOCK_SAMPLES])
-        if start.dtype.kind in "iuf" and np.isfinite(start).any():
-            levels.append(size * float(start[np.isfinite(start)].std(dtype=float)))
+        if start.dtype.kind in "iuf" and np.isfinite(start := floats(start, 0, len(start))).any():
+            levels.append(size * float(np.nanstd(start)))
             listed.append(f"{name!r} ({levels[-1]:.{2 + (levels[-1] > 10)}g} {unit}".strip() + " rms)")
     if not listed:
         return "It has no channel of numbers"
