@@ -115,7 +115,9 @@ def opened(
                 with reading(path):
                     algorithms = replace(algorithms, library=read_library_of_run(path))
             pipeline, library = algorithms.chosen()
-            recording, _ = as_taught(recording, cast(Library | None, library)).inspected()
+            recording, summary = as_taught(recording, cast(Library | None, library)).inspected()
+            for warning in summary.warnings:
+                tell(Notice(warning))
             yield Playback.of_recording(recording), pipeline, library
 
 

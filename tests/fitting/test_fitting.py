@@ -121,7 +121,7 @@ def test_a_triggered_clip_that_ends_unsettled_says_so(record):
         ([("kettle", 1, 4), ("dimmed_lamp", 2.5, 6)], np.positive, "several appliances"),
         (
             [("kettle", 1, 6)],
-            lambda amps: np.where(np.arange(len(amps)) == 3 * RATE, np.nan, amps),
+            lambda amps: np.where(abs(np.arange(len(amps)) - 3 * RATE) < 50, np.nan, amps),
             "missing at",
         ),
     ],

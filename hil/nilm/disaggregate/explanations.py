@@ -130,8 +130,9 @@ class Explainer:
             yield from _entering(belief, self.models[index], change, likely, adds[index])
         stops = change.squares(belief.currents[1:] + change.step)
         for row in (stops.argsort()[: _NEAREST if off or not event else 0] + 1).tolist():
-            free = unnamed and not belief.loads[row].model
-            yield 0.0 if free else rules.unnamed / (2 if off else 1.6), stop(row)
+            model, cost = belief.loads[row].model, rules.unnamed / (2 if off else 1.6)
+            rarity = belief.habits.change_cost(model.column, model.taught.number, 0) if model else 0
+            yield 0.0 if unnamed and not model else cost + rarity, stop(row)
 
     def _examples(self, belief: Belief, stages: Integers) -> tuple[Mask, Mask, Floats]:
         """Return which examples may show the next change, which of them add a step, and to what current."""
