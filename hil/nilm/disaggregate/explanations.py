@@ -253,10 +253,13 @@ class Explainer:
             cost += rules.unnamed * unnamed
         yield cost, Move(0, belief.loads[0], step, spread, added=True)
 
-    def most_saved(self, seen: Innovation) -> float:
-        """Return the most squared deviation that one load's stop, start or change of stage would save."""
+    def is_surprised(self, seen: Innovation) -> bool:
+        """Return whether the mains is far off, or evidently by one load's stop, start or change of stage."""
+        rules = self.parameters
+        if not rules.evident <= seen.deviation < rules.surprise:
+            return seen.deviation >= rules.evident
         steps = np.concatenate([-seen.belief.currents[1:], self._levels - self._running(seen.belief)])
-        return float(np.vecdot(steps @ seen.precision, 2 * seen.step - steps).max(initial=0))
+        return bool(np.vecdot(steps @ seen.precision, 2 * seen.step - steps).max(initial=0) >= rules.evident)
 
     def _named(self, event: Event | None, belief: Belief) -> Iterator[_Named]:
         """Yield each change that a label names."""

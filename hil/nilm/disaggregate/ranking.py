@@ -39,15 +39,10 @@ def misfit(deviation: float) -> float:
 def ranked(
     explainer: Explainer, seen: Innovation, event: Event | None = None, by_label: bool = False
 ) -> list[Ranked]:
-    """Return an interval's explanations, best first. There are none if it has no event, and no surprise."""
+    """Return an interval's explanations, best first."""
     rules, belief, interval = explainer.parameters, seen.belief, seen.interval
     step, covariance = seen.step, seen.covariance
-    if event is None:
-        if seen.deviation < rules.evident or (
-            seen.deviation < rules.surprise and explainer.most_saved(seen) < rules.evident
-        ):
-            return []
-    elif by_label:
+    if event and by_label:
         step = IDENTITY[0] * event.delta_watts / interval.volts
         covariance = covariance + _LABEL_SPREAD * (step[0] * (5 / interval.held**2 - 4)) ** 2
     time = event.time if event else interval.jump_time

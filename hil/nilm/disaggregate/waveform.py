@@ -147,7 +147,9 @@ class SuperStateDisaggregator:
             seen = self._moved(seen, ranked(explainer, seen, event, by_label=True)[0].move, event.time, moved)
         if events:
             options = ranked(explainer, seen, events[-1], by_label=not interval.observed)
-        elif not (options := ranked(explainer, seen) if interval.observed else []):
+        elif interval.observed and explainer.is_surprised(seen):
+            options = ranked(explainer, seen)
+        else:
             # Within the noise, a closer fit says only that a path is vaguer.
             yield misfit(seen.deviation - SIZE / 2) * bool(interval.observed), seen, moved
             return
