@@ -66,7 +66,7 @@ def test_missing_rows_are_bridged_if_very_few_and_else_a_gap(clock):
 
 
 @pytest.mark.parametrize("most_sorted", [10**6, 10])
-@pytest.mark.parametrize("seconds", [0.05003, 0.5, 1.0001, 3600])
+@pytest.mark.parametrize("seconds", [0.05003, 0.5, 1.0001])
 def test_a_clock_that_steps_back_is_refused_with_its_row_until_the_rate_is_given(
     monkeypatch, seconds, most_sorted
 ):
@@ -80,14 +80,34 @@ def test_a_clock_that_steps_back_is_refused_with_its_row_until_the_rate_is_given
 
 @pytest.mark.parametrize(
     "rows",
-    [RANDOM.permutation(ROW), np.roll(ROW, 7000), ROW.reshape(4, -1)[[0, 2, 1, 3]].ravel()],
-    ids=["shuffled", "rolled", "exchanged"],
+    [
+        RANDOM.permutation(ROW),
+        np.roll(ROW, 7000),
+        ROW.reshape(4, -1)[[0, 2, 1, 3]].ravel(),
+        np.r_[ROW[::2], ROW[1::2]],
+    ],
+    ids=["shuffled", "rolled", "exchanged", "dovetailed"],
 )
 def test_misplaced_rows_are_sorted_or_if_too_many_refused(monkeypatch, rows):
     np.testing.assert_array_equal(read(table(rows=rows))[1], AMPS)
     monkeypatch.setattr(timeline, "MOST_SORTED", 10)
     with pytest.raises(InputError, match="out of order"):
         read(table(rows=rows))
+
+
+def test_parts_with_a_pause_between_them_are_sorted():
+    current = read(table(rows=np.r_[ROW[12_000:], ROW[:9000]]))[1]
+    np.testing.assert_array_equal(current, np.where((ROW < 9000) | (ROW >= 12_000), AMPS, np.nan))
+
+
+@pytest.mark.parametrize("seam", [9000, 9001, 9002])
+def test_parts_are_sorted_wherever_rounded_times_meet(seam):
+    np.testing.assert_array_equal(read(table((ROW / 6000).round(4), rows=np.roll(ROW, -seam)))[1], AMPS)
+
+
+def test_a_hole_keeps_its_length_where_it_ends_within_a_tick_of_the_clock():
+    row = np.r_[0:16_500, 26_500:45_000]
+    assert timeline.measure(np.floor(row / RATE), False) == (pytest.approx(1 / RATE), {16_500: 10_000})
 
 
 @pytest.mark.parametrize(("low", "high"), [(-9.98, 10.02), (-9, 11), (-10, 20), (-20, 10)])
@@ -98,8 +118,13 @@ def test_crests_are_restored_at_unlike_limits(low, high):
     assert [each.delta_watts for each in found.events] == pytest.approx([2000, -2000], abs=10)
 
 
-def test_a_half_wave_current_is_not_clipped_at_zero():
-    assert not read(hil.Recording(V, (V / 100).clip(0).round(3) - 0.02, RATE))[2]
+@pytest.mark.parametrize("offset", [0.02, 3.253 / np.pi], ids=["shunt", "clamp"])
+def test_a_half_wave_current_is_not_clipped_where_it_rests(offset):
+    assert not read(hil.Recording(V, (V / 100).clip(0).round(3) - offset, RATE))[2]
+
+
+def test_the_round_crest_of_a_coarse_current_with_an_offset_is_not_clipped():
+    assert not read(hil.Recording(V, (V / 325.3 * 0.52 + 0.024).round(2), RATE))[2]
 
 
 @pytest.mark.parametrize("block", [2**15, 101])
@@ -147,7 +172,6 @@ def test_mispaired_clamps_are_told_their_order(sequence):
     advice = "--current 'I3,I1,I2'" if sequence > 0 else "--current 'I2,I3,I1'"
     with pytest.raises(InputError, match=advice):
         read(rotated)
-    assert advice in read(rotated, current="-I1,-I2,-I3")[2][0]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +183,23 @@ def test_mispaired_clamps_are_told_their_order(sequence):
         ([[(5, 80, 1, 3)]] * 3, {}),
         ([[(10, 0, 1, 3)], [(0.2, -80, -1, 9)], [(1, -89, -1, 9)]], {}),
         ([[(10, 180, 1, 3)]] * 3, {"negative": "reversed"}),
+        ([[(2, 160, 1, 3)]] * 3, {"negative": "reversed"}),
+        ([[(1, -45, -1, 9)], [(1, -45, -1, 9)], [(10, 0, 1, 3)]], {}),
+        ([[(1, -60, -1, 9)], [], []], {}),
+        ([[(5, 45, 1, 3)]] * 3, {"negative": "export"}),
     ],
-    ids=["motors", "solar", "line to line", "idling motor", "standby", "all reversed"],
+    ids=[
+        "motors",
+        "solar",
+        "line to line",
+        "idling motor",
+        "standby",
+        "all reversed",
+        "reversed and leading",
+        "supplies",
+        "one supply",
+        "motor with export",
+    ],
 )
 def test_rightly_paired_clamps_get_no_warning(loads, layout):
     assert not read(house(loads), **layout)[2]

@@ -18,7 +18,7 @@ class ClipDetector:
 
     @property
     def clipped_at(self) -> Limits | None:
-        least = max(self._peaks) / 4  # a half-wave current is flat too, but near zero
+        least = 0.75 * max(self._peaks)  # a half-wave current is flat too, at half its peak behind a clamp
         flats = [flat * (peak > least) for peak, flat in zip(self._peaks, self._flats, strict=True)]
         if sum(flats) < 2:
             return None
@@ -41,7 +41,7 @@ class ClipDetector:
                 and len(levels := np.unique(values)) > 2
             ):
                 resolution = np.diff(levels).min()
-                flat_share = top.mean() > 0.05 and peak > 50 * resolution
+                flat_share = (np.abs(values) == peak).mean() > 0.1 and peak > 50 * resolution
                 steep = np.abs(level - values[entries]) > 6 * resolution
                 self._flats[side] += int((steep | flat_share).sum())
 

@@ -65,7 +65,7 @@ def inspect(
             raise InputError(
                 f"{place}the power of {signals.currents[line].name!r} is negative, {fault}; {remedy}"
             )
-    warnings += [f"{mispaired}."] if mispaired else []
+    warnings += [f"{mispaired}."] if mispaired and pairing.is_plain(crossed, volts * amperes) else []
     if scan.bridged:
         warnings.append(
             f"{scan.bridged:,} missing or overloaded {'samples are' if scan.bridged > 1 else 'sample is'} "

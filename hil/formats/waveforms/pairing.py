@@ -11,12 +11,26 @@ _TELLING = 100.0  # volt-amperes below which a line says less, as standby draws 
 _LAG, _LEAD = 75.0, 30.0  # degrees at which the misfit reaches 1: loads often lag, and seldom lead
 _IDLING = 0.65  # the most misfit of any lag, since an idling motor's is near 90 degrees
 _REVERSED, _MOVED = 0.5, 0.55  # how much misfit a reversed clamp, and another order, must explain
+_LEAST_WATTS = 20.0
+_IN_PHASE = 0.75  # a power factor that a current hardly reaches against another line's voltage
 
 
 def angles(voltages: Sequence[Floats]) -> Floats:
     """Return the radians by which each voltage leads a common reference."""
     spectra = np.fft.rfft(voltages)[:, 1:]
     return np.angle(spectra[:, np.abs(spectra[0]).argmax()])
+
+
+def is_plain(watts: Floats, apparent: Floats) -> bool:
+    """Return whether a current is often in phase with another line's voltage, and far from its own.
+
+    Short of that, a better order may be chance: filters and small supplies do lead by 30 to 75 degrees.
+    """
+    most, own = watts.max(axis=1), watts.diagonal().T
+    astray = (
+        (most > np.maximum(_LEAST_WATTS, _IN_PHASE * apparent)) & (-0.8 * most < own) & (own < 0.3 * most)
+    )
+    return bool(((astray * apparent**2).sum(axis=1) > (apparent**2).sum(axis=1) / 3).any())
 
 
 def likeliest(

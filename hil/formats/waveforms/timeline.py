@@ -70,15 +70,18 @@ def _repeats(
 
 
 def _sorting_mends(start: int, times: Floats, signals: Mapping[str, SampleArray]) -> bool:
-    """Return whether rows are misplaced. If their clock is at fault, sorting crowds them or tears a hole."""
+    """Return whether rows are misplaced. If their clock is at fault, sorting crowds them."""
     steps = np.diff(times)
     if not steps.min() < 0 < steps.max():
         return False
     order, short = times.argsort(kind="stable"), 0.75 * np.median(steps[steps > 0])
     after = np.diff(times[order])
+    seams, least = after[np.diff(order) != 1], 0.75 * np.quantile(steps[steps > 0], 0.01)
+    if seams.min() > (0 if len(seams) > 0.9 * len(steps) else least):  # parts dovetail, or do not overlap
+        return True
     crowded = ((after < short) & ~_repeats(after, start, signals, order)).sum()
     before = ((steps < short) & ~_repeats(steps, start, signals)).sum()
-    return bool(before - crowded >= (steps < 0).sum() / 2 and after.max() < 1.5 * steps.max())
+    return bool(before - crowded >= (steps < 0).sum() / 2)
 
 
 def without_strays(
@@ -172,8 +175,12 @@ def _lasting(
             offsets[row:] += step - leaps[number]
     if lasting.all() and steps.all():
         return lasting, leaps
-    parts = pairwise(np.split(offsets, rows[lasting] - first))
-    moves = [np.median(after[:reach]) - np.median(before[-reach:]) for before, after in parts]
+    cuts, parts = rows[lasting] - first, []
+    for part, own in zip(np.split(offsets, cuts), np.split(ticks, cuts), strict=True):
+        parts.append(
+            part[own > own[0]] if own[-1] > own[0] else part
+        )  # the first tick may have begun earlier
+    moves = [np.median(after[:reach]) - np.median(before[-reach:]) for before, after in pairwise(parts)]
     return lasting, step + np.array(moves)
 
 
