@@ -159,6 +159,8 @@ class Belief:
         habits = self.habits
         if move.load and (model := move.load.model) and move.likeness is not None:
             habits = habits.after(model.column, self.loads[row or 0].stage, move.load.stage, move.likeness)
+        elif not move.load and (left := self.loads[row or 0].model):
+            habits = habits.after(left.column, left.taught.number, 0, None)
         return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, habits)
 
 

@@ -14,15 +14,20 @@ class Habits:
     parameters: DisaggregatorParameters
     likenesses: Counter[tuple[int, int]] = field(default_factory=Counter)
     """How often it has entered a stage with each likeness."""
-    changes: Counter[tuple[int, ...]] = field(default_factory=Counter)
-    """How often it has left each stage, and how often for each other one."""
+    exits: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """How often it has left each stage."""
+    changes: Counter[tuple[int, int, int]] = field(default_factory=Counter)
+    """How often it has left each stage for each other one, or for off."""
 
-    def after(self, column: int, before: int, after: int, likeness: int) -> "Habits":
-        """Return them with one more start or change of stage."""
-        likenesses, changes = self.likenesses.copy(), self.changes.copy()
-        likenesses[column, likeness] += 1
-        changes.update([(column, before), (column, before, after)] if before else [])
-        return Habits(self.parameters, likenesses, changes)
+    def after(self, column: int, before: int, after: int, likeness: int | None) -> "Habits":
+        """Return them with one more start, change of stage or stop."""
+        likenesses, exits, changes = self.likenesses.copy(), self.exits.copy(), self.changes.copy()
+        if likeness is not None:
+            likenesses[column, likeness] += 1
+        if before:
+            exits[column, before] += 1
+            changes[column, before, after] += 1
+        return Habits(self.parameters, likenesses, exits, changes)
 
     def likeness_costs(self, column: int) -> list[float]:
         """Return the nats of each likeness for an appliance's next start."""
@@ -33,7 +38,7 @@ class Habits:
 
     def change_cost(self, column: int, before: int, after: int) -> float:
         """Return the nats of a change of stage, given that the appliance leaves its stage."""
-        odds = (1 + self.changes[column, before]) / (1 + self.changes[column, before, after])
+        odds = (1 + self.exits[column, before]) / (1 + self.changes[column, before, after])
         return min(log(odds), self.parameters.rare_change)
 
     def unseen_saving(self, column: int, before: int, after: int) -> float:
