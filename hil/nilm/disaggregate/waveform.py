@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from heapq import nsmallest
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Annotated
 
 import numpy as np
@@ -139,12 +140,29 @@ class SuperStateDisaggregator:
             )
 
     def _explain(self, seen: Innovation) -> Iterator[tuple[float, Innovation, _Moved]]:
-        """Yield the cheap explanations of an interval: the cost, what it leaves, and what moved."""
+        """Yield the cheap explanations of an interval: the cost, what it leaves, and what moved.
+
+        Only the sum of its events shows. So all but the last are taken at their word, or nearly so.
+        """
+        earlier = [(0.0, seen, _Moved())]
+        for event in seen.interval.events[:-1]:
+            tried = []
+            for so_far, own, moved in earlier:
+                options = ranked(self._explainer, own, event, by_label=True)
+                for option in options[: self._beam if seen.interval.observed else 1]:
+                    if (cost := so_far + option.alone - options[0].alone) <= self._parameters.margin:
+                        tried.append(
+                            (cost, self._moved(own, option.move, event.time, moves := [*moved]), moves)
+                        )
+            earlier = nsmallest(self._beam, tried, itemgetter(0))
+        for so_far, own, moved in earlier:
+            for cost, left, moves in self._explain_last(own, moved):
+                yield so_far + cost, left, moves
+
+    def _explain_last(self, seen: Innovation, moved: _Moved) -> Iterator[tuple[float, Innovation, _Moved]]:
+        """Yield those of its last event or, without one, of its step."""
         rules, explainer, interval = self._parameters, self._explainer, seen.interval
-        moved: _Moved = []
         events = interval.events
-        for event in events[:-1]:  # only their sum shows, so each is taken at its word
-            seen = self._moved(seen, ranked(explainer, seen, event, by_label=True)[0].move, event.time, moved)
         if events:
             options = ranked(explainer, seen, events[-1], by_label=not interval.observed)
         elif interval.observed and explainer.is_surprised(seen):
