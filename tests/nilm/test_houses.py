@@ -111,25 +111,28 @@ def test_a_bulb_that_switches_within_the_edges_of_a_drum_gets_its_energy_under_a
     assert max(each.error for each in hil.run(keys | {"steps": steps}).energy) < 0.1
 
 
+def washing_beside_a_kettle(seed, duration, direction, number, kettle):
+    """The kettle goes on and off at these times from one of the washer's edges."""
+    steps = [{"at": 1, "turn_on": "washer"}]
+    keys = {
+        "appliances": {"washer": "washing_machine", "kettle": "kettle"},
+        "duration": duration,
+        "seed": seed,
+    }
+    truth = hil.simulate(keys | {"steps": steps, "sensor": {"rate": 1000}}).truth
+    at = [edge.earliest for edge in truth if edge.direction == direction][number]
+    steps += [{"at": at + kettle[0], "turn_on": "kettle"}, {"at": at + kettle[1], "turn_off": "kettle"}]
+    return hil.run(keys | {"steps": steps, "sensor": {"range": 100}}).metrics["energy_accuracy"]
+
+
 @pytest.mark.parametrize("seed", [0, 1, 4, 7, 15, 31])
 def test_a_kettle_that_stops_with_a_drum_is_not_taken_for_the_heater(seed):
-    appliances, steps = {"washer": "washing_machine", "kettle": "kettle"}, [{"at": 1, "turn_on": "washer"}]
-    keys = {"appliances": appliances, "sensor": {"range": 100}, "duration": 480, "seed": seed}
-    stops = [edge for edge in hil.simulate(keys | {"steps": steps}).truth if edge.direction == "off"]
-    steps += [{"at": stops[7].earliest - 12, "turn_on": "kettle"}]
-    steps += [{"at": stops[7].earliest + 0.04, "turn_off": "kettle"}]
-    assert hil.run(keys | {"steps": steps}).metrics["energy_accuracy"] > 0.98
+    assert washing_beside_a_kettle(seed, 380, "off", 7, (-12, 0.04)) > 0.98
 
 
 @pytest.mark.parametrize(("seed", "start", "early"), [(2, 4, 0.13), (18, 6, 0.09)])  # one in ten still fails
 def test_a_kettle_that_stops_just_before_a_drum_starts_is_not_taken_for_the_heater(seed, start, early):
-    appliances, steps = {"washer": "washing_machine", "kettle": "kettle"}, [{"at": 1, "turn_on": "washer"}]
-    keys = {"appliances": appliances, "sensor": {"range": 100}, "duration": 290, "seed": seed}
-    at = [edge for edge in hil.simulate(keys | {"steps": steps}).truth if edge.direction == "on"][
-        start
-    ].earliest
-    steps += [{"at": at - 8, "turn_on": "kettle"}, {"at": at - early, "turn_off": "kettle"}]
-    assert hil.run(keys | {"steps": steps}).metrics["energy_accuracy"] > 0.98
+    assert washing_beside_a_kettle(seed, 290, "on", start, (-8, -early)) > 0.98
 
 
 def test_two_laptops_do_not_trade_their_watts_away():

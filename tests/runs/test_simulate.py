@@ -75,7 +75,7 @@ def test_each_format_reads_back_and_is_scored_with_no_options(tmp_path, suffix, 
     np.testing.assert_array_equal(kept.current, data.current)
     np.testing.assert_array_equal(kept.usage.watts, data.usage.watts)
     with open_recording(path, RecordingLayout()) as recording:
-        ((_, voltage, current),) = recording.signals.chunks()
+        ((_, voltage, current, _),) = recording.signals.chunks()
     expected = np.atleast_2d(data.voltage), np.atleast_2d(data.current)
     np.testing.assert_allclose([voltage, current], expected, rtol=0, atol=1e-6 if suffix == ".csv" else 0)
     found = hil.detect(path, truth=f"{path}.labels.csv")
