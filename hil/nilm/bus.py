@@ -30,6 +30,7 @@ LEAST_EXPORT = 10.0
 
 _PAIRS = np.kron(np.eye(len(ORDERS)), np.ones((2, 2)))
 _LEVELS, _REACH = np.arange(len(SCALES)), 2 * int(SCALES[-1]) + GUARD
+_EXPORT_LAGS = np.arange(4)[:, None]  # an export lasts, unlike noise or a capacitor's spike
 _COARSER = 2 / SCALES[1:, None, None]
 
 
@@ -149,7 +150,9 @@ class BusHistory:
         )
         self.points = np.concatenate([self.points[spent:], points_of(cycles)])
         self.times = np.concatenate([self.times[spent:], times])
-        exported = -cycles.current[:, 1].real * (cycles.watts < -LEAST_EXPORT)
+        rows = np.arange(len(self.points) - len(cycles), len(self.points))
+        lasting = -self.points[:, 0].take(rows - _EXPORT_LAGS, mode="clip").max(axis=0)
+        exported = lasting * (lasting * self.points[rows, VOLTS] > LEAST_EXPORT)
         self._exported = np.maximum.accumulate(np.concatenate([self._exported, exported]))[spent:]
         self._details, self._trends, self._counts = (
             _moved_on(rows, spent, len(cycles)) for rows in (self._details, self._trends, self._counts)

@@ -296,7 +296,7 @@ class AdaptiveWdsdm:
             ):
                 return "it seemed the last start's winding, dropping out"
         wander = 0.0
-        if history.exported(step.stop - 1):
+        if rules.start_cycles and history.exported(step.stop - 1):
             earlier = history.between(max(step.before_stop - rules.start_cycles, since), step.before_stop)
             wander = float(np.ptp(earlier[:, 0]))
         self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop, wander)

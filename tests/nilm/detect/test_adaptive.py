@@ -285,3 +285,9 @@ def test_block_size_never_changes_the_edges_under_clouds(size):
     assert [(edge.detected_at, round(edge.delta_watts, 3)) for edge in cut] == [
         (edge.detected_at, round(edge.delta_watts, 3)) for edge in whole
     ]
+
+
+def test_one_cycle_of_negative_power_is_no_export_that_hides_a_soft_start():
+    bus = Bus(20)
+    edges = bus.linear(-400 * bus.on(1, 1.02) + 100 * bus.ramp(8, 16) * bus.flutter(0.02)).edges()
+    assert [edge.direction for edge in edges if edge.time > 2] == ["on"]
