@@ -111,6 +111,17 @@ def test_a_bulb_that_switches_within_the_edges_of_a_drum_gets_its_energy_under_a
     assert max(each.error for each in hil.run(keys | {"steps": steps}).energy) < 0.1
 
 
+def test_a_checks_correction_is_no_habit_that_gives_a_dishwashers_heater_to_a_kettle():
+    appliances = {name: name for name in ("kettle", "toaster", "television", "dishwasher")}
+    keys = {
+        "appliances": appliances,
+        "steps": [{"at": 2, "turn_on": "dishwasher"}],
+        "duration": 560,
+        "seed": 1,
+    }
+    assert hil.run(keys).metrics["energy_accuracy"] > 0.98
+
+
 def washing_beside_a_kettle(seed, duration, direction, number, kettle):
     """The kettle goes on and off at these times from one of the washer's edges."""
     steps = [{"at": 1, "turn_on": "washer"}]

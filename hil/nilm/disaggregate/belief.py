@@ -1,6 +1,6 @@
 """A Kalman filter of the current vector of each running load, whose sum is the mains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, expm1
 
 import numpy as np
@@ -156,12 +156,16 @@ class Belief:
             states[own, _EXPONENT] += new * exponent
             covariance[own, _EXPONENT, own, _EXPONENT] += (new * doubt) ** 2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
-        habits = self.habits
-        if move.load and (model := move.load.model) and move.likeness is not None:
-            habits = habits.after(model.column, self.loads[row or 0].stage, move.load.stage, move.likeness)
-        elif not move.load and (left := self.loads[row or 0].model):
-            habits = habits.after(left.column, left.taught.number, 0, None)
-        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, habits)
+        return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, self.habits)
+
+    def switched(self, move: Move) -> "Belief":
+        """Return it after a move that happened and so forms a habit, unlike one that corrects it."""
+        left, belief = self.loads[move.row or 0], self.after(move)
+        column = (move.load or left).column
+        if column is None or (move.load and move.likeness is None):
+            return belief
+        entered = move.load.stage if move.load else 0
+        return replace(belief, habits=self.habits.after(column, left.stage, entered, move.likeness))
 
 
 class Innovation:

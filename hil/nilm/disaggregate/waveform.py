@@ -200,7 +200,7 @@ class SuperStateDisaggregator:
         if move is None:
             return seen
         moved.append((time, (move.load or seen.belief.loads[move.row or 0]).column))
-        return Innovation(seen.belief.after(move), seen.interval, self._parameters)
+        return Innovation(seen.belief.switched(move), seen.interval, self._parameters)
 
     def _share(self, belief: Belief, seen: Innovation, noise: Floats) -> tuple[Floats, Floats, Integers]:
         """Return each appliance's expected watts, those with its share of each reading's rest, and its stage.
