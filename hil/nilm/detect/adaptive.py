@@ -36,12 +36,10 @@ class _LastEdge:
     rises: bool
     before: Floats
     """The current before it."""
-    after: float
-    """The active current at `stop`."""
+    after: Floats
+    """That at `stop`."""
     stop: int
     """The cycle up to which it is known to have gone on."""
-    wander: float = 0.0
-    """The active amperes by which a generator moved in `start_cycles` before it."""
 
 
 class AdaptiveWdsdm:
@@ -108,8 +106,6 @@ class AdaptiveWdsdm:
         if suspects.any():
             watts = np.sqrt(np.vecdot(details, details)) * history.between(first, stop)[:, VOLTS]
             suspects &= watts >= self._parameters.least_watts
-            # The first cycle of a large step is a small one to the coarser scales.
-            suspects[2:] &= ~(suspects[0] & (watts[0] > 3 * watts[2:]))
         for row, level in zip(*(each.tolist() for each in suspects.T.nonzero()), strict=True):
             if slow := self._slow_starts(first + row):
                 return slow
@@ -168,7 +164,7 @@ class AdaptiveWdsdm:
             return []
         onset = first + int(np.argmax(np.cumsum(np.sign(points[::-1, 0] - before[0] - rise / 4))[::-1]))
         history.mark_edge(onset - 1, stop)
-        self._last, self._present = _LastEdge(True, before[CURRENT], after[0], stop), {}
+        self._last, self._present = _LastEdge(True, before[CURRENT], after[CURRENT], stop), {}
         time, known_at = history.times[[onset - history.start, stop - 1 - history.start], [0, 2]].tolist()
         self._log.slow_starts.append(
             Statistic("slow rise, in standard deviations", time, deviation, rules.threshold)
@@ -196,7 +192,7 @@ class AdaptiveWdsdm:
             last.stop = stop
         if broken or runs_on or fallen * later[VOLTS] < self._parameters.least_watts:
             return []
-        self._last = _LastEdge(False, before[CURRENT], later[0], stop)
+        self._last = _LastEdge(False, before[CURRENT], later[CURRENT], stop)
         time, known_at = history.times[[onset + lasted - history.start, stop - 1 - history.start], [0, 2]]
         return [Edge(float(time), "off", float(-fallen * later[VOLTS]), float(known_at))]
 
@@ -281,10 +277,11 @@ class AdaptiveWdsdm:
         size = norm((step.after - step.before)[CURRENT])
         self._jumps.append((step.stop + 2, size if rises else rules.hidden_start * size))
         if last and last.rises == rises and rules.ramp:
-            moved = (history.between(onset - 2, onset)[:, 0].mean() - last.after) / amperes
-            usual = (3 * noise + last.wander) / abs(amperes)
+            # A generator moves the watts too, but not in the step's own shape.
+            meanwhile = history.between(onset - 2, onset)[:, CURRENT].mean(axis=0) - last.after
+            moved, usual = min(meanwhile[0] / amperes, meanwhile @ course.weights), 3 * noise / abs(amperes)
             if onset < max(since + GUARD, last.stop) + GUARD or moved > max(rules.ramp, usual):
-                last.stop, last.after = step.stop, step.after[0]
+                last.stop, last.after = step.stop, step.after[CURRENT]
                 return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
             left, drawn = step.after[CURRENT] - last.before, step.before[0] - last.before[0]
@@ -295,11 +292,7 @@ class AdaptiveWdsdm:
                 and -amperes > min(1.1 * last.before[0], 1.5)
             ):
                 return "it seemed the last start's winding, dropping out"
-        wander = 0.0
-        if rules.start_cycles and history.exported(step.stop - 1):
-            earlier = history.between(max(step.before_stop - rules.start_cycles, since), step.before_stop)
-            wander = float(np.ptp(earlier[:, 0]))
-        self._last = _LastEdge(rises, step.before[CURRENT], step.after[0], step.stop, wander)
+        self._last = _LastEdge(rises, step.before[CURRENT], step.after[CURRENT], step.stop)
         known_at = float(history.times[step.stop - 1 - history.start, 2])
         return Edge(time, "on" if rises else "off", amperes * step.volts, known_at)
 
@@ -308,7 +301,7 @@ class _Course:
     """The cycles of a step and before it, from 0 at the level before it to 1 at the level after."""
 
     def __init__(self, history: BusHistory, step: Step, weights: Floats, halves: list[float]) -> None:
-        self._history, self._height = history, halves[3]
+        self._history, self._height, self.weights = history, halves[3], weights
         self._first = max(step.before_stop - step.scale - _LOOK_BACK, history.since(step.stop - 1))
         along = (step.points(self._first, step.stop)[:, CURRENT] - step.before[CURRENT]) @ weights
         self._along: list[float] = along.tolist()
