@@ -35,7 +35,7 @@ from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
-from hil.messages import Events, Frame, TrueEdge
+from hil.messages import Events, TrueEdge
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
@@ -142,7 +142,7 @@ def detect(
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
-    scorer, energy = _EdgeScorer(), EnergyCounter(taught or ())
+    scorer, energy = Scorer(watts=False), EnergyCounter(taught or ())
     plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
     excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
@@ -288,13 +288,6 @@ def play_recording(
     source = Playback.of_recording(recording, [label.edge for label in labels])
     with in_file(recording.path):
         return run_graph(source, pipeline, [*sinks, *plugin_sinks(pipeline.settings)])
-
-
-class _EdgeScorer(Scorer):
-    """A scorer that holds no estimates back for the true watts, of which a recording has none."""
-
-    def on_frame(self, frame: Frame) -> None:
-        super().on_frame(replace(frame, estimate=None))
 
 
 def as_taught(recording: OpenRecording, library: Library | None) -> OpenRecording:

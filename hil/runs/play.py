@@ -56,8 +56,12 @@ def play(
         check_model(scenario, taught)
     learned: Library | StoredHome | Household | None = taught
     clock = WallClock(dated=False, first=settings.start_of_day) if settings.has_time_of_day else None
-    scorer, traces = Scorer(settings.unmetered, settings.scored_as), TraceCollector(settings.scored_as, clock)
     naming, explains = settings.pipeline.names_appliances, bool(record) and not settings.sensor.period
+    estimates = (
+        bool(naming or detector or settings.sensor.period) and not settings.pipeline.disaggregator.is_none
+    )
+    scorer = Scorer(settings.unmetered, settings.scored_as, watts=estimates)
+    traces = TraceCollector(settings.scored_as, clock)
     running = {name: settings.appliances[name].phase.lines for name in settings.running}
     excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), running)
     usage = UsageCollector() if traced else None

@@ -33,12 +33,12 @@ ALIKE = 1e-9
 """Values that differ by less do so by rounding."""
 _EVERY_FLIP_UP_TO, _DRAWN_FLIPS, _FLIPS_AT_ONCE = 13, 5000, 250
 _OF_THE_SIGNAL = ("untimed_edges", "clipped_samples")
-_WITNESSES = {
+_MEASURED_WITH = {
     "event_f1": "missed",
     "worst_energy_accuracy": "state_accuracy",
     **{metric: "label_accuracy" for metric in METRICS if metric.startswith("label_latency")},
 }
-"""While its witness is measured, a metric is None only for want of an event, a watt or a name to score."""
+"""While the second metric is measured, the first is None only for want of an event, a watt or a name."""
 
 Judgement = Literal["worse", "better", "too few seeds", "within chance", "within margin", "equal"]
 Margins = Mapping[str, float]
@@ -188,7 +188,7 @@ def _is_excused(metric: str, old: Scored, new: Scored) -> bool:
     """Return whether the new run had nothing to measure a metric on. Other metrics count a loss of that."""
     if metric.startswith(("wall_", "clipped")):  # these depend on how it was played
         return True
-    if metric in _WITNESSES and new.metrics.get(_WITNESSES[metric]) is not None:
+    if metric in _MEASURED_WITH and new.metrics.get(_MEASURED_WITH[metric]) is not None:
         return True
     if is_latency(metric) or metric in ("label_accuracy", "stage_accuracy", "named_recall"):
         found = any(each.kind not in ("missed", "false") for each in new.outcomes)

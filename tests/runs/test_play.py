@@ -104,6 +104,13 @@ def test_an_expectation_beyond_the_end_of_the_chain_fails(scenario_file, step, m
     assert (result.verdict, result.metrics["missed"], result.metrics[unmeasured]) == ("fail", missed, None)
 
 
+@pytest.mark.parametrize("step", ["detector", "identifier", "disaggregator"])
+def test_no_true_watts_wait_for_estimates_that_cannot_come(scenario_file, monkeypatch, step):
+    monkeypatch.setattr("hil.scoring.energy.HELD_READINGS", 0)
+    monkeypatch.setattr("hil.scoring.energy.TemporaryFile", None)
+    assert hil.run(scenario_file(pipeline={step: "none"})).error is None
+
+
 def test_an_appliance_lost_in_noise_is_a_noted_failure_and_no_error(scenario_file):
     result = hil.run(scenario_file(), set={"sensor.noise_amps": 30})
     assert result.verdict == "fail"

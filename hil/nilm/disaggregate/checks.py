@@ -7,12 +7,12 @@ from hil.messages import Floats
 from hil.nilm.bus import norm
 from hil.nilm.disaggregate.belief import Belief, Innovation, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
-from hil.nilm.disaggregate.loads import Load, Loads, StageModel
+from hil.nilm.disaggregate.loads import RISING, Load, Loads, StageModel
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 from hil.nilm.disaggregate.remixing import Remixer, mix_of, replaced
+from hil.nilm.identify.evidence import DEADLINE
 
 _SETTLED = 3.0  # seconds after its last change from which a load is checked
-_AFTER_INRUSH = 0.45, 1.5  # seconds after a start in which its watts are most like the taught ones
 _PARTNER = 3.0  # the factor within which an appliance is as large as a row's excess
 _LEAST_OTHER = 8.0  # volt-amperes, below which its power factor says nothing
 
@@ -59,6 +59,34 @@ class Checker:
             return replaced(belief, every, mains, afresh=True)
         return remixed
 
+    def with_part(self, belief: Belief, seen: Innovation) -> Belief:
+        """Return the belief with a recent unknown load as part of the latest start, if that lacks it.
+
+        Circuits that were taught together may start apart, as a microwave's lamp and magnetron do.
+        """
+        rules, loads, start, interval = self._parameters, belief.loads, belief.loads[-1], seen.interval
+        age = interval.time[-1] - start.since
+        if not (loads.unknown and start.model and DEADLINE < age < RISING):
+            return belief
+        transients = interval.mean(seen.transients)
+        taught = start.level + transients[-1]
+        lacks = taught + (belief.currents + transients)[:-1].sum(axis=0) - interval.current
+        others = belief.covariance_of(*range(len(loads) - 1))
+        variance = (rules.likenesses[0].size * taught[0]) ** 2 + others[0, 0]
+        for row in loads.unknown:
+            own, left = belief.currents[row, 0], lacks - belief.currents[row]
+            if (
+                not loads[row].part_of
+                and start.since - loads[row].since < rules.early_part
+                and 0 < own < taught[0] / 3
+                and left[0] ** 2 < min(lacks[0] ** 2 - rules.better * variance, rules.recognised * variance)
+                # A lower setting would lack the same share of its reactive current and harmonics.
+                and norm(left[1:]) < own / taught[0] / 2 * norm(taught[1:])
+            ):
+                part = replace(loads[row], part_of=start.model)
+                return replace(belief, loads=Loads((*loads[:row], part, *loads[row + 1 :])))
+        return belief
+
     def _partners(self, belief: Belief, row: int) -> list[int]:
         """Return the rows of the appliances of about the size of a row's excess, which may account for it.
 
@@ -100,33 +128,3 @@ class Checker:
             or current[0] > 2 * max(interval.current[0], 0)
             or (not load.model and (current[0] < 0 or other[0] < -0.8 * current[0] < 0))
         )
-
-
-def with_part(belief: Belief, seen: Innovation, rules: DisaggregatorParameters) -> Belief:
-    """Return the belief with a recent unknown load as a part of the latest start, if that lacks its current.
-
-    Circuits that started together in teaching may not do so in use, as a microwave's lamp and magnetron.
-    """
-    loads, start, interval = belief.loads, belief.loads[-1], seen.interval
-    age = interval.time[-1] - start.since
-    if not (loads.unknown and start.model and _AFTER_INRUSH[0] < age < _AFTER_INRUSH[1]):
-        return belief
-    transients = interval.mean(seen.transients)
-    taught = start.level + transients[-1]
-    lacks = taught + (belief.currents + transients)[:-1].sum(axis=0) - interval.current
-    variance = (rules.likenesses[0].size * taught[0]) ** 2 + belief.covariance_of(*range(len(loads) - 1))[
-        0, 0
-    ]
-    for row in loads.unknown:
-        own, left = belief.currents[row, 0], lacks - belief.currents[row]
-        if (
-            not loads[row].part_of
-            and start.since - loads[row].since < rules.early_part
-            and 0 < own < taught[0] / 3
-            and left[0] ** 2 < min(lacks[0] ** 2 - rules.better * variance, rules.recognised * variance)
-            # A lower setting would lack the same share of its reactive current and harmonics.
-            and norm(left[1:]) < own / taught[0] / 2 * norm(taught[1:])
-        ):
-            part = replace(loads[row], part_of=start.model)
-            return replace(belief, loads=Loads((*loads[:row], part, *loads[row + 1 :])))
-    return belief

@@ -11,7 +11,7 @@ from hil.messages import Event, Floats, Integers
 from hil.nilm.bus import SIZE, norm
 from hil.nilm.disaggregate.belief import NOTHING, Belief, Innovation, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
-from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
+from hil.nilm.disaggregate.loads import RISING, Load, StageModel, unknown_spread
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters
 from hil.nilm.identify.library import IDLE_WATTS, Library
 from hil.nilm.identify.transitions import switchings
@@ -24,7 +24,6 @@ _Named = tuple[float, int, int | None]  # a cost, a column, and the stage entere
 
 _MOST_UNKNOWN = 4  # loads that are followed apart from `other`
 _NEAREST = 3  # of the examples that a label allows, and of all
-_RISING = 1.5  # seconds after its edge in which a stage may still be rising to its level
 _SOFT_START = 10.0  # seconds in which an unknown load may go on rising
 _SETTLING = 0.3, 3.0  # seconds after a start in which its course may show another name
 _LONGEST_DELAY = 10.0  # seconds; a longer stage lasts as long as a person or a programme wants
@@ -205,7 +204,7 @@ class Explainer:
                 continue
             age = change.time - load.since
             due = age < rules.pace * model.taught.ages[-1] < _LONGEST_DELAY
-            if not (goal := (due and self._following.get(model)) or (age < _RISING and model)):
+            if not (goal := (due and self._following.get(model)) or (age < RISING and model)):
                 continue
             transient = load.transient([change.time])[0][0]
             reached, gained = belief.currents[row, 0] + transient[0] + step[0], step

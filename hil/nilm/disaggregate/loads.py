@@ -14,6 +14,8 @@ from hil.nilm.identify import parameters as identification
 from hil.nilm.identify.distance import is_heater, start_to_start
 from hil.nilm.identify.transitions import TaughtStage
 
+RISING = 1.5
+"""Seconds after its edge in which a stage may still be rising to its level."""
 _HEATER_SPIKE = 0.06  # of its current; a contact that closes within a cycle makes less
 
 

@@ -16,7 +16,7 @@ from hil.messages import READING_PERIOD, Estimate, Floats, Frame, Integers
 from hil.nilm.bus import SIZE
 from hil.nilm.disaggregate import parameters
 from hil.nilm.disaggregate.belief import Belief, Innovation, Move
-from hil.nilm.disaggregate.checks import Checker, with_part
+from hil.nilm.disaggregate.checks import Checker
 from hil.nilm.disaggregate.explanations import Explainer
 from hil.nilm.disaggregate.intervals import SMEAR, Interval, IntervalCutter
 from hil.nilm.disaggregate.loads import Loads
@@ -114,7 +114,9 @@ class SuperStateDisaggregator:
         predicted = before.predicted(usual, interval, rules)
         for cost, seen, moved in self._explain(Innovation(predicted, interval, rules)):
             process = seen.belief.process_noise(interval, rules) if moved else usual
-            belief = with_part(seen.updated(process), seen, rules) if interval.observed else seen.belief
+            belief = (
+                self._checker.with_part(seen.updated(process), seen) if interval.observed else seen.belief
+            )
             expected, watts, stages = self._share(belief, seen, seen.noise + process / 2)
             for time, column in moved:
                 # The reading that holds an edge is the mean of its two sides.
