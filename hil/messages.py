@@ -360,6 +360,8 @@ class Statistic:
     """What the algorithm made of it, as in "a spike, so no edge"."""
     role: str = ""
     """`detector` or `identifier`. A plug-in leaves this to the bench."""
+    ahead: float | Floats = 0.0
+    """The seconds after its time that a value also weighs. A plug-in's count as 0."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,6 +1,6 @@
 """What an excerpt says of its mistake: the step and the noise, what ran, and what the algorithms weighed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,8 @@ class StepAndNoise:
     amperes: Floats
     """By harmonic, from the fundamental, as is `amperes_noise`."""
     amperes_noise: Floats
+    shared: bool
+    """Whether several edges make the step."""
 
 
 def step_and_noise(excerpt: Excerpt) -> StepAndNoise | None:
@@ -43,7 +45,8 @@ def step_and_noise(excerpt: Excerpt) -> StepAndNoise | None:
         return None
     change = after.current[:, 1:].mean(axis=0) - before.current[-16:, 1:].mean(axis=0)
     step = float(np.median(after.watts) - np.median(before.watts[-16:]))
-    return StepAndNoise(step, float(before.watts.std()), abs(change), before.current[:, 1:].std(axis=0))
+    noise, shared = before.current[:, 1:].std(axis=0), len(excerpt.edges) - len(others) > 1
+    return StepAndNoise(step, float(before.watts.std()), abs(change), noise, shared)
 
 
 def title(mistake: Mistake) -> str:
@@ -64,9 +67,16 @@ def title(mistake: Mistake) -> str:
 
 
 def causes(
-    mistake: Mistake, excerpt: Excerpt, events: Sequence[Event], taught: Sequence[str] | None
+    mistake: Mistake,
+    excerpt: Excerpt,
+    events: Sequence[Event],
+    false: Collection[float],
+    taught: Sequence[str] | None,
 ) -> Iterator[str]:
-    """Yield the findings, the most telling first. `taught` has the library's names, if they are known."""
+    """Yield the findings, the most telling first.
+
+    `false` has the times of the false alarms, and `taught` the library's names, if they are known.
+    """
     edge, event, time = mistake.edge, mistake.event, excerpt.time
     if not ((excerpt.cycles.start <= time + 0.02) & (excerpt.cycles.end >= time)).any():
         yield "No mains cycle was measured then: samples were lost, or there was no voltage."
@@ -74,33 +84,38 @@ def causes(
         yield f"It was found, but dated {_apart(event.time - time)}, which is beyond the tolerance."
     if edge and mistake.kind == "misnamed" and taught is not None and edge.appliance not in taught:
         yield f"{edge.appliance} was not taught."
-    near = (each for each in events if abs(each.time - time) <= _TOGETHER and excerpt.phase in each.phases)
-    if (
-        edge
-        and not event
-        and (other_event := min(near, key=lambda each: abs(each.time - time), default=None))
-    ):
-        way = "which went to another edge" if other_event.direction == edge.direction else "the wrong way"
-        yield (
-            f"The monitor reported an {other_event.direction}-edge of {watts(other_event.delta_watts)} "
-            f"{_apart(other_event.time - time)}, {way}."
-        )
-    if mistake.kind != "misnamed" and not (edge and event):
-        yield from _of_detector(excerpt, event)
-    elif event and mistake.kind == "misnamed":
-        yield _of_identifier(excerpt, mistake)
     own = edge and min(
         excerpt.edges,
         key=lambda each: (abs(edge_time(each) - time), each.appliance != edge.appliance),
         default=None,
     )
+    others = [each for each in excerpt.edges if each is not own]
+    near = [each for each in events if abs(each.time - time) <= _TOGETHER and excerpt.phase in each.phases]
+    if edge and not event and near:
+        nearest = min(near, key=lambda each: abs(each.time - time))
+        way = "the wrong way" if nearest.direction != edge.direction else "too far from it"
+        way = way if nearest.time in false else "which went to another edge"
+        yield (
+            f"The monitor reported an {nearest.direction}-edge of {watts(nearest.delta_watts)} "
+            f"{_apart(nearest.time - time)}, {way}."
+        )
+    if mistake.kind == "misnamed":
+        yield _of_identifier(excerpt, mistake)
+    elif not edge:
+        yield from _of_detector(excerpt, event, [])
+    elif not event:
+        taken = [(each.earliest, each.latest - _AT_STEP[0]) for each in others]
+        taken += [(each.time, each.detected_at) for each in near if each.time not in false]
+        yield from _of_detector(excerpt, None, taken)
     reach = _TOGETHER if mistake.kind == "misnamed" else 1.0
-    for other in (each for each in excerpt.edges if each is not own and abs(edge_time(each) - time) <= reach):
+    for other in (each for each in others if abs(edge_time(each) - time) <= reach):
         yield f"Nearby, {_edge(other)} came {_apart(edge_time(other) - time)}."
     if found := step_and_noise(excerpt):
+        line = f" of {excerpt.phase}" if own and own.appliance in excerpt.lines else ""
         yield (
-            f"The power changed by {watts(found.watts)}{_own_step(excerpt, own)}. Before that it varied by "
-            f"{found.watts_noise:,.1f} W rms from cycle to cycle{_most_varying(excerpt, found.watts_noise)}."
+            f"The power{line} changed by {watts(found.watts)}{_own_step(excerpt, own)}. "
+            f"Before that it varied by {found.watts_noise:,.1f} W rms from cycle to cycle"
+            f"{_most_varying(excerpt, found.watts_noise)}."
         )
 
 
@@ -133,19 +148,30 @@ def running(excerpt: Excerpt) -> Cells:
     return ["Running", source, ">Range in 2 s"], cells[:_MOST_RUNNING] + more
 
 
-def _of_detector(excerpt: Excerpt, false_alarm: Event | None) -> Iterator[str]:
+def _of_detector(
+    excerpt: Excerpt, false_alarm: Event | None, taken: Sequence[tuple[float, float]]
+) -> Iterator[str]:
+    """Yield what the detector weighed, but no value that reaches into a span `taken` by another edge."""
     own = [each for each in excerpt.statistics if each.role == "detector"]
-    later = [edge_time(each) for each in excerpt.edges if edge_time(each) > excerpt.time + 0.02]
-    last = false_alarm.detected_at if false_alarm else min([excerpt.time + _AT_STEP[1], *later])
-    peaks, first = [], excerpt.time + _AT_STEP[0]
+    last = false_alarm.detected_at if false_alarm else excerpt.time + _AT_STEP[1]
+    peaks, first, weighed = [], excerpt.time + _AT_STEP[0], False
     if false_alarm and not any(edge_time(each) < first for each in excerpt.edges):
         first = -np.inf  # a gradual fall is dated well after the step that showed it
     for each in own:
         time, value = np.asarray(each.time), np.asarray(each.value)
-        if len(values := value[(first <= time) & (time <= last)]):
-            peaks.append((float(values.max()), each))
-    if own and not peaks:
+        counted = (first <= time) & (time <= last)
+        weighed |= bool(counted.any())
+        for start, stop in taken:
+            if stop < excerpt.time:
+                counted &= time > stop
+            else:  # what is left must have had time to show this edge
+                counted &= (time + each.ahead < start) & (start + _AT_STEP[0] > excerpt.time)
+        if counted.any():
+            peaks.append((float(value[counted].max()), each))
+    if own and not weighed:
         yield "The detector weighed no step there: it waits for steady cycles after an edge or a gap."
+    elif own and not peaks:
+        yield "The detector's statistic there cannot be told from that of a nearby edge."
     limited = [
         (peak, each.threshold, each.name) for peak, each in peaks if each.threshold and not each.remark
     ]
@@ -183,8 +209,15 @@ def _own_step(excerpt: Excerpt, edge: TrueEdge | None) -> str:
     if not (edge and usage and edge.appliance in usage.appliances) or excerpt.estimated:
         return ""
     own = usage.watts[:, usage.appliances.index(edge.appliance)]
-    before, after = np.interp(excerpt.time + np.array([-0.2, 0.35]), usage.time, own)
-    return f", and {edge.appliance}'s own by {watts(after - before)}"
+    # Each side is the last reading that holds none of its edges.
+    times = [edge_time(each) for each in excerpt.edges if each.appliance == edge.appliance]
+    first, last = (np.searchsorted(times, usage.time + end) for end in (1e-6, usage.period - 1e-6))
+    passed, settled = times.index(edge_time(edge)), (first == last) & (usage.time < excerpt.time + 0.4)
+    before, after = (own[settled & (first == count)] for count in (passed, passed + 1))
+    if not (len(before) and len(after)):
+        return ""
+    lines = f" on its {excerpt.lines[edge.appliance]} lines" if edge.appliance in excerpt.lines else ""
+    return f", and {edge.appliance}'s own by {watts(after[-1] - before[-1])}{lines}"
 
 
 def _most_varying(excerpt: Excerpt, noise: float) -> str:
@@ -195,7 +228,8 @@ def _most_varying(excerpt: Excerpt, noise: float) -> str:
         [-np.inf, *(edge_time(each) for each in excerpt.edges if edge_time(each) < excerpt.time - 0.05)]
     )
     before = usage.watts[(usage.time > steady) & (usage.time + usage.period <= excerpt.time)]
-    spread = before.std(axis=0) if len(before) > 2 else np.zeros(1)
+    lines = [excerpt.lines.get(name, 1) for name in usage.appliances]
+    spread = before.std(axis=0) / lines if len(before) > 2 else np.zeros(1)
     return (
         f", most of all through {usage.appliances[int(spread.argmax())]}" if spread.max() > noise / 2 else ""
     )

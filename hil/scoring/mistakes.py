@@ -1,5 +1,6 @@
 """A run's mistakes, and the signal around each, from which a report explains it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,6 +51,8 @@ class Excerpt(ShortRepr):
     """Whether `usage` is the monitor's estimate."""
     running: tuple[str, ...]
     """What was on just before, by the true edges."""
+    lines: Mapping[str, int]
+    """For each appliance on several lines, how many its watts are the sum of."""
 
 
 def mistakes(matching: Matching, named: bool) -> list[Mistake]:

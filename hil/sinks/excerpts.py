@@ -116,6 +116,7 @@ class ExcerptCollector(Sink):
             usage and _of(usage, [name for name in usage.appliances if shows(self._lines_of.get(name, ()))]),
             true is None,
             tuple(name for name in sorted(+earlier) if shows(self._lines_of[name])),
+            {name: len(lines) for name, lines in self._lines_of.items() if lines[1:]},
         )
 
 
@@ -150,6 +151,7 @@ def _statistics(given: Iterable[Statistic], start: float, stop: float) -> Iterat
         groups[each.role, each.name, each.remark].append(each)
     for own in groups.values():
         time, value = (np.hstack([getattr(each, key) for each in own]) for key in ("time", "value"))
+        ahead = np.hstack([np.broadcast_to(each.ahead, np.shape(each.time)) for each in own])
         rows = np.flatnonzero((start <= time) & (time <= stop) & np.isfinite(value))
         rows = rows[np.argsort(-value[rows], kind="stable")]
         rows = rows[np.unique(np.rint(time[rows] / _STATISTIC_STEP), return_index=True)[1]]
@@ -157,4 +159,4 @@ def _statistics(given: Iterable[Statistic], start: float, stop: float) -> Iterat
             own, key=lambda each: np.abs(np.atleast_1d(each.time) - start - BEFORE).min(initial=math.inf)
         )
         if len(rows):  # a threshold may move, so it is that at the mistake
-            yield replace(nearest, time=time[rows], value=value[rows])
+            yield replace(nearest, time=time[rows], value=value[rows], ahead=ahead[rows])

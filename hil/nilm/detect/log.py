@@ -37,6 +37,10 @@ class DetectorLog:
             values[level, cycle - first] = deviation
         values *= threshold / thresholds[:, None]
         time = history.times[np.maximum(np.arange(first, stop) - SCALES[:, None] - history.start, 0), 0]
-        yield Statistic(NAME, time[np.isfinite(values)], values[np.isfinite(values)], threshold)
-        for level, cycle, reason in self.rejections:
-            yield Statistic(NAME, time[level, cycle - first], values[level, cycle - first], threshold, reason)
+        ahead = history.times[np.arange(first, stop) - history.start, 2] - time
+
+        def of(where: NDArray[np.bool_] | tuple[int, int], remark: str = "") -> Statistic:
+            return Statistic(NAME, time[where], values[where], threshold, remark, ahead=ahead[where])
+
+        yield of(np.isfinite(values))
+        yield from (of((level, cycle - first), reason) for level, cycle, reason in self.rejections)

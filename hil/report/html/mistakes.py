@@ -44,11 +44,12 @@ def explanations(
     opened = min(explained, key=lambda each: each[0].kind != "missed", default=(None,))[0]
     names = [*{edge.appliance or "" for _, excerpt in explained for edge in excerpt.edges}]
     short = dict(zip(names, labels(names, 20), strict=True))
+    false = {each.time for each in mistakes if each.kind == "false"}
     panels = [
         html.folded(
             causes.title(mistake),
             mistake is opened,
-            html.lines(list(map(plain, causes.causes(mistake, excerpt, events, taught)))),
+            html.lines(list(map(plain, causes.causes(mistake, excerpt, events, false, taught)))),
             _over_time(excerpt, events, short),
             html.beside(_samples(excerpt, rate), _harmonics(excerpt)),
             html.beside(table(*causes.running(excerpt)), table(*causes.at_mistake(excerpt, mistake))),
@@ -151,7 +152,7 @@ def _samples(excerpt: Excerpt, rate: float) -> Markup:
 
 
 def _harmonics(excerpt: Excerpt) -> Markup:
-    if not (found := causes.step_and_noise(excerpt)):
+    if not (found := causes.step_and_noise(excerpt)) or found.shared:
         return Markup()
     odd = np.arange(0, len(found.amperes), 2)
     bars = [
