@@ -7,6 +7,7 @@ from hil.messages import Floats, Integers
 from hil.nilm.homes.household import Household, generates
 from hil.scoring.energy import FLICKER, UsageScore
 
+UNTESTED = "it did not run on the held-out days, so it is untested"
 _GOOD_ENOUGH = 0.6
 _FEWEST_RUNS = 10
 _ALIKE = 0.3  # the share by which two appliances' watts may differ and still be confused
@@ -26,7 +27,11 @@ def why_not_learned(
     if (missing := float(np.isnan(watts).mean())) > 0.5:
         return f"its submeter is missing for {missing:.0%} of the readings"
     if generates(watts):
-        return "what it generates is small beside the swings of the unmetered load"
+        return (
+            UNTESTED
+            if score.f1 is None
+            else "what it generates is small beside the swings of the unmetered load"
+        )
     size, on = _running(watts)
     if not size:
         standby = float(np.nanmedian(watts))
@@ -37,7 +42,7 @@ def why_not_learned(
     if runs < _FEWEST_RUNS:
         return f"too few runs to learn from: {runs}"
     if not on[held_out].any():
-        return "it did not run on the held-out days, so it is untested"
+        return UNTESTED
     if similar := _confused_with(household, column, estimated - household.watts[held_out], size):
         return f"it looks like {similar}: both draw about {size:,.0f} W"
     unmetered = household.mains.watts - np.nansum(household.watts, axis=1)

@@ -51,5 +51,10 @@ def test_the_cause_of_a_poor_score_is_named(arguments, words):
     assert words in reason(*arguments)
 
 
+def test_panels_that_did_not_run_on_the_held_out_days_are_untested():
+    panels = np.where(np.arange(ROWS) < 500, -2000.0, 0)
+    assert "untested" in reason(panels, panels)
+
+
 def test_a_learned_appliance_needs_no_excuse():
     assert reason(TV, TV, TV) is None

@@ -5,6 +5,7 @@ from rich.console import Console
 from hil.report.meter_tables import energy_table, loads_notes, loads_table, scores_table
 from hil.report.tables import counted
 from hil.report.terminal.layout import heading, show_notes, show_table
+from hil.scoring.diagnosis import UNTESTED
 from hil.scoring.homes import Disaggregation, SubmeterComparison, Survey, TableResult, Training
 from hil.text import plain
 
@@ -21,7 +22,8 @@ def show_training(console: Console, training: Training) -> None:
     if training.obstacles:
         console.print()
     for name, reason in training.obstacles.items():
-        console.print(f"{plain(name)} was not learned well: {plain(reason)}", style="yellow")
+        verdict = "" if reason == UNTESTED else " was not learned well"
+        console.print(f"{plain(name)}{verdict}: {plain(reason)}", style="yellow")
     if training.out:
         console.print(f"\nWrote the {plain(training.method)} model to {plain(training.out)}", soft_wrap=True)
 
