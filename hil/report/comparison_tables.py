@@ -23,7 +23,8 @@ FIGURE_HEADERS = [">Old", ">New", ">Change", ">95% interval", ""]
 
 def comparison_facts(comparison: Comparison) -> str:
     counts = len(comparison.scenarios), len(comparison.seeds), comparison.pairs
-    return ", ".join(map(counted, counts, ("scenario", "seed", "paired run")))
+    passed = "; {:,} old and {:,} new passed".format(*comparison.passed) if comparison.pairs else ""
+    return ", ".join(map(counted, counts, ("scenario", "seed", "paired run"))) + passed
 
 
 def problem_lines(comparison: Comparison) -> list[str]:

@@ -61,6 +61,8 @@ class Comparison(Tabular):
     """How many of the old monitor's mistakes the new one does not make."""
     problems: tuple[Problem, ...]
     notes: tuple[str, ...]
+    passed: tuple[int, ...]
+    """How many of the paired runs passed: the old ones, and the new."""
 
     @property
     def verdict(self) -> Literal["worse", "same", "better", "undecided"]:
@@ -201,6 +203,7 @@ def compare_runs(old: Runs, new: Runs, margins: Margins) -> Comparison:
         mended=sum(len(_new_mistakes(after, before)) for before, after in every),
         problems=tuple(problems),
         notes=tuple(notes),
+        passed=tuple(sum(pair[side].verdict == "pass" for pair in every) for side in (0, 1)),
     )
 
 

@@ -251,6 +251,7 @@ def test_results_are_read_as_shells_and_jq_save_them(hil, played, tmp_path):
         (tmp_path / name).write_bytes(content)
     *saved, cut, twice, foreign = (hil("compare", "plain", name) for name in forms)
     assert all(each.status == 0 and "12 paired runs" in each.out for each in saved)
+    assert "12 paired runs; 12 old and 12 new passed" in saved[0].out
     assert "cut:12: is not JSON" in cut.err and "two runs of first" in twice.err
     assert "foreign:3: not a result" in foreign.err
 
