@@ -1,11 +1,15 @@
 """Text for people: users' words shown safely, the nearest name to a misspelt one, and short reprs."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
+
+# Controls, line separators, bidirectional overrides and isolates, and what UTF-8 or XML cannot hold
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def nearest(name: object, valid: Iterable[str]) -> str | None:
@@ -24,7 +28,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 
 def plain(text: object) -> str:
     """Return users' text without the control characters that a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+    return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def value_text(value: object) -> str:
