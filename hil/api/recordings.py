@@ -45,6 +45,7 @@ from hil.pipeline.phases import COINCIDENT
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
 from hil.runs.labelled import TOLERANCE, learn_labelled, with_phases
+from hil.scenario.provenance import provenance_of
 from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
@@ -182,7 +183,9 @@ def detect(
     if page:
         from hil.report.html.runs import write_detection  # it would slow every other start
 
-        write_detection(page, detection)
+        played = provenance_of(None, settings, set or {})
+        played = replace(played, arguments=(str(path),) if is_path(recording) else None)
+        write_detection(page, detection, played.with_options(**layout, truth=truth))
     return detection
 
 

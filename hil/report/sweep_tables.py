@@ -7,7 +7,7 @@ from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
 from hil.report.comparison_tables import FIGURE_HEADERS, MOVED, figures, metric_label, number
-from hil.report.tables import APPLIANCE_HEADERS, Cells, counted, unmet_text
+from hil.report.tables import APPLIANCE_HEADERS, NEVER_RAN, Cells, counted, never_ran, unmet_text
 from hil.scoring.metrics import Check, is_latency, metric_name, split_name
 from hil.scoring.paired import FEWEST_SEEDS, unmeasured
 from hil.text import plain, value_text
@@ -100,7 +100,7 @@ def appliance_means(sweep: Sweep) -> tuple[list[str], list[list[str | Text]]]:
         [
             plain(name),
             *(plain(value_text(value)) for value in each.values.values()),
-            *(_mean(metric_name(name, metric), each) for metric in headers),
+            *(_figure(metric_name(name, metric), each, False) for metric in headers),
         ]
         for name in (names if headers else ())
         for each in sweep.combinations
@@ -139,9 +139,10 @@ def _values(combination: Combination, beside: Combination | None = None) -> str:
     return plain(", ".join(map(value_text, own)))
 
 
-def _mean(metric: str, combination: Combination) -> Text:
-    mean, unmet = combination.estimates[metric].mean, any(metric in run.unmet for run in combination.runs)
-    return Text("-" if mean is None else number(metric, mean), "red" if unmet else "")
+def shown_estimate(metric: str, combination: Combination) -> MeanEstimate:
+    """Return a metric's estimate. It has no mean if a run's value is a mark, and no figure."""
+    marked = sum(never_ran(metric, run.by_name.get(metric)) for run in combination.runs)
+    return MeanEstimate(None, None, None, marked, 0) if marked else combination.estimates[metric]
 
 
 def _passes(combination: Combination) -> Text:
@@ -153,14 +154,19 @@ def _passes(combination: Combination) -> Text:
     )
 
 
-def _figure(metric: str, combination: Combination) -> Text:
-    estimate = combination.estimates[metric]
+def _figure(metric: str, combination: Combination, interval: bool = True) -> Text:
+    estimate = shown_estimate(metric, combination)
+    style = "red" if any(metric in run.unmet for run in combination.runs) else ""
+    if estimate.mean is None and estimate.measured:
+        return Text(f"{NEVER_RAN}\n{estimate.measured} got energy", style)
     if estimate.mean is None:
-        return Text("not measured", "yellow")
+        return Text("not measured", "yellow") if interval else Text("-", style)
+    # The appliances' columns are too narrow for the longer word.
+    fewer = f"{estimate.unmeasured} unmeasured" if interval else f"of {counted(estimate.measured, 'run')}"
     return Text.assemble(
-        _mean(metric, combination),
-        (f"\n{_interval(metric, estimate)}", "dim"),
-        (f"\n{estimate.unmeasured} unmeasured" if estimate.unmeasured else "", "yellow"),
+        (number(metric, estimate.mean), style),
+        (f"\n{_interval(metric, estimate)}" * interval, "dim"),
+        (f"\n{fewer}" if estimate.unmeasured else "", "yellow"),
     )
 
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from hil.formats.labels import edge_time
 from hil.messages import Event, Gap, TrueEdge
-from hil.scoring.energy import Energy
+from hil.scoring.energy import WORST_ENERGY_ERROR, Energy
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
@@ -23,6 +23,7 @@ from hil.text import plain, value_text
 
 Cells = tuple[list[str], list[list[str]]]
 """A table's headers and rows."""
+NEVER_RAN = "never ran"
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
 _METRICS = ["missed", "false_alarms", "event_f1", "label_accuracy", "named_recall"]
 _METRICS += ["detect_latency_p95", "label_latency_p95"]
@@ -48,7 +49,14 @@ def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms"
 
 
+def never_ran(metric: str, value: float | None) -> bool:
+    """Return whether a value marks an appliance that was given energy but drew none, and so is no figure."""
+    return value == WORST_ENERGY_ERROR and metric.endswith("energy_error")
+
+
 def metric_text(metric: str, value: float, decimals: int = 3) -> str:
+    if never_ran(metric, value):
+        return NEVER_RAN
     text = str(value) if isinstance(value, int) else f"{value:.{decimals}f}"
     return f"{text} s" if is_latency(metric) else text
 
@@ -171,19 +179,19 @@ def changed_settings(provenance: Provenance) -> list[str]:
     return [plain(f"set {key}={value_text(value)}") for key, value in provenance.set.items()]
 
 
-def algorithms_run(result: Result) -> Iterator[Algorithm]:
+def algorithms_run(provenance: Provenance, period: float | None) -> Iterator[Algorithm]:
     """Yield the algorithms up to a `none`, which ends the pipeline. A smart meter's has no events."""
-    for each in result.provenance.algorithms:
-        if not (result.period and each.role in ("detector", "identifier")):
+    for each in provenance.algorithms:
+        if not (period and each.role in ("detector", "identifier")):
             yield each
             if each.name == "none":
                 return
 
 
-def played_with(result: Result) -> Iterator[str]:
+def played_with(provenance: Provenance, period: float | None) -> Iterator[str]:
     """Yield a line for each changed setting and each algorithm that ran."""
-    yield from changed_settings(result.provenance)
-    for each in algorithms_run(result):
+    yield from changed_settings(provenance)
+    for each in algorithms_run(provenance, period):
         settings = "".join(f", {key}={value_text(value)}" for key, value in each.settings.items())
         origin = f", from {each.file}" + (f" (SHA-256 {each.digest[:12]})" if each.digest else "")
         yield plain(f"{each.role}: {each.name}{settings}{origin if each.file else ''}")
@@ -215,7 +223,8 @@ def shortfall(result: Result) -> str:
 
 
 def unmet_text(unmet: Iterable[Check]) -> str:
-    return "; ".join(f"{check.metric} is {_value(check)}, expected {_limit(check)}" for check in unmet)
+    text = "; ".join(f"{check.metric} is {_value(check)}, expected {_limit(check)}" for check in unmet)
+    return text.replace(f" is {NEVER_RAN},", f": {NEVER_RAN},")
 
 
 def metric_rows(result: Result) -> Iterator[list[str | Text]]:
@@ -242,9 +251,6 @@ def appliances_table(appliances: Mapping[str, Metrics], energy: Sequence[Energy]
         }
         for metric, header in APPLIANCE_HEADERS.items()
     }
-    for each in energy:
-        if each.estimated_watt_hours and not each.true_watt_hours and each.appliance in appliances:
-            columns[APPLIANCE_HEADERS["energy_error"]][each.appliance] = "never ran"
     unit, size = energy_unit(each.true_watt_hours for each in energy)
     columns[f">True\n{unit}"] = {each.appliance: f"{each.true_watt_hours / size:z,.3f}" for each in energy}
     columns[f">Found\n{unit}"] = {
@@ -279,6 +285,13 @@ def detection_facts(detection: Detection) -> str:
     facts = f"{_stream(detection)}, {counted(len(events), 'event')}"
     facts += f", {counted(len(score.truth), 'label')}" if score else ""
     return facts + ", on the true edges" * detection.true_edges
+
+
+def detection_notes(detection: Detection) -> list[str]:
+    summary, score = detection.summary, detection.score
+    quiet = [] if detection.events else [f"No events: {summary.why_quiet}."]
+    notes = [*summary.warnings, *(score.notes if score else ()), *loss_notes(detection)]
+    return [f"Read as {summary.understood}", *quiet, *notes]
 
 
 def folder_facts(found: FolderDetection) -> str:

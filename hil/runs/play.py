@@ -134,6 +134,7 @@ def judge(
         outcomes=() if failure else score.outcomes,
         signal=None if failure else scorer.signal(settings.tolerance),
         provenance=scenario.provenance,
+        description=settings.description,
     )
 
 
@@ -193,5 +194,5 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
         for name in household.appliances:
             if len(stages.get(name, ())) < 2:
                 yield f"The model has not seen {name} switch, so it never reports it on."
-        if Fingerprint.of(household.mains).is_foreign_to(home.fingerprint):
+        if taught and Fingerprint.of(household.mains).is_foreign_to(home.fingerprint):
             yield "These days look unlike the home that the model learned from."

@@ -155,6 +155,7 @@ class Result(Tabular):
     usage: Estimate | None = field(default=None, compare=False)
     """The estimated watts over time, if a disaggregator ran. A long run's are means over a longer period."""
     true_usage: Usage | None = field(default=None, compare=False)
+    description: str = field(default="", compare=False)
 
     def columns(self) -> Columns:
         return attributes(self.outcomes, Outcome.__slots__)

@@ -30,7 +30,7 @@ def test_a_kettle_that_never_ran_but_got_energy_fails_in_every_report(hil, scena
     assert (done.status, done.rows[-1]) == (1, "FAIL not met: kettle.energy_error")
     assert any(row.startswith("2.000 on L2 lamps.all lamps.all") for row in done.rows)
     for text in (done.out, Path("run.xml").read_text("utf-8"), Path("run/report.html").read_text("utf-8")):
-        assert "never ran" in text and "Forgiven: 2 " in text
+        assert "never ran" in text and "Forgiven: 2 " in text and "1000.000" not in text
     assert ">False alarms</th>" in Path("run/report.html").read_text("utf-8")
     result = json.loads(Path("run/result.json").read_text(), parse_constant=pytest.fail)
     assert list(result["appliances"]) == ["lamps.all", "kettle"]

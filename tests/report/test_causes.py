@@ -1,6 +1,7 @@
 """Why an edge was missed or misnamed, as a report says it, and the time spans that isolate it."""
 
 import html
+import json
 import re
 import shlex
 import subprocess
@@ -85,6 +86,39 @@ def test_the_reports_command_saves_a_small_recording_with_the_same_miss(hidden):
 def test_other_causes_of_a_miss_are_named(tmp_path, changes, cause):
     hil.run(BENCH, set=changes, out=tmp_path)
     assert cause in panels(tmp_path)["14.000 s: lamp's on-edge, missed"]
+
+
+def test_a_miss_is_not_credited_with_what_another_edge_did(tmp_path):
+    times = [2, 5, 5.4, 8, 8.01, 11.02, 11.23]
+    actions = ["on heater", "on lamp", "off heater", "on heater", "off lamp", "on lamp", "off lamp"]
+    steps = [
+        {"at": at, f"turn_{way}": name}
+        for at, (way, name) in zip(times, map(str.split, actions), strict=True)
+    ]
+    hil.run(HIDDEN | {"steps": steps}, out=tmp_path)
+    before, together, brief, _ = panels(tmp_path).values()
+    assert "below its threshold" in before
+    assert "which went to another edge" in together and "cannot be told from" in together
+    assert "lamp's own by +0.4 W" in brief
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ['data-name="harmonics"' in each for each in page.split("<details")[1:3]] == [True, False]
+    assert json.loads(re.search(r'"latency".*?json">(.*?)</script', page)[1])["data"][0]["y"][-1] == 0.4286
+
+
+def test_a_load_on_three_lines_is_not_taken_for_one_lines(tmp_path):
+    keys = {"mains": {"phases": 3}, "appliances": {"heater": LAMP | {"phase": ["L1", "L2", "L3"]}}}
+    hil.run(BENCH | keys | {"steps": BENCH["steps"][:1]}, plugin=Timid, out=tmp_path)
+    [text] = panels(tmp_path).values()
+    assert re.search(r"power of L1 changed by \+13\.\d W, and heater's own by \+\S+ W on its 3 lines", text)
+
+
+def test_a_recordings_command_reads_it_as_the_report_did(hidden, tmp_path):
+    given = {"current_scale": 10, "truth": hidden / "labels.csv", "detector": "wdsdm"}
+    hil.detect(hidden / "recording.tdms", report=tmp_path / "report.html", **given)
+    words = shlex.split(re.search(r"hil detect .*npz", next(iter(panels(tmp_path).values())))[0])
+    assert words[3:7] == ["--current-scale", "10", "--truth", str(given["truth"])]
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "detector: wdsdm" in page and "Read as TDMS" in page
 
 
 def test_an_untaught_appliance_has_its_nearest_candidates(tmp_path):

@@ -17,6 +17,7 @@ from hil.experiments.sweep.result import estimate
 from hil.messages import Gap, Statistic
 from hil.report.html.page import shortened
 from hil.report.html.runs import write_run
+from hil.report.sweep_tables import appliance_means
 from hil.report.tables import loss_notes
 from hil.report.terminal.experiments import show_sweep
 from hil.report.terminal.run import result_text
@@ -24,6 +25,7 @@ from hil.scoring.matching import Match, Matching
 from hil.scoring.mistakes import MOST_EXCERPTS, mistakes
 from hil.scoring.result import Trace, Traces
 from hil.sinks.traces import POWER_BINS, USAGE_BINS
+from hil.text import plain
 from hil.wall_clock import WallClock
 
 
@@ -48,9 +50,9 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
     recording = kept / "recording.tdms"
     given = {"library": kept / "library.json", "truth": kept / "labels.csv"}
     assert hil.detect(recording, report=page, **given).events == hil.detect(recording, **given).events
-    assert headings(page) == whole
+    assert headings(page) == [*whole, "Played with"]
     hil.detect(recording, report=page)
-    assert headings(page) == ["Power", "V-I trajectories", "Events"]
+    assert headings(page) == ["Power", "V-I trajectories", "Events", "Played with"]
 
 
 def test_a_run_that_broke_says_why_and_judges_nothing(scenario_file, tmp_path):
@@ -151,6 +153,23 @@ def test_a_groups_members_are_added_up(scenario_file):
         assert list(side) == ["kettles"] and side["kettles"].high[-2] == pytest.approx(4000, rel=0.1)
 
 
+def test_an_idle_run_has_its_description_and_no_export(scenario_file, tmp_path):
+    keys = {"description": "Nothing is on", "steps": [], "duration": 3, "sensor": {"noise_amps": 0.1}}
+    result = hil.run(scenario_file(**keys), out=tmp_path / "run")
+    text = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "Nothing is on" in text and "is exported" not in text and (result.traces.power.low < -1).any()
+    hil.detect(tmp_path / "run/recording.tdms", report=(page := tmp_path / "page.html"))
+    assert "No events: " in page.read_text(encoding="utf-8")
+    watts = np.full(50, -2, np.float32)
+    write_run(page, replace(result, traces=Traces(Trace(0, 0.02, watts, watts))))
+    assert "is exported" in page.read_text(encoding="utf-8")
+
+
+def test_only_what_would_change_the_text_around_it_is_escaped():
+    assert plain(name := "a\u200cb\u3000c\xa0d") == name
+    assert plain("\x1b\x9b\n\u202e\u2066\udc80\uffff") == r"\x1b\x9b\n\u202e\u2066\udc80\uffff"
+
+
 def test_long_names_stay_distinct():
     names = [f"ground floor lamp {n} by the window, socket {m} of the hall" for n in (1, 2) for m in (1, 2)]
     assert len(set(shortened(names, 18))) == 4
@@ -173,6 +192,12 @@ def test_a_sweep_names_its_failed_runs_and_cuts_its_intervals(scenario_file, tmp
     assert failed.command.endswith(f"--set tolerance=1e-09 --seed {failed.seed}")
     assert hil.read(tmp_path / "sweep").runs[-1].command == failed.command
     assert estimate("missed", [0, 2], sweep.runs).high == estimate("LED.missed", [0, 2], sweep.runs).high == 2
+
+    first, odd = sweep.combinations[0], {"energy_error": 1000.0, "on_time_f1": None}
+    runs = (first.runs[0], replace(first.runs[1], appliances={"LED": first.runs[1].appliances["LED"] | odd}))
+    estimates = {name: estimate(name, [run.by_name[name] for run in runs]) for name in first.estimates}
+    [row] = appliance_means(replace(sweep, combinations=(replace(first, runs=runs, estimates=estimates),)))[1]
+    assert str(row[-3]).endswith("\nof 1 run") and str(row[-1]) == "never ran\n1 got energy"
 
 
 @pytest.mark.parametrize(

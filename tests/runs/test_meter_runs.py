@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 import hil
+from hil.nilm.homes.fingerprint import Fingerprint
 from hil.report.terminal.layout import new_console
 from hil.report.terminal.run import show_result
 from hil.runs.learning import rehearse
-from hil.runs.play import play
+from hil.runs.play import _notes, play
 from hil.runs.testbed import Testbed
 from hil.scenario.derived import training_days
+from hil.sinks.scorer import Scorer
 
 HOME = """
 sensor: {period: 30}
@@ -74,6 +76,14 @@ def test_the_kept_model_repeats_the_run_and_the_table_holds_its_submeters(kept):
     table = np.genfromtxt(folder / "table.csv", delimiter=",", names=True)
     assert table.dtype.names == ("time", "mains", "fridge", "kettle", "washer")
     assert table["kettle"].sum() / 120 == pytest.approx(result.energy[1].true_watt_hours, rel=1e-3)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_only_a_given_model_can_be_another_homes(kept, monkeypatch, given):
+    scenario, result, _ = kept
+    monkeypatch.setattr(Fingerprint, "is_foreign_to", lambda *_: True)
+    notes = _notes(Testbed(scenario), result, Scorer(), result.home, given)
+    assert any("look unlike" in note for note in notes) == given
 
 
 def test_a_model_of_another_period_is_refused(kept, tmp_path):

@@ -28,12 +28,13 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Marku
     delays = {"detect": [pair.since_edge(pair.event.detected_at) for pair in timed]}
     if named:
         delays["label"] = [pair.since_edge(pair.event.labelled_at) for pair in timed]
+    found = len(matching.matches) / (len(matching.matches) + len(matching.all_missed))
     ranks = np.unique(np.linspace(0, len(timed) - 1, _CURVE_POINTS).round().astype(int))
     data: list[PlotSpec] = [
         {
             "name": name,
             "x": (1000 * np.sort(seconds)[[0, *ranks]]).round(1).tolist(),
-            "y": [0, *((ranks + 1) / len(timed)).round(4).tolist()],
+            "y": [0, *(found * (ranks + 1) / len(timed)).round(4).tolist()],
             "mode": "lines",
             "line": {"shape": "hv", "color": colour, "width": 2},
             "hovertemplate": "%{y:.0%} within %{x:,.0f} ms<extra></extra>",
@@ -42,7 +43,7 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Marku
     ]
     shares = {"p50": 0.5, "p95": 0.95, "max": 1}
     limits = [
-        (check, 1000 * check.limit.max, share)
+        (check, 1000 * check.limit.max, found * share)
         for check in checks
         for name, share in shares.items()
         if check.limit.max is not None and check.metric in [f"{kind}_latency_{name}" for kind in delays]
@@ -65,6 +66,7 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Marku
         "yaxis": {"tickformat": ".0%", "range": [0, 1.04]},
     }
     caption = "The share of edges decided within each time, on the sample clock."
+    caption += " The rest were missed. A limit is on the edges that were found." * (found < 1)
     return html.section("Latency", caption, figure("latency", data, layout))
 
 

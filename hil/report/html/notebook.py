@@ -16,7 +16,7 @@ from hil.report.html.page import GREY, INK, Colours, faint, html, table
 from hil.report.html.runs import colours_of
 from hil.report.html.sketches import WIDTH, by_name, over_time
 from hil.report.html.sweeps import combinations_table
-from hil.report.html.timeline import Lanes, TimeAxis, edge_lanes, extent
+from hil.report.html.timeline import Lanes, TimeAxis, extent, lanes_of
 from hil.scoring.comparison import Comparison
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import OTHER, Disaggregation, Survey, TableResult, Training
@@ -78,23 +78,18 @@ def _run(result: Result) -> Iterator[Markup]:
     yield html.lines(tables.changed_settings(result.provenance))
     if not result.error:
         yield table(["Metric", ">Value", "Limit", ""], tables.metric_rows(result))
-    lanes = edge_lanes(result.matching, tables.names_appliances(result))
-    axis = TimeAxis.of_run(result)
     truth = "reference" if result.rig else "true"
-    yield from _traces(result.traces, axis, {"Found": result.events} if result.error else lanes, truth)
+    yield from _traces(result.traces, TimeAxis.of_run(result), lanes_of(result), truth)
 
 
 def _detection(detection: Detection) -> Iterator[Markup]:
     yield html.title(detection.file.name, tables.detection_facts(detection))
-    score, events = detection.score, detection.events
-    notes = [*detection.summary.warnings, *(score.notes if score else ()), *tables.loss_notes(detection)]
-    yield html.notes(notes[:MOST_ROWS] + ([] if events else [f"No events: {detection.summary.why_quiet}."]))
-    if score:
+    yield html.notes(tables.detection_notes(detection)[:MOST_ROWS])
+    if score := detection.score:
         yield table(["Metric", ">Value"], tables.score_rows(score.metrics))
     else:
-        yield from _table(*tables.events_table(events, detection.named, detection.phases))
-    lanes = edge_lanes(score.matching, detection.named) if score else {"Found": events}
-    yield from _traces(detection.traces, TimeAxis(*extent(detection)), lanes)
+        yield from _table(*tables.events_table(detection.events, detection.named, detection.phases))
+    yield from _traces(detection.traces, TimeAxis(*extent(detection)), lanes_of(detection))
 
 
 def _home(result: TableResult) -> Iterator[Markup]:
@@ -152,7 +147,7 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     yield html.notes([tally] if failed else [])
     yield from (html.lines([f"{run}: {why}"], "", command) for run, why, command in failed)
     for metric in sweep.shown_metrics[:MOST_PLOTS] if sweep.varied else ():
-        estimates = [each.estimates[metric] for each in sweep.combinations]
+        estimates = [sweep_tables.shown_estimate(metric, each) for each in sweep.combinations]
         low, mean, high = np.array([(own.low, own.mean, own.high) for own in estimates], np.float32).T
         span = in_sight([0, *mean[np.isfinite(mean)]], [-np.inf, np.inf], 0)
         cut = ", cut to fit" if (low < span[0]).any() or (high > span[1]).any() else ""

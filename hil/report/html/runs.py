@@ -16,6 +16,7 @@ from hil.scoring.homes import Disaggregation, Survey
 from hil.scoring.matching import Matching
 from hil.scoring.metrics import Check
 from hil.scoring.mistakes import mistakes
+from hil.scoring.provenance import Provenance
 from hil.scoring.result import Detection, Result, Traces
 from hil.text import plain, plugin_note
 
@@ -27,8 +28,11 @@ def write_run(path: Path, result: Result) -> None:
     write_page(path, result.scenario, tables.run_facts(result), _run(result))
 
 
-def write_detection(path: Path, detection: Detection) -> None:
-    write_page(path, detection.file.name, tables.detection_facts(detection), _detection(detection))
+def write_detection(path: Path, detection: Detection, provenance: Provenance) -> None:
+    """Write a recording's page. The provenance's `arguments` are those with which `hil detect` reads it."""
+    write_page(
+        path, detection.file.name, tables.detection_facts(detection), _detection(detection, provenance)
+    )
 
 
 def _run(result: Result) -> Iterator[Markup]:
@@ -38,22 +42,23 @@ def _run(result: Result) -> Iterator[Markup]:
     )
     axis, gaps = TimeAxis.of_run(result), _seconds(result.gaps, result.rate)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
+    yield html.lines(result.description.splitlines())
     yield html.verdict(result.verdict, tables.verdict_reason(result))
     yield html.notes(result.error.splitlines() if result.error else ())
     yield html.tiles(
         [str(cell) for cell in row] for row in ([] if result.error else tables.metric_rows(result))
     )
-    plugins = [
-        plugin_note(each.role, each.name, each.file) for each in tables.algorithms_run(result) if each.file
-    ]
+    ran = tables.algorithms_run(result.provenance, result.period)
+    plugins = [plugin_note(each.role, each.name, each.file) for each in ran if each.file]
     yield html.notes(note for note in (*result.notes, *tables.loss_notes(result)) if note not in plugins)
     changed = result.error or plugins or tables.changed_settings(result.provenance)
-    yield _played_with(result) if changed else Markup()
+    played = _played_with(result.provenance, result.period, result.provenance.command(result.seed))
+    yield played if changed else Markup()
+    if not result.error:
+        yield _by_appliance(tables.appliances_table(result.appliances, result.energy))
+    yield timeline.power(traces.power, axis, colours, timeline.lanes_of(result), gaps)
     if result.error:  # what was seen until then, and no judgement of it
-        yield timeline.power(traces.power, axis, colours, {"Found": result.events}, gaps)
         return
-    yield _by_appliance(tables.appliances_table(result.appliances, result.energy))
-    yield timeline.power(traces.power, axis, colours, timeline.edge_lanes(result.matching, named), gaps)
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours, truth)
     yield charts.by_hour(traces, colours, truth) if axis.clock else Markup()
@@ -66,25 +71,24 @@ def _run(result: Result) -> Iterator[Markup]:
     true = {each.appliance: each.true_watt_hours for each in result.energy}
     estimated = {each.appliance: each.estimated_watt_hours for each in result.energy}
     yield html.section("Energy", "", charts.energy(true, estimated, colours, truth))
-    yield Markup() if changed else _played_with(result)
+    yield Markup() if changed else played
 
 
-def _detection(detection: Detection) -> Iterator[Markup]:
+def _detection(detection: Detection, provenance: Provenance) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = colours_of(traces, (*(score.truth if score else ()), *events))
     axis, gaps = TimeAxis(*extent(detection)), _seconds(detection.gaps, detection.rate)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
-    yield html.notes(
-        [*detection.summary.warnings, *(score.notes if score else ()), *tables.loss_notes(detection)]
-    )
+    yield html.notes(tables.detection_notes(detection))
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
-    lanes = timeline.edge_lanes(score.matching, detection.named) if score else {"Found": events}
-    yield timeline.power(traces.power, axis, colours, lanes, gaps)
+    yield timeline.power(traces.power, axis, colours, timeline.lanes_of(detection), gaps)
     yield timeline.lines(traces, axis)
     yield timeline.appliances(traces, axis, colours)
     if score:
-        wrong, command = mistakes(score.matching, detection.named), ["hil", "detect", str(detection.file)]
-        why = explanations(wrong, traces, events, detection.rate, None, command)
+        command = ["hil", "detect", *provenance.arguments] if provenance.arguments else []
+        why = explanations(
+            mistakes(score.matching, detection.named), traces, events, detection.rate, None, command
+        )
         yield from _scores(score.matching, detection.phases, detection.named, colours, (), why)
     yield _trajectories(traces, colours)
     yield html.section("Energy", "As estimated.", charts.energy({}, detection.watt_hours, colours))
@@ -92,6 +96,7 @@ def _detection(detection: Detection) -> Iterator[Markup]:
         headers, rows = tables.events_table(events[:_MOST_ROWS], detection.named, detection.phases)
         times = [event.time for event in events]
         yield html.section("Events", _listed(len(events), "event"), table(headers, rows, times))
+    yield _played_with(provenance)
 
 
 def _scores(
@@ -113,10 +118,9 @@ def _scores(
     yield from [html.beside(*both)] if all(both) and len(colours) <= _MOST_BESIDE else both
 
 
-def _played_with(result: Result) -> Markup:
-    provenance = result.provenance
+def _played_with(provenance: Provenance, period: float | None = None, command: str | None = None) -> Markup:
     version = f"hil {provenance.hil}. " if provenance.hil else ""
-    lines = html.lines(tables.played_with(result), "", provenance.command(result.seed))
+    lines = html.lines(tables.played_with(provenance, period), "", command)
     return html.section("Played with", version + "No setting was changed." * (not provenance.set), lines)
 
 

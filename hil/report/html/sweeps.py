@@ -19,6 +19,7 @@ from hil.report.sweep_tables import (
     failures,
     paired_changes,
     remarks,
+    shown_estimate,
     sweep_facts,
     sweep_tally,
 )
@@ -48,7 +49,10 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     changed = ([[metric, f"{of} against {against}"], *rest] for of, against, metric, *rest in rows)
     yield html.section("Changes", "", html.notes(filter(None, [line])), table(headers[2:], changed))
     (headers, means), keys = appliance_means(sweep), len(sweep.varied) + 1
-    keyed = ([[row[0], ", ".join(map(str, row[1:keys]))], *row[keys:]] for row in means)
+    lines = ([str(cell).splitlines() for cell in row[keys:]] for row in means)
+    keyed = (
+        [[row[0], ", ".join(map(str, row[1:keys]))], *own] for row, own in zip(means, lines, strict=True)
+    )
     yield html.section(
         "Scores by appliance", "Means over seeds.", table([", ".join(headers[:keys]), *headers[keys:]], keyed)
     )
@@ -93,7 +97,7 @@ def _plot(
     scale, unit = (1000, " (ms)") if is_latency(metric) else (100, " (%)") if metric == _PASSED else (1, "")
 
     def scaled(combination: Combination) -> list[float]:
-        own = combination.pass_rate if metric == _PASSED else combination.estimates[metric]
+        own = combination.pass_rate if metric == _PASSED else shown_estimate(metric, combination)
         return [math.nan if value is None else scale * value for value in (own.mean, own.low, own.high)]
 
     limits = [each.expect[metric] for each in sweep.combinations if metric in each.expect]

@@ -12,7 +12,7 @@ from hil.formats.labels import edge_time
 from hil.messages import Event, TrueEdge
 from hil.report.html.charts import amount, naturally
 from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, label, labels
-from hil.report.tables import counted
+from hil.report.tables import counted, names_appliances
 from hil.scoring.matching import Matching
 from hil.scoring.result import Detection, Result, Trace, Traces
 from hil.tabular import TimeStyle
@@ -85,7 +85,16 @@ def extent(result: Result | Detection) -> tuple[float, float]:
     return (result.span.start, result.span.stop) if result.span else (0, result.duration)
 
 
-def edge_lanes(matching: Matching, named: bool) -> Lanes:
+def lanes_of(result: Result | Detection) -> Lanes:
+    """Return the rows of edges above a result's power: only the events, if nothing judged them."""
+    if isinstance(result, Detection):
+        return _edge_lanes(result.score.matching, result.named) if result.score else {"Found": result.events}
+    return (
+        {"Found": result.events} if result.error else _edge_lanes(result.matching, names_appliances(result))
+    )
+
+
+def _edge_lanes(matching: Matching, named: bool) -> Lanes:
     """Return the rows of edges above the power. A near miss is both missed and false, as in the metrics."""
     matches, missed = matching.matches, matching.all_missed
     return {
@@ -124,7 +133,7 @@ def power(
     caption = "Drag across to zoom."
     if lanes:
         caption += " ▲ is an on-edge and ▼ an off-edge."
-    if (trace.low < -1).any():
+    if b"\1" * math.ceil(1 / trace.step) in (trace.high < -1).tobytes():  # for a second, unlike noise
         caption += " Below zero, power is exported."
     if gaps:
         data.append(_shading(gaps[:_MOST_GAPS]))

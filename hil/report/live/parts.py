@@ -100,18 +100,12 @@ def _power(state: State) -> Markup:
     (start, stop), now = state.sink.shown(), state.sink.now
     lanes: dict[str, Sequence[TrueEdge | Event]] = {"Found": list(state.events)} if state.status else {}
     if state.judging and (score := state.score()) and not stream.period:
-        scorer, judged = (
-            state.judging.scorer,
-            timeline.edge_lanes(score.matching, tables.names_appliances(score)),
-        )
+        scorer, judged = state.judging.scorer, timeline.lanes_of(score)
         lanes = {"True": [edge for edge in scorer.truth[:] if edge.scored], "Found": scorer.events[:]}
-        lanes |= {name: judged[name] for name in timeline.FAULTY_LANES if judged[name] and not score.error}
+        lanes |= {name: judged[name] for name in timeline.FAULTY_LANES if judged.get(name)}
     unseen = TrueEdge(start - 1, start - 1, "on", None, None)  # keeps an empty row in its place
     lanes = {
-        name: [
-            unseen,
-            *(e for e in edges if start <= (e.time if isinstance(e, Event) else e.earliest) <= now),
-        ]
+        name: [unseen, *(edge for edge in edges if start <= timeline.time_of(edge) <= now)]
         for name, edges in lanes.items()
     }
     gaps = [(gap.start, gap.stop, plain(gap.cause)) for gap in state.gaps()[0] if gap.stop > start]

@@ -48,10 +48,15 @@ def _means(results: Sequence[Result]) -> Cells:
     for scenario, group in groupby(results, lambda each: each.scenario):
         own = list(group)
         known = {name: [v for each in own if (v := each.metrics[name]) is not None] for name in metrics}
-        means = (parts.number(name, fmean(values)) if values else "-" for name, values in known.items())
+        means = (_mean(name, values, len(own)) for name, values in known.items())
         rows.append([plain(scenario), f"{sum(each.verdict == 'pass' for each in own)} of {len(own)}", *means])
     headers = (">" + name.replace("_", "_\n") + (" (ms)" if is_latency(name) else "") for name in metrics)
     return ["Scenario", ">Passed", *headers], rows
+
+
+def _mean(metric: str, values: Sequence[float], runs: int) -> str:
+    fewer = f"\nof {counted(len(values), 'run')}" * (len(values) < runs)
+    return parts.number(metric, fmean(values)) + fewer if values else "-"
 
 
 def show_comparison(console: Console, comparison: Comparison) -> None:
