@@ -291,3 +291,15 @@ def test_one_cycle_of_negative_power_is_no_export_that_hides_a_soft_start():
     bus = Bus(20)
     edges = bus.linear(-400 * bus.on(1, 1.02) + 100 * bus.ramp(8, 16) * bus.flutter(0.02)).edges()
     assert [edge.direction for edge in edges if edge.time > 2] == ["on"]
+
+
+def test_a_hobs_control_step_is_no_edge():
+    bus = Bus()
+    alternating = 2000 * (np.floor(bus.phase / (2 * np.pi)) % 2)
+    assert not bus.linear(alternating * (1 + 0.01 * bus.on(2, 4))).edges()
+
+
+def test_a_small_heater_shows_beside_a_large_one_that_follows_the_voltage():
+    bus = Bus(10)
+    bus.sag = 1 + 0.003 * np.sin(3 * bus.time) + 0.002 * np.sin(11 * bus.time)
+    assert_edges(bus.linear(5000 + 60 * bus.on(6, 8)).edges(), ("on", 6), ("off", 8), within=0.1)

@@ -313,3 +313,18 @@ def test_measured_starts_are_named_from_one_example(measured):
         events = [event for frame in frames(settings, rate, blocks, True, library) for event in frame.events]
         right.append(names(events) == [path.parent.name])
     assert np.mean(right) >= 0.94
+
+
+@pytest.mark.parametrize(("name", "half_cycles"), [("whole", (-1, 1)), ("half", [1])])
+def test_a_heater_behind_a_diode_is_told_from_one_without(name, half_cycles):
+    lessons = {"whole": dryer(Bus(7), 1.5, 5.5), "half": dryer(Bus(7), 1.5, 5.5, [1])}
+    library = Library(tuple(each for lesson in lessons.items() for each in examples(*lesson)))
+    [event] = label(dryer(Bus(2), 1, half_cycles=half_cycles), [1], library=library)
+    assert event.appliance == name and event.confidence > 0.6
+
+
+def test_a_change_of_stage_that_teaching_skipped_is_named():
+    lesson = motor(Bus(9), 1.5, 7.5).rectifier(60 * Bus(9).on(3, 7.5)).linear(150 * Bus(9).on(4.5, 7.5), 70)
+    bus = motor(Bus(4), 1).rectifier(60 * Bus(4).on(3)).linear(150 * Bus(4).on(3), 70)
+    events = label(bus, [1, 3], library=Library(tuple(examples("machine", lesson))))
+    assert [(event.appliance, event.stage) for event in events] == [("machine", 1), ("machine", 3)]
