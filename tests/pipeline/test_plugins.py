@@ -1,3 +1,4 @@
+import hashlib
 import json
 import math
 import multiprocessing
@@ -18,6 +19,7 @@ import hil
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
 from hil.nilm.identify.knn import WeightedKnn
 from hil.pipeline.plugins import hosts
+from hil.pipeline.plugins.source import Program
 from hil.report import result_text
 from hil.runs.play import play
 from hil.runs.testbed import Testbed
@@ -287,6 +289,43 @@ def test_a_hang_is_an_error_and_leaves_no_process(tmp_path, monkeypatch):
 @posix
 def test_a_program_that_chatters_is_told_where_text_belongs(tmp_path):
     assert "it wrote 'booting', not `on TIME WATTS`" in short(program(tmp_path, "echo booting")).error
+
+
+def ended(path, **settings):
+    """Start a program from this process, and give it the end at once."""
+    [relay] = Program(path, hashlib.sha256(path.read_bytes()).hexdigest()).classes().values()
+    with (started := relay(6250, **settings))._process:
+        return started.detect(hil.Frame(None, None))
+
+
+@posix
+def test_firmware_that_runs_on_is_killed_behind_its_wrapper_too(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hil.pipeline.plugins.program._EXIT_TIMEOUT", 0.1)
+    assert ended(program(tmp_path, f"sleep 20 & echo $! > '{tmp_path}/pid'; echo ok; wait")) == []
+    assert is_gone((tmp_path / "pid").read_text().strip())
+    assert "exit status is unknown" in capsys.readouterr().err
+
+
+@posix
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("echo ok; sleep 1.1; exit 1", "ended with status 1"),
+        ("kill -SEGV $$", r"ended early, with signal 11 \(Segmentation fault"),
+        ("exec sleep 20 >&-", "closed its standard output early, and was killed"),
+    ],
+)
+def test_a_program_is_said_to_end_as_it_did(tmp_path, monkeypatch, text, words):
+    if "killed" in words:
+        monkeypatch.setattr("hil.pipeline.plugins.program._EXIT_TIMEOUT", 0.1)
+    with pytest.raises(hil.HilError, match=words):
+        ended(program(tmp_path, text))
+
+
+@posix
+def test_a_programs_settings_are_text_or_json(tmp_path, capfd):
+    ended(program(tmp_path, 'echo "$*" >&2; echo ok'), a=True, b=None, c=[1, "x"], d="y z", e=2.5)
+    assert capfd.readouterr().err == 'a=true b=null c=[1,"x"] d=y z e=2.5\n'
 
 
 @posix

@@ -1,10 +1,15 @@
 """A program in any language as a detector, and an identifier too: one packet in, lines up to `ok` out."""
 
 import hashlib
+import json
+import signal
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import psutil
 
 from hil.errors import PluginError
 from hil.messages import Block, Edge, Frame, Gap, Statistic
@@ -12,7 +17,7 @@ from hil.nilm.identify.library import Library
 from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
-_EXIT_TIMEOUT = 1.0
+_EXIT_TIMEOUT = 3.0
 _STRAY = "; other text belongs on standard error"
 DECLARATION = b"hil identifier"
 """A program that names appliances writes this line. Its file so holds it, and need not be started to tell."""
@@ -26,7 +31,7 @@ def class_running(path: Path, digest: str) -> type:
 
     class ProgramDetector(_Lockstep):
         def __init__(self, rate: float, library: Library | None = None, /, **settings: object) -> None:
-            super().__init__([str(path), *(f"{key}={value}" for key, value in settings.items())], rate, names)
+            super().__init__([str(path), *map(_argument, settings.items())], rate, names)
             for example in library.examples if library else ():
                 if self._ask(self._encoder.example(example)):
                     raise PluginError("it answered an example with more than `ok`")
@@ -37,11 +42,18 @@ def class_running(path: Path, digest: str) -> type:
     return ProgramMonitor if names else ProgramDetector
 
 
+def _argument(setting: tuple[str, object]) -> str:
+    key, value = setting
+    if isinstance(value, bool | list | tuple | dict | None):
+        value = json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+    return f"{key}={value}"
+
+
 class _Lockstep:
     """A detector that relays to a program. It runs in a child, whose deadline and end the program shares."""
 
     def __init__(self, command: list[str], rate: float, names: bool) -> None:
-        self._encoder, self._names = Encoder(rate), names
+        self._encoder, self._names, self._name = Encoder(rate), names, Path(command[0]).name
         self._encoder.stream = 0
         try:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -63,7 +75,12 @@ class _Lockstep:
         with suppress(OSError):
             self._packets.close()
         if status := self._exit_status():
-            raise PluginError(f"the program ended with status {status}")
+            raise PluginError(f"the program ended with {_ending(status)}")
+        if status is None:  # firmware may loop for ever, without fault
+            late = (
+                f"still ran {_EXIT_TIMEOUT:g} s after the end and was killed, so its exit status is unknown"
+            )
+            print(f"{self._name} {late}.", file=sys.stderr)
         if rest := self._lines.readline(LONGEST_ANSWER).strip():
             raise PluginError(f"it wrote {_shown(rest)} after its last `ok`; write one `ok` for each packet")
         self._lines.close()
@@ -76,7 +93,9 @@ class _Lockstep:
         answers: list[Edge | Naming | Statistic] = []
         for _ in range(MOST_DECISIONS + 2):
             if not (line := self._lines.readline(LONGEST_ANSWER)):
-                raise PluginError(f"the program ended early, with status {self._exit_status()}")
+                if (status := self._exit_status()) is None:
+                    raise PluginError("the program closed its standard output early, and was killed")
+                raise PluginError(f"the program ended early, with {_ending(status)}")
             if (line := line.strip()) == b"ok":
                 return answers
             if (line == DECLARATION or line.startswith(b"name ")) and not self._names:
@@ -94,14 +113,20 @@ class _Lockstep:
                 )
         raise PluginError(f"it gave more than {MOST_DECISIONS} decisions in one answer")
 
-    def _exit_status(self) -> int:
-        """Return its exit status. Firmware that has answered the end may loop for ever, without fault."""
-        try:
+    def _exit_status(self) -> int | None:
+        """Return its exit status, or None if it runs on and so is killed, with all that it started."""
+        with suppress(subprocess.TimeoutExpired):
             return self._process.wait(_EXIT_TIMEOUT)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-            return 0
+        program = psutil.Process(self._process.pid)
+        for each in (program, *program.children(recursive=True)):
+            with suppress(psutil.Error):
+                each.kill()
+        self._process.wait()
+        return None
+
+
+def _ending(status: int) -> str:
+    return f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
 
 
 def parse_edge(line: bytes, remedy: str = "") -> Edge:
