@@ -35,7 +35,7 @@ class RunningBroker:
     host = "127.0.0.1"
 
     def __init__(self, folder, extra="allow_anonymous true"):
-        self.port = free_port()
+        self.folder, self.port = folder, free_port()
         if MOSQUITTO and not os.environ.get("HIL_TEST_AMQTT"):
             config = folder / "mosquitto.conf"
             config.write_text(f"user root\nset_tcp_nodelay true\nlistener {self.port} {self.host}\n{extra}\n")

@@ -1,6 +1,7 @@
 """A connection that outlives its broker's restarts. It carries analysis, never a switch's commands."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -17,9 +18,8 @@ from hil.mqtt.client import DEADLINE, new_client, new_identifier
 
 CAPACITY = 1000
 """Messages that may wait in each direction. Beyond that the oldest is dropped and counted."""
-RECONNECT_TIMEOUT = 30.0
-"""Seconds for which a lost broker may stay away."""
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+FLUSH_TIMEOUT = 5.0
+_FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 _SHORT_WAIT = 0.25
 _TURNS = 20  # of the event loop, of which one message takes about five
 
@@ -30,14 +30,16 @@ class MqttMessage:
     payload: bytes
     retained: bool = False
     """Whether the broker stores it, so that it may be of any age."""
+    qos: int = 0
 
 
 class MqttConnection:
     """A connection to a broker that reconnects for up to `timeout` seconds.
 
     Entering connects, or raises `RigError` at once. `publish` and iteration raise it after the timeout.
-    What is in flight when a connection breaks is lost, so whatever matters is numbered. `status_topic` holds
-    `online` or `offline`, even if this process is killed. On Windows it needs a selector event loop.
+    If a connection breaks, a message in flight may be lost at QoS 0 and repeated at QoS 1, so whatever
+    matters is numbered. `status_topic` holds `online` or `offline`, even if this process is killed.
+    On Windows it needs a selector event loop.
     """
 
     def __init__(
@@ -45,10 +47,12 @@ class MqttConnection:
         broker: Broker,
         subscriptions: Sequence[str] = (),
         status_topic: str | None = None,
-        timeout: float = RECONNECT_TIMEOUT,
+        timeout: float = math.inf,
     ) -> None:
         self.dropped_incoming = self.dropped_outgoing = self.reconnections = 0
         self.connected = False
+        self.refusal: str | None = None
+        """Why the broker turned down the latest attempt to connect, if it did."""
         self._broker = broker
         self._identifier = new_identifier()
         self._subscriptions = subscriptions
@@ -80,13 +84,12 @@ class MqttConnection:
                 await asyncio.wait([self._keeper], timeout=_SHORT_WAIT if failure else DEADLINE)
         finally:
             await _cancel(self._keeper)
-            self.dropped_outgoing += len(self._outbox)
 
-    def publish(self, topic: str, payload: bytes | str, retain: bool = False) -> None:
+    def publish(self, topic: str, payload: bytes | str, retain: bool = False, qos: int = 0) -> None:
         self._check()
         self.dropped_outgoing += len(self._outbox) == CAPACITY
         data = payload.encode() if isinstance(payload, str) else payload
-        self._outbox.append(MqttMessage(topic, data, retain))
+        self._outbox.append(MqttMessage(topic, data, retain, qos))
         self._work.set()
 
     async def catch_up(self) -> None:
@@ -94,6 +97,15 @@ class MqttConnection:
         for _ in range(_TURNS):
             if self._outbox and self.connected:
                 await asyncio.sleep(0)
+
+    async def flush(self) -> int:
+        """Wait a while for the broker to take what waits. Drop the rest, and return how many they were."""
+        deadline = time.monotonic() + FLUSH_TIMEOUT
+        while self._outbox and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(_FIRST_PAUSE)
+        self.dropped_outgoing += (unsent := len(self._outbox))
+        self._outbox.clear()
+        return unsent
 
     def __aiter__(self) -> Self:
         return self
@@ -121,20 +133,21 @@ class MqttConnection:
                 if self.connected:
                     self._lost_at, pause = time.monotonic(), _FIRST_PAUSE
                 self.connected = False
+                self.refusal = None
+                if isinstance(error, MqttConnectError):
+                    self.refusal = f"{error}; check the user name, and the password in {PASSWORD_VARIABLE}"
                 if self._lost_at is None or time.monotonic() - self._lost_at > self._timeout:
                     raise RigError(self._describe(error)) from None
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                pause = min(2 * pause, LONGEST_PAUSE)
 
     def _describe(self, error: aiomqtt.MqttError) -> str:
         broker = f"the MQTT broker at {self._broker.host}" + (f":{p}" if (p := self._broker.port) else "")
         if self._lost_at is not None:
             return f"{broker} was lost, and did not come back within {self._timeout:g} s: {error}"
-        if isinstance(error, MqttConnectError):
-            return (
-                f"{broker} refused us: {error}; check the user name, and the password in {PASSWORD_VARIABLE}"
-            )
-        return f"{broker} cannot be reached: {error}"
+        return (
+            f"{broker} refused us: {self.refusal}" if self.refusal else f"{broker} cannot be reached: {error}"
+        )
 
     async def _serve(self) -> None:
         status = self._status_topic
@@ -162,19 +175,17 @@ class MqttConnection:
                 raise RigError(f"the MQTT broker does not let us subscribe to {topic}")
         await self._announce(client, "online")
         self.reconnections += self._lost_at is not None
-        self.connected = True
+        self.connected, self.refusal = True, None
         self._changed.set()
         while self._outbox or not self._closing:
             if not self._outbox:
                 self._work.clear()
                 await self._work.wait()
                 continue
-            message = self._outbox.popleft()
-            try:
-                await client.publish(message.topic, message.payload, retain=message.retained)
-            except BaseException:
-                self.dropped_outgoing += 1
-                raise
+            message = self._outbox[0]
+            await client.publish(message.topic, message.payload, message.qos, message.retained)
+            if self._outbox and self._outbox[0] is message:  # or it was dropped meanwhile
+                self._outbox.popleft()
         await self._announce(client, "offline")  # an orderly disconnect cancels the will
 
     async def _announce(self, client: aiomqtt.Client, status: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hil.errors import option
-from hil.messages import Readings
+from hil.messages import Outage, Readings
 from hil.pipeline.wire import Malformed
 
 FIELDS = (
@@ -20,8 +20,11 @@ LONGEST_MESSAGE = 65_536
 MOST_WATTS = 1e7
 
 
-def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float:
-    """Return the watts in a plain number, or in JSON's dotted `field` or a usual one. Phases are added up."""
+def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float | None:
+    """Return the watts in a plain number, or in JSON's dotted `field` or a usual one. Phases are added up.
+
+    A Shelly's event holds only what has changed, and gives None if that is no power.
+    """
     if len(payload) > LONGEST_MESSAGE:
         raise Malformed(f"it is longer than {LONGEST_MESSAGE:,} bytes")
     try:
@@ -29,8 +32,11 @@ def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float:
     except (ValueError, RecursionError):
         raise Malformed("it is not JSON") from None
     if not isinstance(found, bytes):
+        is_event = str(_follow(found, "method")).startswith("Notify")
         values = (_follow(found, path) for path in ([field] if field else FIELDS))
         if (found := next((value for value in values if value is not None), None)) is None:
+            if is_event and b'power"' not in payload:  # the end of each of Shelly's keys for watts
+                return None
             raise Malformed(
                 f"it has no field {field}" if field else f"it has no usual field; give {option('field')}"
             )
@@ -61,40 +67,39 @@ def _follow(document: object, path: str) -> object:
 
 
 class Averager:
-    """Averages values over each `period`. A value stands until the next arrives.
+    """Averages values over each `period`. A value holds until the next, but for `silence` seconds at most.
 
-    If that takes more than `silence` seconds, the value stands only as long as its predecessor did, or one
-    period, and the rest is a gap. A period that is half lost, or more, has no reading.
+    The rest is a gap. A period that is half lost, or more, has no reading.
     """
 
     def __init__(self, period: float, silence: float) -> None:
         self._period, self._silence = period, silence
-        self._last: tuple[float, float] | None = None
-        self._interval = period
-        self._slot = 0
-        self._joules = self._covered = 0.0
+        self._slot, self._cause = 0, ""
+        self._time = self._expiry = self._watts = self._joules = self._covered = 0.0
 
-    def add(self, time: float, watts: float) -> tuple[Readings, float | None]:
-        """Return the readings that this value completes and, if it ends a gap, when that began."""
-        rows, gap = list[tuple[float, float]](), None
-        if self._last:
-            since, held = self._last
-            if time - since <= self._silence:
-                self._interval, until = time - since, time
-            else:
-                gap = until = since + min(self._interval, self._period)
-            self._hold(held, since, until, rows)
-            if time >= (self._slot + 1) * self._period:
-                self._close(rows)
-        self._last, self._slot = (time, watts), max(self._slot, int(time / self._period))
-        return self._readings(rows), gap
+    @property
+    def gap(self) -> Outage | None:
+        """The gap that has lasted up to now, if no value holds."""
+        return Outage(self._expiry, self._time, self._cause) if self._expiry < self._time else None
 
-    def finish(self, time: float) -> tuple[Readings, float | None]:
-        """Return what `add` does, for the end of the stream."""
-        readings, gap = self.add(time, 0.0)
-        rows = list(zip(readings.time.tolist(), readings.watts.tolist(), strict=True))
-        self._close(rows)
-        return self._readings(rows), gap
+    def advance(self, time: float, last: bool = False) -> Readings:
+        """Return the readings that are complete at `time`. At the `last`, the period under way is too."""
+        rows = list[tuple[float, float]]()
+        self._hold(self._watts, self._time, min(time, self._expiry), rows)
+        if last or time >= (self._slot + 1) * self._period:
+            self._close(rows)
+        self._time, self._slot = time, max(self._slot, int(time / self._period))
+        starts, watts = np.array(rows).reshape(-1, 2).T
+        return Readings(starts, self._period, watts)
+
+    def add(self, watts: float) -> None:
+        """Hold this value from now on."""
+        self._watts, self._expiry, self._cause = watts, self._time + self._silence, "the meter was silent"
+
+    def interrupt(self, cause: str) -> None:
+        """Hold the value no longer."""
+        if self._time <= self._expiry:
+            self._expiry, self._cause = self._time, cause
 
     def _hold(self, watts: float, start: float, stop: float, rows: list[tuple[float, float]]) -> None:
         while start < stop:
@@ -111,7 +116,3 @@ class Averager:
             rows.append((self._slot * self._period, self._joules / self._covered))
         self._slot += 1
         self._joules = self._covered = 0.0
-
-    def _readings(self, rows: list[tuple[float, float]]) -> Readings:
-        time, watts = np.array(rows).reshape(-1, 2).T
-        return Readings(time, self._period, watts)

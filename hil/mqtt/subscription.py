@@ -1,15 +1,15 @@
 """Samples across a broker. They are put back in order, and whatever goes missing arrives as a gap."""
 
-import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 from hil.errors import InputError, RigError, option
 from hil.formats.waveforms.clipping import ClipDetector, at_limit
 from hil.messages import LINES, Block, Gap, LineSamples
-from hil.mqtt.connection import RECONNECT_TIMEOUT, MqttConnection, MqttMessage
+from hil.mqtt.connection import MqttConnection, MqttMessage
 from hil.mqtt.meter_messages import is_reading
 from hil.pipeline.receiving import Resequencer
 from hil.pipeline.wire import PHASES, SAMPLES, Malformed, Packet, PacketKind, decode, line_topics
@@ -25,37 +25,30 @@ def sample_topics(topic: str) -> list[str]:
     return [topic, *(f"{each}/{SAMPLES}" for each in (topic, *lines)), f"{topic}/{PHASES}"]
 
 
-async def subscribed(
-    connection: MqttConnection, topic: str, silence_timeout: float = RECONNECT_TIMEOUT
-) -> "Subscription":
-    """Wait for a stream under `topic`. The connection has its `sample_topics`, and no other reader."""
-    subscription = Subscription(connection, topic, silence_timeout)
-    await subscription.open()
-    return subscription
-
-
 class Subscription:
     """Gives each line's blocks and gaps, which join up from index 0 to the sender's end, on its sample clock.
 
-    The sender says which lines there are. One that starts again carries on after a gap. Silence for
-    `timeout` seconds raises `RigError`.
+    The sender says which lines there are. One that starts again carries on after a gap. The connection has
+    the `sample_topics`, and no other reader.
     """
 
-    def __init__(self, connection: MqttConnection, topic: str, timeout: float) -> None:
+    def __init__(self, connection: MqttConnection, topic: str) -> None:
         self.malformed = self.clipped = self._outdated = 0
         self.phases: tuple[str, ...] = ()
-        self._connection, self._topic, self._timeout = connection, topic, timeout
+        self._connection, self._topic = connection, topic
         self._lines: dict[str, str] = {}  # by topic
         self._retired: deque[int] = deque(maxlen=100)
         self._offset = 0
 
-    async def open(self) -> None:
+    async def open(self) -> Self:
+        """Wait for a stream."""
         self._first = _, first = await self._next()
         self.rate, self._stream, self._heard_at = first.rate, first.stream, time.monotonic()
         lost = "lost on the way through the broker" + (", on {}" if len(self.phases) > 1 else "")
         self._receivers = {line: Resequencer(self.rate, lost.format(line)) for line in self.phases}
         self._aligner = Aligner(self.phases)
         self._limits = {line: ClipDetector() for line in self.phases}  # a packet has no room for marks
+        return self
 
     @property
     def stale(self) -> int:
@@ -119,17 +112,13 @@ class Subscription:
         yield from self._skip_to(packet.start + self._offset, "the sender started again")
 
     async def _next(self) -> tuple[str, Packet]:
-        try:
-            async with asyncio.timeout(self._timeout):
-                async for message in self._connection:
-                    try:
-                        if packet := self._take(message):
-                            return self._lines[message.topic], packet
-                    except Malformed:
-                        self.malformed += 1
-        except TimeoutError:
-            pass
-        raise RigError(f"no samples came on {self._topic} for {self._timeout:g} s")
+        while True:
+            message = await anext(self._connection)
+            try:
+                if packet := self._take(message):
+                    return self._lines[message.topic], packet
+            except Malformed:
+                self.malformed += 1
 
     def _take(self, message: MqttMessage) -> Packet | None:
         """Return a message's packet, if it is of the stream. Until the lines are known, theirs are not."""

@@ -1,7 +1,6 @@
 """Runs a monitor until it is stopped. It opens no switch, so it can switch nothing."""
 
 import asyncio
-import math
 import signal
 import threading
 import time
@@ -13,8 +12,8 @@ from hil.errors import RigError, attributed_to, option
 from hil.graph import Source, run_graph_async
 from hil.messages import Notice
 from hil.mqtt.address import Address
-from hil.mqtt.connection import MqttConnection
-from hil.mqtt.subscription import sample_topics, subscribed
+from hil.mqtt.connection import LONGEST_PAUSE, MqttConnection
+from hil.mqtt.subscription import Subscription, sample_topics
 from hil.nilm.homes.protocols import LONGEST_DELAY
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline
@@ -97,7 +96,7 @@ class _Monitor:
         self._timeout = _WAVEFORM_TIMEOUT  # without an estimate, after which the source has surely stalled
         if meter := settings.meter:
             self._appliances = meter.home.model.appliances
-            self._timeout = meter.silence + (LONGEST_DELAY + 2) * meter.home.model.period
+            self._timeout = 2 * LONGEST_DELAY * meter.home.model.period
         elif settings.library and settings.pipeline.names_appliances:
             self._appliances = settings.library.appliances
         self._timeout /= min(settings.speed, 1)
@@ -111,9 +110,9 @@ class _Monitor:
         async with AsyncExitStack() as self._opened:
             if settings.publish:
                 await self._open_publisher(settings.publish)
-            sinks = [self._totals, *self._sinks]
+            sinks, sender = [self._totals, *self._sinks], None
             if address := settings.send_samples:
-                sinks.append(SamplePublisher(await self._connect(address, []), address.topic))
+                sinks.append(sender := SamplePublisher(await self._connect(address, []), address.topic))
             stopped = asyncio.create_task(self._check_until_stopped())
             self._opened.callback(stopped.cancel)
             source = await self._open_source(stopped)
@@ -125,17 +124,30 @@ class _Monitor:
                     await run_graph_async(source, pipeline, sinks, lambda note: self._tell(Notice(note)))
                 if stopped.done():
                     stopped.result()
+                await self._deliver(sender)
             finally:
                 status = self._totals.report()
         if not self._totals.measured:
             raise RigError(f"nothing was measured: {self._why_nothing}")
         return status
 
+    async def _deliver(self, sender: SamplePublisher | None) -> None:
+        """End the samples, and send what still waits, so that the last status counts what is lost."""
+        if sender:
+            sender.end()
+        if unsent := sum(await asyncio.gather(*(broker.flush() for broker in self._brokers))):
+            self._tell(
+                Notice(f"Messages that the broker did not take in time, and that are lost: {unsent:,}.")
+            )
+        elif sender and sender.connection.reconnections:  # a receiver may have returned later than we did
+            await asyncio.sleep(2 * LONGEST_PAUSE)
+            sender.end()
+
     async def _connect(
         self, address: Address, topics: Sequence[str], status: str | None = None
     ) -> MqttConnection:
         """Return a connection that waits for a lost broker as long as it takes."""
-        connection = MqttConnection(address.broker, topics, status, math.inf)
+        connection = MqttConnection(address.broker, topics, status)
         self._brokers.append(await self._opened.enter_async_context(connection))
         return connection
 
@@ -182,7 +194,7 @@ class _Monitor:
             self._source_counts = lambda: _message_counts(source.malformed, source.stale)
             self._why_nothing = f"too few readings came on {topic}; a retained value is none"
             return source
-        if not (samples := await until(stopped, subscribed(broker, topic, math.inf))):
+        if not (samples := await until(stopped, Subscription(broker, topic).open())):
             self._why_nothing = (
                 f"no samples came on {topic}/{SAMPLES}; a meter's topic needs {option('model')}"
             )
@@ -194,13 +206,13 @@ class _Monitor:
 
     async def _check_until_stopped(self) -> None:
         """Wait for a stop request or the end of the duration, checking for stalls and lost brokers."""
-        deadline, was_away = time.monotonic() + self._settings.duration, False
+        deadline, told = time.monotonic() + self._settings.duration, None
         with attributed_to("monitor"):
             while not self._stop.is_set() and time.monotonic() < deadline:
                 self._totals.check()
-                if (away := not all(broker.connected for broker in self._brokers)) != was_away:
-                    self._tell(Notice("The broker is away; trying again." if away else "The broker is back."))
-                was_away = away
+                if (trouble := next(filter(None, map(_trouble, self._brokers)), None)) != told:
+                    self._tell(Notice(trouble or "The broker is back."))
+                told = trouble
                 if self._publisher and self._settings.home_assistant:
                     self._publisher.announce()
                 await asyncio.sleep(_POLL)
@@ -213,6 +225,12 @@ class _Monitor:
     def _counts(self) -> dict[str, int]:
         dropped = sum(broker.dropped_incoming + broker.dropped_outgoing for broker in self._brokers)
         return {**self._source_counts(), **({"dropped_messages": dropped} if self._brokers else {})}
+
+
+def _trouble(broker: MqttConnection) -> str | None:
+    if broker.refusal:
+        return f"The broker refuses us: {broker.refusal}. Trying again."
+    return None if broker.connected else "The broker is away; trying again."
 
 
 def _message_counts(malformed: int = 0, stale: int = 0) -> dict[str, int]:

@@ -19,6 +19,7 @@ from hil.pipeline.wire import EVENTS, PHASES, SAMPLES, STATUS, VERSION, Encoder
 from hil.pipeline.wire_json import encode_event
 from hil.protocols import Sink
 from hil.sinks.totals import Status, Update
+from hil.tabular import headings
 
 DISCOVERY = "homeassistant"
 BIRTH = f"{DISCOVERY}/status"
@@ -42,7 +43,7 @@ class SamplePublisher(Sink):
     name, lossless = "sample publisher", True
 
     def __init__(self, connection: MqttConnection, topic: str) -> None:
-        self._connection, self._topic = connection, topic
+        self.connection, self._topic = connection, topic
         self._encoders: dict[str, Encoder] = {}
 
     def on_start(self, stream: StreamInfo) -> None:
@@ -52,13 +53,14 @@ class SamplePublisher(Sink):
     def on_samples(self, samples: Samples, phase: str) -> None:
         # Ahead of every block, so that a receiver may join at any time and nothing stale is retained.
         if phase == self._phases[0] and len(self._phases) > 1:
-            self._connection.publish(f"{self._topic}/{PHASES}", wire_json.encode_phases(self._phases))
+            self.connection.publish(f"{self._topic}/{PHASES}", wire_json.encode_phases(self._phases))
         for payload in () if isinstance(samples, Readings) else self._encoders[phase].encode(samples):
-            self._connection.publish(f"{self._topics[phase]}/{SAMPLES}", payload)
+            self.connection.publish(f"{self._topics[phase]}/{SAMPLES}", payload)
 
-    def close(self) -> None:
+    def end(self) -> None:
+        """Tell the receivers that the stream is whole."""
         for phase, encoder in self._encoders.items():
-            self._connection.publish(f"{self._topics[phase]}/{SAMPLES}", encoder.end())
+            self.connection.publish(f"{self._topics[phase]}/{SAMPLES}", encoder.end(), qos=1)
 
 
 class UpdatePublisher:
@@ -75,17 +77,16 @@ class UpdatePublisher:
         self._mark = {"dry_run": True} if dry_run else {}
         self._connection, self._prefix, self._timeout = connection, prefix, timeout
         self._stream, self._numbers = secrets.randbits(31), count()
-        self._topics = {usage_topic(prefix, name): name for name in appliances}
-        self._topics |= {f"{prefix}/{name}/usage": name for name in ("other", "mains")}
+        totals = {f"{prefix}/{name}/usage": name for name in ("other", "mains")}
+        topics = (usage_topic(prefix, name) for name in appliances)
+        self._topics = dict(zip(topics, headings(appliances, totals.values()), strict=True)) | totals
         self._announced: int | None = None
 
     def publish(self, update: Update) -> None:
         if isinstance(update, Event):
             event = encode_event(self._stream, next(self._numbers), update)
-            self._connection.publish(
-                f"{self._prefix}/{EVENTS}",
-                json.dumps(json.loads(event) | self._mark) if self._mark else event,
-            )
+            marked = json.dumps(json.loads(event) | self._mark) if self._mark else event
+            self._connection.publish(f"{self._prefix}/{EVENTS}", marked, qos=1)
         elif isinstance(update, Status) and self._connection.connected:  # old watts must not crowd out events
             consumptions = [*update.appliances.values(), update.other, update.mains]
             for topic, consumption in zip(self._topics, consumptions, strict=True):

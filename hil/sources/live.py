@@ -5,6 +5,7 @@ import time
 from array import array
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -16,7 +17,7 @@ from hil.errors import option
 from hil.formats.home_model import StoredHome
 from hil.graph import Stream
 from hil.messages import Block, Gap, LineSamples, Notice, Outage, Readings, StreamInfo
-from hil.mqtt.connection import MqttMessage
+from hil.mqtt.connection import MqttConnection
 from hil.mqtt.meter_messages import Averager, parse_watts
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import DAY
@@ -30,6 +31,7 @@ _FIRST_CHECK = 20
 _LAST_CHECK = 5 * DAY
 _INTERVALS = 5
 _TOO_SLOW = 2
+_POLL = 0.05
 
 
 async def until(stopped: asyncio.Future[None], work: Awaitable[T]) -> T | None:
@@ -41,11 +43,6 @@ async def until(stopped: asyncio.Future[None], work: Awaitable[T]) -> T | None:
     finally:
         working.cancel()
         await asyncio.gather(working, return_exceptions=True)
-
-
-async def _next_until(stopped: asyncio.Future[None], items: AsyncIterator[T]) -> T | None:
-    """Return the next item, or None once the items or `stopped` have ended."""
-    return None if stopped.done() else await until(stopped, anext(items, None))
 
 
 async def acquired(acquisition: Acquisition) -> AsyncIterator[LineSamples]:
@@ -74,7 +71,7 @@ class LiveWaveforms:
     ) -> None:
         begun = False  # a gap before the first block is no outage
         received = aiter(self.samples)
-        while samples := await _next_until(self.stopped, received):
+        while not self.stopped.done() and (samples := await until(self.stopped, anext(received, None))):
             if isinstance(first := samples[0], Gap) and begun:
                 await notices.send(Outage(first.start / self.rate, first.stop / self.rate, first.cause))
             begun |= isinstance(first, Block)
@@ -99,7 +96,7 @@ class LiveMeter:
     """A source of evenly spaced readings from a meter's power topic. Time counts from the first value."""
 
     settings: MeterSettings
-    messages: AsyncIterable[MqttMessage]
+    broker: MqttConnection
     stopped: asyncio.Future[None]
     malformed: int = 0
     stale: int = 0
@@ -113,35 +110,40 @@ class LiveMeter:
     async def _read(self, notices: Channel[Notice | Outage]) -> AsyncGenerator[Readings, None]:
         home, origin = self.settings.home, None
         averager = Averager(home.model.period, self.settings.silence)
-        check, values = ModelCheck(home.fingerprint, home.model.period), self._values(notices)
-        while True:
-            watts = await _next_until(self.stopped, values)
-            if watts is None and origin is None:
-                return
-            origin = time.monotonic() if origin is None else origin
-            now = time.monotonic() - origin
-            readings, gap = averager.finish(now) if watts is None else averager.add(now, watts)
-            if gap is not None:
-                await notices.send(Outage(gap, now, "the meter was silent"))
+        check, breaks, last = ModelCheck(home.fingerprint, home.model.period), 0, False
+        while not last:
+            watts, last = await self._next_value(notices), self.stopped.done()
+            if origin is None and watts is None:
+                continue
+            clock = time.monotonic()
+            now = clock - (origin := origin or clock)
+            if not self.broker.connected or self.broker.reconnections > breaks:  # a change may have been lost
+                breaks = self.broker.reconnections
+                averager.interrupt("the broker was away")
+            readings = averager.advance(now, last)
+            if (last or watts is not None) and (gap := averager.gap):
+                await notices.send(gap)
+            if watts is not None:
+                averager.add(watts)
             for warning in (*(() if watts is None else check.of_pace(now)), *check.of_values(readings)):
                 await notices.send(Notice(warning))
             if len(readings):
                 yield readings
-            if watts is None:
-                return
 
-    async def _values(self, notices: Channel[Notice | Outage]) -> AsyncIterator[float]:
-        async for message in self.messages:
-            if message.retained:
+    async def _next_value(self, notices: Channel[Notice | Outage]) -> float | None:
+        """Return the next message's watts, or None if it has none or none comes for a moment."""
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL):
+                    message = await anext(self.broker)
+                if not message.retained:
+                    return parse_watts(message.payload, self.settings.field, self.settings.scale)
                 self.stale += 1
-                continue
-            try:
-                yield parse_watts(message.payload, self.settings.field, self.settings.scale)
-            except Malformed as fault:
-                self.malformed += 1
-                if self.malformed == 1:
-                    text = f"A message was dropped, as {fault}. Later ones are only counted."
-                    await notices.send(Notice(text))
+        except Malformed as fault:
+            self.malformed += 1
+            if self.malformed == 1:
+                await notices.send(Notice(f"A message was dropped, as {fault}. Later ones are only counted."))
+        return None
 
 
 class ModelCheck:

@@ -41,11 +41,23 @@ def test_anything_else_is_malformed(message):
         parse_watts(message, None)
 
 
+def test_a_shellys_event_without_power_is_no_reading_and_no_fault():
+    def event(**changed):
+        return json.dumps({"method": "NotifyStatus", "params": {"switch:1": changed}}).encode()
+
+    assert parse_watts(event(aenergy={"total": 1}), None) is None
+    with pytest.raises(Malformed, match="no usual field"):
+        parse_watts(event(apower=5), None)
+
+
 def averaged(arrivals, end):
-    averager = Averager(period=10, silence=30)
-    parts = [*(averager.add(*arrival) for arrival in arrivals), averager.finish(end)]
-    rows = {time: watts for part, _ in parts for time, watts in zip(part.time, part.watts, strict=True)}
-    return rows, [gap for _, gap in parts if gap is not None]
+    averager, rows, gaps = Averager(period=10, silence=30), {}, []
+    for time, watts in [*arrivals, (end, 0)]:
+        readings = averager.advance(time, last=time == end)
+        rows |= zip(readings.time, readings.watts, strict=True)
+        gaps += [averager.gap.start] if averager.gap else []
+        averager.add(watts)
+    return rows, gaps
 
 
 def test_uneven_arrivals_weigh_by_how_long_they_stood():
@@ -55,7 +67,13 @@ def test_uneven_arrivals_weigh_by_how_long_they_stood():
 
 def test_silence_is_a_gap_without_readings():
     arrivals = [(0, 100), (10, 2000), (1000, 50), (1010, 50)]
-    assert averaged(arrivals, 5000) == ({0: 100, 10: 2000, 1000: 50, 1010: 50}, [20, 1020])
+    rows = {0: 100} | dict.fromkeys([10, 20, 30], 2000) | dict.fromkeys([1000, 1010, 1020, 1030], 50)
+    assert averaged(arrivals, 5000) == (rows, [40, 1040])
+
+
+def test_a_repeated_message_changes_nothing():
+    slow = [(0, 100), (40, 100), (80, 100)]
+    assert averaged([slow[0], (0.01, 100), *slow[1:]], 120)[0] == averaged(slow, 120)[0] != {}
 
 
 def home(*loads, scale=1.0):

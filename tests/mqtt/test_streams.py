@@ -11,7 +11,7 @@ from hil.errors import RigError
 from hil.messages import LINES, Block, Gap, StreamInfo
 from hil.mqtt.address import Broker
 from hil.mqtt.connection import CAPACITY, MqttConnection, MqttMessage
-from hil.mqtt.subscription import sample_topics, subscribed
+from hil.mqtt.subscription import Subscription, sample_topics
 from hil.nilm.power.cycles import CycleMeter
 from hil.pipeline.wire import Encoder
 from hil.pipeline.wire_json import encode_phases
@@ -34,7 +34,7 @@ async def received_lines(payloads):
         for each in payloads:
             yield each if isinstance(each, MqttMessage) else MqttMessage("t/samples", each)
 
-    subscription = await subscribed(messages(), "t")
+    subscription = await Subscription(messages(), "t").open()
     return subscription, [*zip(*[samples async for samples in subscription], strict=True)]
 
 
@@ -46,12 +46,12 @@ async def received(payloads):
 def published(blocks, phases=LINES, rate=1000):
     """What a sender of several lines publishes. A line's current tells which it is."""
     messages = []
-    source = SamplePublisher(Mock(publish=lambda *sent: messages.append(MqttMessage(*sent))), "t")
+    source = SamplePublisher(Mock(publish=lambda *sent, **_: messages.append(MqttMessage(*sent))), "t")
     source.on_start(StreamInfo(rate, phases=phases))
     for number in range(blocks):
         for place, line in enumerate(phases):
             source.on_samples(replace(ramp(number), current=np.full(10, place)), line)
-    source.close()
+    source.end()
     return messages
 
 
@@ -163,10 +163,10 @@ async def test_a_broker_restart_loses_no_sample_unreported(broker):
         await asyncio.to_thread(broker.start)
         await until(lambda: sender.reconnections and receiver.reconnections)
         source.on_samples(ramp(CAPACITY + 50), "L1")
-        source.close()
+        source.end()
 
     async def collect():
-        async for [each] in await subscribed(receiver, "t"):
+        async for [each] in await Subscription(receiver, "t").open():
             stream.append(each)
 
     async with (
@@ -180,10 +180,12 @@ async def test_a_broker_restart_loses_no_sample_unreported(broker):
     assert any(isinstance(each, Gap) for each in stream) and sender.dropped_outgoing
 
 
-async def test_silence_is_an_error(broker):
-    async with MqttConnection(at(broker), ["t"]) as connection:
-        with pytest.raises(RigError, match="no samples came on t"):
-            await subscribed(connection, "t", silence_timeout=0.05)
+async def test_a_message_at_qos_1_waits_until_the_broker_has_confirmed_it(broker):
+    async with MqttConnection(at(broker), ["t"]) as connection, asyncio.timeout(20):
+        broker.stop()  # which the connection has yet to notice
+        connection.publish("t", "event", qos=1)
+        await asyncio.to_thread(broker.start)
+        assert ((await anext(connection)).payload, connection.dropped_outgoing) == (b"event", 0)
 
 
 async def test_a_link_says_when_it_comes_and_goes_and_delivers_what_waits(broker):

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,7 +22,9 @@ from hil.messages import LINES, Estimate, Event, Frame, Notice, Outage, Readings
 from hil.report.terminal.monitor import live_view, plain_lines
 from hil.sim.connection import Connection
 from hil.sim.settings import Mains
+from hil.sinks.mqtt import UpdatePublisher
 from hil.sinks.totals import Consumption, EnergyTotals, StageChanges, Status
+from tests.broker import MOSQUITTO
 from tests.standin.device import StandIn
 
 
@@ -87,7 +91,7 @@ def test_a_meters_watts_become_published_events_and_energy(peer, model, live_tex
     with running(f"{peer.url}/meter", **options) as monitor:
         peer.publish("meter", "not watts")
         idle = eventually(lambda: [s for s in monitor.told(Status) if s.mains.watts], send(100))[0]
-        eventually(lambda: monitor.told(Status)[-1].appliances["tea/#1"].watts > 1900, send(2100))
+        eventually(lambda: (monitor.told(Status)[-1].appliances["tea/#1"].watts or 0) > 1900, send(2100))
     status = monitor.future.result()
     assert "tea/#1 on" in live_text("appliances")
     assert idle.mains.watts == pytest.approx(100)
@@ -125,8 +129,9 @@ def test_a_monitor_outlives_its_broker_and_counts_no_energy_meanwhile(peer, brok
     def send():
         peer.publish("meter", "3600")
 
-    with running(f"{peer.url}/meter", model=model) as monitor:
-        eventually(lambda: monitor.told(Status)[-1].mains.watts, send)
+    with running(f"{peer.url}/meter", model=model, silence=3600) as monitor:
+        send()  # once, as by a meter that reports only changes
+        eventually(lambda: monitor.told(Status)[-1].mains.watts)
         broker.stop()
         eventually(lambda: monitor.told(Status)[-1].mains.watts is None)
         broker.start()
@@ -134,8 +139,26 @@ def test_a_monitor_outlives_its_broker_and_counts_no_energy_meanwhile(peer, brok
     status, silent = monitor.future.result(), monitor.told(Outage)
     assert "The broker is back." in [notice.text for notice in monitor.told(Notice)]
     lost = sum(gap.stop - gap.start for gap in silent if gap.stop < status.time)
-    assert lost > 0.3
+    assert lost > 0.3 and silent[0].cause == "the broker was away"
     assert status.mains.kwh * 1000 == pytest.approx(status.time - lost, abs=0.05 * (len(silent) + 1))
+
+
+@pytest.mark.skipif(not MOSQUITTO or "HIL_TEST_AMQTT" in os.environ, reason="needs Mosquitto's configuration")
+def test_a_broker_that_returns_and_refuses_us_is_said_to(peer, broker, model):
+    with running(f"{peer.url}/meter", model=model) as monitor:
+        broker.stop()
+        config = broker.folder / "mosquitto.conf"
+        config.write_text(config.read_text().replace("allow_anonymous true", "allow_anonymous false"))
+        broker.start()
+        eventually(
+            lambda: any("Not authorized; check the user" in each.text for each in monitor.told(Notice))
+        )
+
+
+def test_an_appliance_is_not_announced_under_the_name_of_a_total():
+    UpdatePublisher(broker := Mock(), "home", ["mains", "other"], 10).announce()
+    names = {json.loads(call.args[1])["name"] for call in broker.publish.call_args_list}
+    assert len(names) == 12 and {"mains power", "mains (appliance) power"} < names
 
 
 def test_a_retained_value_alone_measures_nothing(peer, model):
@@ -242,6 +265,7 @@ def test_a_signal_ends_the_command_in_order(tmp_path, ending):
         ({"home_assistant": True}, "only with `publish`"),
         ({"duration": 0}, "above 0"),
         ({"publish": "cmnd/heater"}, "Tasmota's commands"),
+        ({"publish": "homeassistant"}, "Home Assistant's own"),
         ({"publish": "a/#"}, "no \\+ or #"),
     ],
 )

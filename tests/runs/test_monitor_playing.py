@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,43 @@ def test_a_scenarios_samples_and_events_are_published(run, peer):
     eventually(lambda: len(peer.heard.get("found/events", ())) == 3)
     assert json.loads(peer.heard["found/events"][1])["appliance"] == "tea"
     assert sum(topic.endswith("/config") for topic in peer.heard) == 12
+
+
+class AtTheEnd(hil.Sink):
+    lossless = True
+
+    def __init__(self, act):
+        self.on_end = act
+
+
+def test_the_end_of_the_samples_outlasts_a_restart_of_the_broker(run, peer, broker):
+    back = threading.Timer(0.2, broker.start)
+    restart = AtTheEnd(lambda: (broker.stop(), back.start()))
+    with running(f"{peer.url}/bench") as far:
+        here, _ = played(run, speed=20, send_samples=f"{peer.url}/bench", sinks=[restart])
+        far.future.result(20)
+    back.join()
+    assert here.counts["dropped_messages"] == 0
+
+
+def test_events_that_never_left_are_counted_in_the_last_status(run, peer, broker, monkeypatch):
+    monkeypatch.setattr("hil.mqtt.connection.FLUSH_TIMEOUT", 0.1)
+    updates = []
+
+    def tell(update):
+        updates.append(update)
+        broker.stop()
+
+    status = hil.monitor(run, speed=100, publish=f"{peer.url}/found", tell=tell)
+    assert status.counts["dropped_messages"] >= status.events == 3 and "are lost" in updates[-2].text
+
+
+def test_a_sender_that_fails_does_not_end_its_stream(run, peer):
+    with running(f"{peer.url}/bench") as far:
+        with pytest.raises(hil.HilError, match="ZeroDivisionError"):
+            played(run, speed=20, send_samples=f"{peer.url}/bench", sinks=[AtTheEnd(lambda: 1 / 0)])
+        with pytest.raises(TimeoutError):
+            far.future.result(0.5)
 
 
 def test_a_meter_table_plays_from_zero_with_its_gaps(model, tmp_path, live_text):
