@@ -98,6 +98,9 @@ class AtTheEnd(hil.Sink):
     def __init__(self, act):
         self.on_end = act
 
+    def on_frame(self, frame):
+        """Take the frames, as a sink with no input ends at once."""
+
 
 def test_the_end_of_the_samples_outlasts_a_restart_of_the_broker(run, peer, broker):
     back = threading.Timer(0.2, broker.start)
