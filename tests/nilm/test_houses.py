@@ -1,5 +1,7 @@
 """The default monitor, from rehearsal to energy, on the simulator's appliances."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -326,3 +328,16 @@ def test_a_lamp_that_was_taught_with_a_slow_sensor_gets_its_energy_with_a_fast_o
     keys = {"appliances": {"lamp": "led_lamp"}, "steps": steps, "seed": 1}
     library = hil.run(keys | {"sensor": {"rate": 1000}}).library
     assert hil.run(keys, library=library).energy[0].error < 0.05
+
+
+@pytest.mark.parametrize(("watts", "overshoot", "settles"), [(300, 4, 0.15), (150, 6, 0.1)])
+def test_a_motors_inrush_that_levels_off_within_a_step_is_no_off_edge(tmp_path, watts, overshoot, settles):
+    pump = {"kind": "motor", "watts": watts, "lag": 25, "overshoot": overshoot, "settles": settles}
+    circuits = {"pump": pump | {"flutter": 0.005, "sway": 0.06}}
+    model = {"rated_voltage": 230, "circuits": circuits, "stages": [{"circuits": ["pump"]}]}
+    (path := tmp_path / "pump.yaml").write_text(json.dumps(model))
+    steps = [
+        {"at": at + k * 6.013, key: "a"} for k in range(30) for at, key in ((2, "turn_on"), (5, "turn_off"))
+    ]
+    keys = {"appliances": {"a": str(path)}, "steps": steps, "seed": 7, "sensor": {"range": 100}}
+    assert hil.run(keys, set={"pipeline.identifier": "none"}).metrics["event_f1"] == 1

@@ -247,18 +247,23 @@ class AdaptiveWdsdm:
                 return "noise hid its watts, and its current was like no load's"
         if abs(amperes) * step.volts < rules.least_watts:
             return "it had too few watts"
-        return self._report(step, course, amperes, active, abs(halves[3] - halves[2]) - 2 / deviation)
+        early, late = halves[1] - halves[0], halves[3] - halves[2]
+        moved, moving = early + late - 3 / deviation, abs(late) - 2 / deviation
+        return self._report(step, course, amperes, active, moved, moving)
 
     def _report(
-        self, step: Step, course: "_Course", amperes: float, noise: float, moving: float
+        self, step: Step, course: "_Course", amperes: float, noise: float, moved: float, moving: float
     ) -> Edge | str:
-        """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`."""
+        """Return a step as an edge, unless it belongs to the last. `noise` is that of its `amperes`.
+
+        Beyond that noise, its sides have `moved` its way by a share of it, and the later one is `moving`.
+        """
         rules, history, rises = self._parameters, self._history, amperes > 0
         last = self._last if self._last and step.before_stop - self._last.stop < rules.start_cycles else None
         if last and last.rises and not rises:
             # A start dies away gradually, which the finest scale cannot tell, unless nothing of it is left.
             gone = abs(step.after[0] - last.before[0]) < -_LEAST_LEFT * amperes
-            if not (step.level or gone) or max(course.slope, moving) > 0.1:
+            if not (step.level or gone) or max(course.slope, moving, moved * (not gone)) > 0.1:
                 return "it seemed the inrush of the last start, dying away"
         since, (onset, time) = history.since(step.stop - 1), course.onset(rises)
         if rules.fade and not last and -amperes > 8 * noise:
@@ -279,8 +284,8 @@ class AdaptiveWdsdm:
         if last and last.rises == rises and rules.ramp:
             # A generator moves the watts too, but not in the step's own shape.
             meanwhile = history.between(onset - 2, onset)[:, CURRENT].mean(axis=0) - last.after
-            moved, usual = min(meanwhile[0] / amperes, meanwhile @ course.weights), 3 * noise / abs(amperes)
-            if onset < max(since + GUARD, last.stop) + GUARD or moved > max(rules.ramp, usual):
+            ramped, usual = min(meanwhile[0] / amperes, meanwhile @ course.weights), 3 * noise / abs(amperes)
+            if onset < max(since + GUARD, last.stop) + GUARD or ramped > max(rules.ramp, usual):
                 last.stop, last.after = step.stop, step.after[CURRENT]
                 return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
