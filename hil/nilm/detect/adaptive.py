@@ -25,6 +25,7 @@ _SCREENED_CYCLES = 128  # with one measurement of the lasting noise
 _FORGETS = 48  # cycles after an edge, by which the lasting noise knows whether it has fallen
 _SCREEN = 0.65  # of the threshold; a detail below this is not worth measuring the present noise for
 _SLOW_CYCLES = 112  # in which a soft start is looked for
+_LONGEST_RUN_UP = 300  # cycles, which the history holds
 _GRADUAL = 0.45  # of a step in one cycle; a switch within a cycle puts at least half in one of two
 _LEAST_LEFT = 0.015  # of a start's current, that a load which runs on still draws
 _BRIEF = "it did not hold its level, so it seemed a fluctuation"
@@ -76,7 +77,8 @@ class AdaptiveWdsdm:
             if self._next >= self._screened_until:
                 # Soon after an edge, the noise may yet prove to have stopped with it.
                 left = self._history.since(self._next) + _FORGETS - self._next
-                cycles = min(max(self._next, 8), left if left > 0 else _SCREENED_CYCLES)
+                later = int(SCALES[-1]) if self._runs_up() else _SCREENED_CYCLES
+                cycles = min(max(self._next, 8), left if left > 0 else later)
                 self._screen(self._noise(self._next, lasting=True), cycles)
             edges += self._scan(min(self._screened_until, self._history.stop))
         return edges
@@ -84,6 +86,24 @@ class AdaptiveWdsdm:
     def statistics(self) -> Iterator[Statistic]:
         """Yield what it weighed in the last frame."""
         return self._log.statistics(self._history, self._parameters.threshold, self._thresholds)
+
+    def _runs_up(self) -> bool:
+        """Return whether the last start's current still falls. Once it has settled, that fall is no noise."""
+        history, last, stop = self._history, self._last, self._next
+        cycles = (stop - (since := history.since(stop))) // 4 * 4
+        if not (last and last.rises and cycles >= 32 and stop - last.stop < _LONGEST_RUN_UP):
+            return False
+        amperes = history.between(stop - cycles, stop)[:, 0].reshape(-1, 4).mean(axis=1)
+        fallen, rebound = amperes[0] - amperes[-1], (amperes - np.minimum.accumulate(amperes)).max()
+        if fallen <= 10 * rebound or self._parameters.run_up * fallen <= abs(amperes[-1] - last.before[0]):
+            return False
+        left = amperes - amperes[-1]
+        if left[-5] > fallen / 20:
+            return True
+        # Its last quarter stays noise, which allows for the little that is yet to come.
+        history.mark_edge(since, stop - 4 * int((left < fallen / 4).sum()))
+        self._present = {}
+        return False
 
     def _screen(self, noise: HeavyTailedNoise, cycles: int) -> None:
         """Screen the next cycles with this noise."""

@@ -51,6 +51,14 @@ def test_a_slow_run_up_is_no_off_edge(seconds):
     assert_edges(bus.edges(), ("on", 1))
 
 
+@pytest.mark.parametrize("runs", [3, 4, 5])
+def test_a_slow_run_up_is_no_noise_that_hides_the_stop(runs):
+    bus = Bus(15)
+    run_up = 3.5 * np.exp(-3 * ((bus.time - 8) / 1.9) ** 2)
+    bus.linear(500 * bus.on(8, 8 + runs) * (1 + run_up) * bus.flutter(0.007), lag=35)
+    assert_edges(bus.edges(), ("on", 8), ("off", 8 + runs))
+
+
 def test_no_luck_with_the_noise_hides_an_edge_that_closely_follows_another():
     bus = Bus(191.2)
     age = np.where(bus.time < 1, np.inf, (bus.time - 1) % 1.9037)
