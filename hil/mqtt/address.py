@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field
+from pydantic import Field, ValidationError, model_validator
 
 from hil.errors import InputError
 from hil.settings import Settings
@@ -24,6 +25,23 @@ class Broker(Settings):
     ca_file: Path | None = None
     """The certificate that signed the broker's, where the system does not trust it."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_url(cls, given: object) -> object:
+        """Refuse a URL without repeating it, as it may hold a password."""
+        if isinstance(given, str) or (isinstance(given, dict) and {"@", "/"} & set(str(given.get("host")))):
+            raise ValueError(
+                "should be keys such as `host: broker.lab`, `port`, `username` and `tls`, and no URL; "
+                f"a password goes in {PASSWORD_VARIABLE}"
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _has_tls_for_its_ca(self) -> Self:
+        if self.ca_file is not None and not self.tls:
+            raise ValueError("a CA file is of use only with TLS: set `tls: true`, or in an address mqtts://")
+        return self
+
 
 @dataclass(frozen=True)
 class Address:
@@ -40,9 +58,10 @@ def parse_address(url: str, ca_file: str | Path | None = None, broker: Broker | 
     else:
         broker, topic = _split(url)
     if ca_file is not None:
-        if not broker.tls:
-            raise InputError("a CA file is of use only with TLS: write the address with mqtts://")
-        broker = broker.model_copy(update={"ca_file": Path(ca_file)})
+        try:
+            broker = Broker.model_validate(dict(broker, ca_file=Path(ca_file)))
+        except ValidationError as error:
+            raise InputError(str(error.errors()[0]["ctx"]["error"])) from None
     topic = topic.rstrip("/")
     if not topic:
         raise InputError(f"the MQTT address names no topic: {_FORM}")

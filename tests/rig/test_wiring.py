@@ -60,6 +60,17 @@ def test_the_certificate_is_found_beside_the_rig_file(read, tmp_path):
         read("mqtt: {tls: true, ca_file: ca.pem}")
     (tmp_path / "ca.pem").touch()
     assert read("mqtt: {tls: true, ca_file: ca.pem}").mqtt.ca_file == tmp_path / "ca.pem"
+    with pytest.raises(InputError, match=r"rig.yaml:2: .*only with TLS: set `tls: true`"):
+        read("mqtt: {ca_file: ca.pem}")
+
+
+@pytest.mark.parametrize(
+    "broker", ["mqtt://a:secret@lab", "{host: 'mqtt://a:secret@lab'}", "{host: 'a:secret@lab'}"]
+)
+def test_a_url_for_the_broker_is_refused_without_being_repeated(read, broker):
+    with pytest.raises(InputError, match=r"rig.yaml:2: .*HIL_MQTT_PASSWORD") as refusal:
+        read(f"mqtt: {broker}")
+    assert "secret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
