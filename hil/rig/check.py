@@ -3,21 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hil.errors import InputError, RigError, describe, option
-from hil.messages import Block
+from hil.errors import InputError, describe, option
 from hil.rig import probes
+from hil.rig.alarms import moved_by
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.probes import LEAST_WATTS, Measurement
-from hil.rig.protocols import Acquisition, Clock, Devices
+from hil.rig.protocols import Acquisition, Devices
 from hil.rig.settings import Daq, RigFile, SwitchKind
+from hil.rig.trial import Trial, measure_after, time_on
 from hil.sim.settings import Sensor
 from hil.text import unknown
-
-_MEASURING = 1.0  # seconds that a measurement takes
-_SETTLING = 1.5  # seconds from a contact's moving until its load is measured
-_MOST_GAPS = 3
-_OWN_SHARE = 0.2  # of the largest step of any line: a smaller one is crosstalk, or another load's
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +86,7 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
     for name in switch:
         _refuse_unless_switchable(devices, name)
     with devices.holding(), devices.open_daq(Sensor().rate) as acquisition:
-        seen = _measure_after(acquisition)
+        seen = measure_after(acquisition)
         unreached, watchdog, warnings = _reach(devices)
         left_on = devices.markers(rig.appliances).marked()
     problems = [*_clipping(rig, acquisition), *probes.probe_problems(rig.daq, seen)]
@@ -105,7 +101,16 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
             devices.open_daq(Sensor().rate) as acquisition,
         ):
             for name in dict.fromkeys(switch):
-                drawn[name] = _try(interlock, devices.clock, acquisition, name, made[name].delay + _SETTLING)
+                (trial := Trial(devices, acquisition, name, made[name].delay)).run(interlock)
+                if trial.fell:
+                    problems.append(
+                        f"the power {moved_by(sum(trial.steps.values()).real)} while {name} was on: "
+                        "make sure that it is off now, check its `active`, and try again with other loads off"
+                    )
+                else:
+                    drawn[name] = trial.steps
+                if trial.unconfirmed:
+                    warnings.append(f"other loads hide whether {name} went off: make sure that it is off")
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig.daq, seen, drawn))]
     idle = None
     if drawn or not switch:
@@ -138,7 +143,7 @@ def _refuse_unless_switchable(devices: Devices, name: str) -> None:
     wiring = rig.appliances[name]
     if wiring.simulated:
         raise InputError(f"{name} is simulated, so there is nothing to switch")
-    if wiring.max_on < (needed := _time_on(devices.switches()[name].delay + _SETTLING)):
+    if wiring.max_on < (needed := time_on(devices.switches()[name].delay)):
         raise InputError(f"trying {name} takes {needed:.2g} s, but its max_on is {wiring.max_on:g} s")
 
 
@@ -155,42 +160,6 @@ def _reach(devices: Devices) -> tuple[dict[str, str], bool | None, list[str]]:
     finally:
         in_parallel(lambda name: made[name].close(), made)
     return {name: describe(errors[name]) for name in made if name in errors}, watchdog, warnings
-
-
-def _time_on(settling: float) -> float:
-    return settling + _MEASURING + 0.5
-
-
-def _try(
-    interlock: Interlock, clock: Clock, acquisition: Acquisition, name: str, settling: float
-) -> dict[str, complex]:
-    """Switch an appliance on and off, and return the power that it added on each of its lines."""
-    before = _measure_after(acquisition, max(settling, interlock.rest_left(name)))
-    clock.sleep(interlock.rest_left(name))
-    interlock.turn_on(name, _time_on(settling))
-    during = _measure_after(acquisition, settling)
-    interlock.turn_off(name)
-    steps = {line: during[line].power - before[line].power for line in during}
-    least = _OWN_SHARE * max(map(abs, steps.values()))
-    return {line: step for line, step in steps.items() if abs(step) >= least}
-
-
-def _measure_after(acquisition: Acquisition, wait: float = 0) -> dict[str, Measurement]:
-    """Return each line's measurement of the first unbroken stretch of samples after `wait` seconds."""
-    start = (acquisition.now() + wait) * acquisition.rate
-    read: list[list[Block]] = []
-    gaps = 0
-    while not read or read[-1][0].stop - read[0][0].start < _MEASURING * acquisition.rate:
-        lines = acquisition.read_blocking()
-        if not isinstance(lines[0], Block):
-            read, gaps = [], gaps + 1
-            if gaps > _MOST_GAPS:
-                raise RigError(f"the DAQ keeps losing samples: {lines[0].cause}")
-        elif lines[0].stop > start:
-            read.append([block for block in lines if isinstance(block, Block)])
-    return probes.measure(
-        dict(zip(acquisition.phases, zip(*read, strict=True), strict=True)), acquisition.rate
-    )
 
 
 def _clipping(rig: RigFile, acquisition: Acquisition) -> Iterator[str]:

@@ -23,6 +23,7 @@ class RealDevices:
     settings: RigFile
     dry = False
     clock = SystemClock()
+    off_patience = 35.0  # Tasmota reconnects after 10 s, and after 20 s more if that fails
 
     def switches(self) -> dict[str, Switch]:
         return switches(self.settings)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from hil.errors import InputError, RigError, describe
 from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close
+from hil.rig.ni.device import is_reserved
 from hil.rig.protocols import Devices, Switch
 
 
@@ -62,14 +63,17 @@ class _Guard:
         if refusals := [str(error) for error in unreached.values() if isinstance(error, InputError)]:
             raise InputError("\n".join(dict.fromkeys(refusals)))
         left_on = self._markers.marked()
-        unconfirmed = self._interlock.all_off(name for name in self._switches if name not in unreached)
+        # One that was not reached may obey all the same. One that another program holds is left to it.
+        ours = [name for name in self._switches if not is_reserved(unreached.get(name))]
+        unconfirmed = self._interlock.all_off(ours, once=unreached.keys() - left_on)
         if not (unreached or unconfirmed or self._interrupts.caught):
             unconfirmed = self._ask_person(self._switches)
             if self._interrupts.caught:  # the person gave up before anything was switched on
                 unconfirmed = {name: unconfirmed[name] for name in left_on if name in unconfirmed}
         else:
             # An unreached or manual switch is on only if an earlier run left it so.
-            for name in filter(left_on.__contains__, [*unreached, *self._by_hand(self._switches)]):
+            silent = [name for name in unreached if name in unconfirmed or name not in ours]
+            for name in filter(left_on.__contains__, [*silent, *self._by_hand(self._switches)]):
                 unconfirmed[name] = RigError("an earlier run did not confirm it off")
         self._markers.keep_only(unconfirmed)
         failure = RigError("\n".join(_reasons(unreached))) if unreached else None

@@ -1,26 +1,30 @@
 """The switches of a rig, each under a time limit. The first fault switches all off, and nothing on again."""
 
 import math
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from hil.errors import RigError, describe
 from hil.rig.protocols import Devices, Switch
 from hil.rig.settings import Wiring
+from hil.text import plain
 
 MARGIN = 2.0
 """Seconds by which an off may be late, beyond its switch's delay, before the limit ends the run."""
 DEADLINE = 15.0
 """Seconds after which a call to a switch is taken to hang."""
 OFF_DEADLINE = 50.0
-"""Seconds after which an off is taken to hang: enough for an on under way to fail, and a plug's retries."""
+"""Seconds after which an off is taken to hang: enough for an on under way to fail, and for its repeats."""
 ALARM_DELAY = 1.0
 """Seconds after which an unconfirmed off raises the alarm, while it is still being tried."""
 WATCH_PERIOD = 0.02
 """Seconds between checks, and the longest wait: Python handles a signal just before a wait only after it."""
+_REPEAT_PAUSE = 0.1
+_NOTICEABLE_WAIT = 2.0
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Interlock:
     def __init__(self, devices: Devices, switches: Mapping[str, Switch]) -> None:
         self._clock, self._say, wirings = devices.clock, devices.say, devices.settings.appliances
         self._outlets = {name: _Outlet(switch, wirings[name]) for name, switch in switches.items()}
+        self._patience = devices.off_patience
         self._faults: list[RigError] = []
         self._closed = False
         self._closing = threading.Lock()
@@ -72,12 +77,12 @@ class Interlock:
             outlet.on = outlet.used = True
             outlet.expires = self._clock.now() + outlet.limit
             with self._failing_on_error(name):
-                outlet.switch.turn_on(outlet.limit)
+                outlet.switch.turn_on(outlet.limit, self._refuse_if_closed)
 
     def turn_off(self, name: str) -> None:
         self._refuse_if_closed()
         with self._failing_on_error(name):
-            self._turn_off(name)
+            self._turn_off(name, lambda: self._closed)  # then the final off takes over
 
     def rest_left(self, name: str) -> float:
         """Return the seconds until `min_off` lets the appliance start."""
@@ -89,15 +94,22 @@ class Interlock:
         if self._faults:
             raise self._faults[0]
 
-    def all_off(self, names: Iterable[str]) -> dict[str, Exception]:
-        """Switch off, and return what was not confirmed and why. A slow off raises the alarm meanwhile."""
+    def all_off(self, names: Iterable[str], once: Collection[str] = ()) -> dict[str, Exception]:
+        """Switch off, and return what was not confirmed and why. A slow off raises the alarm meanwhile.
+
+        Those in `once` are not known to be on, so they get one off, whose failure is ignored.
+        """
         alarmed: list[str] = []
 
         def raise_alarm(pending: list[str]) -> None:
-            alarmed.extend(pending)
-            self._say(f"{alarm(pending)} Still trying to switch off.")
+            alarmed.extend(name for name in pending if name not in once)
+            if alarmed:
+                self._say(f"{alarm(alarmed)} Still trying to switch off.")
 
-        unconfirmed = in_parallel(self._turn_off, names, OFF_DEADLINE, raise_alarm)
+        failures = in_parallel(
+            lambda name: self._turn_off(name, lambda: name in once), names, OFF_DEADLINE, raise_alarm
+        )
+        unconfirmed = {name: error for name, error in failures.items() if name not in once}
         if recovered := [name for name in alarmed if name not in unconfirmed]:
             self._say(f"Now off: {', '.join(recovered)}.")
         return unconfirmed
@@ -132,10 +144,18 @@ class Interlock:
         finally:
             self._closing.release()
 
-    def _turn_off(self, name: str) -> None:
+    def _turn_off(self, name: str, given_up: Callable[[], bool]) -> None:
         outlet = self._outlets[name]
         with outlet.busy:
-            confirmed = outlet.switch.turn_off()
+            deadline = time.monotonic() + self._patience
+            while True:
+                try:
+                    confirmed = outlet.switch.turn_off()
+                    break
+                except RigError:
+                    if given_up() or time.monotonic() >= deadline:
+                        raise
+                time.sleep(_REPEAT_PAUSE)
             if outlet.on and outlet.wiring.min_off:
                 delay = 0.0 if confirmed else outlet.switch.delay
                 outlet.rested = self._clock.now() + outlet.wiring.min_off + delay
@@ -180,6 +200,11 @@ class Interlock:
 
 def alarm(names: Iterable[str]) -> str:
     return f"NOT CONFIRMED OFF: {', '.join(names)}. CUT THE POWER BY HAND NOW."
+
+
+def announce_rest(name: str, seconds: float) -> None:
+    if seconds > _NOTICEABLE_WAIT:
+        print(f"Waiting {seconds:.0f} s for the min_off of {plain(name)}.", file=sys.stderr, flush=True)
 
 
 def in_parallel(

@@ -29,7 +29,7 @@ class Person:
                 "run in one, or give it a line or a plug"
             )
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._on = True
         _prompt(f"Switch {self._name} ON now.")
 

@@ -1,4 +1,4 @@
-"""MQTT plugs. An on is sent once and never again; an off is repeated until the plug confirms it."""
+"""MQTT plugs. An on is sent once and never again; an off may be repeated until the plug confirms it."""
 
 import json
 import secrets
@@ -11,13 +11,11 @@ from typing import Any
 
 from hil.errors import HilError, RigError
 from hil.mqtt.address import Broker
-from hil.rig.plug_connection import RECONNECT_PAUSE, Answer, PlugConnection
+from hil.rig.plug_connection import Answer, PlugConnection
 from hil.rig.settings import Topic, Wiring, json_object
 
 USUAL_DELAY = 0.5
 ANSWER_DEADLINE = 3.0
-OFF_DEADLINE = 35.0
-"""Seconds for which off is tried. Tasmota reconnects after 10 s, and after 20 s more if that fails."""
 OFF_REPEAT = 1.0
 POLL_PERIOD = 3.0
 """Seconds between queries to a plug that is on. Its last will would take about 45 s to report it lost."""
@@ -27,32 +25,27 @@ class Plug(ABC):
     def __init__(self, connection: PlugConnection, command: str, delay: float | None) -> None:
         self.delay = delay or USUAL_DELAY
         self._connection, self._command = connection, command
+        self._unconfirmed: tuple[str, Answer | None] | None = None
 
     def connect(self) -> None:
         self._connection.open()
 
     @abstractmethod
-    def turn_on(self, limit: float) -> None: ...
+    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None: ...
 
     @abstractmethod
     def _off(self) -> tuple[str, Answer | None]:
         """Return the payload that switches off, and the answer that confirms it."""
 
     def turn_off(self) -> bool:
-        payload, answer = self._off()
-        deadline = time.monotonic() + OFF_DEADLINE
-        while True:
-            try:
-                reply = self._connection.send(self._command, payload, answer, OFF_REPEAT, qos=1)
-                # After a restart, that the broker took it says nothing: the plug may not be back yet.
-                if reply is not None and (answer or not self._connection.loss):
-                    return answer is not None
-                failure = RigError(f"the plug does not confirm off on {self._command}")
-            except RigError as error:
-                failure = error
-            if time.monotonic() > deadline:
-                raise failure
-            time.sleep(RECONNECT_PAUSE)
+        # A repeat is the same request, so that a slow plug's answer to an earlier try confirms it too.
+        payload, answer = self._unconfirmed = self._unconfirmed or self._off()
+        reply = self._connection.send(self._command, payload, answer, OFF_REPEAT, qos=1)
+        # After a restart, that the broker took it says nothing: the plug may not be back yet.
+        if reply is None or (not answer and self._connection.loss):
+            raise RigError(f"the plug does not confirm off on {self._command}")
+        self._unconfirmed = None
+        return answer is not None
 
     def check(self) -> None:
         if self._connection.loss:
@@ -77,17 +70,17 @@ class PolledPlug(Plug):
         self._stop_polling = threading.Event()
 
     @abstractmethod
-    def _on(self, limit: float) -> None: ...
+    def _on(self, limit: float, unless_halted: Callable[[], None]) -> None: ...
 
     @abstractmethod
     def _is_on(self) -> bool:
         """Ask the plug whether it is on. Raises `RigError` if it is silent."""
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
         self._stop_polling.set()
         stop = self._stop_polling = threading.Event()
         auto_off = time.monotonic() + limit - 1  # Tasmota rounds the limit down to a second
-        self._on(limit)
+        self._on(limit, unless_halted)
         threading.Thread(target=self._poll, args=(stop, auto_off), name="plug poll", daemon=True).start()
 
     def turn_off(self) -> bool:
@@ -130,14 +123,16 @@ class Tasmota(PolledPlug):
         # An empty POWER would also ask, but it cancels a running auto-off.
         return self._power(self._send("STATE", "", lambda reply: self._power(reply) is not None)) is True
 
-    def _on(self, limit: float) -> None:
+    def _on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         if not self._starts_off:  # or a power cut would end with the plug on again
             self._send("PowerOnState", "0", lambda reply: reply.get("PowerOnState") == 0)
             self._starts_off = True
+            unless_halted()
         pulse = pulse_time(limit)
         self._send(
             "PulseTime1", str(pulse), lambda reply: _object(reply.get("PulseTime1")).get("Set") == pulse
         )
+        unless_halted()
         self._send("POWER", "ON", lambda reply: self._power(reply) is True)
 
     def _off(self) -> tuple[str, Answer]:
@@ -162,6 +157,11 @@ def pulse_time(limit: float) -> int:
     return min(int(limit) + 100, 64900) if limit >= 12 else max(1, min(int(limit * 10), 111))
 
 
+def pulse_seconds(limit: float) -> float:
+    """Return the seconds after which a Tasmota with this limit goes off."""
+    return pulse - 100 if (pulse := pulse_time(limit)) > 111 else pulse / 10
+
+
 class Shelly(PolledPlug):
     """A Shelly of generation 2 or later. Answers bear their request's number, so no stale one confirms."""
 
@@ -180,7 +180,7 @@ class Shelly(PolledPlug):
         reply = json_object(self._ask(self._command, *self._request("Switch.GetStatus")))
         return _object(reply["result"]).get("output") is True
 
-    def _on(self, limit: float) -> None:
+    def _on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._ask(self._command, *self._request("Switch.Set", on=True, toggle_after=limit))
 
     def _off(self) -> tuple[str, Answer]:
@@ -206,7 +206,7 @@ class PlainPlug(Plug):
         )
         self._topic = topic
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
         self._ask(self._command, self._topic.on, self._reports(self._topic.on))
 
     def _off(self) -> tuple[str, Answer | None]:

@@ -76,11 +76,7 @@ def probe_problems(daq: Daq, lines: Mapping[str, Measurement]) -> Iterator[str]:
                 "power, and `daq.voltage.channel`"
             )
         elif not is_mains_voltage(seen.volts, socket=True):
-            scales = (f"{voltage.scale * volts / seen.volts:.4g} for {volts} V" for volts in (230, 120))
-            problems.append(
-                f"{seen.volts:.4g} V is no mains voltage, so the scale is wrong or the channels are swapped: "
-                f"set `daq.voltage.scale` to the probe's ratio (about {', or '.join(scales)})"
-            )
+            problems.append(wrong_scale(daq, line, seen.volts))
         if seen.amperes > _MOST_AMPERES:
             problems.append(
                 f"{seen.amperes:.0f} A is more than a bench draws, so the scale is wrong: set "
@@ -89,6 +85,15 @@ def probe_problems(daq: Daq, lines: Mapping[str, Measurement]) -> Iterator[str]:
         yield from (of_line(daq, line, problem) for problem in problems)
     # A clamp can be judged only against voltages that are right.
     yield from list(_angle_problems(lines)) or clamp_problems(daq, lines, powers_of(lines))
+
+
+def wrong_scale(daq: Daq, line: str, volts: float) -> str:
+    scale = daq.voltage[daq.phases.index(line)].scale
+    scales = (f"{scale * usual / volts:.4g} for {usual} V" for usual in (230, 120))
+    return (
+        f"{volts:.4g} V is no mains voltage, so the scale is wrong or the channels are swapped: "
+        f"set `daq.voltage.scale` to the probe's ratio (about {', or '.join(scales)})"
+    )
 
 
 def powers_of(lines: Mapping[str, Measurement]) -> dict[str, complex]:

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -22,10 +23,11 @@ from hil.errors import HilError, InputError, RigError, describe
 from hil.messages import Block
 from hil.pipeline.plugins.child import listen, send
 from hil.rig import probes
+from hil.rig.alarms import inverted
 from hil.rig.check import RigCheck, Unsettled, WatchdogProof
 from hil.rig.devices import RealDevices
 from hil.rig.guard import NotOffError, guarded
-from hil.rig.interlock import DEADLINE, MARGIN, OFF_DEADLINE, WATCH_PERIOD
+from hil.rig.interlock import DEADLINE, MARGIN, OFF_DEADLINE, WATCH_PERIOD, announce_rest
 from hil.rig.interrupts import Interrupts, on_console_close
 from hil.rig.ni.lines import WATCHDOG_SECONDS, clear_orphaned_watchdog
 from hil.rig.protocols import Acquisition, Devices, Switch
@@ -102,6 +104,8 @@ class _Trial:
         self._delay = self.devices.switches()[lamp].delay
         self._base = self._least = self._volts = 0.0
         self._switched = False
+        self._latest = deque[float](maxlen=_INRUSH)
+        """The last readings beyond the bench's own watts, while the switch was on."""
 
     def run(self) -> None:
         """Make the trial, and then switch everything off, however it ended."""
@@ -109,6 +113,7 @@ class _Trial:
             child, cause = _Child(self.devices.settings, self._lamp), None
             try:
                 with on_console_close(lambda: self._switch_off(child)):
+                    announce_rest(self._lamp, self.devices.settings.appliances[self._lamp].min_off)
                     child.wait_until_ready()
                     self._daq = opened.enter_context(self.devices.open_daq(Sensor().rate))
                     self._judge(child, self._switch_on(child))
@@ -197,9 +202,19 @@ class _Trial:
             pass
 
     def _confirm_dark(self, cause: BaseException | None) -> None:
-        """Raise the alarm if the lamp's current outlasts a confirmed off, as through a welded contact."""
+        """Raise the alarm if current outlasts a confirmed off, as with a welded or inverted relay."""
         with suppress(_NotProved):  # the switch has confirmed, so lost samples are no alarm
             watts = median(self._level()) - self._base
+            if self._latest and self.proof.promised is None:
+                least, most = min(self._latest), max(self._latest)
+                # It was dark while its switch was on. Behind a reversed clamp, the power would be negative.
+                dip = min(watts, 0) - most
+                if (
+                    dip > max(probes.LEAST_WATTS, 10 * (most - least))
+                    and self._base + least > -probes.LEAST_WATTS
+                ):
+                    why = inverted(self.devices.settings.appliances, self._lamp, most)
+                    raise RigError(f"{self._lamp} was switched on, but {why}")
             if abs(watts) > max(self._least, abs(self.proof.watts or 0) / 2):
                 self.devices.markers([self._lamp]).keep_only([self._lamp])
                 stuck = RigError(f"its switch says off, but {watts:.0f} W still flow: it MAY BE STUCK ON")
@@ -216,7 +231,7 @@ class _Trial:
         """Yield the watts beyond the bench's own, and raise as soon as they are no lamp's."""
         over = 0
         for at, total in self._readings():
-            watts = total - self._base
+            self._latest.append(watts := total - self._base)
             if (over := over + 1 if abs(watts) > LARGEST_LAMP else 0) == _INRUSH:
                 self.proof = replace(self.proof, watts=watts)
                 raise _NotProved(

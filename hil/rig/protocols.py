@@ -50,11 +50,14 @@ class Switch(Protocol):
     def connect(self) -> None:
         """Reach the device, switching nothing."""
 
-    def turn_on(self, limit: float) -> None:
-        """Switch on. A device that can goes off by itself after `limit` seconds, or if this process dies."""
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
+        """Switch on. A device that can goes off by itself after `limit` seconds, or if this process dies.
+
+        A switch that first waits for its device calls `unless_halted` afterwards, which may raise.
+        """
 
     def turn_off(self) -> bool:
-        """Switch off. Return True if the device confirms it, and False if it has no way to."""
+        """Try once to switch off. Return True if the device confirms it, and False if it has no way to."""
 
     def check(self) -> None:
         """Raise if the device has been lost since the last call. Returns at once."""
@@ -129,6 +132,10 @@ class Devices(Protocol):
 
     @property
     def clock(self) -> Clock: ...
+
+    @property
+    def off_patience(self) -> float:
+        """The seconds for which an off that fails is repeated."""
 
     def switches(self) -> dict[str, Switch]:
         """Return a switch for each appliance that is not simulated. None is connected yet."""

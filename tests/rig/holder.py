@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hil.cli.output import complain
 from hil.errors import HilError
-from hil.rig import interlock as boards, plugs
+from hil.rig import interlock as boards
 from hil.rig.devices import RealDevices
 from hil.rig.guard import guarded
 from hil.rig.wiring import read_rig, switches
@@ -36,7 +36,7 @@ async def go_wrong(interlock, how):
 
 
 def main(path, how, off_deadline, alarm_delay):
-    plugs.OFF_DEADLINE = float(off_deadline)
+    RealDevices.off_patience = float(off_deadline)
     boards.ALARM_DELAY = float(alarm_delay)
     rig = read_rig(Path(path))
     try:

@@ -5,9 +5,13 @@ from ctypes.util import find_library
 import pytest
 
 import hil
+from hil.rig.check import check_rig
 from hil.rig.markers import Markers
+from hil.rig.virtual.devices import VirtualDevices
 from hil.rig.wiring import read_rig
+from hil.runs.dry import usual_room
 from hil.sim.settings import Mains
+from tests.rig.benches import rig_of
 from tests.standin import StandIn
 
 LINE = {"HD": {"line": "port0/line0"}, "LED": "simulated"}
@@ -62,6 +66,30 @@ def test_switching_shows_what_an_idle_bench_hides(rig_file, fault, problem):
     with bench(**fault) as device:
         assert problem in hil.check_rig(rig_file(device), switch="HD").problems[0]
     assert [each.on for each in device.history] == [True, False]
+
+
+@pytest.mark.parametrize("scale", [10, -10])
+def test_a_relay_that_welds_raises_the_alarm(rig_file, scale):
+    with bench(current_scale=scale) as device, pytest.raises(hil.RigError, match="HD MAY BE STUCK ON"):
+        device.before_read = lambda: device.is_on("HD") and device.stuck.add("HD")
+        hil.check_rig(rig_file(device), switch="HD")
+
+
+def test_a_forgotten_active_low_is_named_with_every_line_that_may_be_on(rig_file):
+    wired = LINE | {"IB": {"line": "port0/line1"}, "TV": {"line": "port0/line2", "active": "low"}}
+    alarm = r"`active: low`.*\nHD, IB MAY BE STUCK ON"
+    with bench(active_low=["HD"]) as device, pytest.raises(hil.RigError, match=alarm):
+        hil.check_rig(rig_file(device, wired), switch="HD")
+
+
+@pytest.mark.parametrize(("at", "on", "problems"), [(4, True, 0), (6, True, 0), (4, False, 1)])
+def test_another_load_that_changes_meanwhile_is_no_weld_and_no_reversed_clamp(at, on, problems):
+    rig = rig_of({"LED": {"line": "port0/line0"}})
+    room = usual_room(rig_of({"LED": "manual", "fridge": "manual"}))
+    room.switch(-30, "fridge", not on)
+    room.switch(at + 0.5, "fridge", on)
+    found, _ = check_rig(VirtualDevices(rig, room), ["LED"])
+    assert ["other loads off" in each for each in found.problems] == [True] * problems
 
 
 def test_a_silent_plug_and_a_wrong_line_are_named(rig_file, broker, monkeypatch):

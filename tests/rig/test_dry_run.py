@@ -113,6 +113,9 @@ def test_min_off_and_max_on_hold_on_the_virtual_clock(rig, capfd):
     path = rig(LINE | {"min_off": 200, "max_on": 3})
     result = hil.run(bulb(), rig=path, dry_run=True)
     assert "Waiting 198 s for the min_off of IB" in capfd.readouterr().err
+    hil.check_rig(rig(LINE | {"min_off": 8, "max_on": 4}), switch="IB", dry_run=True)
+    assert "Waiting 8 s for the min_off of IB" in capfd.readouterr().err
+    path = rig(LINE | {"min_off": 200, "max_on": 3})
     assert 4.85 < result.truth[1].latest < 4.95
     with pytest.raises(hil.InputError, match="longer than its max_on"):
         hil.run(bulb(2, 6), rig=path, dry_run=True)
@@ -124,6 +127,11 @@ def test_min_off_and_max_on_hold_on_the_virtual_clock(rig, capfd):
         devices.clock.sleep(10)
     on, off = devices.bench.room.timelines["IB"].changes
     assert off.at - on.at == pytest.approx(3, abs=0.1)
+
+
+def test_a_tasmota_is_switched_off_before_its_auto_off_which_rounds_down(rig):
+    result = hil.run(bulb(1, 12.9), rig=rig(PLUG | {"max_on": 11.9}), dry_run=True)
+    assert result.truth[1].latest < 1 + 11.1
 
 
 def test_every_one_of_many_switchings_is_played_and_each_start_differs(rig):
@@ -200,6 +208,11 @@ def test_a_check_finds_the_failures(rig):
         assert problem in hil.check_rig(rig(PLUG), switch="IB", dry_run=True, fail=fail).problems[0]
     with pytest.raises(hil.RigError, match=r"\[DRY RUN\] the DAQ was lost"):
         hil.check_rig(rig(), dry_run=True, fail="lost")
+    for name in ("IB", "MC", "FAN", "ev_charger", "induction_hob"):
+        with pytest.raises(hil.RigError, match=rf"\[DRY RUN\] {name} MAY BE STUCK ON"):
+            hil.check_rig(
+                rig(others={"IB": "simulated", name: LINE}), switch=name, dry_run=True, fail=f"welded:{name}"
+            )
 
 
 @pytest.mark.parametrize(

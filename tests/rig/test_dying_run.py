@@ -23,6 +23,7 @@ import os, select, time
 from hil.__main__ import main
 from hil.nilm.detect.adaptive import AdaptiveWdsdm
 from hil.rig import interlock, plugs
+from hil.rig.devices import RealDevices
 
 def detect(self, frame):
     if select.select([0], [], [], 0)[0]:
@@ -33,7 +34,7 @@ def detect(self, frame):
     return []
 
 AdaptiveWdsdm.detect = detect
-plugs.OFF_DEADLINE = float(os.environ["OFF_DEADLINE"])
+RealDevices.off_patience = float(os.environ["OFF_DEADLINE"])
 plugs.POLL_PERIOD, interlock.ALARM_DELAY = 0.5, 60
 main()
 """
@@ -93,8 +94,9 @@ def bench(tmp_path, broker):
 
 
 @pytest.fixture
-def refusal(bench, command_line):
+def refusal(bench, command_line, monkeypatch):
     """What a run says that cannot start."""
+    monkeypatch.setattr("hil.rig.devices.RealDevices.off_patience", 0.1)
 
     def run(**daq):
         done = command_line(*bench.write_files(**daq))
@@ -173,7 +175,7 @@ def test_a_failed_set_up_ends_with_what_was_left_on_off(bench, refusal):
 
 @pytest.mark.parametrize("fault", ["unplug", "hang"])
 def test_a_daq_that_is_lost_or_times_out_is_named_and_left_to_its_watchdog(bench, fault):
-    process = bench.start()
+    process = bench.start(off_deadline=0.1)
     getattr(bench.daq, fault)()
     assert "NOT CONFIRMED OFF: HD." in last_words(process, 3)
     wait_until(lambda: bench.on == [])

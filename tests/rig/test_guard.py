@@ -13,6 +13,7 @@ from hil.rig.devices import RealDevices
 from hil.rig.guard import NotOffError, guarded
 from hil.rig.lock import holding
 from hil.rig.markers import Markers
+from hil.rig.ni.device import DeviceError
 from hil.rig.wiring import switches
 from tests.plugs import wait_until
 from tests.rig.benches import rig_of
@@ -32,7 +33,7 @@ class Relay:
     def connect(self):
         self._enter("connect")
 
-    def turn_on(self, limit):
+    def turn_on(self, limit, unless_halted):
         self._enter("on")
         self.on, self.limit = True, limit
 
@@ -53,7 +54,8 @@ def broken():
 
 
 @pytest.fixture
-def relays():
+def relays(monkeypatch):
+    monkeypatch.setattr(RealDevices, "off_patience", 0)
     return {"HD": Relay(), "IB": Relay()}
 
 
@@ -192,7 +194,23 @@ def test_a_failed_set_up_still_switches_the_rest_off(guard, relays):
     relays["HD"].before["connect"] = broken
     with pytest.raises(RigError, match=r"^HD: its cable is cut$"), guard():
         pytest.fail("the run began")
-    assert not relays["IB"].on
+    assert not relays["IB"].on and not relays["HD"].on
+
+
+def test_a_switch_that_another_program_holds_is_left_alone(guard, relays):
+    relays["HD"].before["connect"] = Mock(side_effect=DeviceError("Dev1 is reserved", -50103))
+    assert set_up_error(guard()) == "HD: Dev1 is reserved"
+    assert relays["HD"].on
+
+
+def test_an_off_is_repeated_under_the_alarm_until_it_succeeds(guard, relays, monkeypatch, capfd):
+    monkeypatch.setattr(RealDevices, "off_patience", 30)
+    monkeypatch.setattr(boards, "ALARM_DELAY", 0.05)
+    with guard() as interlock:
+        interlock.turn_on("HD", 60)
+        relays["HD"].before["off"] = Mock(side_effect=[RigError("it is away")] * 3 + [None])
+    assert not relays["HD"].on
+    assert capfd.readouterr().err.endswith("Still trying to switch off.\nNow off: HD.\n")
 
 
 def set_up_error(guarding):
@@ -206,7 +224,7 @@ def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guar
     relays["HD"].before = {"off": broken} if at_start else {}
     with pytest.raises(NotOffError), guard():
         relays["HD"].before = {"off": broken}
-    relays["HD"].before = relays["IB"].before = {"connect": broken}
+    relays["HD"].before = relays["IB"].before = {"connect": broken, "off": broken}
     for _ in range(2):
         assert set_up_error(guard()).splitlines() == [
             "HD, IB: its cable is cut",
@@ -216,7 +234,7 @@ def test_an_unreachable_switch_raises_the_alarm_until_a_run_confirms_it_off(guar
     relays["HD"].before = relays["IB"].before = {}
     with guard() as interlock:
         interlock.turn_on("HD", 5)
-    relays["HD"].before = {"connect": broken}
+    relays["HD"].before = {"connect": broken, "off": broken}
     assert set_up_error(guard()) == "HD: its cable is cut"
 
 

@@ -136,6 +136,16 @@ def test_a_second_run_cannot_take_the_watchdog(quick_watchdog):
         assert device.is_on("HD")
 
 
+def test_a_mistyped_line_fails_alone():
+    with StandIn() as device:
+        made = lines.digital_lines(Daq(**device.daq_settings()), WIRINGS | {"X": Wiring(line="port0/line9")})
+        made["HD"].connect()
+        with pytest.raises(RigError, match="no line port0/line9"):
+            made["X"].connect()
+        assert made["HD"].fail_safe
+        made["HD"].close()
+
+
 def test_off_reconnects_after_the_device_came_back():
     with connected(watchdog=False) as (device, switches):
         switches["HD"].turn_on(10)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from functools import partial
 
@@ -148,9 +149,19 @@ def test_a_lost_broker(tmp_path, daq, broker, monkeypatch):
     assert "broker" in result.error and is_safe(daq)
 
 
-def test_the_alarm_is_raised_if_zero_cannot_be_confirmed(tmp_path, daq):
+def test_the_alarm_is_raised_if_zero_cannot_be_confirmed(tmp_path, daq, monkeypatch):
+    monkeypatch.setattr("hil.rig.devices.RealDevices.off_patience", 0.1)
     result = run(tmp_path, daq, SerialMeter(), daq.unplug)
     assert "NOT CONFIRMED OFF: the analogue output" in result.error and any(daq.outputs.volts.values())
+
+
+def test_a_daq_that_comes_back_is_set_to_zero(tmp_path, daq):
+    def drop_out():
+        daq.unplug()
+        threading.Timer(0.3, daq.recover).start()
+
+    result = run(tmp_path, daq, SerialMeter(), drop_out)
+    assert "unplugged" in result.error and "NOT CONFIRMED" not in result.error and is_safe(daq)
 
 
 @contextmanager

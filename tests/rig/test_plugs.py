@@ -6,6 +6,7 @@ import pytest
 
 from hil.errors import RigError
 from hil.rig import interlock, plug_connection, plugs
+from hil.rig.devices import RealDevices
 from hil.rig.wiring import switches
 from tests.plugs import TIME_SCALE, MockPlainPlug, MockShelly, MockTasmota, MockZigbeePlug, wait_until
 from tests.rig.benches import rig_of
@@ -32,7 +33,7 @@ def hasty(monkeypatch):
     """Shortens the waits for an answer that will not come."""
 
     def hurry():
-        for name in ("ANSWER_DEADLINE", "OFF_DEADLINE", "OFF_REPEAT"):
+        for name in ("ANSWER_DEADLINE", "OFF_REPEAT"):
             monkeypatch.setattr(plugs, name, 0.2)
 
     return hurry
@@ -131,6 +132,31 @@ def test_a_plug_without_a_state_topic_is_switched_but_cannot_confirm(plugged):
     wait_until(lambda: not mock.is_on)
 
 
+def interlocked(broker, mock, switch):
+    return interlock.Interlock(RealDevices(rig_of({"FAN": mock.wiring}, broker)), {"FAN": switch})
+
+
+@pytest.mark.parametrize("during", ["PowerOnState", "PulseTime1"])
+def test_a_tasmota_that_is_being_prepared_gets_no_on_after_a_halt(broker, plugged, during):
+    mock, switch = plugged(MockTasmota)
+    switch.connect()
+    held, obey = interlocked(broker, mock, switch), mock._obey
+    held.turn_off("FAN")
+    mock._obey = lambda topic, payload: (topic.endswith(during) and held.halt(), obey(topic, payload))
+    with pytest.raises(RigError, match="switched off"):
+        held.turn_on("FAN", 30)
+    assert mock.heard[-1].topic.endswith(during)
+
+
+def test_a_slow_shellys_answer_confirms_a_repeated_off(broker, plugged, monkeypatch):
+    mock, switch = plugged(MockShelly)
+    switch.connect()
+    monkeypatch.setattr(plugs, "OFF_REPEAT", 0.2)
+    obey = mock._obey
+    mock._obey = lambda topic, _: mock.heard[2:] and obey(topic, mock.heard[-2].payload.decode())
+    assert interlocked(broker, mock, switch).all_off(["FAN"]) == {}
+
+
 def lost(switch):
     try:
         switch.check()
@@ -147,10 +173,10 @@ def test_a_plugs_last_will_is_noticed(plugged, kind):
 
 
 def test_off_outlasts_a_broker_restart_and_no_on_is_replayed(broker, plugged, monkeypatch):
-    assert interlock.OFF_DEADLINE > plugs.OFF_DEADLINE + plugs.OFF_REPEAT + 3 * plugs.ANSWER_DEADLINE
+    assert RealDevices.off_patience + plugs.OFF_REPEAT + 3 * plugs.ANSWER_DEADLINE < interlock.OFF_DEADLINE
     monkeypatch.setattr("tests.plugs.TIME_SCALE", scale := 0.2)  # leaves a slow broker time to start
-    for name in ("OFF_DEADLINE", "OFF_REPEAT"):
-        monkeypatch.setattr(plugs, name, getattr(plugs, name) * scale)
+    for owner, name in ((RealDevices, "off_patience"), (plugs, "OFF_REPEAT")):
+        monkeypatch.setattr(owner, name, getattr(owner, name) * scale)
     mock, switch = plugged(MockTasmota)
     switch.connect()
     switch.turn_on(60)
@@ -158,22 +184,22 @@ def test_off_outlasts_a_broker_restart_and_no_on_is_replayed(broker, plugged, mo
     with pytest.raises(RigError):
         switch.turn_on(60)
     with ThreadPoolExecutor(1) as thread:
-        off = thread.submit(switch.turn_off)
+        off = thread.submit(interlocked(broker, mock, switch).all_off, ["FAN"])
         broker.start()
-        assert off.result() is True
+        assert off.result() == {}
     assert not mock.is_on
     assert [message.payload for message in mock.heard].count(b"ON") == 1
     assert "was lost" in lost(switch)
 
 
-def test_after_a_broker_restart_an_off_that_nothing_confirms_is_a_failure(broker, plugged, monkeypatch):
-    monkeypatch.setattr(plugs, "OFF_DEADLINE", 1)
+def test_after_a_broker_restart_an_off_that_nothing_confirms_is_a_failure(broker, plugged):
     _, switch = plugged(MockPlainPlug, {"topic": {"command": "fan/set", "on": 1, "off": 0}})
     switch.connect()
     broker.stop()
     wait_until(lambda: lost(switch))
     broker.start()
-    with pytest.raises(RigError):
+    wait_until(lambda: switch._connection._connected)
+    with pytest.raises(RigError, match="does not confirm"):
         switch.turn_off()
 
 

@@ -88,6 +88,12 @@ def test_a_heater_goes_off_at_once_whichever_way_the_clamp_points(rig_file, scal
     assert seconds_on(device) < 1.5
 
 
+def test_a_forgotten_active_low_is_named(rig_file):
+    alarm = r"`active: low`.*\nlamp MAY BE STUCK ON"
+    with bench(active_low=["lamp"]) as device, pytest.raises(hil.RigError, match=alarm):
+        hil.check_rig(rig_file(device), prove_watchdog="lamp")
+
+
 def test_a_welded_relay_raises_the_alarm(rig_file):
     with bench() as device:
         device.before_read = lambda: device.is_on("lamp") and device.stuck.add("lamp")

@@ -265,6 +265,19 @@ def test_a_reversed_clamp_is_an_error(bulb, rig_file):
         assert "reversed" in hil.run(bulb(), rig=rig_file(device)).error
 
 
+def test_a_forgotten_active_low_is_named_with_every_line_that_may_be_on(bulb, rig_file):
+    with stand_in("IB", "HD", active_low=["IB", "HD"]) as device:
+        error = hil.run(bulb(), rig=rig_file(device)).error
+    assert "`active: low`" in error and "IB, HD MAY BE STUCK ON" in error
+
+
+@pytest.mark.parametrize("scale", [10, 1000])
+def test_a_wrong_voltage_scale_is_an_error_before_anything_goes_on(scale, bulb, rig_file):
+    with stand_in("IB", voltage_scale=scale) as device:
+        error = hil.run(bulb(steps=on_period("IB", 0, 2)), rig=rig_file(device)).error
+    assert "is no mains voltage, so the scale is wrong" in error and device.history == []
+
+
 def test_a_dead_mains_is_an_error(bulb, rig_file):
     with stand_in("IB", voltage_scale=float("inf")) as device:
         assert "there is no mains voltage" in hil.run(bulb(), rig=rig_file(device)).error

@@ -6,10 +6,12 @@ import hil
 from hil.errors import RigError
 from hil.messages import Block
 from hil.nilm.power.cycles import CycleMeter
+from hil.rig.history import CurrentHistory
+from hil.rig.settings import Wiring
 from hil.runs.play import play
 from hil.sources.rig.schedule import reference_watts, schedule
 from hil.sources.rig.sequencer import Command
-from hil.sources.rig.switch_verification import CurrentHistory, SwitchVerifier
+from hil.sources.rig.switch_verification import SwitchVerifier
 
 BLIND = {"detector": "none"}
 
@@ -21,7 +23,7 @@ def hear(measured, commanded):
     whole, size = Block.joined([each for each in recorded if isinstance(each, Block)]), round(rate / 10)
     meter, traces = CycleMeter(rate), CurrentHistory(rate)
     watts = {name: reference_watts(commanded, name, None) for name in commanded.models}
-    verifier = SwitchVerifier({"L1": traces}, watts, set(watts))
+    verifier = SwitchVerifier({"L1": traces}, watts, dict.fromkeys(watts, Wiring(line="port0/line0")))
     due = sorted(
         (scheduled for name in watts for scheduled in schedule(commanded, name)),
         key=lambda scheduled: scheduled.at,
@@ -97,6 +99,13 @@ def test_a_weld_is_found_while_the_appliance_starts(model, off_at, beside, scena
     assert len(list(hear(commanded, commanded))) == len(on) + 1
     with pytest.raises(RigError, match="A MAY BE STUCK ON"):
         list(hear(scenario(appliances, on, off_at + 2), commanded))
+
+
+def test_a_load_that_stops_at_the_command_is_no_inverted_relay(scenario):
+    own = [{"at": 3, "turn_on": "A"}]
+    steps = [{"at": 0.1, "turn_on": "B"}, {"at": 3, "turn_off": "B"}, *own]
+    measured = scenario({"A": "led_lamp", "B": "incandescent_bulb"}, steps, 5)
+    assert [each.seen for each in hear(measured, scenario({"A": "led_lamp"}, own, 5))] == [False]
 
 
 def test_a_like_load_that_came_on_by_itself_is_no_weld(scenario):

@@ -32,7 +32,7 @@ def lockstep(joined=JOINED):
         return start(sequencer)
 
     def waiting(sequencer, scheduled, until):
-        due[sequencer, scheduled.appliance] = until
+        due[sequencer, scheduled.appliance] = max(until, BLOCK_SECONDS / 2)  # none precedes the first block
         return wait(sequencer, scheduled, until)
 
     def popping(daq, wake):

@@ -1,6 +1,7 @@
 """Access to an NI device, through the local driver or NI's gRPC server, and its errors in plain words."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,9 +12,10 @@ from hil.rig.settings import Daq
 DEADLINE = 2.0
 """Seconds that the gRPC server has to answer any call."""
 
+_WATCHED = 0.5  # seconds for which another run's task is watched
 _RESERVED = (-50103, -200022, -200089)
 _REMOVED = (-200045, -201003, -88705, -88708, -88709, -50405)
-_NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
+_NO_DEVICE, NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
 _TOO_FAST = (-200081, -200332, -200335)
 
 
@@ -48,6 +50,28 @@ class Device:
         import nidaqmx
 
         return nidaqmx.Task(self._task_name(purpose), grpc_options=self._options)
+
+    def own_task(self, purpose: str) -> Any:
+        """Return a new task, in place of any that the gRPC server has kept."""
+        if is_inherited(task := self.task(purpose)):
+            task.close()
+            task = self.task(purpose)
+        return task
+
+    def refuse_if_in_use(self, purpose: str, position: Callable[[Any], int]) -> None:
+        """Raise if a living run has this purpose's task, as its position in the stream then moves."""
+        if not is_inherited(task := self.task(purpose)):
+            task.close()
+            return
+        try:
+            with self.explained():
+                before = position(task)
+                time.sleep(_WATCHED)
+                moved = position(task) != before
+        except DeviceError:  # it has overrun, run dry or never started
+            return
+        if moved:
+            raise self.reserved()
 
     def watchdog(self, seconds: float) -> Any:
         from nidaqmx.system.watchdog import WatchdogTask
@@ -113,7 +137,7 @@ class Device:
     def _plainly(self, code: int, subject: str, text: str) -> str:
         if code == _NO_DEVICE:
             return f"there is no device {self.name}: set `daq.device` to a name from NI MAX or `nilsdev`"
-        if code == _NO_CHANNEL:
+        if code == NO_CHANNEL:
             return f"{self.name} has no {subject or 'such channel'}: see its pinout in NI MAX"
         if code == _BAD_VALUE and subject:
             return f"{self.name} does not support a setting of {subject}: {text}"
@@ -122,6 +146,10 @@ class Device:
         if code in _REMOVED:
             return f"{self.name} is unplugged or unreachable (DAQmx error {code}): check its cable and power"
         return f"{self.name}: {text} (DAQmx error {code})"
+
+
+def is_reserved(error: Exception | None) -> bool:
+    return isinstance(error, DeviceError) and error.code in _RESERVED
 
 
 def abandon(task: Any) -> None:

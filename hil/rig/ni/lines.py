@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from hil.errors import RigError
-from hil.rig.ni.device import DEADLINE, Device, DeviceError, abandon, is_inherited
+from hil.rig.ni.device import DEADLINE, NO_CHANNEL, Device, DeviceError, abandon, is_inherited
 from hil.rig.protocols import Switch
 from hil.rig.settings import Daq, Wiring
 
@@ -22,9 +22,9 @@ _NOT_SUPPORTED = -200662
 
 
 def digital_lines(settings: Daq, wirings: Mapping[str, Wiring]) -> dict[str, Switch]:
-    """Return a switch for each of these appliances that is on a line. None is connected yet."""
+    """Return a switch for each of these appliances, which are on lines. None is connected yet."""
     port = _Port(settings)
-    port.lines = [Line(port, name, wiring) for name, wiring in wirings.items() if wiring.line]
+    port.lines = [Line(port, name, wiring) for name, wiring in wirings.items()]
     return {line.name: line for line in port.lines}
 
 
@@ -46,26 +46,43 @@ class Line:
         """Whether the device switches it off when this process dies. Known once connected."""
         return self._port.has_watchdog
 
+    def exists(self) -> bool:
+        """Return False if the device says that it has no such line."""
+        try:
+            with self._reached():
+                return True
+        except DeviceError as error:
+            return error.code != NO_CHANNEL
+
     def connect(self) -> None:
         with self._reached():
             pass
         self._port.join(self)
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
         self._port.join(self)
         with self._port.watched(), self._reached() as task:
             self.check()
             if not self._written:
                 self._write(task, self.off_level)
+            unless_halted()
             self.due = time.monotonic() + limit
             self._write(task, not self.off_level)
 
     def turn_off(self) -> bool:
-        with self._port.watched():
+        with self._port.watched(), self._reached() as task:
             try:
-                return self._turn_off()
-            except DeviceError:
-                return self._turn_off()  # on a new connection
+                with self._explained():
+                    self._write(task, self.off_level)
+            except DeviceError as error:
+                # An expired watchdog refuses writes, but has itself set the off level.
+                if error.code is None or self._level(task) != self.off_level:
+                    raise
+            level = self._level(task)
+            if level not in (None, self.off_level):
+                raise RigError(f"{self.channel} still reads on after it was set off: check its wiring")
+            self.due = None
+            return level is not None
 
     def turn_off_if_due(self) -> None:
         with self._held():
@@ -83,21 +100,6 @@ class Line:
         with suppress(RigError), self._held():
             self._disconnect(tidy=not self._port.fault)
         self._port.leave(self)
-
-    def _turn_off(self) -> bool:
-        with self._reached() as task:
-            try:
-                with self._explained():
-                    self._write(task, self.off_level)
-            except DeviceError as error:
-                # An expired watchdog refuses writes, but has itself set the off level.
-                if error.code is None or self._level(task) != self.off_level:
-                    raise
-            level = self._level(task)
-            if level not in (None, self.off_level):
-                raise RigError(f"{self.channel} still reads on after it was set off: check its wiring")
-            self.due = None
-            return level is not None
 
     def _write(self, task: Any, level: bool) -> None:
         from nidaqmx.stream_writers import DigitalSingleChannelWriter
@@ -192,9 +194,11 @@ class _Port:
             raise
 
     def _start(self) -> None:
+        # A mistyped line fails by itself, and must not fail the others through their watchdog.
+        off_levels = {line.channel: line.off_level for line in self.lines if line.exists()}
         device, stopping = Device(self.settings), threading.Event()
         try:
-            watchdog = _arm_watchdog(device, {line.channel: line.off_level for line in self.lines})
+            watchdog = _arm_watchdog(device, off_levels)
         except RigError:
             device.close()
             raise

@@ -1,6 +1,5 @@
 """The analogue outputs of an NI DAQ: one timed task that never repeats a sample, and 0 V from another."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -9,14 +8,13 @@ import numpy as np
 
 from hil.errors import InputError, RigError
 from hil.messages import Floats
-from hil.rig.ni.device import Device, DeviceError, abandon, is_inherited
+from hil.rig.ni.device import Device, DeviceError, abandon
 from hil.rig.ni.sampling import Sampling
 from hil.rig.protocols import UnderflowError
 from hil.rig.settings import Daq, Output
 
 _UNDERFLOWS = (-200290, -200621, -200016, -200018)
 _WRITE_TIMEOUT = 1.0
-_WATCHED = 0.5  # seconds for which another run's task is watched
 
 
 class NiOutput:
@@ -36,11 +34,7 @@ class NiOutput:
                 )
             if absent := [each.channel for each in self._channels if each.channel not in there]:
                 raise InputError(f"{device.name} has no output {absent[0]}, only {', '.join(there)}")
-            task = device.task("output")
-            if not is_inherited(task):
-                task.close()
-            elif self._is_being_written(task):
-                raise device.reserved()
+            device.refuse_if_in_use("output", lambda task: task.out_stream.curr_write_pos)
 
     def start(self, rate: float, first: Floats, buffer: int, triggered: bool) -> float:
         from nidaqmx.constants import AcquisitionType, RegenerationMode
@@ -79,22 +73,19 @@ class NiOutput:
         return np.hstack(blocks)[:, :count]
 
     def zero(self) -> None:
+        """Clear the timed task, which leaves its last sample as DC, and write 0 V from an untimed one."""
         try:
-            self._zero()
+            self._make_task()
+            with self._explained() as device:
+                self._writer(True).write_one_sample(np.zeros(len(self._channels)), _WRITE_TIMEOUT)
+                task, self._task = self._task, None
+                device.clear(task)
         except DeviceError:
-            self._disconnect()
-            self._zero()
+            self._disconnect()  # so that the next try connects afresh
+            raise
 
     def close(self) -> None:
         self._disconnect()
-
-    def _zero(self) -> None:
-        """Clear the timed task, which leaves its last sample as DC, and write 0 V from an untimed one."""
-        self._make_task()
-        with self._explained() as device:
-            self._writer(True).write_one_sample(np.zeros(len(self._channels)), _WRITE_TIMEOUT)
-            task, self._task = self._task, None
-            device.clear(task)
 
     def _make_task(self) -> None:
         """Make a task of all channels, in place of ours or of one that a dead run left on the gRPC server."""
@@ -102,10 +93,7 @@ class NiOutput:
             if self._task is not None:
                 task, self._task = self._task, None
                 device.clear(task)
-            if is_inherited(task := device.task("output")):
-                task.close()
-                task = device.task("output")
-            self._task = task
+            self._task = device.own_task("output")
         for each in self._channels:
             with self._explained(f"output {each.channel} with a range of {each.range:g} V") as device:
                 path = device.path(each.channel)
@@ -117,15 +105,6 @@ class NiOutput:
         writer = AnalogMultiChannelWriter(self._task.out_stream, auto_start)
         writer.verify_array_shape = False  # which would cost a call to the device for each write
         return writer
-
-    def _is_being_written(self, task: Any) -> bool:
-        try:
-            with self._explained():
-                position = task.out_stream.curr_write_pos
-                time.sleep(_WATCHED)
-                return bool(task.out_stream.curr_write_pos != position)
-        except RigError:  # it has run dry, or never started
-            return False
 
     @contextmanager
     def _explained(self, subject: str = "") -> Iterator[Device]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.messages import Floats
-from hil.rig.ni.device import Device, DeviceError, is_inherited
+from hil.rig.ni.device import Device, DeviceError
 from hil.rig.settings import Daq, Input
 
 BLOCK_SECONDS = 0.1
@@ -37,7 +37,9 @@ class Sampling:
         with ExitStack() as undo:
             undo.callback(device.close)
             with device.explained():
-                self._task = self._own_task(resuming)
+                if not resuming:
+                    device.refuse_if_in_use("input", lambda task: task.in_stream.curr_read_pos)
+                self._task = device.own_task("input")
             undo.callback(device.clear, self._task)
             channels = [self._add(each) for each in self._inputs]
             with device.explained(f"the sampling of {len(channels)} inputs at {rate:g} Hz"):
@@ -67,24 +69,6 @@ class Sampling:
         """Return how many samples the device has taken, read or not."""
         with self._device.explained():
             return int(self._task.in_stream.total_samp_per_chan_acquired)
-
-    def _own_task(self, resuming: bool) -> Any:
-        task = self._device.task("input")
-        if not is_inherited(task):
-            return task
-        if not resuming and self._is_being_read(task):
-            raise self._device.reserved()
-        task.close()
-        return self._device.task("input")
-
-    def _is_being_read(self, task: Any) -> bool:
-        try:
-            with self._device.explained():
-                position = task.in_stream.curr_read_pos
-                time.sleep(5 * BLOCK_SECONDS)
-                return bool(task.in_stream.curr_read_pos != position)
-        except DeviceError:  # it has overrun, or never started
-            return False
 
     def _add(self, given: Input) -> Any:
         from nidaqmx.constants import TerminalConfiguration

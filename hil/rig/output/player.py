@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,7 +18,7 @@ BLOCK_SECONDS = 0.1
 PERIOD = 0.02
 """Seconds between looks at the device, and so the longest that an underflow goes unseen."""
 _RATE_TOLERANCE = 1e-3
-_HUNG = 10.0  # seconds, more than a call and its retry may take
+_HUNG = 10.0  # seconds, more than a call may take
 
 
 class Player:
@@ -71,7 +71,7 @@ class Player:
     def connect(self) -> None:
         self.device.connect()
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._off.clear()
         self._clock.start("output", self._keep_writing())
 

@@ -28,7 +28,7 @@ class VirtualDaq:
         self._device, self._bench = settings.device, bench
         pairs = zip(settings.current, settings.voltage, strict=True)
         self._limits = np.array([[[each.range * abs(each.scale)] for each in pair] for pair in pairs])
-        self._first, self._next = int(bench.now() * rate), 0
+        self._first, self._next, self._begun = int(bench.now() * rate), 0, False
         if not rehearsal:
             bench.begin_run(self._first / rate)
         self._lost = self._index(bench.failures.since("lost", DAQ))
@@ -40,7 +40,8 @@ class VirtualDaq:
         return self._bench.now() - self._first / self.rate
 
     async def read(self) -> LineSamples:
-        stop = self._stop(BLOCK_SECONDS if self._bench.clock.paced else _UNPACED_SECONDS)
+        short = self._bench.clock.paced or not self._begun  # commands wait for the first block
+        stop = self._stop(BLOCK_SECONDS if short else _UNPACED_SECONDS)
         await self._bench.clock.wait(max(stop / self.rate - self.now(), 0))
         return self._take(stop)
 
@@ -65,6 +66,7 @@ class VirtualDaq:
         if self._overruns[0] <= start:
             self._overruns.popleft()
             return (Gap(start, stop, "the DAQ's buffer overran"),) * len(self.phases)
+        self._begun = True
         blocks = self._bench.room.measure(self._first + start, self._first + stop)
         values = np.zeros((len(self.phases), 2, stop - start))  # a line that the mains lacks is dead
         for own, line in zip(values, self.phases, strict=True):

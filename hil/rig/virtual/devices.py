@@ -24,6 +24,7 @@ class VirtualDevices:
     """The devices of a room. In a `busy` one, the appliances take turns while a DAQ is open."""
 
     dry = True
+    off_patience = 0.0  # nothing virtual comes back
 
     def __init__(
         self, settings: RigFile, room: Room, fail: Iterable[str] = (), paced: bool = False, busy: bool = False

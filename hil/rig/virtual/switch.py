@@ -1,5 +1,7 @@
 """A virtual switch of any kind, which confirms and falls silent as the real one does."""
 
+from collections.abc import Callable
+
 from hil.errors import RigError
 from hil.rig import manual, plugs
 from hil.rig.ni.lines import RELAY_DELAY
@@ -28,7 +30,7 @@ class VirtualSwitch:
         if self._wiring.line or self._polled:
             self._is_reached(_SILENT)
 
-    def turn_on(self, limit: float) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         if self._is_reached(_SILENT):
             self._on = True
             self._bench.move(self._name, True, self.delay)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hil.rig.interlock import Interlock
+from hil.rig.plugs import pulse_seconds
 from hil.rig.protocols import Devices, Switch
 from hil.sources.rig.schedule import ScheduledCommand
 
@@ -39,6 +40,8 @@ class Sequencer:
     ) -> None:
         self.given: deque[Command] = deque()
         """The commands for the verifier to take. Each is added just before it is sent."""
+        self.released = False
+        """Whether commands may go out. None does before the voltage has been seen."""
         self._rig, self._commands, self._now = rig, commands, now
         self._stopped = False
         self._failures: list[Exception] = []
@@ -67,13 +70,14 @@ class Sequencer:
             raise self._failures[0]
 
     def _run(self, name: str) -> Iterator[float]:
-        limit, moved, wirings = math.inf, -math.inf, self._rig.devices.settings.appliances
+        limit, moved, wiring = math.inf, -math.inf, self._rig.devices.settings.appliances[name]
+        max_on = pulse_seconds(wiring.max_on) if wiring.tasmota else wiring.max_on
+        delay = self._rig.switches[name].delay
         try:
             for scheduled in self._commands[name]:
                 yield from self._wait(scheduled, scheduled.at if scheduled.on else min(scheduled.at, limit))
                 if self._stopped:
                     return
-                max_on, delay = wirings[name].max_on, self._rig.switches[name].delay
                 limit = self._now() + max(max_on - delay - _SPARE, max_on / 2)
                 moved = self._give(scheduled, delay).latest
         except Exception as error:
@@ -84,7 +88,7 @@ class Sequencer:
 
     def _wait(self, scheduled: ScheduledCommand, until: float) -> Iterator[float]:
         """Wait until a command is due or the run has ended, polling the device's sample clock."""
-        while not self._stopped and (left := self._seconds_left(scheduled, until)) > 0:
+        while not self._stopped and ((left := self._seconds_left(scheduled, until)) > 0 or not self.released):
             yield min(max(left / 50, 0.001), 0.1)
 
     def _seconds_left(self, scheduled: ScheduledCommand, until: float) -> float:

@@ -1,9 +1,8 @@
 """The source for one acquisition on a rig, with its switching: a rehearsal, or the run itself."""
 
 import math
-import sys
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -12,21 +11,23 @@ from hil.graph import Stream
 from hil.messages import Block, Calibration, Draw, Frame, Gap, StreamInfo, Truth
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import CycleMeter
+from hil.nilm.power.mains import is_mains_voltage
+from hil.rig import probes
+from hil.rig.history import SLACK, CurrentHistory
+from hil.rig.interlock import announce_rest
 from hil.rig.protocols import Acquisition
 from hil.runtime import Graph, Inbox
 from hil.scenario.loading import Scenario
 from hil.sim.appliance import SimulatedAppliance, join_currents
 from hil.sim.supply import Supplied
 from hil.sources.rig.reference import ReferenceWatts
-from hil.sources.rig.schedule import is_quick, reference_watts, schedule
+from hil.sources.rig.schedule import reference_watts, schedule
 from hil.sources.rig.sequencer import HeldRig, Sequencer
 from hil.sources.rig.supply import MeasuredSupply
-from hil.sources.rig.switch_verification import AFTER, SLACK, CurrentHistory, SwitchVerifier
+from hil.sources.rig.switch_verification import AFTER, SwitchVerifier
 from hil.sources.simulation import add_appliances, timelines, true_edges
-from hil.text import plain
 
 _DEAD_SECONDS = 1.0
-_NOTICEABLE_WAIT = 2.0
 _REMEMBERED_BLOCKS = 1200
 _BACKLOG = 50
 """Blocks that may wait for the pipeline before the DAQ's own buffer has to."""
@@ -99,8 +100,7 @@ class RigSource:
         firsts = {name: switchings[name][0].at for name in self._real if switchings[name]}
         waits = {name: interlock.rest_left(name) - at for name, at in firsts.items()}
         for name, wait in waits.items():
-            if wait > _NOTICEABLE_WAIT:
-                print(f"Waiting {wait:.0f} s for the min_off of {plain(name)}.", file=sys.stderr, flush=True)
+            announce_rest(name, wait)
         clock = self._rig.devices.clock
         rested = clock.now() + max(waits.values(), default=0)
         while clock.now() < rested:
@@ -121,6 +121,9 @@ class RigSource:
                 self._unverified_arrivals.append(arrived)
                 cycles = {line: meters[line].measure(samples) for line, samples in read.items()}
                 self.gaps += isinstance(first, Gap)
+                if isinstance(first, Block) and not self._sequencer.released:
+                    self._refuse_wrong_scale(read, daq.rate)
+                    self._sequencer.released = True
                 for line in self._lines if isinstance(first, Block) else ():
                     dead_samples[line] = (
                         0 if len(cycles[line]) else dead_samples[line] + first.stop - first.start
@@ -130,6 +133,14 @@ class RigSource:
                     remedy = "check the supply and the probe with `hil rig check`"
                     raise RigError(f"there is no mains voltage{where}: {remedy}")
                 yield [Frame(read[line], cycles[line], phase=line) for line in read]
+
+    def _refuse_wrong_scale(self, read: Mapping[str, Block | Gap], rate: float) -> None:
+        """Raise for a voltage that no supply has. A run accepts one that is only unusual for a socket."""
+        blocks = {line: [block] for line in self._lines if isinstance(block := read[line], Block)}
+        for line, seen in probes.measure(blocks, rate).items():
+            if seen.hertz and not is_mains_voltage(seen.volts):
+                daq = self._settings.daq
+                raise RigError(probes.of_line(daq, line, probes.wrong_scale(daq, line, seen.volts)))
 
     async def _supply(self, measured: Inbox[list[Frame]]) -> AsyncGenerator[Supplied, None]:
         supply = MeasuredSupply(self._simulated, self._lines, self._rate, self._length)
@@ -142,8 +153,7 @@ class RigSource:
         duration, planned = self.scenario.duration, deque(true_edges(self._simulated))
         histories = {line: CurrentHistory(self._rate) for line in self._settings.daq.phases}
         reference = ReferenceWatts(self._metered, self._watts)
-        quick = {name for name in self._real if is_quick(self._settings.appliances[name])}
-        verifier = SwitchVerifier(histories, self._watts, quick)
+        verifier = SwitchVerifier(histories, self._watts, self._settings.appliances)
         async for message in inbox:
             if isinstance(message, Draw):
                 reference.meter(message.usage)

@@ -4,145 +4,23 @@ No detector has a part in it.
 """
 
 import math
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hil.errors import RigError
-from hil.messages import Block, Cycles, Floats, TrueEdge
+from hil.messages import TrueEdge
+from hil.rig.alarms import inverted, moved_by, stuck_on
+from hil.rig.history import SLACK, CurrentHistory, Levels
+from hil.rig.settings import Wiring
 from hil.sim.behaviour import Change
-from hil.sources.rig.schedule import ScheduledCommand
+from hil.sources.rig.schedule import ScheduledCommand, is_quick
 from hil.sources.rig.sequencer import Command
 
 BEFORE, AFTER = 0.5, 1.0
 """Seconds of current that are compared on each side of a command's window."""
-SLACK = 0.1
-"""How far the present on the sample clock may be misjudged, as samples reach us late."""
 _MEMORY = 60.0  # seconds for which a command may still disturb a later one, beyond its last stage
-_SMOOTHED_CYCLES = 5
-_ABOVE_NOISE = 1.4  # times the largest difference between cycles before the command
-_CLEAR = 1.5  # times that threshold: a change that noise could not have hidden or made
-_RISE = 0.001  # seconds that a coil's current takes to show
-
-
-@dataclass(frozen=True)
-class Levels:
-    """Smoothed watts before a command's window, after it, and from the first to the last of both."""
-
-    before: Floats
-    after: Floats
-    throughout: Floats
-    jumps: Floats
-    """The changes over two cycles within the window. A contact that opens is as quick."""
-    usual_jumps: Floats
-    """The same outside the window."""
-
-    @property
-    def baseline(self) -> float:
-        return float(np.median(self.before))
-
-    @property
-    def step(self) -> float:
-        return float(np.median(self.after)) - self.baseline
-
-    @property
-    def stepped(self) -> bool:
-        return bool(self.after.min() > self.before.max() or self.after.max() < self.before.min())
-
-    def jumped(self, expected: float) -> bool:
-        """Return whether the power jumped the expected way in the window, clearly more than around it."""
-        jump, usual = ((np.sign(expected) * each).max() for each in (self.jumps, self.usual_jumps))
-        return bool(jump > max(_CLEAR * usual, abs(expected) / 16))
-
-    def mirrored(self, expected: float) -> bool:
-        """Return whether the power stepped the wrong way, and not by the drift of what ran already."""
-        wrong = max(self.step / expected, (self.baseline + self.step) / expected) < -0.5
-        least = max(_CLEAR * abs(self.usual_jumps).max(), abs(self.step) / 4)
-        first = self.jumps[abs(self.jumps) > least][:1]  # an inrush jumps both ways
-        sudden = self.stepped and bool((first / expected < 0).any())
-        return wrong and (sudden or abs(self.step) > 2 * abs(self.baseline))
-
-    def flat(self, expected: float) -> bool:
-        """Return whether the power stayed so flat that a step of the expected watts cannot be hidden."""
-        usual = max(1.0, 4 * np.ptp(self.before), 0.02 * abs(self.baseline))
-        return bool(np.ptp(self.throughout) < min(usual, abs(expected) / 4))
-
-    def gradual(self, expected: float) -> bool:
-        """Return whether the power moved too slowly for a contact to have cut off the expected watts."""
-        usual = max(1.0, 2 * np.abs(self.usual_jumps).max())
-        return bool(np.abs(self.jumps).max() < min(usual, abs(expected) / 4))
-
-
-class CurrentHistory:
-    """The last few seconds of one line's measured current and cycles."""
-
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
-        self._kept: deque[tuple[Block, Cycles]] = deque()
-
-    def add(self, block: Block, cycles: Cycles) -> None:
-        self._kept.append((block, cycles))
-
-    def forget(self, before: float) -> None:
-        while self._kept and self._kept[0][0].stop < before * self._rate:
-            self._kept.popleft()
-
-    def levels(self, start: float, earliest: float, latest: float, stop: float) -> Levels | None:
-        """Return the watts around a command's window, or None if too little was measured on either side."""
-        begins, ends, watts = self._cycles(start, stop)
-        parts = watts[ends <= earliest], watts[begins >= latest], watts
-        if min(map(len, parts)) < 2 * _SMOOTHED_CYCLES or not np.array_equal(begins[1:], ends[:-1]):
-            return None
-        mean = np.full(_SMOOTHED_CYCLES, 1 / _SMOOTHED_CYCLES)
-        before, after, throughout = (np.convolve(part, mean, "valid") for part in parts)
-        jumps, within = watts[2:] - watts[:-2], (ends[2:] > earliest) & (begins[:-2] < latest)
-        return Levels(before, after, throughout, jumps[within], jumps[~within])
-
-    def baseline(self, start: float, stop: float) -> float | None:
-        """Return the usual watts between two times, or None if too little was measured."""
-        *_, watts = self._cycles(start, stop)
-        return float(np.median(watts)) if len(watts) >= 2 * _SMOOTHED_CYCLES else None
-
-    def onset(self, start: float, earliest: float, latest: float) -> tuple[float, float] | None:
-        """Return the window in which the current changed, having been steady from `start` to `earliest`.
-
-        It closes at the first sample that clearly differs from the cycle before. It opens at the last
-        unchanged one that would have differed too, since a rectifier draws nothing for most of a cycle.
-        """
-        begins, ends, _ = self._cycles(start, latest)
-        if np.count_nonzero(ends <= earliest) < 2 * _SMOOTHED_CYCLES:
-            return None
-        period = float(np.median(ends - begins))
-        time, current = self._samples(start, latest + 2 * period)
-        if not len(time) or time[-1] - time[0] > len(time) / self._rate:
-            return None
-
-        def change(at: Floats, cycles_later: int) -> Floats:
-            later, earlier = (np.interp(at + n * period, time, current) for n in (cycles_later, -1))
-            return np.abs(later - earlier)
-
-        steady = time[(time >= time[0] + period) & (time < earliest)]
-        threshold = _ABOVE_NOISE * change(steady, 0).max(initial=1e-3)
-        searched = time[(time >= earliest) & (time <= latest)]
-        if not len(changed := searched[change(searched, 0) > _CLEAR * threshold]):
-            return None
-        last_cycle = time[(time > changed[0] - period) & (time <= changed[0])]
-        unchanged = last_cycle[: np.argmax(change(last_cycle, 0) > threshold)]
-        informative = unchanged[np.minimum(change(unchanged, 1), change(unchanged, 2)) > _CLEAR * threshold]
-        return (float(informative[-1]) - _RISE, float(changed[0])) if len(informative) else None
-
-    def _cycles(self, start: float, stop: float) -> tuple[Floats, Floats, Floats]:
-        kept = [np.stack([cycles.start, cycles.end, cycles.watts]) for _, cycles in self._kept]
-        table = np.hstack([np.empty((3, 0)), *kept])
-        begins, ends, watts = table[:, (table[0] >= start) & (table[1] <= stop)]
-        return begins, ends, watts
-
-    def _samples(self, start: float, stop: float) -> tuple[Floats, Floats]:
-        time = np.concatenate([np.arange(block.start, block.stop) for block, _ in self._kept]) / self._rate
-        wanted = (time >= start) & (time <= stop)
-        return time[wanted], np.concatenate([block.current for block, _ in self._kept])[wanted]
 
 
 @dataclass(frozen=True)
@@ -159,16 +37,21 @@ class VerifiedCommand:
 
 
 class SwitchVerifier:
-    """Checks commands against the current, and narrows the windows of `quick` appliances.
+    """Checks commands against the current, and narrows the windows of quick switches.
 
     `histories` has every measured line, and `watts` each appliance's stages from 0.
     """
 
     def __init__(
-        self, histories: Mapping[str, CurrentHistory], watts: Mapping[str, Sequence[float]], quick: set[str]
+        self,
+        histories: Mapping[str, CurrentHistory],
+        watts: Mapping[str, Sequence[float]],
+        wirings: Mapping[str, Wiring],
     ) -> None:
         self.waiting: list[Command] = []
-        self._histories, self._watts, self._quick = histories, watts, quick
+        self._histories, self._watts, self._wirings = histories, watts, wirings
+        self._quick = {name for name in watts if is_quick(wirings[name])}
+        self._right_way_round: set[str] = set()
         self._past: list[Command] = []
         self._on: dict[str, set[str]] = {line: set() for line in histories}
         self._idle_watts: dict[str, float | None] = {}
@@ -214,6 +97,7 @@ class SwitchVerifier:
         ]
         if step:
             drawing = {line for line, each in after_off.items() if self._still_draws(scheduled, line, each)}
+            self._check_polarity(command, levels, step)
             self._check(command, levels, step, elsewhere, drawing)
         # A ramp or a fading inrush changes the current too, whether or not the contact has opened.
         due = step / len(own) * scheduled.reached
@@ -238,6 +122,23 @@ class SwitchVerifier:
         watts, move = self._watts[scheduled.appliance], scheduled.moves[0]
         return watts[move.after] - watts[move.before]
 
+    def _check_polarity(self, command: Command, levels: Mapping[str, Levels], step: float) -> None:
+        """Raise if an appliance that has not yet followed a command did the opposite of this one."""
+        scheduled, name = command.scheduled, command.scheduled.appliance
+        own = [levels[line] for line in scheduled.connection.lines if line in levels]
+        if name in self._right_way_round or not any(each.stepped for each in own):
+            return
+        moved, stages = sum(each.step for each in own), np.abs(self._watts[name][1:])
+        if moved / step > 0:
+            self._right_way_round.add(name)
+            return
+        # Behind a reversed clamp, the level with the appliance running has the wrong sign.
+        running = sum(each.baseline for each in own) + (0 if scheduled.on else moved)
+        drawn = -moved if scheduled.on else moved
+        its_size = stages.min() / 2 < abs(moved) < 2 * stages.max()
+        if its_size and running / drawn > 1 / 2 and any(each.sudden(moved) for each in own):
+            raise RigError(f"{_given(command)}, but {inverted(self._wirings, name, moved)}")
+
     def _check(
         self,
         command: Command,
@@ -259,8 +160,8 @@ class SwitchVerifier:
         for line in () if scheduled.on else levels.keys() & own:
             if levels[line].gradual(expected) and levels[line].step / expected < 1 / 2:
                 unchanged.add(line)
-        given = f"{name} was switched {'on' if scheduled.on else 'off'} at {command.earliest:.1f} s"
-        stuck = f"{name} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
+        given = _given(command)
+        stuck = stuck_on([name])
         # Across two lines, the power factor may leave all the watts to one of them.
         if failed := [line for branch in branches if unchanged.issuperset(branch) for line in branch]:
             fault = f"{given}, but the current did not change{self._where(failed)}"
@@ -282,8 +183,7 @@ class SwitchVerifier:
                         raise RigError(f"{given}, but {self._reversal(line, levels[line].step)}")
 
     def _reversal(self, line: str, step: float) -> str:
-        moved = f"fell by {-step:.0f}" if step < 0 else f"rose by {step:.0f}"
-        cause = f"the power{self._where([line])} {moved} W: a probe is reversed"
+        cause = f"the power{self._where([line])} {moved_by(step)}: a probe is reversed"
         if len(self._histories) > 1:
             return f"{cause}, or the clamp is on another line. `hil rig check` tells which."
         return f"{cause}. Turn the current clamp round, or negate its scale."
@@ -308,6 +208,11 @@ class SwitchVerifier:
             return False  # it went off, and something else on the bench has come on
         least = ((levels.after - idle) / watts).min()
         return bool(0.3 < least < 1.7 * highest / watts)
+
+
+def _given(command: Command) -> str:
+    way = "on" if command.scheduled.on else "off"
+    return f"{command.scheduled.appliance} was switched {way} at {command.earliest:.1f} s"
 
 
 def _on_line(line: str, commands: Sequence[Command]) -> Iterator[Command]:

@@ -1,0 +1,22 @@
+"""The alarms for a switch that has confirmed a command which the current belies."""
+
+from collections.abc import Iterable, Mapping
+
+from hil.rig.settings import Wiring
+
+
+def stuck_on(names: Iterable[str]) -> str:
+    return f"{', '.join(names)} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
+
+
+def moved_by(watts: float) -> str:
+    return f"{'fell' if watts < 0 else 'rose'} by {abs(watts):.0f} W"
+
+
+def inverted(wirings: Mapping[str, Wiring], name: str, watts: float) -> str:
+    """Return the cause and the alarm for a switch whose off is on. Lines like its own may share its board."""
+    own, remedy, alike = wirings[name], "check its contact, and its commands for on and off", [name]
+    if own.line:
+        remedy = f"set `active: {'low' if own.active == 'high' else 'high'}` for each line of its relay board"
+        alike = [other for other, each in wirings.items() if each.line and each.active == own.active]
+    return f"the power {moved_by(watts)}, so its switch is inverted: {remedy}.\n{stuck_on(alike)}"
