@@ -33,7 +33,6 @@ from hil.runs.monitor import MonitorSettings, watch
 from hil.runs.rig_template import rig_template
 from hil.scenario.loading import AnyScenario, Scenario
 from hil.sim.settings import Sensor
-from hil.sinks.mqtt import BIRTH, DISCOVERY
 from hil.sinks.totals import Status, Update
 from hil.sources.live import MeterSettings
 from hil.sources.playback import Playback
@@ -115,10 +114,6 @@ def monitor(
     )
     for address in filter(None, (results, samples)):
         refuse_plug_topic(address.topic, wiring)
-    if results and results.topic == DISCOVERY:
-        raise InputError(
-            f"{option('publish', DISCOVERY)}: {BIRTH} is Home Assistant's own; choose another topic"
-        )
     if model is not None and listened and results and f"{listened.topic}/".startswith(f"{results.topic}/"):
         raise InputError(
             f"{option('publish', results.topic)}: the meter's own topic lies there; choose another"

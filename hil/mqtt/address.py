@@ -10,6 +10,8 @@ from pydantic import Field, ValidationError, model_validator
 from hil.errors import InputError
 from hil.settings import Settings
 
+DISCOVERY = "homeassistant"
+BIRTH = f"{DISCOVERY}/status"
 PASSWORD_VARIABLE = "HIL_MQTT_PASSWORD"
 LONGEST_TOPIC = 200
 _FORM = "write it as mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS; USER and PORT may be left out"
@@ -69,6 +71,8 @@ def parse_address(url: str, ca_file: str | Path | None = None, broker: Broker | 
         raise InputError(
             f"an MQTT topic has up to {LONGEST_TOPIC} printable characters, no + or #, and no $ at its start"
         )
+    if topic == DISCOVERY:
+        raise InputError(f"the MQTT topic {BIRTH} is Home Assistant's own: choose another than {DISCOVERY}")
     return Address(broker, topic)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hil.errors import RigError, attributed_to, option
 from hil.graph import Source, run_graph_async
 from hil.messages import Notice
-from hil.mqtt.address import Address
+from hil.mqtt.address import BIRTH, Address
 from hil.mqtt.connection import LONGEST_PAUSE, MqttConnection
 from hil.mqtt.subscription import Subscription, sample_topics
 from hil.nilm.homes.protocols import LONGEST_DELAY
@@ -22,7 +22,7 @@ from hil.pipeline.wire import SAMPLES, STATUS
 from hil.protocols import Sink
 from hil.rig.protocols import Acquisition, Devices
 from hil.runtime import run_blocking
-from hil.sinks.mqtt import BIRTH, SamplePublisher, UpdatePublisher
+from hil.sinks.mqtt import SamplePublisher, UpdatePublisher
 from hil.sinks.plugin import plugin_sinks
 from hil.sinks.totals import EnergyTotals, Status, Update
 from hil.sources.live import LiveMeter, LiveWaveforms, MeterSettings, ModelCheck, acquired, until

@@ -13,6 +13,7 @@ from itertools import count
 from urllib.parse import quote
 
 from hil.messages import Event, Readings, Samples, StreamInfo
+from hil.mqtt.address import DISCOVERY
 from hil.mqtt.connection import MqttConnection
 from hil.pipeline import wire, wire_json
 from hil.pipeline.wire import EVENTS, PHASES, SAMPLES, STATUS, VERSION, Encoder
@@ -21,8 +22,6 @@ from hil.protocols import Sink
 from hil.sinks.totals import Status, Update
 from hil.tabular import headings
 
-DISCOVERY = "homeassistant"
-BIRTH = f"{DISCOVERY}/status"
 """The topic on which Home Assistant announces that it has started."""
 _ENERGY = {"device_class": "energy", "state_class": "total_increasing", "unit_of_measurement": "kWh"}
 _SENSORS = {

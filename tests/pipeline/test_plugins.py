@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -294,8 +295,12 @@ def test_a_program_that_chatters_is_told_where_text_belongs(tmp_path):
 def ended(path, **settings):
     """Start a program from this process, and give it the end at once."""
     [relay] = Program(path, hashlib.sha256(path.read_bytes()).hexdigest()).classes().values()
-    with (started := relay(6250, **settings))._process:
+    process = (started := relay(6250, **settings))._process
+    try:
         return started.detect(hil.Frame(None, None))
+    finally:
+        with suppress(BrokenPipeError), process:  # it may have died before its packet was sent
+            pass
 
 
 @posix

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.errors import PluginError
-from hil.pipeline.plugins.child import end_with_descendants, listen, send
+from hil.pipeline.plugins.child import end_with_descendants, ending, listen, send
 from hil.pipeline.plugins.runner import PluginRunner
 from hil.pipeline.plugins.source import GivenClass, PluginSource, Program
 
@@ -114,7 +114,7 @@ class ChildHost:
             if kind == "ended":
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(1)
-                raise PluginError(f"its process ended with status {self._process.returncode}")
+                raise PluginError(f"its process ended with {ending(self._process.returncode)}")
 
 
 _lock = threading.Lock()

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +13,7 @@ import psutil
 from hil.errors import PluginError
 from hil.messages import Block, Edge, Frame, Gap, Statistic
 from hil.nilm.identify.library import Library
+from hil.pipeline.plugins.child import ending
 from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
@@ -75,7 +75,7 @@ class _Lockstep:
         with suppress(OSError):
             self._packets.close()
         if status := self._exit_status():
-            raise PluginError(f"the program ended with {_ending(status)}")
+            raise PluginError(f"the program ended with {ending(status)}")
         if status is None:  # firmware may loop for ever, without fault
             late = (
                 f"still ran {_EXIT_TIMEOUT:g} s after the end and was killed, so its exit status is unknown"
@@ -95,7 +95,7 @@ class _Lockstep:
             if not (line := self._lines.readline(LONGEST_ANSWER)):
                 if (status := self._exit_status()) is None:
                     raise PluginError("the program closed its standard output early, and was killed")
-                raise PluginError(f"the program ended early, with {_ending(status)}")
+                raise PluginError(f"the program ended early, with {ending(status)}")
             if (line := line.strip()) == b"ok":
                 return answers
             if (line == DECLARATION or line.startswith(b"name ")) and not self._names:
@@ -123,10 +123,6 @@ class _Lockstep:
                 each.kill()
         self._process.wait()
         return None
-
-
-def _ending(status: int) -> str:
-    return f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
 
 
 def parse_edge(line: bytes, remedy: str = "") -> Edge:
