@@ -19,4 +19,8 @@ def inverted(wirings: Mapping[str, Wiring], name: str, watts: float) -> str:
     if own.line:
         remedy = f"set `active: {'low' if own.active == 'high' else 'high'}` for each line of its relay board"
         alike = [other for other, each in wirings.items() if each.line and each.active == own.active]
-    return f"the power {moved_by(watts)}, so its switch is inverted: {remedy}.\n{stuck_on(alike)}"
+    return (
+        f"the power {moved_by(watts)}. If it is on now, its switch is inverted: {remedy}. "
+        f"If it is off, the switch is right, and either it generates or the clamp is reversed on a line that "
+        f"exports.\n{stuck_on(alike)}"
+    )

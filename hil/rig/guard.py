@@ -1,7 +1,7 @@
 """Holds a rig for one run, with everything off before it and after it, however it ends."""
 
 import atexit
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from hil.errors import InputError, RigError, describe
@@ -63,8 +63,7 @@ class _Guard:
         if refusals := [str(error) for error in unreached.values() if isinstance(error, InputError)]:
             raise InputError("\n".join(dict.fromkeys(refusals)))
         left_on = self._markers.marked()
-        # One that was not reached may obey all the same. One that another program holds is left to it.
-        ours = [name for name in self._switches if not is_reserved(unreached.get(name))]
+        ours = [name for name in self._switches if self._is_due_an_off(name, unreached, left_on)]
         unconfirmed = self._interlock.all_off(ours, once=unreached.keys() - left_on)
         if not (unreached or unconfirmed or self._interrupts.caught):
             unconfirmed = self._ask_person(self._switches)
@@ -115,6 +114,14 @@ class _Guard:
         self._markers.keep_only(unconfirmed)
         if unconfirmed:
             self._devices.say(alarm(dict.fromkeys(unconfirmed)))
+
+    def _is_due_an_off(self, name: str, unreached: Mapping[str, Exception], left_on: Collection[str]) -> bool:
+        """Return whether to send a first off. A switch that was not reached may obey all the same."""
+        wiring = self._devices.settings.appliances.get(name)
+        if name not in unreached or (wiring and wiring.plug):
+            return True
+        # A DAQ may be another run's. A line has no watchdog yet, and with a wrong `active` its off is on.
+        return not any(map(is_reserved, unreached.values())) and (name in left_on or not wiring)
 
     def _by_hand(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self._devices.settings.appliances[name].manual]

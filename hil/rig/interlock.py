@@ -153,7 +153,7 @@ class Interlock:
                     confirmed = outlet.switch.turn_off()
                     break
                 except RigError:
-                    if given_up() or time.monotonic() >= deadline:
+                    if given_up() or outlet.wiring.manual or time.monotonic() >= deadline:
                         raise
                 time.sleep(_REPEAT_PAUSE)
             if outlet.on and outlet.wiring.min_off:

@@ -15,6 +15,7 @@ from hil.rig.settings import Daq
 LEAST_WATTS = 2.0
 """The least power that counts as a load. Less may be an offset or crosstalk."""
 
+_EXPORT = "But if the line exports, switch its generator off and check again"
 _MOST_AMPERES = 250
 _DEGREES = 15  # by which an angle may miss the one that it is taken for
 _LARGE_LOAD = 100  # volt-amperes, above which a power factor of a half is rare
@@ -84,7 +85,8 @@ def probe_problems(daq: Daq, lines: Mapping[str, Measurement]) -> Iterator[str]:
             )
         yield from (of_line(daq, line, problem) for problem in problems)
     # A clamp can be judged only against voltages that are right.
-    yield from list(_angle_problems(lines)) or clamp_problems(daq, lines, powers_of(lines))
+    negative = (f"{each}. {_EXPORT}" for each in clamp_problems(daq, lines, powers_of(lines)))
+    yield from list(_angle_problems(lines)) or negative
 
 
 def wrong_scale(daq: Daq, line: str, volts: float) -> str:

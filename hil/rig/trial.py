@@ -55,7 +55,7 @@ class Trial:
         least = _OWN_SHARE * max(map(abs, steps.values()))
         self.steps = {line: step for line, step in steps.items() if abs(step) >= least}
         drawn = sum(self.steps.values()).real
-        self.fell = drawn < -LEAST_WATTS < sum(during[line].watts for line in self.steps)
+        self.fell = drawn < -LEAST_WATTS < min(during[line].watts for line in self.steps)
         for line, step in self.steps.items():
             on, off = self._levels(line, on_at, on_by), self._levels(line, off_at, off_by)
             left = after[line].watts - before[line].watts
@@ -66,7 +66,8 @@ class Trial:
             elif abs(step.real) >= LEAST_WATTS and abs(left / step.real) > 1 / 2:
                 # Another load may have changed since, so only the moment of the off can tell.
                 if on and off and left / step.real > 0 and _stayed_closed(on, off, step.real):
-                    fault = f"{name} was switched off, but {abs(left):.0f} W still flow: check its relay."
+                    fault = f"{name} was switched off, but {abs(left):.0f} W still flow: check its switch, "
+                    fault += "or raise its `delay`."
                     raise RigError(
                         f"{probes.of_line(self._devices.settings.daq, line, fault)}\n{stuck_on([name])}"
                     )

@@ -225,7 +225,6 @@ def test_an_outage_that_reads_0_w_does_not_hide_another_home(model, tmp_path):
     other.mains.watts[1200:1800] = 0
     with pytest.raises(api.InputError, match="does not fit this home, which has a base load of 200 W"):
         api.disaggregate(other, model)
-    assert api.detect(other).base_watts == pytest.approx(200, rel=0.05)
 
 
 @pytest.mark.parametrize("period", [58, 62])

@@ -1,15 +1,19 @@
 import json
 import os
 from ctypes.util import find_library
+from dataclasses import replace
 
 import pytest
 
 import hil
 from hil.rig.check import check_rig
 from hil.rig.markers import Markers
+from hil.rig.settings import Daq
 from hil.rig.virtual.devices import VirtualDevices
+from hil.rig.virtual.room import Room
 from hil.rig.wiring import read_rig
 from hil.runs.dry import usual_room
+from hil.sim.connection import Connection
 from hil.sim.settings import Mains
 from tests.rig.benches import rig_of
 from tests.standin import StandIn
@@ -90,6 +94,21 @@ def test_another_load_that_changes_meanwhile_is_no_weld_and_no_reversed_clamp(at
     room.switch(at + 0.5, "fridge", on)
     found, _ = check_rig(VirtualDevices(rig, room), ["LED"])
     assert ["other loads off" in each for each in found.problems] == [True] * problems
+
+
+def test_one_reversed_clamp_of_two_is_no_inverted_relay():
+    rig = rig_of({"vacuum_cleaner": {"line": "port0/line0"}, "hair_dryer": "manual"})
+    inputs = [{"channel": f"ai{k}", "scale": 100 if k < 3 else 10} for k in range(6)]
+    daq = Daq(device="Dev1", voltage=inputs[:3], current=inputs[3:])
+    lines = {"vacuum_cleaner": Connection(("L1", "L2"), True), "hair_dryer": Connection(("L2",))}
+    room = Room(usual_room(rig)._models, Mains(phases=3), 0, lines, 0)
+    room.switch(-30, "hair_dryer", True)
+    measure = room.measure
+    room.measure = lambda *span: (
+        (own := measure(*span)) | {"L1": replace(own["L1"], current=-own["L1"].current)}
+    )
+    found, _ = check_rig(VirtualDevices(rig.model_copy(update={"daq": daq}), room), ["vacuum_cleaner"])
+    assert found.problems[0].startswith("L1: the power is negative")
 
 
 def test_a_silent_plug_and_a_wrong_line_are_named(rig_file, broker, monkeypatch):

@@ -190,17 +190,25 @@ def test_an_on_that_is_under_way_is_followed_by_the_final_off(guard, relays):
         interlock.turn_on("HD", 60)
 
 
-def test_a_failed_set_up_still_switches_the_rest_off(guard, relays):
+@pytest.mark.parametrize("plug", [{}, {"line": None, "tasmota": "dryer"}])
+def test_a_failed_set_up_still_switches_the_rest_off_and_an_unreached_plug_too(guard, relays, plug):
     relays["HD"].before["connect"] = broken
-    with pytest.raises(RigError, match=r"^HD: its cable is cut$"), guard():
+    with pytest.raises(RigError, match=r"^HD: its cable is cut$"), guard(**plug):
         pytest.fail("the run began")
-    assert not relays["IB"].on and not relays["HD"].on
+    assert not relays["IB"].on and relays["HD"].on != bool(plug)
 
 
-def test_a_switch_that_another_program_holds_is_left_alone(guard, relays):
-    relays["HD"].before["connect"] = Mock(side_effect=DeviceError("Dev1 is reserved", -50103))
-    assert set_up_error(guard()) == "HD: Dev1 is reserved"
-    assert relays["HD"].on
+@pytest.mark.parametrize("reserved", [False, True])
+def test_unreached_lines_that_were_left_on_get_an_off_unless_another_program_holds_one(
+    guard, relays, reserved
+):
+    relays["HD"].before = {"off": broken}
+    with pytest.raises(NotOffError), guard():
+        pytest.fail("the run began")
+    relays["HD"].before = {"connect": broken}
+    if reserved:
+        relays["IB"].before = {"connect": Mock(side_effect=DeviceError("Dev1 is reserved", -50103))}
+    assert ("NOT CONFIRMED OFF: HD" in set_up_error(guard())) == relays["HD"].on == reserved
 
 
 def test_an_off_is_repeated_under_the_alarm_until_it_succeeds(guard, relays, monkeypatch, capfd):

@@ -1,10 +1,12 @@
 import time
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 
 from hil.errors import RigError
 from hil.rig.ni import device as daq_device, lines
+from hil.rig.ni.device import DeviceError
 from hil.rig.settings import Daq, Wiring
 from tests.standin import StandIn
 
@@ -144,6 +146,21 @@ def test_a_mistyped_line_fails_alone():
             made["X"].connect()
         assert made["HD"].fail_safe
         made["HD"].close()
+
+
+def test_one_failed_write_of_an_off_is_no_fault(monkeypatch):
+    with connected() as (device, switches):
+        (line := switches["HD"]).turn_on(10)
+        writes = iter([Mock(side_effect=DeviceError("the connection was reset", None)), line._write])
+        monkeypatch.setattr(line, "_write", lambda *given: next(writes)(*given))
+        assert line.turn_off() and not device.is_on("HD")
+        line.check()
+
+
+def test_a_halt_just_before_the_on_leaves_the_line_off():
+    with connected() as (device, switches), pytest.raises(RigError, match="halted"):
+        switches["HD"].turn_on(10, Mock(side_effect=RigError("halted")))
+    assert not any(each.on for each in device.history)
 
 
 def test_off_reconnects_after_the_device_came_back():

@@ -280,8 +280,8 @@ def test_a_wrong_voltage_scale_is_an_error_before_anything_goes_on(scale, bulb, 
 
 def test_a_dead_mains_is_an_error(bulb, rig_file):
     with stand_in("IB", voltage_scale=float("inf")) as device:
-        assert "there is no mains voltage" in hil.run(bulb(), rig=rig_file(device)).error
-        assert all_off(device)
+        error = hil.run(bulb(steps=on_period("IB", 0, 2)), rig=rig_file(device)).error
+    assert "there is no mains voltage" in error and device.history == []
 
 
 @pytest.mark.parametrize("failure", [hil.InputError("no space left"), KeyboardInterrupt()], ids=repr)

@@ -24,7 +24,7 @@ JOINED = 10
 @contextmanager
 def lockstep(joined=JOINED):
     start, wait, pop, take = Sequencer.running, Sequencer._wait, NiAcquisition._pop, NiAcquisition._take
-    sequencers, due, asked = [], {}, set()
+    sequencers, due, asked, starved = [], {}, set(), set()
 
     def running(sequencer):
         sequencers[:] = [sequencer]
@@ -32,11 +32,13 @@ def lockstep(joined=JOINED):
         return start(sequencer)
 
     def waiting(sequencer, scheduled, until):
-        due[sequencer, scheduled.appliance] = max(until, BLOCK_SECONDS / 2)  # none precedes the first block
+        due[sequencer, scheduled.appliance] = until
         return wait(sequencer, scheduled, until)
 
     def popping(daq, wake):
         asked.add(daq)
+        if not daq._queue:
+            starved.add(daq)
         return pop(daq, wake)
 
     def next_command():
@@ -45,12 +47,18 @@ def lockstep(joined=JOINED):
         ]
         return min((due.get(task, -math.inf) for task in tasks), default=math.inf)
 
+    def seconds_left(daq):
+        if daq in starved and not all(each.released for each in sequencers):  # commands wait for the mains
+            return BLOCK_SECONDS
+        return next_command() - daq.now()
+
     def taking(daq, sampling):
-        while daq not in asked or len(daq._queue) >= AHEAD or (left := next_command() - daq.now()) <= 0:
+        while daq not in asked or len(daq._queue) >= AHEAD or (left := seconds_left(daq)) <= 0:
             if daq._closing.wait(0.002):
                 return
         blocks = max(1, int(min(left / BLOCK_SECONDS, joined))) if sequencers else 1
         sampling._count = blocks * round(sampling.rate * BLOCK_SECONDS)
+        starved.discard(daq)
         take(daq, sampling)
 
     with (

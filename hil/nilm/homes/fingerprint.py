@@ -1,6 +1,7 @@
 """What a home's mains looks like, whatever the method: enough to tell when a model plainly does not fit."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class Fingerprint:
     def of(cls, mains: Readings) -> Self:
         steps = switchings(mains).watts
         up, down = (tuple(np.histogram(sizes, _BORDERS)[0].tolist()) for sizes in (steps, -steps))
-        return cls(len(mains) * mains.period / DAY, base_load(mains), float(mains.watts.mean()), (up, down))
+        return cls(len(mains) * mains.period / DAY, _usual_base(mains), float(mains.watts.mean()), (up, down))
 
     def is_comparable_with(self, home: Self) -> bool:
         """Return whether both show enough of a home. One without its base load may be a single circuit."""
@@ -77,6 +78,13 @@ class Fingerprint:
         around = _smoothed(counts, 41)
         peaks: Floats = (counts - around) / np.sqrt(around + 0.02 * around.mean() + 1e-9)
         return peaks * _BORDERS[:-1] ** 0.25
+
+
+def _usual_base(mains: Readings) -> float:
+    """Return the base load, or that of a usual day if an outage that reads 0 W has taken it away."""
+    edges = np.linspace(0, len(mains), max(round(len(mains) * min(mains.period / DAY, 1)), 1) + 1).astype(int)
+    usual = float(np.quantile([base_load(mains[a:b]) for a, b in pairwise(edges)], 0.75, method="higher"))
+    return usual if 0 <= (base := base_load(mains)) < usual / 20 else base
 
 
 def _smoothed(rows: Floats, width: int) -> Floats:

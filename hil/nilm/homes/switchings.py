@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.messages import Floats, Integers, Readings
-from hil.nilm.homes.household import DAY, exports
+from hil.nilm.homes.household import exports
 
 SMALLEST_STEP = 30.0
 _STIR = 8.0  # watts between two readings that are more than drift
@@ -52,16 +52,8 @@ def switchings(mains: Readings) -> Switchings:
 
 
 def base_load(mains: Readings) -> float:
-    """Return the watts that the home hardly ever falls below. Of one that exports, it is only a guess.
-
-    If an outage that reads 0 W has taken that away, it is a usual day's.
-    """
-    days = np.array_split(mains.watts, max(round(len(mains) * min(mains.period / DAY, 1)), 1))
-    usual = float(np.quantile([_lowest(day) for day in days], 0.75, method="higher"))
-    return usual if 0 <= (base := _lowest(mains.watts)) < usual / 20 else base
-
-
-def _lowest(watts: Floats) -> float:
+    """The watts that the home hardly ever falls below. Of one that exports, it is only a guess."""
+    watts = mains.watts
     if exports(watts) and (watts > 0).any():
         watts = watts[watts > 0]
     return float(np.quantile(watts, 0.05))

@@ -70,7 +70,14 @@ class Line:
             self._write(task, not self.off_level)
 
     def turn_off(self) -> bool:
-        with self._port.watched(), self._reached() as task:
+        with self._port.watched():
+            try:
+                return self._turn_off()
+            except DeviceError:  # one failure is no fault, which would end the run
+                return self._turn_off()  # on a new connection
+
+    def _turn_off(self) -> bool:
+        with self._reached() as task:
             try:
                 with self._explained():
                     self._write(task, self.off_level)

@@ -2,13 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from hil.errors import RigError
 from hil.graph import Stream
-from hil.messages import Block, Calibration, Draw, Frame, Gap, StreamInfo, Truth
+from hil.messages import Block, Calibration, Cycles, Draw, Frame, Gap, StreamInfo, Truth
 from hil.nilm.identify.library import Library
 from hil.nilm.power.cycles import CycleMeter
 from hil.nilm.power.mains import is_mains_voltage
@@ -110,7 +112,7 @@ class RigSource:
     async def _acquire(self, daq: Acquisition) -> AsyncGenerator[list[Frame], None]:
         """Yield a frame of each measured line at a time."""
         meters = {line: CycleMeter(daq.rate) for line in daq.phases}
-        dead_samples, stop = dict.fromkeys(self._lines, 0), 0
+        dead_samples, unchecked, stop = dict.fromkeys(self._lines, 0), [*self._lines], 0
         # Any actor's failure cancels this one.
         with self._rig.interlock.halting_on_failure(), self._sequencer.running():
             while stop < self._length or self._sequencer.last_move + SLACK + AFTER > stop / daq.rate:
@@ -121,9 +123,8 @@ class RigSource:
                 self._unverified_arrivals.append(arrived)
                 cycles = {line: meters[line].measure(samples) for line, samples in read.items()}
                 self.gaps += isinstance(first, Gap)
-                if isinstance(first, Block) and not self._sequencer.released:
-                    self._refuse_wrong_scale(read, daq.rate)
-                    self._sequencer.released = True
+                unchecked = [line for line in unchecked if not self._is_mains(line, cycles[line])]
+                self._sequencer.released = not unchecked
                 for line in self._lines if isinstance(first, Block) else ():
                     dead_samples[line] = (
                         0 if len(cycles[line]) else dead_samples[line] + first.stop - first.start
@@ -134,13 +135,12 @@ class RigSource:
                     raise RigError(f"there is no mains voltage{where}: {remedy}")
                 yield [Frame(read[line], cycles[line], phase=line) for line in read]
 
-    def _refuse_wrong_scale(self, read: Mapping[str, Block | Gap], rate: float) -> None:
-        """Raise for a voltage that no supply has. A run accepts one that is only unusual for a socket."""
-        blocks = {line: [block] for line in self._lines if isinstance(block := read[line], Block)}
-        for line, seen in probes.measure(blocks, rate).items():
-            if seen.hertz and not is_mains_voltage(seen.volts):
-                daq = self._settings.daq
-                raise RigError(probes.of_line(daq, line, probes.wrong_scale(daq, line, seen.volts)))
+    def _is_mains(self, line: str, cycles: Cycles) -> bool:
+        """Return whether there are cycles, or raise if no supply has their voltage."""
+        if len(cycles) and not is_mains_voltage(volts := float(np.median(cycles.voltage[:, 1].real))):
+            daq = self._settings.daq
+            raise RigError(probes.of_line(daq, line, probes.wrong_scale(daq, line, volts)))
+        return bool(len(cycles))
 
     async def _supply(self, measured: Inbox[list[Frame]]) -> AsyncGenerator[Supplied, None]:
         supply = MeasuredSupply(self._simulated, self._lines, self._rate, self._length)
