@@ -73,7 +73,7 @@ DISAGGREGATOR: Rules = {
         0,
     )
     | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
-    | {"least_power_factor": -1, "heater_exponent": 1, "generator": 1}
+    | {"least_power_factor": -1, "generator": 1}
     | {"level_seconds": 1e9}
     | {"evident": disaggregation.PARAMETERS.surprise}
 }

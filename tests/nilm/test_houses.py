@@ -143,7 +143,9 @@ def test_a_kettle_that_stops_with_a_drum_is_not_taken_for_the_heater(seed):
     assert washing_beside_a_kettle(seed, 380, "off", 7, (-12, 0.04)) > 0.98
 
 
-@pytest.mark.parametrize(("seed", "start", "early"), [(2, 4, 0.13), (18, 6, 0.09)])  # one in ten still fails
+@pytest.mark.parametrize(
+    ("seed", "start", "early"), [(2, 4, 0.13), (18, 6, 0.09), (10, 5, 0.11)]
+)  # one in ten still fails
 def test_a_kettle_that_stops_just_before_a_drum_starts_is_not_taken_for_the_heater(seed, start, early):
     assert washing_beside_a_kettle(seed, 290, "on", start, (-8, -early)) > 0.98
 

@@ -144,7 +144,7 @@ class Belief:
             states[own, CURRENT] += move.current
             usual[own] += move.current
             covariance[own, CURRENT, own, CURRENT] += move.covariance
-            # What is new brings its own exponent.
+            # What is new brings its own exponent, which its shape suggests to within 1.
             new = min(norm(move.current) / (norm(states[own, CURRENT]) + 1e-9), 1)
             for each in (
                 states[own, _EXPONENT:],
@@ -152,9 +152,8 @@ class Belief:
                 covariance[..., own, _EXPONENT],
             ):
                 each *= 1 - new
-            exponent, doubt = move.load.model.exponent if move.load.model else (0, 1)
-            states[own, _EXPONENT] += new * exponent
-            covariance[own, _EXPONENT, own, _EXPONENT] += (new * doubt) ** 2
+            states[own, _EXPONENT] += new * move.load.model.exponent if move.load.model else 0
+            covariance[own, _EXPONENT, own, _EXPONENT] += new**2
             wander_gains[own], loads[own] = wander_gains[own] if move.load is loads[own] else 1, move.load
         return Belief(Loads(loads), states, covariance, usual, wander_gains, self.other_wander, self.habits)
 

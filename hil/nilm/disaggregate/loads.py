@@ -11,12 +11,11 @@ from hil.messages import READING_PERIOD, Floats
 from hil.nilm.bus import IDENTITY, SIZE, harmonic_squares, norm, pair_sums, voltage_exponent
 from hil.nilm.disaggregate.parameters import DisaggregatorParameters, Likeness
 from hil.nilm.identify import parameters as identification
-from hil.nilm.identify.distance import is_heater, start_to_start
+from hil.nilm.identify.distance import start_to_start
 from hil.nilm.identify.transitions import TaughtStage
 
 RISING = 1.5
 """Seconds after its edge in which a stage may still be rising to its level."""
-_HEATER_SPIKE = 0.06  # of its current; a contact that closes within a cycle makes less
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class StageModel:
 
     def started(self, time: float, volts: float) -> "Load":
         """Return the load of a start at this time and voltage."""
-        gain = (volts / self.taught.volts) ** self._shape_exponent
+        gain = (volts / self.taught.volts) ** self.exponent
         return Load(self, time, gain * self.taught.level, self.wander, gain)
 
     def step_from(self, left: "StageModel | None", volts: float) -> Floats | None:
@@ -47,19 +46,9 @@ class StageModel:
         return self.step_from(self.left, self.taught.volts)
 
     @cached_property
-    def _shape_exponent(self) -> float:
+    def exponent(self) -> float:
+        """The voltage exponent that its shape suggests."""
         return float(voltage_exponent(self.taught.level))
-
-    @cached_property
-    def exponent(self) -> tuple[float, float]:
-        """The voltage exponent that it is first taken to have, and its standard deviation.
-
-        Only a heater's is known. A converter may have the same shape, but starts softly or with a spike.
-        """
-        taught, inrush = self.taught, self.taught.signature.inrush
-        spikes = inrush and inrush.spike > _HEATER_SPIKE * norm(taught.level)
-        heats = is_heater(taught.level, taught.volts) and not (taught.varies or spikes)
-        return (1, self.parameters.heater_exponent) if heats else (0, 1)
 
     @cached_property
     def transient(self) -> Floats:

@@ -29,8 +29,6 @@ class DisaggregatorParameters:
     """The share by which each of its harmonics moves in a second, whatever has been learned."""
     sag: float = 0.1
     """The share by which each strays from the load's voltage exponent, per share of a change of voltage."""
-    heater_exponent: float = 0.1
-    """The standard deviation of a heater's voltage exponent, about 1. Any other load's is 1, about 0."""
     wander_range: tuple[float, float] = (0.25, 20.0)
     """Times its taught wander, between which a load's is learned as it runs."""
     flutter: float = 0.3
