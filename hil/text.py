@@ -8,8 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 
-# Controls, line separators, bidirectional overrides and isolates, and what UTF-8 or XML cannot hold
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# Controls, line separators, bidirectional overrides, invisible marks that no script needs,
+# and what UTF-8 or XML cannot hold
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\xad\u200b\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+)
 
 
 def nearest(name: object, valid: Iterable[str]) -> str | None:

@@ -184,6 +184,7 @@ def detect(
         from hil.report.html.runs import write_detection  # it would slow every other start
 
         played = provenance_of(None, settings, set or {})
+        played = played.with_detector("triggered") if triggered else played
         played = replace(played, arguments=(str(path),) if is_path(recording) else None)
         write_detection(page, detection, played.with_options(**layout, truth=truth))
     return detection

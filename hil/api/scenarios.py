@@ -122,7 +122,7 @@ def run(
     with ExitStack() as stack:
         testbed, detector = setup.open(loaded, stack)
         if detector:
-            loaded = replace(loaded, provenance=loaded.provenance.with_external_detector())
+            loaded = replace(loaded, provenance=loaded.provenance.with_detector("external"))
         playing = partial(
             play,
             loaded,

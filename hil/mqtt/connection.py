@@ -19,7 +19,9 @@ from hil.mqtt.client import DEADLINE, new_client, new_identifier
 CAPACITY = 1000
 """Messages that may wait in each direction. Beyond that the oldest is dropped and counted."""
 FLUSH_TIMEOUT = 5.0
+"""Seconds that the last messages wait for a broker that takes none."""
 _FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+_MOST_TRIES = 3  # of one message: a broker hangs up on one that is too large, every time
 _SHORT_WAIT = 0.25
 _TURNS = 20  # of the event loop, of which one message takes about five
 
@@ -61,7 +63,7 @@ class MqttConnection:
         self._inbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
         self._outbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
         self._changed, self._work = asyncio.Event(), asyncio.Event()
-        self._closing = False
+        self._closing, self._tries = False, 0
         self._lost_at: float | None = None
 
     async def __aenter__(self) -> Self:
@@ -99,9 +101,11 @@ class MqttConnection:
                 await asyncio.sleep(0)
 
     async def flush(self) -> int:
-        """Wait a while for the broker to take what waits. Drop the rest, and return how many they were."""
-        deadline = time.monotonic() + FLUSH_TIMEOUT
-        while self._outbox and time.monotonic() < deadline:  # noqa: ASYNC110
+        """Wait while the broker takes what waits. Drop the rest, and return how many they were."""
+        waiting, deadline = math.inf, math.inf
+        while self._outbox and time.monotonic() < deadline:
+            if len(self._outbox) < waiting:
+                waiting, deadline = len(self._outbox), time.monotonic() + FLUSH_TIMEOUT
             await asyncio.sleep(_FIRST_PAUSE)
         self.dropped_outgoing += (unsent := len(self._outbox))
         self._outbox.clear()
@@ -182,8 +186,12 @@ class MqttConnection:
                 self._work.clear()
                 await self._work.wait()
                 continue
-            message = self._outbox[0]
-            await client.publish(message.topic, message.payload, message.qos, message.retained)
+            message, self._tries = self._outbox[0], self._tries + 1
+            if self._tries > _MOST_TRIES:
+                self.dropped_outgoing += 1
+            else:
+                await client.publish(message.topic, message.payload, message.qos, message.retained)
+            self._tries = 0
             if self._outbox and self._outbox[0] is message:  # or it was dropped meanwhile
                 self._outbox.popleft()
         await self._announce(client, "offline")  # an orderly disconnect cancels the will

@@ -124,6 +124,7 @@ class _Monitor:
                     await run_graph_async(source, pipeline, sinks, lambda note: self._tell(Notice(note)))
                 if stopped.done():
                     stopped.result()
+                stopped.cancel()  # or it would take the wait for a stall
                 await self._deliver(sender)
             finally:
                 status = self._totals.report()

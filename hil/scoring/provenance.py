@@ -43,12 +43,10 @@ class Provenance:
                 words = (*words, "--" + name.replace("_", "-"), *(() if each is True else (str(each),)))
         return replace(self, arguments=words)
 
-    def with_external_detector(self) -> "Provenance":
-        """Return it for a run in which a detector beyond a broker or a port took the pipeline's place."""
-        external = Algorithm("detector", "external", {})
-        return replace(
-            self, algorithms=tuple(external if a.role == "detector" else a for a in self.algorithms)
-        )
+    def with_detector(self, name: str) -> "Provenance":
+        """Return it for a run in which another detector, such as an `external` one, took the chosen place."""
+        other = Algorithm("detector", name, {})
+        return replace(self, algorithms=tuple(other if a.role == "detector" else a for a in self.algorithms))
 
     def command(self, seed: int) -> str | None:
         """Return the command that plays the run again, quoted for this system's shell."""

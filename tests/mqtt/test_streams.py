@@ -1,8 +1,10 @@
 import asyncio
+import os
 from dataclasses import replace
 from itertools import pairwise
 from unittest.mock import Mock
 
+import aiomqtt
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -16,7 +18,7 @@ from hil.nilm.power.cycles import CycleMeter
 from hil.pipeline.wire import Encoder
 from hil.pipeline.wire_json import encode_phases
 from hil.sinks.mqtt import SamplePublisher
-from tests.broker import free_port
+from tests.broker import MOSQUITTO, RunningBroker, free_port
 
 
 def ramp(number):
@@ -186,6 +188,31 @@ async def test_a_message_at_qos_1_waits_until_the_broker_has_confirmed_it(broker
         connection.publish("t", "event", qos=1)
         await asyncio.to_thread(broker.start)
         assert ((await anext(connection)).payload, connection.dropped_outgoing) == (b"event", 0)
+
+
+@pytest.mark.skipif(not MOSQUITTO or "HIL_TEST_AMQTT" in os.environ, reason="needs Mosquitto's size limit")
+async def test_a_message_that_the_broker_hangs_up_on_holds_up_no_other(tmp_path):
+    strict = RunningBroker(tmp_path, "allow_anonymous true\nmax_packet_size 200")
+    try:
+        async with MqttConnection(at(strict), ["t"]) as connection, asyncio.timeout(20):
+            connection.publish("t", "long" * 100, qos=1)
+            connection.publish("t", "short")
+            assert ((await anext(connection)).payload, connection.dropped_outgoing) == (b"short", 1)
+    finally:
+        strict.stop()
+
+
+async def test_the_last_messages_wait_as_long_as_a_slow_broker_takes_them(broker, monkeypatch):
+    async def slowly(*message, publish=aiomqtt.Client.publish):
+        await asyncio.sleep(0.03)
+        await publish(*message)
+
+    monkeypatch.setattr("hil.mqtt.connection.FLUSH_TIMEOUT", 0.5)
+    monkeypatch.setattr(aiomqtt.Client, "publish", slowly)
+    async with MqttConnection(at(broker)) as connection:
+        for number in range(25):
+            connection.publish("t", str(number), qos=1)
+        assert await connection.flush() == 0
 
 
 async def test_a_link_says_when_it_comes_and_goes_and_delivers_what_waits(broker):

@@ -315,7 +315,7 @@ def test_firmware_that_runs_on_is_killed_behind_its_wrapper_too(tmp_path, monkey
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("echo ok; sleep 1.1; exit 1", "ended with status 1"),
+        ("echo ok; sleep 0.1; exit 1", "ended with status 1"),
         ("kill -SEGV $$", r"ended early, with signal 11 \(Segmentation fault"),
         ("exec sleep 20 >&-", "closed its standard output early, and was killed"),
     ],

@@ -53,6 +53,8 @@ def test_a_run_its_replay_and_its_recording_each_show_what_they_have(scenario_fi
     assert headings(page) == [*whole, "Played with"]
     hil.detect(recording, report=page)
     assert headings(page) == ["Power", "V-I trajectories", "Events", "Played with"]
+    hil.detect(recording, report=page, triggered=True)
+    assert "detector: triggered" in page.read_text(encoding="utf-8")
 
 
 def test_a_run_that_broke_says_why_and_judges_nothing(scenario_file, tmp_path):
@@ -166,6 +168,7 @@ def test_an_idle_run_has_its_description_and_no_export(scenario_file, tmp_path):
 
 
 def test_only_what_would_change_the_text_around_it_is_escaped():
+    assert plain("lamp\u200b\ufeff") == r"lamp\u200b\ufeff"
     assert plain(name := "a\u200cb\u3000c\xa0d") == name
     assert plain("\x1b\x9b\n\u202e\u2066\udc80\uffff") == r"\x1b\x9b\n\u202e\u2066\udc80\uffff"
 

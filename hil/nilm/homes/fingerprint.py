@@ -81,7 +81,10 @@ class Fingerprint:
 
 
 def _usual_base(mains: Readings) -> float:
-    """Return the base load, or that of a usual day if an outage that reads 0 W has taken it away."""
+    """Return the base load, or that of a usual day if an outage that reads 0 W has taken it away.
+
+    It is no figure to report: a single circuit that is on for whole days looks the same.
+    """
     edges = np.linspace(0, len(mains), max(round(len(mains) * min(mains.period / DAY, 1)), 1) + 1).astype(int)
     usual = float(np.quantile([base_load(mains[a:b]) for a, b in pairwise(edges)], 0.75, method="higher"))
     return usual if 0 <= (base := base_load(mains)) < usual / 20 else base

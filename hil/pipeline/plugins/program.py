@@ -17,7 +17,7 @@ from hil.pipeline.plugins.child import ending
 from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
 
-_EXIT_TIMEOUT = 3.0
+_EXIT_TIMEOUT = 1.0  # which firmware that loops for ever costs in each rehearsal too
 _STRAY = "; other text belongs on standard error"
 DECLARATION = b"hil identifier"
 """A program that names appliances writes this line. Its file so holds it, and need not be started to tell."""
