@@ -343,3 +343,12 @@ def test_a_motors_inrush_that_levels_off_within_a_step_is_no_off_edge(tmp_path, 
     ]
     keys = {"appliances": {"a": str(path)}, "steps": steps, "seed": 7, "sensor": {"range": 100}}
     assert hil.run(keys, set={"pipeline.identifier": "none"}).metrics["event_f1"] == 1
+
+
+def test_a_measured_magnetrons_rise_is_the_microwaves_wherever_it_is_noticed(measured, tmp_path):
+    starts, library = measured / "labs/starts", tmp_path / "library.json"
+    hil.teach(library, {"microwave": starts / "Microwave3-0212_1400.npz"})
+    events = [each for path in starts.glob("Microwave*") for each in hil.detect(path, library=library).events]
+    rises = [each.appliance for each in events if each.delta_watts > 100]
+    assert set(rises) == {"microwave"}
+    assert len(rises) in (18, 19)  # two in each of nine recordings, one of which is still split

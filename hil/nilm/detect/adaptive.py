@@ -94,11 +94,12 @@ class AdaptiveWdsdm:
         if not (last and last.rises and cycles >= 32 and stop - last.stop < _LONGEST_RUN_UP):
             return False
         amperes = history.between(stop - cycles, stop)[:, 0].reshape(-1, 4).mean(axis=1)
+        amperes = amperes[amperes.argmax() :]
         fallen, rebound = amperes[0] - amperes[-1], (amperes - np.minimum.accumulate(amperes)).max()
         if fallen <= 10 * rebound or self._parameters.run_up * fallen <= abs(amperes[-1] - last.before[0]):
             return False
         left = amperes - amperes[-1]
-        if left[-5] > fallen / 20:
+        if left[-5:][0] > fallen / 20:
             return True
         # Its last quarter stays noise, which allows for the little that is yet to come.
         history.mark_edge(since, stop - 4 * int((left < fallen / 4).sum()))
@@ -302,9 +303,10 @@ class AdaptiveWdsdm:
         size = norm((step.after - step.before)[CURRENT])
         self._jumps.append((step.stop + 2, size if rises else rules.hidden_start * size))
         if last and last.rises == rises and rules.ramp:
-            # A generator moves the watts too, but not in the step's own shape.
             meanwhile = history.between(onset - 2, onset)[:, CURRENT].mean(axis=0) - last.after
-            ramped, usual = min(meanwhile[0] / amperes, meanwhile @ course.weights), 3 * noise / abs(amperes)
+            ramped, usual = meanwhile[0] / amperes, 3 * noise / abs(amperes)
+            if ramped < 1 or history.exported(step.stop - 1):  # other loads move too, but not in its shape
+                ramped = min(ramped, meanwhile @ course.weights)
             if onset < max(since + GUARD, last.stop) + GUARD or ramped > max(rules.ramp, usual):
                 last.stop, last.after = step.stop, step.after[CURRENT]
                 return "it seemed part of the last edge's ramp"

@@ -53,8 +53,8 @@ class DetectorParameters:
     """The share of a step by which the power was already moving, if the step is part of a ramp."""
     fade: float = 0.3
     """The share of a fall by which it still moves, from which it is followed to its end."""
-    run_up: float = 5.0
-    """A start's steady fall is no noise, unless its settled current is over this many times as large."""
+    run_up: float = 1.0
+    """A start's steady fall is no noise, if this many times that fall exceeds its settled current."""
     hidden_start: float = 0.15
     """The share of a fall, or of a step across a gap, that settles as a jump does: a start may hide in it."""
     start_winding: float = 3.0

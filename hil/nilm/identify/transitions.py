@@ -190,12 +190,12 @@ def _transitions(stages: list[TaughtStage], rules: IdentifierParameters) -> Iter
 
 
 def _ramp(left: TaughtStage, entered: TaughtStage) -> Iterator[Signature]:
-    """Yield the parts of a slow rise from one stage to the next, at which a detector may notice it."""
+    """Yield the parts of a slow rise between two stages, up to all, at which a detector may notice it."""
     way = np.vstack([left.course[len(left.course) // 2 :], entered.course[:_RAMP_READINGS]])
     way, whole = way - way[way[:, 0].argmin()], entered.level[0] - left.level[0]
     rising = way[way[:, 0].argmin() :]
     parts = rising[(rising[:, 0] > 0.02 * whole) & (rising[:, 0] < 0.8 * whole)]
-    for part in parts[:: len(parts) // 6 + 1] if len(parts) > 3 else ():
+    for part in [*parts[:: len(parts) // 6 + 1], entered.level - left.level] if len(parts) > 3 else ():
         yield Signature.of_level(part, IDENTITY * (part @ part) / 100, entered.volts)
 
 

@@ -59,6 +59,12 @@ def test_a_slow_run_up_is_no_noise_that_hides_the_stop(runs):
     assert_edges(bus.edges(), ("on", 8), ("off", 8 + runs))
 
 
+def test_a_start_that_rises_before_it_falls_is_no_noise_either():
+    bus = Bus(15)
+    watts = np.interp(bus.time - 8, [0, 1.2, 1.85], [300, 1400, 500])
+    assert_edges(bus.linear(watts * bus.on(8, 12.2) * bus.flutter(0.003)).edges(), ("on", 8), ("off", 12.2))
+
+
 def test_no_luck_with_the_noise_hides_an_edge_that_closely_follows_another():
     bus = Bus(191.2)
     age = np.where(bus.time < 1, np.inf, (bus.time - 1) % 1.9037)
