@@ -37,9 +37,15 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     # A file that is named on the command line may still be meant for another plug-in.
     asked_for = parent.session.isinitpath(file_path) and b"appliances" in file_path.read_bytes()
-    if asked_for or any(map(file_path.match, parent.config.getini("hil_scenarios"))):
+    if asked_for or any(_matches(file_path, each) for each in parent.config.getini("hil_scenarios")):
         return ScenarioCollector.from_parent(parent, path=file_path)
     return None
+
+
+def _matches(path: Path, pattern: str) -> bool:
+    """Return whether a path ends as the pattern does. To `Path.match`, `**` is exactly one folder."""
+    pattern += "/*" * pattern.endswith("**")
+    return any(path.match(pattern.replace("**/", "*/" * depth)) for depth in range(len(path.parts)))
 
 
 class ScenarioCollector(pytest.File):

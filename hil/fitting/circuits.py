@@ -142,6 +142,8 @@ def _variability(current: Phasors, ages: Floats, before: Phasors) -> Variability
     if len(before) >= 6:
         noise = np.maximum(noise, variances((before[:, 1] / level).real))
     flutter, slow = np.sqrt(np.maximum(variances(shares.real) - noise, 0))
+    if long:  # the end of a ramp is no straight line either, but a variable load still varies after it
+        slow = min(slow, 3 * np.sqrt(max(variances(shares.real[len(shares) // 2 :])[1] - noise[1], 0)))
     return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), min(slow, 0.5) if long else 0)
 
 

@@ -1,6 +1,7 @@
 """Turns a recorded switching into a model file, with its goodness of fit."""
 
 import io
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -23,11 +24,20 @@ from hil.text import ShortRepr
 LONGEST_RECORDING = 1800
 """The most seconds of recording that are fitted."""
 
-FITTED_MODEL = OutputKind(
-    "a model from `hil fit`", rb"description: [^\n]* W appliance, fitted to ", suffixes.YAML
-)
+_CHECKSUM = "# `hil fit` replaces this file only while it is unedited: "
 _LONG_DELAY = 5  # seconds after which a stage may as well be another appliance
 _UNSETTLED = 0.03  # change of power from the last quarter but one to the last
+
+
+class _Unedited(OutputKind):
+    """A model whose last line is still the checksum of the others, since users are meant to edit it."""
+
+    def describes(self, path: Path) -> bool:
+        text = path.read_text(encoding="utf-8", errors="replace") if super().describes(path) else ""
+        return text == _with_checksum(text.rpartition(_CHECKSUM)[0])
+
+
+FITTED_MODEL = _Unedited("an unedited model from `hil fit`", rb"description: ", suffixes.YAML)
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +120,11 @@ def _yaml(keys: Keys) -> str:
     yaml.width = 1000
     yaml.indent(sequence=4, offset=2)
     yaml.dump(styled, text)
-    return text.getvalue()
+    return _with_checksum(text.getvalue())
+
+
+def _with_checksum(text: str) -> str:
+    return f"{text}{_CHECKSUM}{zlib.crc32(text.encode()):08x}\n"
 
 
 def _notes(recorded: RecordedSwitching, variabilities: list[Variability]) -> list[str]:

@@ -10,6 +10,7 @@ from hil.errors import InputError, option
 from hil.messages import Cycles, Edge, Floats, Frame, Phasors
 from hil.nilm.bus import vectors_of, voltage_exponent
 from hil.nilm.identify.library import IDLE_WATTS
+from hil.nilm.identify.signature import level_of
 from hil.nilm.identify.single_appliance import SEVERAL, alike, outlasted
 from hil.nilm.identify.stages import without_fade
 
@@ -18,6 +19,7 @@ _MOST_EDGES = 16
 _LEVEL_CYCLES = 20
 _SOFTEST_START = 12  # cycles by which a change may begin before the detector's edge
 _OFF = 0.03  # of the highest level
+_STANDING_DOUBT = 0.05  # of the highest level, by which the standing load may fall
 _BRIEF = 25  # cycles: a switching as short as this may be a plug's spark
 _OWN_START = 0.3  # seconds of a triggered clip in which any edge is part of the start
 
@@ -84,6 +86,10 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
     standing = levels[first][-2 * _LEVEL_CYCLES :]
     own = [_without(level, standing) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)
+    falls = [step.time for step in steps[first:stop] if not step.rising]
+    lost = _watts(standing) - _watts(levels[stop + 1]) if falls and stop < len(steps) else 0
+    if lost > max(_STANDING_DOUBT * max(map(_watts, own)), IDLE_WATTS):
+        raise InputError(SEVERAL.format(f"{lost:.0f} W of the standing load stop while it runs"))
     end = steps[stop - 1].whole + len(levels[stop])
     _check_unbroken(cycles[max(steps[first].first - 1, 0) : end])
     running = _without(cycles[:end], standing)
@@ -169,9 +175,10 @@ def _switchings(steps: Sequence[_Step], levels: Sequence[Cycles]) -> list[tuple[
 
 def _without(cycles: Cycles, standing: Cycles) -> Cycles:
     """Return the cycles less the standing load, as it would draw at each cycle's voltage."""
-    if not len(standing):
+    if len(standing) < 2:
         return cycles
-    level = standing.current.mean(axis=0)
+    # A median, since a plug's spark may come just before the start.
+    level = level_of(standing.current.view(np.float64)).view(np.complex128)
     exponent = voltage_exponent(vectors_of(level))
     scale = (np.abs(cycles.voltage[:, 1:2]) / np.abs(standing.voltage[:, 1]).mean()) ** exponent
     current = cycles.current - level * scale

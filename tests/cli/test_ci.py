@@ -2,7 +2,12 @@ import os
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 from xml.etree import ElementTree
+
+import pytest
+
+from hil.pytest_plugin import _matches
 
 BROKEN = """
 class Broken:
@@ -39,6 +44,12 @@ def test_a_plugin_that_raises_is_an_error_in_pytest(scenario_file, tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN)
     output = run_pytest(tmp_path, "--hil-plugin=broken.py")
     assert "1 error" in output and "no luck" in output
+
+
+@pytest.mark.parametrize("pattern", ["suite/**/*.yaml", "suite/**"])
+def test_two_stars_match_any_depth(pattern):
+    paths = ["x/suite/a.yaml", "suite/b/a.yaml", "suite/b/c/a.yaml", "other/a.yaml"]
+    assert [_matches(Path(path), pattern) for path in paths] == [True, True, True, False]
 
 
 def test_an_installation_offers_pytest_the_plugin():

@@ -180,3 +180,37 @@ def test_a_generators_stop_is_not_fitted_as_a_start(others):
     )
     with pytest.raises(hil.InputError, match=r"seems to generate power, as the rise at 22\.0"):
         hil.fit(hil.Recording(signals.voltage, signals.current, signals.rate, wired_rightly=True))
+
+
+@pytest.mark.parametrize("stop", [15, 16])
+def test_the_end_of_a_long_ramp_is_no_variability(stop):
+    steps = [{"at": 1.5, "turn_on": "car"}, {"at": stop, "turn_off": "car"}]
+    recording = hil.simulate({"appliances": {"car": "ev_charger"}, "steps": steps})
+    last = (recording.voltage * recording.current)[(stop - 1) * 6250 : stop * 6250].mean()
+    assert hil.fit(recording).stages[-1].twin.watts == pytest.approx(last, rel=0.02)
+
+
+def test_a_spark_just_before_the_start_is_no_standing_load(record):
+    def sparked(current):
+        time = np.arange(len(current)) / RATE
+        return current + np.roll(current, -2 * RATE) * 10 * (abs(time - 1.61) < 0.01)
+
+    plain, after = (
+        hil.fit(record(running("incandescent_bulb", 2, 6), **given)).stages[0].twin.watts
+        for given in ({}, {"change": sparked})
+    )
+    assert after == pytest.approx(plain, rel=0.02)
+
+
+def test_a_standing_load_that_stops_meanwhile_is_refused(record):
+    with pytest.raises(hil.InputError, match=r"\d+ W of the standing load stop while it runs"):
+        hil.fit(record(running("toaster", 0, 4), running("kettle", 2, 6), since=1))
+
+
+def test_an_edited_model_is_not_replaced(record, tmp_path):
+    recording, out = record(running("kettle", 1, 5)), tmp_path / "twin.yaml"
+    hil.fit(recording, out=out)
+    out.write_text(edited := hil.fit(recording, out=out).text.replace("stage1", "element"))
+    with pytest.raises(hil.InputError, match="is not an unedited model"):
+        hil.fit(recording, out=out)
+    assert out.read_text() == edited

@@ -133,7 +133,8 @@ def power(
     caption = "Drag across to zoom."
     if lanes:
         caption += " ▲ is an on-edge and ▼ an off-edge."
-    if b"\1" * math.ceil(1 / trace.step) in (trace.high < -1).tobytes():  # for a second, unlike noise
+    second = np.ones(math.ceil(1 / trace.step))  # for which an export lasts, unlike noise
+    if np.convolve(trace.high < -1, second).max() == len(second):
         caption += " Below zero, power is exported."
     if gaps:
         data.append(_shading(gaps[:_MOST_GAPS]))
