@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hil
+from benchmarks.busy_house import BACKGROUNDS, house
 from hil.nilm.disaggregate.belief import Innovation
 
 
@@ -154,6 +155,11 @@ def test_two_laptops_do_not_trade_their_watts_away():
     steps = [{"at": 1, "turn_on": "a"}, {"at": 20, "turn_on": "b"}]
     keys = {"appliances": {"a": "laptop", "b": "laptop"}, "steps": steps, "duration": 600}
     assert max(each.error for each in hil.run(keys | {"seed": 4}).energy) < 0.25
+
+
+def test_an_early_label_weighs_the_examples_whose_inrush_is_nearest():
+    result = hil.run(house([*BACKGROUNDS.values()][-1], 2, 100), traces=False)
+    assert [each.appliance for each in result.events if 11 < each.time < 13] == ["fridge"]
 
 
 def test_a_start_that_was_named_by_its_inrush_is_put_right_by_its_level():

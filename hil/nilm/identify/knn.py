@@ -16,7 +16,7 @@ from hil.nilm.identify import parameters
 from hil.nilm.identify.distance import Comparison, start_to_start
 from hil.nilm.identify.evidence import EDGE_DOUBT, LATEST_DETECTION, LEAST_WATTS
 from hil.nilm.identify.library import Library
-from hil.nilm.identify.signature import FEWEST_CYCLES, SPANS, Signature, measure
+from hil.nilm.identify.signature import FEWEST_CYCLES, SPANS, Signature, measure, steady_of
 from hil.nilm.identify.transitions import Transition, transitions
 
 _CHECKS = SPANS[2:].tolist()  # cycles after which a label may be given
@@ -66,7 +66,7 @@ class WeightedKnn:
         self._rate, self._rules, self._unknown_distance = rate, parameters.PARAMETERS, unknown_distance
         every = transitions(library, self._rules)
         self._taught = {way: [each for each in every if each.direction == way] for way in ("on", "off")}
-        self._currents = {way: _currents(own) for way, own in self._taught.items()}
+        self._currents: dict[tuple[str, int], Floats] = {}
         self._delays: dict[tuple[str | None, str, int], tuple[float, ...]] = defaultdict(tuple)
         for first, second in pairwise(library.examples):
             lasted = float(first.evidence.after.end.max(initial=0) - first.evidence.time)
@@ -153,10 +153,12 @@ class WeightedKnn:
 
     def _explain(self, signature: Signature, edge: Edge) -> list[_Explanation]:
         """Return the likely explanations, best first. Only the nearest example of each change votes."""
-        rules, options, currents = self._rules, self._taught[edge.direction], self._currents[edge.direction]
+        rules, options, spans = self._rules, self._taught[edge.direction], signature.spans
+        if (currents := self._currents.get((edge.direction, spans))) is None:
+            currents = self._currents[edge.direction, spans] = _currents(options, spans)
         if edge.direction == "off":
             stops = [*(each.stop for each in self._running.values() if each.stop), *self._unknown_loads]
-            options, currents = options + stops, np.concatenate([currents, _currents(stops)])
+            options, currents = options + stops, np.concatenate([currents, _currents(stops, spans)])
         if not options:
             return []
         steady = signature.steady
@@ -256,8 +258,10 @@ class WeightedKnn:
                 return
 
 
-def _currents(options: Sequence[Transition]) -> Floats:
-    return np.array([each.signature.steady for each in options]).reshape(-1, SIZE)
+def _currents(options: Sequence[Transition], spans: int) -> Floats:
+    """Return each one's current after so many spans, which may still be its inrush."""
+    courses = np.array([each.signature.course for each in options]).reshape(-1, len(SPANS) - 1, SIZE)
+    return steady_of(courses, spans)
 
 
 def _stop_of(start: Transition, seen: Signature) -> Transition:
