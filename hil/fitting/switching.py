@@ -86,7 +86,7 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
     standing = levels[first][-2 * _LEVEL_CYCLES :]
     own = [_without(level, standing) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)
-    falls = [step.time for step in steps[first:stop] if not step.rising]
+    falls = not all(step.rising for step in steps[first:stop])
     lost = _watts(standing) - _watts(levels[stop + 1]) if falls and stop < len(steps) else 0
     if lost > max(_STANDING_DOUBT * max(map(_watts, own)), IDLE_WATTS):
         raise InputError(SEVERAL.format(f"{lost:.0f} W of the standing load stop while it runs"))

@@ -36,7 +36,7 @@ class Trial:
         self.steps: dict[str, complex] = {}
         """The power that it added on each of its lines."""
         self.fell = False
-        """Whether that is negative though the power is not, which no clamp explains."""
+        """Whether that is negative though each line's power is not, unlike a reversed clamp's."""
         self.unconfirmed = False
         """Whether the current cannot tell if it went off."""
 
