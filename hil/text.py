@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
@@ -32,6 +33,11 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 def plain(text: object) -> str:
     """Return users' text without the control characters that a terminal would obey."""
     return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], str(text))
+
+
+def ending(status: int | None) -> str:
+    """Return how a process ended, by its exit status."""
+    return f"signal {-status} ({signal.strsignal(-status)})" if status and status < 0 else f"status {status}"
 
 
 def value_text(value: object) -> str:

@@ -175,7 +175,7 @@ class AdaptiveWdsdm:
             return []
         points = history.between(first, stop)
         before, after = points[:scale].sum(axis=0) / scale, points[-scale:].sum(axis=0) / scale
-        rise = after[0] - before[0]
+        rise = median(points[-scale:, 0].tolist()) - before[0]  # a step that has just begun is the scales'
         running = norm(before[CURRENT]) + history.exported(first)
         if rise < max(rules.soft_start * running, 2 * rules.least_watts / after[VOLTS]):
             return []

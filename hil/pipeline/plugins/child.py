@@ -33,11 +33,6 @@ def end_with_descendants(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def ending(status: int | None) -> str:
-    """Return how a process ended, by its exit status."""
-    return f"signal {-status} ({signal.strsignal(-status)})" if status and status < 0 else f"status {status}"
-
-
 def send(pipe: IO[bytes], message: object) -> None:
     pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
     pipe.flush()

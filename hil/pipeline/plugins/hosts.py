@@ -10,9 +10,10 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.errors import PluginError
-from hil.pipeline.plugins.child import end_with_descendants, ending, listen, send
+from hil.pipeline.plugins.child import end_with_descendants, listen, send
 from hil.pipeline.plugins.runner import PluginRunner
 from hil.pipeline.plugins.source import GivenClass, PluginSource, Program
+from hil.text import ending
 
 DEADLINE = 10.0
 """Seconds that a plug-in has for one slice."""

@@ -13,9 +13,9 @@ import psutil
 from hil.errors import PluginError
 from hil.messages import Block, Edge, Frame, Gap, Statistic
 from hil.nilm.identify.library import Library
-from hil.pipeline.plugins.child import ending
 from hil.pipeline.plugins.validation import MOST_DECISIONS, Naming
 from hil.pipeline.wire import LONGEST_ANSWER, Encoder
+from hil.text import ending
 
 _EXIT_TIMEOUT = 1.0  # which firmware that loops for ever costs in each rehearsal too
 _STRAY = "; other text belongs on standard error"

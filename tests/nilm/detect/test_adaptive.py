@@ -65,6 +65,13 @@ def test_a_start_that_rises_before_it_falls_is_no_noise_either():
     assert_edges(bus.linear(watts * bus.on(8, 12.2) * bus.flutter(0.003)).edges(), ("on", 8), ("off", 12.2))
 
 
+def test_a_step_that_has_just_begun_is_no_soft_start():
+    bus = Bus(150)
+    age = (bus.time - 4) % 5.0613  # each start falls elsewhere between the looks for a soft one
+    starts = bus.linear(500 * (bus.time > 4) * (age < 1)).edges()[::2]
+    assert [edge.delta_watts for edge in starts] == pytest.approx([500] * 29, rel=0.02)
+
+
 def test_no_luck_with_the_noise_hides_an_edge_that_closely_follows_another():
     bus = Bus(191.2)
     age = np.where(bus.time < 1, np.inf, (bus.time - 1) % 1.9037)
