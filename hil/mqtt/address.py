@@ -12,6 +12,7 @@ from hil.settings import Settings
 
 DISCOVERY = "homeassistant"
 BIRTH = f"{DISCOVERY}/status"
+"""The topic on which Home Assistant announces that it has started."""
 PASSWORD_VARIABLE = "HIL_MQTT_PASSWORD"
 LONGEST_TOPIC = 200
 _FORM = "write it as mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS; USER and PORT may be left out"

@@ -39,7 +39,7 @@ class MqttConnection:
     """A connection to a broker that reconnects for up to `timeout` seconds.
 
     Entering connects, or raises `RigError` at once. `publish` and iteration raise it after the timeout.
-    If a connection breaks, a message in flight may be lost at QoS 0 and repeated at QoS 1, so whatever
+    If a connection breaks, a message in flight may be repeated or, at QoS 0, lost, so whatever
     matters is numbered. `status_topic` holds `online` or `offline`, even if this process is killed.
     On Windows it needs a selector event loop.
     """

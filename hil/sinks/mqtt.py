@@ -22,7 +22,6 @@ from hil.protocols import Sink
 from hil.sinks.totals import Status, Update
 from hil.tabular import headings
 
-"""The topic on which Home Assistant announces that it has started."""
 _ENERGY = {"device_class": "energy", "state_class": "total_increasing", "unit_of_measurement": "kWh"}
 _SENSORS = {
     "watts": ("power", {"device_class": "power", "state_class": "measurement", "unit_of_measurement": "W"}),
