@@ -1,8 +1,16 @@
-"""The alarms for a switch that has confirmed a command which the current belies."""
+"""What is said of switches that fail, or that confirm a command which the current belies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from hil.errors import describe
 from hil.rig.settings import Wiring
+
+
+def reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
+    """Yield a line for each distinct reason, with the appliances that share it."""
+    why = {name: describe(error) for name, error in failures.items()}
+    for reason in dict.fromkeys(why.values()):
+        yield f"{', '.join(name for name in why if why[name] == reason)}: {reason}"
 
 
 def stuck_on(names: Iterable[str]) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hil.errors import InputError, describe, option
+from hil.errors import InputError, option
 from hil.rig import probes
-from hil.rig.alarms import moved_by
+from hil.rig.alarms import moved_by, reasons
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.probes import LEAST_WATTS, Measurement
@@ -91,7 +91,7 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
         left_on = devices.markers(rig.appliances).marked()
     problems = [*_clipping(rig, acquisition), *probes.probe_problems(rig.daq, seen)]
     # A person is prompted in a run's terminal, which need not be this one.
-    problems += [f"{name}: {why}" for name, why in unreached.items() if not rig.appliances[name].manual]
+    problems += reasons({name: why for name, why in unreached.items() if not rig.appliances[name].manual})
     drawn: dict[str, dict[str, complex]] = {}
     if switch and problems:
         warnings.append("nothing was switched, because of the problems below")
@@ -147,7 +147,7 @@ def _refuse_unless_switchable(devices: Devices, name: str) -> None:
         raise InputError(f"trying {name} takes {needed:.2g} s, but its max_on is {wiring.max_on:g} s")
 
 
-def _reach(devices: Devices) -> tuple[dict[str, str], bool | None, list[str]]:
+def _reach(devices: Devices) -> tuple[dict[str, Exception], bool | None, list[str]]:
     """Return the error of each unreachable switch, whether there is a watchdog, and the warnings."""
     rig, made = devices.settings, devices.switches()
     try:
@@ -159,7 +159,7 @@ def _reach(devices: Devices) -> tuple[dict[str, str], bool | None, list[str]]:
         warnings = Interlock(devices, known).warnings
     finally:
         in_parallel(lambda name: made[name].close(), made)
-    return {name: describe(errors[name]) for name in made if name in errors}, watchdog, warnings
+    return errors, watchdog, warnings
 
 
 def _clipping(rig: RigFile, acquisition: Acquisition) -> Iterator[str]:

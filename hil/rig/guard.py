@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from hil.errors import InputError, RigError, describe
+from hil.rig.alarms import reasons
 from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close
 from hil.rig.ni.device import is_reserved
@@ -17,14 +18,7 @@ class NotOffError(RigError):
     def __init__(self, unconfirmed: Mapping[str, Exception], cause: BaseException | None) -> None:
         told = describe(cause) if cause else ""
         untold = {name: error for name, error in unconfirmed.items() if describe(error) not in told}
-        super().__init__("\n".join(filter(None, [told, *_reasons(untold), alarm(unconfirmed)])))
-
-
-def _reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
-    """Yield a line for each distinct reason, with the appliances that share it."""
-    reasons = {name: describe(error) for name, error in failures.items()}
-    for reason in dict.fromkeys(reasons.values()):
-        yield f"{', '.join(name for name in reasons if reasons[name] == reason)}: {reason}"
+        super().__init__("\n".join(filter(None, [told, *reasons(untold), alarm(unconfirmed)])))
 
 
 @contextmanager
@@ -75,7 +69,7 @@ class _Guard:
             for name in filter(left_on.__contains__, [*silent, *self._by_hand(self._switches)]):
                 unconfirmed[name] = RigError("an earlier run did not confirm it off")
         self._markers.keep_only(unconfirmed)
-        failure = RigError("\n".join(_reasons(unreached))) if unreached else None
+        failure = RigError("\n".join(reasons(unreached))) if unreached else None
         self._raise_unless_off(unconfirmed, failure)
         if self._interrupts.caught:
             raise self._interrupts.caught[0]

@@ -31,7 +31,7 @@ class Plug(ABC):
         self._connection.open()
 
     @abstractmethod
-    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None: ...
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None: ...
 
     @abstractmethod
     def _off(self) -> tuple[str, Answer | None]:
@@ -76,7 +76,7 @@ class PolledPlug(Plug):
     def _is_on(self) -> bool:
         """Ask the plug whether it is on. Raises `RigError` if it is silent."""
 
-    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._stop_polling.set()
         stop = self._stop_polling = threading.Event()
         auto_off = time.monotonic() + limit - 1  # Tasmota rounds the limit down to a second
@@ -206,7 +206,7 @@ class PlainPlug(Plug):
         )
         self._topic = topic
 
-    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._ask(self._command, self._topic.on, self._reports(self._topic.on))
 
     def _off(self) -> tuple[str, Answer | None]:

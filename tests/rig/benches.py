@@ -14,3 +14,7 @@ def rig_data(appliances, broker=None, device=None):
 
 def rig_of(*args, **kwargs):
     return RigFile.model_validate(rig_data(*args, **kwargs))
+
+
+def not_halted():
+    pass

@@ -113,12 +113,12 @@ def test_one_reversed_clamp_of_two_is_no_inverted_relay():
 
 def test_a_silent_plug_and_a_wrong_line_are_named(rig_file, broker, monkeypatch):
     monkeypatch.setattr("hil.rig.plugs.ANSWER_DEADLINE", 0.1)
-    wired = {"FAN": {"tasmota": "fan"}, "HD": {"line": "port9/line0"}}
+    wired = {"FAN": {"tasmota": "fan"}, "HD": {"line": "port9/line0"}, "IB": {"line": "port0/line1"}}
     with bench() as device:
         found = hil.check_rig(rig_file(device, wired, mqtt={"host": "127.0.0.1", "port": broker.port}))
     assert found.problems[0].startswith("FAN: the plug is silent")
-    assert found.problems[1].startswith("HD: Dev1 has no line port9/line0")
-    assert [each.reachable for each in found.switches] == [False, False]
+    assert found.problems[1].startswith("HD, IB: Dev1 has no line port9/line0")
+    assert [each.reachable for each in found.switches] == [False] * 3
 
 
 @pytest.mark.parametrize(

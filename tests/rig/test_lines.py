@@ -5,9 +5,12 @@ from unittest.mock import Mock
 import pytest
 
 from hil.errors import RigError
+from hil.rig.devices import RealDevices
+from hil.rig.guard import guarded
 from hil.rig.ni import device as daq_device, lines
 from hil.rig.ni.device import DeviceError
-from hil.rig.settings import Daq, Wiring
+from hil.rig.settings import Daq, RigFile, Wiring
+from tests.rig.benches import not_halted
 from tests.standin import StandIn
 
 WIRINGS = {"HD": Wiring(line="port0/line0"), "IB": Wiring(line="port0/line1", active="low")}
@@ -52,7 +55,7 @@ def test_connecting_writes_nothing():
 @pytest.mark.parametrize(("name", "off"), [("HD", False), ("IB", True)])
 def test_a_line_is_first_written_off_then_switches_and_confirms(name, off):
     with connected() as (device, switches):
-        switches[name].turn_on(10)
+        switches[name].turn_on(10, not_halted)
         assert device.is_on(name)
         assert switches[name].turn_off() is True
         assert not device.is_on(name)
@@ -68,8 +71,8 @@ def test_off_is_not_confirmed_where_lines_cannot_be_read():
 def test_a_line_goes_off_at_its_limit_and_leaves_the_others_on(watchdog):
     with connected(watchdog=watchdog) as (device, switches):
         assert switches["HD"].fail_safe is watchdog
-        switches["IB"].turn_on(10)
-        switches["HD"].turn_on(0.1)
+        switches["IB"].turn_on(10, not_halted)
+        switches["HD"].turn_on(0.1, not_halted)
         assert goes_off(device, "HD")
         assert device.is_on("IB")
     assert not device.is_on("IB")
@@ -78,7 +81,7 @@ def test_a_line_goes_off_at_its_limit_and_leaves_the_others_on(watchdog):
 def test_the_watchdog_is_fed_until_the_server_hangs_and_then_switches_off(quick_watchdog, monkeypatch):
     with connected() as (device, switches):
         for switch in switches.values():
-            switch.turn_on(10)
+            switch.turn_on(10, not_halted)
         time.sleep(1.4)
         assert device.is_on("HD") and device.is_on("IB")
         monkeypatch.setattr(daq_device, "DEADLINE", 0.05)
@@ -90,7 +93,7 @@ def test_the_watchdog_is_fed_until_the_server_hangs_and_then_switches_off(quick_
         device.recover()
         assert switches["IB"].turn_off() is True
         with pytest.raises(RigError):
-            switches["IB"].turn_on(10)
+            switches["IB"].turn_on(10, not_halted)
         assert not device.is_on("IB")
 
 
@@ -98,13 +101,13 @@ def test_the_next_run_clears_a_watchdog_that_was_left_to_expire(quick_watchdog):
     with connected() as (device, switches):
         device.unplug()
         with pytest.raises(RigError, match="unplugged"):
-            switches["HD"].turn_on(10)
+            switches["HD"].turn_on(10, not_halted)
         for switch in switches.values():
             switch.close()
         device.recover()
         again = switches_of(device)["HD"]
         again.connect()
-        again.turn_on(10)
+        again.turn_on(10, not_halted)
         assert device.is_on("HD") and again.fail_safe
         device.unplug()
         assert goes_off(device, "HD")
@@ -134,27 +137,39 @@ def test_a_second_run_cannot_take_the_watchdog(quick_watchdog):
         with pytest.raises(RigError, match="reserved"):
             other.connect()
         other.close()
-        switches["HD"].turn_on(10)
+        switches["HD"].turn_on(10, not_halted)
         assert device.is_on("HD")
 
 
-def test_a_mistyped_line_fails_alone():
+def test_a_mistyped_line_keeps_the_guard_from_writing_to_the_sound_ones():
     with StandIn() as device:
-        made = lines.digital_lines(Daq(**device.daq_settings()), WIRINGS | {"X": Wiring(line="port0/line9")})
-        made["HD"].connect()
-        with pytest.raises(RigError, match="no line port0/line9"):
-            made["X"].connect()
-        assert made["HD"].fail_safe
-        made["HD"].close()
+        wirings = WIRINGS | {"X": Wiring(line="port0/line9")}
+        devices = RealDevices(RigFile(daq=device.daq_settings(), appliances=wirings))
+        with pytest.raises(RigError, match="has no line port0/line9"), guarded(devices, devices.switches()):
+            pytest.fail("the run began")
+    assert device.writes == []
 
 
 def test_one_failed_write_of_an_off_is_no_fault(monkeypatch):
     with connected() as (device, switches):
-        (line := switches["HD"]).turn_on(10)
+        (line := switches["HD"]).turn_on(10, not_halted)
         writes = iter([Mock(side_effect=DeviceError("the connection was reset", None)), line._write])
         monkeypatch.setattr(line, "_write", lambda *given: next(writes)(*given))
-        assert line.turn_off() and not device.is_on("HD")
+        with pytest.raises(RigError, match="was reset"):
+            line.turn_off()
+        assert goes_off(device, "HD")
         line.check()
+
+
+def test_the_watchdog_switches_off_a_line_whose_offs_keep_failing(quick_watchdog, monkeypatch):
+    with connected() as (device, switches):
+        (line := switches["HD"]).turn_on(10, not_halted)
+        monkeypatch.setattr(line, "_write", Mock(side_effect=DeviceError("the connection was reset", None)))
+        with pytest.raises(RigError, match="was reset"):
+            line.turn_off()
+        assert goes_off(device, "HD")
+        with pytest.raises(RigError, match="was reset"):
+            line.check()
 
 
 def test_a_halt_just_before_the_on_leaves_the_line_off():
@@ -165,7 +180,7 @@ def test_a_halt_just_before_the_on_leaves_the_line_off():
 
 def test_off_reconnects_after_the_device_came_back():
     with connected(watchdog=False) as (device, switches):
-        switches["HD"].turn_on(10)
+        switches["HD"].turn_on(10, not_halted)
         device.unplug()
         with pytest.raises(RigError, match="unplugged"):
             switches["HD"].turn_off()

@@ -9,7 +9,7 @@ from hil.rig import interlock, plug_connection, plugs
 from hil.rig.devices import RealDevices
 from hil.rig.wiring import switches
 from tests.plugs import TIME_SCALE, MockPlainPlug, MockShelly, MockTasmota, MockZigbeePlug, wait_until
-from tests.rig.benches import rig_of
+from tests.rig.benches import not_halted, rig_of
 
 every_kind = pytest.mark.parametrize("kind", [MockTasmota, MockShelly, MockPlainPlug, MockZigbeePlug])
 with_firmware = pytest.mark.parametrize("kind", [MockTasmota, MockShelly])
@@ -43,7 +43,7 @@ def hasty(monkeypatch):
 def test_a_plug_switches_confirms_and_leaves_no_command_behind(broker, plugged, kind):
     mock, switch = plugged(kind)
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     assert mock.is_on
     assert switch.turn_off() is True
     assert not mock.is_on
@@ -59,7 +59,7 @@ def test_a_plug_switches_confirms_and_leaves_no_command_behind(broker, plugged, 
 def test_the_plug_switches_itself_off_at_the_limit(plugged, kind):
     mock, switch = plugged(kind)
     switch.connect()
-    switch.turn_on(0.2)
+    switch.turn_on(0.2, not_halted)
     wait_until(lambda: not mock.is_on)
     assert mock.auto_off == 0.2
 
@@ -75,19 +75,19 @@ def test_tasmota_is_told_to_stay_off_after_a_power_cut(plugged):
     mock, switch = plugged(MockTasmota)
     switch.connect()
     assert mock.power_on_state == 3
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     assert mock.power_on_state == 0
 
 
 def test_tasmota_gets_no_on_before_it_has_acknowledged_the_limit(plugged, hasty):
     mock, switch = plugged(MockTasmota)
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     switch.turn_off()
     mock.deaf = True
     hasty()
     with pytest.raises(RigError):
-        switch.turn_on(20)
+        switch.turn_on(20, not_halted)
     wait_until(lambda: mock.heard[-1].topic == "cmnd/fan/PulseTime1")
     assert [message.payload for message in mock.heard].count(b"ON") == 1
 
@@ -120,13 +120,13 @@ def test_a_shellys_refusal_is_passed_on(plugged):
     switch.connect()
     mock.refusal = "overtemperature"
     with pytest.raises(RigError, match="overtemperature"):
-        switch.turn_on(30)
+        switch.turn_on(30, not_halted)
 
 
 def test_a_plug_without_a_state_topic_is_switched_but_cannot_confirm(plugged):
     mock, switch = plugged(MockPlainPlug, {"topic": {"command": "fan/set", "on": 1, "off": 0}})
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     wait_until(lambda: mock.is_on)
     assert switch.turn_off() is False
     wait_until(lambda: not mock.is_on)
@@ -179,10 +179,10 @@ def test_off_outlasts_a_broker_restart_and_no_on_is_replayed(broker, plugged, mo
         monkeypatch.setattr(owner, name, getattr(owner, name) * scale)
     mock, switch = plugged(MockTasmota)
     switch.connect()
-    switch.turn_on(60)
+    switch.turn_on(60, not_halted)
     broker.stop()
     with pytest.raises(RigError):
-        switch.turn_on(60)
+        switch.turn_on(60, not_halted)
     with ThreadPoolExecutor(1) as thread:
         off = thread.submit(interlocked(broker, mock, switch).all_off, ["FAN"])
         broker.start()
@@ -206,7 +206,7 @@ def test_after_a_broker_restart_an_off_that_nothing_confirms_is_a_failure(broker
 def test_a_shellys_answer_to_an_earlier_request_confirms_nothing(plugged, hasty):
     mock, switch = plugged(MockShelly)
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     earlier, obey = mock.heard[0].payload.decode(), mock._obey
     mock._obey = lambda topic, _: obey(topic, earlier)
     hasty()
@@ -229,7 +229,7 @@ def test_tasmota_confirms_whatever_its_reply_settings(plugged, settings):
     mock, switch = plugged(MockTasmota)
     vars(mock).update(settings)
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     assert mock.is_on
     assert switch.turn_off() is True
     assert not mock.is_on
@@ -239,7 +239,7 @@ def test_tasmota_confirms_whatever_its_reply_settings(plugged, settings):
 def test_a_reply_that_still_says_on_does_not_confirm_off(plugged, hasty, kind):
     mock, switch = plugged(kind)
     switch.connect()
-    switch.turn_on(30)
+    switch.turn_on(30, not_halted)
     mock._move = lambda *_: None
     hasty()
     with pytest.raises(RigError, match="does not confirm off"):
@@ -254,7 +254,7 @@ def polled(plugged, monkeypatch):
     def make(kind, limit=60):
         mock, switch = plugged(kind)
         switch.connect()
-        switch.turn_on(limit)
+        switch.turn_on(limit, not_halted)
         heard = len(mock.heard)
         wait_until(lambda: len(mock.heard) >= heard + 2, 5)
         assert lost(switch) is None

@@ -15,7 +15,7 @@ DEADLINE = 2.0
 _WATCHED = 0.5  # seconds for which another run's task is watched
 _RESERVED = (-50103, -200022, -200089)
 _REMOVED = (-200045, -201003, -88705, -88708, -88709, -50405)
-_NO_DEVICE, NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
+_NO_DEVICE, _NO_CHANNEL, _BAD_VALUE = -200220, -200170, -200077
 _TOO_FAST = (-200081, -200332, -200335)
 
 
@@ -137,7 +137,7 @@ class Device:
     def _plainly(self, code: int, subject: str, text: str) -> str:
         if code == _NO_DEVICE:
             return f"there is no device {self.name}: set `daq.device` to a name from NI MAX or `nilsdev`"
-        if code == NO_CHANNEL:
+        if code == _NO_CHANNEL:
             return f"{self.name} has no {subject or 'such channel'}: see its pinout in NI MAX"
         if code == _BAD_VALUE and subject:
             return f"{self.name} does not support a setting of {subject}: {text}"

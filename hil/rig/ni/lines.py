@@ -1,7 +1,7 @@
 """Relays on the DAQ's digital lines, behind the device's watchdog.
 
-A line keeps its level when its program dies, so only the watchdog covers that. It is fed for as long as every
-call to the device succeeds; after one failure it is left to expire.
+A line keeps its level when its program dies, so only the watchdog covers that. It is fed until a feed, an on
+or an overdue off fails, and is then left to expire.
 """
 
 import threading
@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from hil.errors import RigError
-from hil.rig.ni.device import DEADLINE, NO_CHANNEL, Device, DeviceError, abandon, is_inherited
+from hil.rig.ni.device import DEADLINE, Device, DeviceError, abandon, is_inherited
 from hil.rig.protocols import Switch
 from hil.rig.settings import Daq, Wiring
 
@@ -46,20 +46,15 @@ class Line:
         """Whether the device switches it off when this process dies. Known once connected."""
         return self._port.has_watchdog
 
-    def exists(self) -> bool:
-        """Return False if the device says that it has no such line."""
-        try:
-            with self._reached():
-                return True
-        except DeviceError as error:
-            return error.code != NO_CHANNEL
-
-    def connect(self) -> None:
+    def reach(self) -> None:
         with self._reached():
             pass
+
+    def connect(self) -> None:
+        self.reach()
         self._port.join(self)
 
-    def turn_on(self, limit: float, unless_halted: Callable[[], None] = lambda: None) -> None:
+    def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._port.join(self)
         with self._port.watched(), self._reached() as task:
             self.check()
@@ -70,13 +65,8 @@ class Line:
             self._write(task, not self.off_level)
 
     def turn_off(self) -> bool:
-        with self._port.watched():
-            try:
-                return self._turn_off()
-            except DeviceError:  # one failure is no fault, which would end the run
-                return self._turn_off()  # on a new connection
-
-    def _turn_off(self) -> bool:
+        if self.due is not None:
+            self.due = 0.0  # so if this try fails, the port makes the next, and its failure is a fault
         with self._reached() as task:
             try:
                 with self._explained():
@@ -201,8 +191,9 @@ class _Port:
             raise
 
     def _start(self) -> None:
-        # A mistyped line fails by itself, and must not fail the others through their watchdog.
-        off_levels = {line.channel: line.off_level for line in self.lines if line.exists()}
+        for line in self.lines:  # a mistyped line fails all, so that an untried file switches none
+            line.reach()
+        off_levels = {line.channel: line.off_level for line in self.lines}
         device, stopping = Device(self.settings), threading.Event()
         try:
             watchdog = _arm_watchdog(device, off_levels)
