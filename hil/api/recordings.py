@@ -143,7 +143,7 @@ def detect(
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
     if known is None and not (settings.detector.plugin or settings.identifier.plugin):
         known = Library()  # our identifier then names nothing, but measures each step after its inrush
-    scorer, energy = Scorer(watts=False), EnergyCounter(taught or ())
+    scorer, energy = Scorer(scores_watts=False), EnergyCounter(taught or ())
     plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
     excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:

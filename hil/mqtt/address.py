@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from hil.errors import InputError
 from hil.settings import Settings
@@ -15,6 +15,7 @@ BIRTH = f"{DISCOVERY}/status"
 """The topic on which Home Assistant announces that it has started."""
 PASSWORD_VARIABLE = "HIL_MQTT_PASSWORD"
 LONGEST_TOPIC = 200
+_CA_NEEDS_TLS = "a CA file is of use only with TLS: set `tls: true`, or in an address mqtts://"
 _FORM = "write it as mqtt://USER@HOST:PORT/TOPIC, or mqtts:// for TLS; USER and PORT may be left out"
 
 
@@ -42,7 +43,7 @@ class Broker(Settings):
     @model_validator(mode="after")
     def _has_tls_for_its_ca(self) -> Self:
         if self.ca_file is not None and not self.tls:
-            raise ValueError("a CA file is of use only with TLS: set `tls: true`, or in an address mqtts://")
+            raise ValueError(_CA_NEEDS_TLS)
         return self
 
 
@@ -61,10 +62,9 @@ def parse_address(url: str, ca_file: str | Path | None = None, broker: Broker | 
     else:
         broker, topic = _split(url)
     if ca_file is not None:
-        try:
-            broker = Broker.model_validate(dict(broker, ca_file=Path(ca_file)))
-        except ValidationError as error:
-            raise InputError(str(error.errors()[0]["ctx"]["error"])) from None
+        if not broker.tls:
+            raise InputError(_CA_NEEDS_TLS)
+        broker = broker.model_copy(update={"ca_file": Path(ca_file)})
     topic = topic.rstrip("/")
     if not topic:
         raise InputError(f"the MQTT address names no topic: {_FORM}")

@@ -50,6 +50,13 @@ class Pipeline:
     explains: bool = False
     """Whether our algorithms add their statistics to the frames."""
 
+    @property
+    def estimates(self) -> bool:
+        """Whether a disaggregator runs."""
+        if isinstance(self.learned, Library):
+            return self._identifies and not self.settings.disaggregator.is_none
+        return self.learned is not None
+
     async def connect(
         self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
     ) -> Channel[Frame]:
@@ -99,16 +106,16 @@ class Pipeline:
         self, add: _Add, stream: StreamInfo, phase: str, frames: Channel[Frame]
     ) -> Channel[Frame]:
         learned, chosen = self.learned, self.settings.disaggregator
+        if learned is None or not self.estimates:
+            return frames
         step: steps.FrameStep
         if isinstance(learned, Household):
             step = PluginMethod(chosen, stream.rate, learned)
-        elif learned and not isinstance(learned, Library):
-            method = learned.start()
-            step = method if isinstance(method, PluginMethod) else steps.estimating(method)
-        elif isinstance(learned, Library) and self._identifies and not (chosen.is_none or stream.period):
+        elif isinstance(learned, Library):
             step = _step(chosen, stream.rate, learned.stage_watts() if chosen.plugin else learned)
         else:
-            return frames
+            method = learned.start()
+            step = method if isinstance(method, PluginMethod) else steps.estimating(method)
         return add(f"disaggregator{_suffix(stream, phase)}", step, frames)
 
     @property

@@ -57,10 +57,7 @@ def play(
     learned: Library | StoredHome | Household | None = taught
     clock = WallClock(dated=False, first=settings.start_of_day) if settings.has_time_of_day else None
     naming, explains = settings.pipeline.names_appliances, bool(record) and not settings.sensor.period
-    estimates = (
-        bool(naming or detector or settings.sensor.period) and not settings.pipeline.disaggregator.is_none
-    )
-    scorer = Scorer(settings.unmetered, settings.scored_as, watts=estimates)
+    scorer = Scorer(settings.unmetered, settings.scored_as)
     traces = TraceCollector(settings.scored_as, clock)
     running = {name: settings.appliances[name].phase.lines for name in settings.running}
     excerpts = ExcerptCollector(partial(scorer.mistakes, settings.tolerance, naming, True), running)
@@ -80,6 +77,7 @@ def play(
             ours += [ProgressReporter(part_of(tell, done, 1))] if progress else []
             model = learned.model if isinstance(learned, StoredHome) else learned
             pipeline = Pipeline(settings.pipeline, model, detector=detector, explains=explains)
+            scorer.scores_watts = pipeline.estimates
             source = testbed.source(library)
             if watcher:
                 ours.append(watcher.watch("Playing", Judging(scenario, scorer, learned, testbed.exact_truth)))

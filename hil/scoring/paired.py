@@ -13,6 +13,7 @@ import numpy as np
 
 from hil.errors import InputError, option
 from hil.messages import Floats
+from hil.scoring.energy import WORST_ENERGY_ERROR
 from hil.scoring.metrics import (
     APPLIANCE_METRICS,
     METRICS,
@@ -234,7 +235,12 @@ def _measured(old: Scored, new: Scored) -> Iterator[tuple[str, tuple[float, floa
         if value is None or (other := after.get(metric)) is None or metric in _OF_THE_SIGNAL:
             continue
         first, second = common[0].get(metric, value), common[1].get(metric, other)
-        if first is not None and second is not None:
+        if metric.endswith("energy_error") and {first, second} <= {0, WORST_ENERGY_ERROR}:
+            yield (
+                metric,
+                (float(bool(first)), float(bool(second))),
+            )  # it never ran, so all of it is wrong or none
+        elif first is not None and second is not None:
             yield metric, (first, second)
 
 

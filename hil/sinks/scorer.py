@@ -41,13 +41,16 @@ class Scorer(Sink):
     """Keeps the events and true edges, and scores the watts as they pass.
 
     `unmetered` appliances are not scored. `scored_as` has each other one's name in the score: its own, or its
-    group's. If the true or the estimated `watts` will never come, the other side need not wait for them.
+    group's. Unless it `scores_watts`, neither the true nor the estimated watts wait for the other.
     """
 
     name, lossless = "scorer", True
 
     def __init__(
-        self, unmetered: Collection[str] = (), scored_as: Mapping[str, str] | None = None, watts: bool = True
+        self,
+        unmetered: Collection[str] = (),
+        scored_as: Mapping[str, str] | None = None,
+        scores_watts: bool = True,
     ) -> None:
         self.stream: StreamInfo | None = None
         self.events: list[Event] = []
@@ -55,7 +58,7 @@ class Scorer(Sink):
         self.clipped = 0
         self.buffering: list[float] = []
         """How long the last sample of each decision waited in a DAQ."""
-        self._unmetered, self._scored_as, self._watts = unmetered, scored_as or {}, watts
+        self._unmetered, self._scored_as, self.scores_watts = unmetered, scored_as or {}, scores_watts
         self.truth: list[TrueEdge] = []
         self._gaps: list[Gap] = []
         self._sums: dict[str, int] = {}
@@ -102,13 +105,13 @@ class Scorer(Sink):
             for event in frame.events:
                 self._labels[event.time] = now - buffered(event.labelled_at)
                 self.buffering += map(buffered, (event.detected_at, event.labelled_at))
-        if self._watts and frame.estimate is not None:
+        if self.scores_watts and frame.estimate is not None:
             self.energy.add_estimate(self._comparable(frame.estimate))
 
     def on_truth(self, truth: Truth) -> None:
         if isinstance(truth, TrueEdge):
             self.truth.append(truth.unscored_if(self._unmetered))
-        elif self._watts:
+        elif self.scores_watts:
             self.energy.add_truth(self._comparable(truth))
 
     def score(self, tolerance: float, *, named: bool, exact: bool = True, true_edges: bool = False) -> Score:

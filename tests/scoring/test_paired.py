@@ -149,3 +149,12 @@ def test_a_metrics_own_margin_comes_before_a_pattern_and_a_later_pattern_before_
     margins = {"fan.missed": 3, "*": 1, "missed": 2}
     assert [margin_of(name, margins) for name in ("fan.missed", "led.missed", "event_f1")] == [3, 2, 1]
     assert [margin_of(name, {}) for name in ("missed", "event_f1", "label_latency_p50")] == [0, 0.002, 0.005]
+
+
+def test_energy_given_to_an_appliance_that_never_ran_counts_as_all_wrong():
+    def kettle(seed, error):
+        return SimpleNamespace(**vars(run(seed)) | {"appliances": {"kettle": {"energy_error": error}}})
+
+    pairs = [(kettle(seed, 0.0), kettle(seed, 1000.0 * (seed < 2))) for seed in range(8)]
+    [change] = changes({"a": pairs}, {})
+    assert (change.old, change.new, change.worse_seeds) == (0, 0.25, 2)
