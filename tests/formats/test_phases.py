@@ -39,6 +39,8 @@ def switching(watts, *phases, name=None):
     [
         "V1,V2,V3,I1,I2,I3",
         "Ua,Ub,Uc,Ia,Ib,Ic",
+        "VR,VY,VB,IR,IY,IB",
+        "Voltage_0,Voltage_1,Voltage_2,Current_0,Current_1,Current_2",
         "V_a,V_b,V_c,I_a,I_b,I_c",
         "L1 (V),L2 (V),L3 (V),L1 (A),L2 (A),L3 (A)",
         "U L1-N [V],U L2-N [V],U L3-N [V],I L1 [A],I L2 [A],I L3 [A]",
@@ -53,6 +55,32 @@ def test_names_that_pair_up_are_found_in_any_order(tmp_path, header):
         tmp_path / "r.csv", np.c_[T, columns[order].T], "%.4f", ",", header=f"time,{names}", comments=""
     )
     assert steps(tmp_path / "r.csv") == switching(1000, "L2")
+
+
+def test_a_neutral_numbered_0_is_no_line(tmp_path):
+    with np.load(saved(tmp_path, drawing([0, 1000, 0]))) as channels:
+        np.savez(tmp_path / "n.npz", V0=NOISE[0], I0=NOISE[1], **channels)
+    assert steps(tmp_path / "n.npz") == switching(1000, "L2")
+
+
+@pytest.mark.parametrize(("other", "warnings"), [(V[1], 1), (V[0] / 2, 0), (NOISE[0], 0)])
+def test_another_lines_voltage_that_is_not_read_is_said(tmp_path, other, warnings):
+    np.savez(tmp_path / "r.npz", voltage=V[0], voltage_0=other, current=drawing([500] * 3)[0], rate=RATE)
+    said = hil.detect(tmp_path / "r.npz").summary.warnings
+    assert sum("'voltage_0' seems another line's" in each for each in said) == warnings
+
+
+@pytest.mark.parametrize("voltages", ["VAB,VBC,VCA", "U12,U23,U31", "U L1-L2 [V],U L2-L3 [V],U L3-L1 [V]"])
+def test_voltages_between_lines_are_refused_for_the_lines_currents(tmp_path, voltages):
+    between = dict(zip(voltages.split(","), V - np.roll(V, -1, 0), strict=True))
+    np.savez(tmp_path / "r.npz", rate=RATE, **between, **dict(zip("abc", drawing([500] * 3), strict=True)))
+    with pytest.raises(InputError, match="lie between lines"):
+        steps(tmp_path / "r.npz", voltage=voltages, current="a,b,c")
+
+
+def test_one_line_of_our_own_recording_may_export(tmp_path):
+    recording = hil.Recording(V, drawing([-500, 0, 0]) + NOISE, RATE, wired_rightly=True)
+    assert [watts for *_, watts in steps(recording, current="current L1")] == [-500, 500]
 
 
 def test_other_formats_have_three_phases_too(tmp_path):

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import soundfile
-from nptdms import TdmsFile
+from nptdms import ChannelObject, TdmsFile, TdmsWriter
 from scipy.io import savemat
 
 import hil
@@ -91,9 +91,9 @@ def test_two_bare_columns_are_current_then_voltage(tmp_path):
     assert_clean(tmp_path / "r.csv.gz", rate=RATE)
 
 
-@pytest.mark.parametrize("name", ["r.wav", "r.flac"])
-def test_sound_needs_both_scales(tmp_path, name):
-    soundfile.write(tmp_path / name, np.c_[V / 400, AMPS / 10], RATE)
+@pytest.mark.parametrize(("name", "subtype"), [("r.wav", None), ("r.wav", "FLOAT"), ("r.flac", None)])
+def test_sound_needs_both_scales(tmp_path, name, subtype):
+    soundfile.write(tmp_path / name, np.c_[V / 400, AMPS / 10], RATE, subtype)
     assert_clean(tmp_path / name, voltage_scale=400, current_scale=10)
     with pytest.raises(InputError, match="--current-scale"):
         read(tmp_path / name, voltage_scale=400)
@@ -107,6 +107,79 @@ def test_matlab_is_read_in_both_its_formats(tmp_path):
     with (tmp_path / "new.mat").open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
     assert_clean(tmp_path / "new.mat")
+
+
+@pytest.mark.parametrize("matrix", [np.c_[V, AMPS], np.array([V, AMPS])])
+def test_a_matlab_matrix_has_a_channel_along_each_longer_side(tmp_path, matrix):
+    savemat(tmp_path / "r.mat", {"data": matrix, "fs": RATE})
+    assert_clean(tmp_path / "r.mat")
+
+
+def written_tdms(folder, late=0.0, **more):
+    channels = [("Voltage", V), ("Current", AMPS, {"wf_start_offset": late}), *more.items()]
+    with TdmsWriter(folder / "r.tdms") as writer:
+        writer.write_segment([ChannelObject("group", *each) for each in channels])
+    return folder / "r.tdms"
+
+
+def test_tdms_may_have_a_channel_of_dates(tmp_path):
+    assert_clean(written_tdms(tmp_path, Time=np.array(STAMPS, "M8[us]")))
+
+
+def written_comtrade(folder, form, rows=slice(None), skew=0, blank=range(0)):
+    channels = f"1,V,,,V,0.01,0,0,-32767,32767,1,1,P\n2,I,,,A,0.0001,0,{skew},-32767,32767,1,1,P"
+    dates = "01/01/2024,10:00:00.000000\n" * 2
+    (folder / "r.cfg").write_text(
+        f"a,b,2013\n2,2A,0D\n{channels}\n50\n1\n{RATE},{len(T)}\n{dates}{form}\n1\n"
+    )
+    table = np.c_[T * RATE + 1, T * 1e6, V * 100, AMPS * 1e4].round().astype(int)[rows]
+    if form == "ASCII":
+        cells = ([*row[:2], "", ""] if number in blank else row for number, row in enumerate(table.tolist()))
+        (folder / "r.dat").write_text(text("", cells))
+    else:
+        np.rec.fromarrays(table.T, formats="<u4,<u4,<i2,<i2").tofile(folder / "r.dat")
+    return folder / "r.cfg"
+
+
+def written_lvm(folder, units, *segments):
+    head = "LabVIEW Measurement\t\nSeparator\tTab\nX_Columns\tNo\n***End_of_Header***\t\n"
+    for rows in segments:
+        head += f"\t\nChannels\t2\t\t\nY_Unit_Label\t{units}\t\nX0\t{T[rows][0]}\t{T[rows][0]}\t\n"
+        head += f"Delta_X\t{1 / RATE}\t{1 / RATE}\t\nX_Value\tVoltage\tCurrent\tComment\n"
+        head = text(head, (["", *row[1:]] for row in ROWS[rows]), "\t")
+    (folder / "r.lvm").write_text(head)
+    return folder / "r.lvm"
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda folder: written_comtrade(folder, "ASCII", np.r_[:900, 1200 : len(T)]),
+        lambda folder: written_comtrade(folder, "BINARY", np.r_[:900, 1200 : len(T)]),
+        lambda folder: written_comtrade(folder, "ASCII", blank=range(900, 1200)),
+        lambda folder: written_lvm(folder, "Volts\tAmps", slice(900), slice(1200, None)),
+    ],
+)
+def test_a_gap_that_an_instruments_file_states_is_kept(tmp_path, write):
+    spans = [(type(each), each.start, each.stop) for each in read(write(tmp_path))[2]]
+    assert spans == [(Block, 0, 900), (Gap, 900, 1200), (Block, 1200, len(T))]
+
+
+@pytest.mark.parametrize("form", ["ASCII", "BINARY"])
+def test_comtrade_that_was_cut_short_is_said(tmp_path, form):
+    assert_clean(written_comtrade(tmp_path, form, skew=20))
+    [warning] = read(written_comtrade(tmp_path, form, slice(4500)))[1].warnings
+    assert warning == "It holds 4,500 samples, but declares 6,000."
+
+
+def test_channels_that_were_sampled_far_apart_are_said(tmp_path):
+    for path in (written_comtrade(tmp_path, "BINARY", skew=600), written_tdms(tmp_path, 0.0006)):
+        assert "600 µs apart" in read(path, rate=RATE)[1].warnings[0]
+
+
+def test_an_lvm_channel_keeps_its_unit_beside_one_without(tmp_path):
+    with pytest.raises(InputError, match="'Current' is not in amperes"):
+        read(written_lvm(tmp_path, "\tVolts", slice(None)))
 
 
 def test_a_format_that_is_read_whole_has_a_limit_and_names_its_extra(tmp_path, monkeypatch):

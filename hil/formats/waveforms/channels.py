@@ -77,6 +77,9 @@ class Channels:
     """Whether the writer vouches for each current's line and sign, so that negative power is export."""
     clipped: Mapping[str, Integers] | None = None
     """The indices of the samples that clipped in each current, if the file lists them."""
+    delays: Mapping[str, float] = field(default_factory=dict)
+    """The seconds by which the file says that each channel was sampled late."""
+    warnings: tuple[str, ...] = ()
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:

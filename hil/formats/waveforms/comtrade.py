@@ -1,5 +1,6 @@
 """Reads COMTRADE as primary values. The library reads a file whole, so we slice binary samples ourselves."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,26 +32,39 @@ def open_channels(path: Path) -> Iterator[Channels]:
         cfg.read(text := path.read_text(encoding="utf-8-sig", errors="replace"))
         if not (data := data_file(path)).is_file():
             raise InputError(f"its samples should be beside it, in {data.name}")
-    samples: dict[str, SampleArray] = {}
     if paired and cfg.ft.upper() in _BINARY and not cfg.timestamp_critical:
-        values = _binary(cfg, data)
+        time, *values = _binary(cfg, data)
     else:
         check_size(
             path, data.stat().st_size, _MEGABYTES, "save it as binary .cfg and .dat with a sample rate"
         )
-        record.read(text, data.read_bytes()) if paired else record.load(str(path))
+        record.read(text, _marked(cfg, data.read_bytes())) if paired else record.load(str(path))
         length = int(record.time.argmax()) + 1  # the library fills a file that was cut short with zeros
-        values = [each[:length] for each in record.analog]
-        samples = {"time (s)": record.time[:length]} if cfg.timestamp_critical else {}
-    if len(rates := {rate for rate, _ in cfg.sample_rates}) > 1:
+        time, *values = (each[:length] for each in (record.time, *record.analog))
+    if len({rate for rate, _ in cfg.sample_rates}) > 1:
         raise InputError("changes its sample rate part-way; export a stretch of one rate")
-    uses, units = Counter(channel.name for channel in cfg.analog_channels), {}
+    rate, declared = cfg.sample_rates[-1]
+    skips = len(time) and (time[-1:][0] - time[:1][0]) * rate > len(time) - 0.5
+    samples: dict[str, SampleArray] = {"time (s)": time} if cfg.timestamp_critical or skips else {}
+    uses, units, delays = Counter(channel.name for channel in cfg.analog_channels), {}, {}
     for channel, own in zip(cfg.analog_channels, values, strict=True):
         name = channel.name if channel.name and uses[channel.name] == 1 else f"{channel.name} #{channel.n}"
         ratio = channel.primary / channel.secondary if channel.pors.upper() == "S" else 1.0
         samples[name], units[name] = Lazy(len(own), partial(_scaled, own, ratio)), channel.uu
-    yield Channels(
-        "COMTRADE", samples, {} if cfg.timestamp_critical else dict.fromkeys(samples, rates.pop()), units
+        delays[name] = channel.skew * 1e-6
+    rates = {} if cfg.timestamp_critical else dict.fromkeys(samples, rate)
+    short = (f"It holds {len(time):,} samples, but declares {declared:,}.",) * (
+        len(time) < declared and not skips
+    )
+    yield Channels("COMTRADE", samples, rates, units, delays=delays, warnings=short)
+
+
+def _marked(cfg: Any, data: bytes) -> bytes:
+    """Return the data with the code for a missing sample in each blank cell, which the library needs."""
+    return (
+        re.sub(rb"(?m),(?=,|\r?$)", b",99999", data)
+        if cfg.ft.upper() == "ASCII" and cfg.rev_year != "1991"
+        else data
     )
 
 
@@ -59,15 +73,20 @@ def _scaled(samples: SampleArray, ratio: float, start: int, stop: int) -> Any:
 
 
 def _binary(cfg: Any, data: Path) -> list[SampleArray]:
+    """Return the times by the samples' numbers, and then each channel."""
     code = np.dtype(_BINARY[cfg.ft.upper()])
     status = "<u2", (-(-cfg.status_count // 16),)
     row = np.dtype([("stamps", "<u4", (2,)), ("analog", code, (cfg.analog_count,)), ("status", *status)])
     missing = np.nan if code.kind == "f" else -1 if cfg.rev_year == "1991" else np.iinfo(code).min
 
+    def rows(start: int, stop: int) -> Any:
+        return np.fromfile(data, row, stop - start, offset=start * row.itemsize)
+
     def read(column: int, start: int, stop: int) -> Floats:
-        codes = np.fromfile(data, row, stop - start, offset=start * row.itemsize)["analog"][:, column]
-        channel = cfg.analog_channels[column]
+        codes, channel = rows(start, stop)["analog"][:, column], cfg.analog_channels[column]
         return np.where(codes == missing, np.nan, channel.a * codes.astype(float) + channel.b)
 
-    length = min(data.stat().st_size // row.itemsize, cfg.sample_rates[-1][1])
-    return [Lazy(length, partial(read, column)) for column in range(cfg.analog_count)]
+    rate, declared = cfg.sample_rates[-1]
+    length = min(data.stat().st_size // row.itemsize, declared)
+    time = Lazy(length, lambda start, stop: rows(start, stop)["stamps"][:, 0] / rate)
+    return [time, *(Lazy(length, partial(read, column)) for column in range(cfg.analog_count))]

@@ -44,7 +44,7 @@ def inspect(
     """
     scan, lines = _Scan(signals), range(len(signals.currents))
     volts, amperes, crossed = scan.windows()
-    watts, warnings = crossed[lines, lines], []
+    watts, warnings = crossed[lines, lines], list(signals.warnings)
     usual = [float(np.median(own[own >= np.quantile(own, 0.95) / 2])) for own in volts]
     places = [f"on {LINES[line]}, " if len(lines) > 1 else "" for line in lines]
     for line, place in zip(lines, places, strict=True):
@@ -289,7 +289,7 @@ def _why_quiet(duration: float, sampled: float, watts: Floats, amperes: float) -
             f"it shows a steady load of {_watts(level)}; "
             f"if it starts at the switch-on, give {option('triggered')}"
         )
-    return f"the power moves between {_watts(watts.min())} and {_watts(watts.max())}, with no clear step"
+    return f"the detector saw no edge in a power from {_watts(watts.min())} to {_watts(watts.max())}"
 
 
 def _watts(value: float) -> str:

@@ -35,6 +35,10 @@ def open_channels(path: Path) -> Iterator[Channels]:
     periods = [period for period in first.get("Delta_X", ()) if period > 0]
     if _TIME in samples and np.isfinite(samples[_TIME]).any():
         periods = []  # LabVIEW writes 1 s where it knows none, and rounds the others
+    elif periods and rest and (np.diff([each.get("X0", [0])[0] for each in segments]) > 0).all():
+        samples[_TIME] = np.concatenate(  # there may be pauses between the segments
+            [segment["X0"][0] + periods[0] * np.arange(len(segment["data"])) for segment in segments]
+        )
     rates = {name: round(1 / period, 9) for name, period in zip(signals, periods, strict=False)}
-    units = dict(zip(signals, filter(None, first.get("Y_Unit_Label", ())), strict=False))
-    yield Channels("LVM", samples, rates, units if len(units) == len(signals) else {})
+    labels = zip(names[names[0] == _TIME :], first.get("Y_Unit_Label", ()), strict=False)
+    yield Channels("LVM", samples, rates, {name: unit for name, unit in labels if name in signals})

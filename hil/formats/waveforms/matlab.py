@@ -1,4 +1,4 @@
-"""Reads MATLAB's files: vectors, also as the fields of a struct. Those of version 7.3 are HDF5."""
+"""Reads MATLAB's vectors and matrices, also as the fields of a struct. Files of version 7.3 are HDF5."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ from hil.extras import missing_extra
 from hil.formats.waveforms.channels import Channels, Lazy, SampleArray, check_size, is_vector, of_variables
 
 MOST_MEGABYTES = 250
+_MOST_COLUMNS = 16
 
 
 @contextmanager
@@ -39,10 +40,17 @@ def _vectors(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from _vectors(value, f"{prefix}{name}.")
         elif isinstance(value, int | float):
             yield name, np.array([value])
-        elif hasattr(value, "dtype") and value.dtype.kind in "iuf" and is_vector(value.shape):
+        elif not (hasattr(value, "dtype") and value.dtype.kind in "iuf"):
+            continue
+        elif is_vector(value.shape):
             yield (prefix if value.size > 1 else "") + name, _along(value)
+        elif value.ndim == 2 and min(value.shape) <= _MOST_COLUMNS < max(value.shape):
+            for column in range(min(value.shape)):
+                yield f"{prefix}{name} {column + 1}", _along(value, column)
 
 
-def _along(array: Any) -> Lazy:
+def _along(array: Any, column: int = 0) -> Lazy:
+    """Return a vector, or one of a matrix's columns along its longer side."""
     axis = int(np.argmax(array.shape))
-    return Lazy(array.size, lambda start, stop: array[(0,) * axis + (slice(start, stop),)].ravel())
+    before, after = (column,) * axis, (column,) * (array.ndim - axis - 1)
+    return Lazy(array.shape[axis], lambda start, stop: array[(*before, slice(start, stop), *after)])

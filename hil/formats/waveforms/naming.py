@@ -1,7 +1,7 @@
 """Tells from their names and units which channels are the time, the voltage and the current."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hil.formats.headings import find_column, names_time, parse_unit, split_unit, words
 from hil.formats.waveforms.channels import Channels
@@ -21,7 +21,11 @@ _NAMELESS = re.compile(r"(.* )?(ch|chan|channel|kanal|c|ai|untitled)? ?(\d+|(?<=
 _QUANTITY = (
     r"(?:(?P<V>[vu]|volt(?:s|age)?|spannung|tension)|(?P<A>i|a(?=l?\d)|(?<=\d)a|current|amps?|strom|courant))"
 )
-_LINE = r"(?:phase|ph|line|leg)?l?(?P<line>[123abcrst])n?"
+_LINE = r"(?:phase|ph|line|leg)?l?(?P<line>[0123abcrsty])n?"
+_LETTERINGS = ("123", "abc", "rst", "ryb", "012")
+_BETWEEN_LINES = re.compile(
+    rf"{_QUANTITY}?l?(?P<one>[123abcrsty])l?(?P<other>[123abcrsty])(?:volt(?:s|age)?)?"
+)
 _ON_LINE = [re.compile(rf"{a}{b}(?:value)?") for a, b in ((f"{_QUANTITY}?", _LINE), (_LINE, _QUANTITY))]
 
 
@@ -69,18 +73,29 @@ def guess(channels: Channels, free: Sequence[str], unit: str) -> str | None:
 def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, str]:
     """Return the channels of volts, V, or amperes, A, that name their line, as `Ua` and `L2 (A)` do."""
     found = [(place[1], name) for name in names if (place := _place(channels, name)) and place[0] == unit]
-    return dict(sorted(found)) if len(dict(found)) == len(found) else {}
+    marks = {mark for mark, _ in found}
+    lettering = max(_LETTERINGS, key=lambda each: len(marks & {*each}))
+    if len(marks) < len(found) or marks - {*lettering, "0"}:  # beside three lines, 0 is the neutral
+        return {}
+    return dict(sorted((lettering.index(mark), name) for mark, name in found if mark in lettering))
 
 
-def _place(channels: Channels, heading: str) -> tuple[str, int] | None:
-    """Return what a channel measures, and the index of its line."""
+def are_line_to_line(names: Iterable[str]) -> bool:
+    """Return whether these name what lies between each two of three lines, as `VAB` and `U12` do."""
+    found = (_BETWEEN_LINES.fullmatch(words(_bare(name)).replace(" ", "")) for name in names)
+    pairs = {frozenset(each.group("one", "other")) for each in found if each}
+    return [*map(len, pairs)] == [2, 2, 2] and len(frozenset().union(*pairs)) == 3
+
+
+def _place(channels: Channels, heading: str) -> tuple[str, str] | None:
+    """Return what a channel measures, and the letter or number of its line."""
     for name in () if heading.startswith(TRUE_CURRENT) else (heading, _bare(heading)):
         letters = words(name.rpartition(".")[2]).replace(" ", "")  # without its MATLAB struct
         for found in filter(None, (pattern.fullmatch(letters) for pattern in _ON_LINE)):
             unit = (
                 "V" if found["V"] else "A" if found["A"] else unit_of(heading, channels.units.get(heading))[0]
             )
-            return unit, "123abcrst".index(found["line"]) % 3
+            return unit, found["line"]
     return None
 
 

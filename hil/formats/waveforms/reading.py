@@ -167,8 +167,8 @@ def open_recording(
             if any(name.startswith(TRUE_CURRENT) for name in channels.samples):
                 channels = replace(channels, wired_rightly=True)
             signals = choose(channels, layout)
-        if channels.wired_rightly and layout == RecordingLayout():
-            layout = RecordingLayout(negative="export")
+        if channels.wired_rightly and layout == RecordingLayout(current=layout.current):
+            layout = replace(layout, negative="export")
         yield OpenRecording(path, signals, layout, channels.gaps, channels.clipped)
 
 

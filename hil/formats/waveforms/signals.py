@@ -11,13 +11,14 @@ from hil.errors import InputError, option
 from hil.formats.waveforms import naming, timeline
 from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, floats
 from hil.messages import LINES, Floats, Integers
-from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency
+from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 from hil.text import unknown
 
 BLOCK_SAMPLES = 2**15
 LOWEST_RATE, HIGHEST_RATE = 500, 10_000_000
 BRIDGED = 0.0005
 """Missing samples are interpolated if they are alone, or last under this many seconds."""
+_MOST_SKEW = 55e-6  # seconds, a degree at 50 Hz
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Signals:
     understood: str
     most_bridged: int
     """The longest run of missing samples that is interpolated."""
+    warnings: tuple[str, ...]
     only: range | None = None
     """The indices that are read, if not all are."""
 
@@ -158,10 +160,41 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     voltages, currents = _centred(voltages, currents, rate, layout)
     volts, amperes = (", ".join(map(str, own)) for own in (voltages, currents))
     understood = f"{channels.form}, voltage {volts}, current {amperes}{source}"
+    warnings = (*channels.warnings, *_doubts(channels, names, voltages, currents, layout))
     if len(voltages) < len(currents):  # the second leg's voltage mirrors the first's
         voltages.append(replace(voltages[0], scale=-voltages[0].scale))
         currents[1] = replace(currents[1], scale=-currents[1].scale)
-    return Signals(voltages, currents, float(rate), holes, understood, most)
+    return Signals(voltages, currents, float(rate), holes, understood, most, warnings)
+
+
+def _doubts(
+    channels: Channels,
+    names: list[str],
+    voltages: list[Signal],
+    currents: list[Signal],
+    layout: RecordingLayout,
+) -> Iterator[str]:
+    """Yield a warning for channels that were sampled at different times, and for a line that is left out."""
+    delays = [channels.delays.get(each.name, 0) for each in (*voltages, *currents)]
+    if (skew := max(delays) - min(delays)) > _MOST_SKEW:
+        yield f"Its channels were sampled {skew * 1e6:,.0f} µs apart, so its watts are uncertain."
+    if layout.voltage or layout.current or len(currents) == len(LINES):
+        return
+    read = [each.read(0, BLOCK_SAMPLES) for each in voltages]
+    for name in names:
+        own = _start(channels, name) * abs(voltages[0].scale)
+        if len(own) == len(read[0]) and is_mains_voltage(own.std()):
+            shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
+            if np.allclose(shares, -0.5, atol=0.1):  # the cosine of 120 degrees
+                options = " and ".join(option(kind, "A,B,C") for kind in ("voltage", "current"))
+                yield f"{name!r} seems another line's voltage, but its line is not read; give {options}."
+                return
+
+
+def _start(channels: Channels, name: str) -> Floats:
+    """Return a channel's first samples, or none if they are no numbers."""
+    start = np.asarray(channels.samples[name][:BLOCK_SAMPLES])
+    return floats(start, 0, len(start)) if start.dtype.kind in "iuf" else np.empty(0)
 
 
 def _centred(
@@ -243,6 +276,11 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
         )
     if twice := chosen["V"].keys() & chosen["A"].keys():
         raise InputError(f"{twice.pop()!r} is named as both {option('voltage')} and {option('current')}")
+    if naming.are_line_to_line(chosen["V"]) and not naming.are_line_to_line(chosen["A"]):
+        raise InputError(
+            f"{', '.join(map(repr, chosen['V']))} lie between lines, but each current needs its line's "
+            "voltage to neutral"
+        )
     counts = len(chosen["V"]), len(chosen["A"])
     if counts != (1, 2) and not counts[0] == counts[1] <= len(LINES):
         raise InputError(
@@ -288,8 +326,7 @@ def _overview(channels: Channels, names: Sequence[str], layout: RecordingLayout)
     for name in names[:16]:
         unit, size = naming.unit_of(name, channels.units.get(name))
         unit = unit or ("V" if naming.guess(channels, [name], "V") else "")
-        start = np.asarray(channels.samples[name][:BLOCK_SAMPLES])
-        if start.dtype.kind in "iuf" and np.isfinite(start := floats(start, 0, len(start))).any():
+        if np.isfinite(start := _start(channels, name)).any():
             levels.append(size * float(np.nanstd(start)))
             listed.append(f"{name!r} ({levels[-1]:.{2 + (levels[-1] > 10)}g} {unit}".strip() + " rms)")
     if not listed:

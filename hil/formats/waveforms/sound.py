@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from soundfile import SoundFile
 
 from hil.formats.waveforms.channels import Channels, Lazy
 from hil.formats.waveforms.naming import FULL_SCALE, SIMULATED
+from hil.nilm.power.mains import LOWEST_VOLTS
 
 
 @contextmanager
@@ -25,7 +27,9 @@ def open_channels(path: Path) -> Iterator[Channels]:
         samples = {
             names.get(n, str(n + 1)): Lazy(file.frames, partial(read, n)) for n in range(file.channels)
         }
-        units = {} if file.subtype in ("FLOAT", "DOUBLE") else dict.fromkeys(samples, FULL_SCALE)
+        # Floats may be volts and amperes already.
+        scaled = names or (np.abs(file.read(file.samplerate)) > LOWEST_VOLTS).any()
+        units = {} if scaled else dict.fromkeys(samples, FULL_SCALE)
         yield Channels(
             file.format, samples, dict.fromkeys(samples, file.samplerate), units, wired_rightly=bool(names)
         )

@@ -5,12 +5,15 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from nptdms import TdmsFile
+import numpy as np
+from nptdms import TdmsChannel, TdmsFile
 
 from hil.errors import InputError
-from hil.formats.waveforms.channels import Channels
+from hil.formats.waveforms.channels import Channels, Lazy
 from hil.messages import Gap
 
 FORMAT_VERSION = 2
@@ -73,4 +76,12 @@ def open_channels(path: Path) -> Iterator[Channels]:
         # Rounding undoes the last bit's error of 1 / (1 / rate).
         rates = {name: round(1 / period, 9) for name, period in periods.items() if period}
         units = {name: channel.properties.get("unit_string", "") for name, channel in named.items()}
-        yield Channels("TDMS", named, rates, units, gaps, wired_rightly=ours, clipped=clipped)
+        delays = {name: channel.properties.get("wf_start_offset", 0) for name, channel in named.items()}
+        for name, channel in named.items():
+            if channel.dtype.kind == "M":
+                named[name], units[name] = Lazy(len(channel), partial(_seconds, channel)), "s"
+        yield Channels("TDMS", named, rates, units, gaps, wired_rightly=ours, clipped=clipped, delays=delays)
+
+
+def _seconds(dates: TdmsChannel, start: int, stop: int) -> Any:
+    return (dates[start:stop] - dates[0]) / np.timedelta64(1, "s")
