@@ -18,6 +18,7 @@ from hil.fitting.switching import RecordedSwitching
 from hil.formats import suffixes
 from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.inspection import Summary
+from hil.nilm.identify.library import IDLE_WATTS
 from hil.sim.model import ApplianceModel, Variation
 from hil.text import ShortRepr
 
@@ -138,6 +139,8 @@ def _notes(recorded: RecordedSwitching, variabilities: list[Variability]) -> lis
             )
     watts, variability = recorded.stages[-1].cycles.watts, variabilities[-1]
     last = watts[steady_part(len(watts))]
+    if recorded.standing_drift > max(abs(last.mean()) / 2, IDLE_WATTS):
+        notes.append("The standing load varies, so these watts are uncertain. Record with it off.")
     if len(earlier := watts[-2 * len(last) : -len(last)]):
         allowed = _UNSETTLED + 2 * (variability.noise + variability.slow)
         if abs(earlier.mean() - last.mean()) > allowed * abs(last.mean()):

@@ -13,6 +13,7 @@ from hil.nilm.identify.library import IDLE_WATTS
 from hil.nilm.identify.signature import level_of
 from hil.nilm.identify.single_appliance import SEVERAL, alike, outlasted
 from hil.nilm.identify.stages import without_fade
+from hil.nilm.power.cycles import NO_CYCLES
 
 _MOST_VOLTS = 280
 _MOST_EDGES = 16
@@ -20,6 +21,7 @@ _LEVEL_CYCLES = 20
 _SOFTEST_START = 12  # cycles by which a change may begin before the detector's edge
 _OFF = 0.03  # of the highest level
 _STANDING_DOUBT = 0.05  # of the highest level, by which the standing load may fall
+_DRIFT, _DRIFT_CYCLES = 5, 150  # times its spread in so many cycles before the start
 _BRIEF = 25  # cycles: a switching as short as this may be a plug's spark
 _OWN_START = 0.3  # seconds of a triggered clip in which any edge is part of the start
 
@@ -43,6 +45,8 @@ class RecordedSwitching:
     """The stages passed on the way off, and the seconds in each."""
     before: Cycles
     standing_watts: float
+    standing_drift: float
+    """The watts by which it may have moved meanwhile."""
     switchings: int
     """The number of switchings in the recording."""
 
@@ -84,19 +88,22 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
             times = f"{steps[one[0]].time:.2f} s and {steps[other[0]].time:.2f} s"
             raise InputError(SEVERAL.format(f"the starts at {times} draw different currents"))
     standing = levels[first][-2 * _LEVEL_CYCLES :]
-    own = [_without(level, standing) for level in levels[first : stop + 1]]
+    drift, after = _drift(levels[first]), levels[stop + 1] if stop < len(steps) else NO_CYCLES
+    later = after[: 2 * _LEVEL_CYCLES]
+    later = later if abs(_watts(later) - _watts(standing)) < drift else NO_CYCLES
+    own = [_without(level, standing, later) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)
     falls = not all(step.rising for step in steps[first:stop])
-    lost = _watts(standing) - _watts(levels[stop + 1]) if falls and stop < len(steps) else 0
-    if lost > max(_STANDING_DOUBT * max(map(_watts, own)), IDLE_WATTS):
+    lost = _watts(standing) - _watts(after) if falls and len(after) else 0
+    if lost > max(_STANDING_DOUBT * max(map(_watts, own)), IDLE_WATTS, drift):
         raise InputError(SEVERAL.format(f"{lost:.0f} W of the standing load stop while it runs"))
     end = steps[stop - 1].whole + len(levels[stop])
     _check_unbroken(cycles[max(steps[first].first - 1, 0) : end])
-    running = _without(cycles[:end], standing)
+    running = _without(cycles[:end], standing, later)
     ends = steps[stop].time if stop < len(steps) else None
     stages, shutdown = _stages(steps[first:stop], own[1:], running, ends)
     return RecordedSwitching(
-        stages, shutdown, _without(standing, standing), _watts(standing), max(len(lasting), 1)
+        stages, shutdown, _without(standing, standing), _watts(standing), drift, max(len(lasting), 1)
     )
 
 
@@ -142,6 +149,12 @@ def _watts(level: Cycles) -> float:
     return float(np.median(level.watts[len(level) // 2 :][-_LEVEL_CYCLES:])) if len(level) else 0.0
 
 
+def _drift(standing: Cycles) -> float:
+    """Return the watts by which a standing load that varies may move of itself."""
+    watts = standing.watts[-_DRIFT_CYCLES:]
+    return _DRIFT * float(np.ptp(np.quantile(watts, [0.1, 0.9]))) if len(watts) else 0.0
+
+
 def _current(level: Cycles) -> Phasors:
     last = level.current[len(level) // 2 :][-_LEVEL_CYCLES:]
     current: Phasors = last.sum(axis=0) / max(len(last), 1)
@@ -166,25 +179,35 @@ def _switchings(steps: Sequence[_Step], levels: Sequence[Cycles]) -> list[tuple[
             first, highest = number, 0.0
         watts = _watts(levels[number + 1]) - _watts(levels[first])
         highest = max(highest, watts)
-        if not step.rising and watts < max(_OFF * highest, IDLE_WATTS):
+        last = all(following.rising for following in steps[number + 1 :][:1])
+        drift = min(_drift(levels[first]), highest / 2) * last
+        if not step.rising and watts < max(_OFF * highest, IDLE_WATTS, drift):
             if highest > IDLE_WATTS:
                 spans.append((first, number))
             first = None
     return spans if first is None or highest <= IDLE_WATTS else [*spans, (first, len(steps))]
 
 
-def _without(cycles: Cycles, standing: Cycles) -> Cycles:
-    """Return the cycles less the standing load, as it would draw at each cycle's voltage."""
+def _without(cycles: Cycles, standing: Cycles, later: Cycles = NO_CYCLES) -> Cycles:
+    """Return the cycles less the standing load, which drifts evenly to any `later` level."""
     if len(standing) < 2:
         return cycles
-    # A median, since a plug's spark may come just before the start.
-    level = level_of(standing.current.view(np.float64)).view(np.complex128)
-    exponent = voltage_exponent(vectors_of(level))
-    scale = (np.abs(cycles.voltage[:, 1:2]) / np.abs(standing.voltage[:, 1]).mean()) ** exponent
-    current = cycles.current - level * scale
-    current[:, 0] = cycles.current[:, 0] - level[0]
+    current = cycles.current - _drawn(standing, cycles)
+    if len(later) > 1:
+        done = np.interp(cycles.end, [standing.end[-1], later.start[0]], [0, 1])[:, None]
+        current += done * (_drawn(standing, cycles) - _drawn(later, cycles))
     watts = (cycles.voltage[:, 1:] * current[:, 1:].conj()).real.sum(axis=1)
     return replace(cycles, current=current, watts=watts)
+
+
+def _drawn(standing: Cycles, cycles: Cycles) -> Phasors:
+    """Return what a standing load would draw at each cycle's voltage, with the sensor's offset."""
+    # A median, since a plug's spark may come just before the start.
+    level = level_of(standing.current.view(np.float64)).view(np.complex128)
+    ratio = np.abs(cycles.voltage[:, 1:2]) / np.abs(standing.voltage[:, 1]).mean()
+    current: Phasors = level * ratio ** voltage_exponent(vectors_of(level))
+    current[:, 0] = level[0]
+    return current
 
 
 def _check_alone(steps: Sequence[_Step], levels: Sequence[Cycles]) -> None:

@@ -214,3 +214,22 @@ def test_an_edited_model_is_not_replaced(record, tmp_path):
     with pytest.raises(hil.InputError, match="is not an unedited model"):
         hil.fit(recording, out=out)
     assert out.read_text() == edited
+
+
+@pytest.mark.parametrize(
+    ("model", "standing", "seed", "uncertain"),
+    [
+        ("microwave", "desktop_computer", 4, False),
+        ("incandescent_bulb", "television", 3, False),
+        ("display_screen", "standby", 2, True),
+    ],
+)
+def test_a_standing_load_that_drifts_neither_hides_the_stop_nor_counts(model, standing, seed, uncertain):
+    def twin(**others):
+        steps = [{"at": 3, "turn_on": "own"}, {"at": 11, "turn_off": "own"}]
+        scenario = {"appliances": {"own": model, **others}, "steps": steps, "duration": 16}
+        return hil.fit(hil.simulate(scenario, seed=seed))
+
+    alone, beside = twin(), twin(other={"model": standing, "running": True})
+    assert beside.model.watts == pytest.approx(alone.model.watts, rel=0.1)
+    assert not alone.notes and any("load varies" in note for note in beside.notes) == uncertain
