@@ -4,7 +4,7 @@ import atexit
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from hil.errors import InputError, RigError, describe
+from hil.errors import HilError, InputError, RigError, describe
 from hil.rig.alarms import reasons
 from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close
@@ -96,8 +96,11 @@ class _Guard:
         finally:
             unconfirmed = self._interlock.shut_down()
             atexit.unregister(self.abandon)
-            if unconfirmed and self._by_hand(self._interlock.used):  # the person may take minutes
-                self._devices.say(alarm(unconfirmed))
+            if self._by_hand(self._interlock.used):  # the person may take minutes
+                if isinstance(cause, HilError):  # such as a weld
+                    self._devices.say(describe(cause))
+                if unconfirmed:
+                    self._devices.say(alarm(unconfirmed))
             unconfirmed = self._ask_person(self._interlock.used) | unconfirmed
             self._markers.keep_only(unconfirmed)
             self._raise_unless_off(unconfirmed, cause)

@@ -1,6 +1,7 @@
 """The virtual bench, as users meet it."""
 
 import json
+import math
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from nptdms import TdmsFile
@@ -18,6 +20,7 @@ from hil.messages import Block, Calibration
 from hil.rig.guard import guarded
 from hil.rig.lock import holding
 from hil.rig.markers import Markers
+from hil.rig.virtual.bench import Bench
 from hil.rig.virtual.devices import VirtualDevices
 from hil.rig.wiring import read_rig
 from hil.runs.dry import usual_room
@@ -306,3 +309,12 @@ def test_a_generators_true_watts_stay_negative_however_it_was_taught(rig):
 def test_solar_panels_that_give_nothing_at_noon_are_still_found(rig):
     panels = bulb(appliances={"IB": "solar_inverter"})
     assert "did not change" in hil.run(panels, rig=rig(), dry_run=True, fail="stuck:IB").error
+
+
+def test_a_slow_contact_never_opens_at_the_moment_that_it_closes():
+    for seed in range(12):
+        room = Mock(timelines={"IB": None}, seed=seed)
+        bench = Bench(room, Mock(now=lambda: 0.0), Mock(since=lambda *_: math.inf))
+        bench.move("IB", True, 3), bench.move("IB", False, 3)
+        on, off = (call.args[0] for call in room.switch.call_args_list)
+        assert on + 0.29 < off <= 3

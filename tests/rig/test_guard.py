@@ -155,6 +155,16 @@ def test_what_is_not_confirmed_off_is_said_before_a_person_is_waited_for(relays,
     assert "NOT CONFIRMED OFF: HD." in said[-1]
 
 
+def test_a_weld_is_said_before_a_person_is_waited_for(relays, monkeypatch, capfd):
+    said = []
+    monkeypatch.setattr("hil.rig.devices.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
+    rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
+    with pytest.raises(RigError), guarded(RealDevices(rig), relays) as interlock:
+        interlock.turn_on("IB", 60)
+        raise RigError("HD MAY BE STUCK ON")
+    assert "HD MAY BE STUCK ON" in said[-1]
+
+
 def test_everything_goes_off_though_no_thread_can_be_started(guard, relays, monkeypatch):
     with guard() as interlock:
         interlock.turn_on("HD", 60)

@@ -38,7 +38,7 @@ class Bench:
         if name not in self.room.timelines or on == self._moves[name] % 2:
             return
         share = generator(self.room.seed, name, "contact", self._moves[name]).uniform(0.1, 0.9)
-        at = max(self.now() + share * delay, self._moved_at.get(name, 0))
+        at = max(self.now() + share * delay, self._moved_at.get(name, -math.inf) + 0.1 * delay)
         if at < min(self.failures.since(kind, name) for kind in ("stuck", "blown" if on else "welded")):
             self._moves[name] += 1
             self._moved_at[name] = at
