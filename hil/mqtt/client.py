@@ -27,12 +27,13 @@ def new_client(
     Pass the same `identifier` for each reconnection. The broker then ends the old connection at
     once, so that its will cannot arrive after the new connection's messages.
     """
+    password = os.environ.get(PASSWORD_VARIABLE) if broker.username else None
     return aiomqtt.Client(
         broker.host,
         broker.port or (8883 if broker.tls else 1883),
         identifier=identifier,
         username=broker.username,
-        password=os.environ.get(PASSWORD_VARIABLE) if broker.username else None,
+        password=password and os.fsencode(password),  # type: ignore[arg-type]  # it need not be UTF-8
         tls_context=_tls(broker) if broker.tls else None,
         will=will,
         timeout=DEADLINE,

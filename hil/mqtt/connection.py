@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import aiomqtt
@@ -22,6 +23,7 @@ FLUSH_TIMEOUT = 5.0
 """Seconds that the last messages wait for a broker that takes none."""
 _FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 _MOST_TRIES = 3  # of one message: a broker hangs up on one that is too large, every time
+_IN_FLIGHT = 10  # messages, beyond which aiomqtt warns
 _SHORT_WAIT = 0.25
 _TURNS = 20  # of the event loop, of which one message takes about five
 
@@ -54,7 +56,7 @@ class MqttConnection:
         self.dropped_incoming = self.dropped_outgoing = self.reconnections = 0
         self.connected = False
         self.refusal: str | None = None
-        """Why the broker turned down the latest attempt to connect, if it did."""
+        """Why either side turned down the latest attempt to connect, if one did."""
         self._broker = broker
         self._identifier = new_identifier()
         self._subscriptions = subscriptions
@@ -140,6 +142,8 @@ class MqttConnection:
                 self.refusal = None
                 if isinstance(error, MqttConnectError):
                     self.refusal = f"{error}; check the user name, and the password in {PASSWORD_VARIABLE}"
+                elif self._lost_at is not None and "CERTIFICATE" in str(error):
+                    self.refusal = str(error)
                 if self._lost_at is None or time.monotonic() - self._lost_at > self._timeout:
                     raise RigError(self._describe(error)) from None
                 await asyncio.sleep(pause)
@@ -186,15 +190,28 @@ class MqttConnection:
                 self._work.clear()
                 await self._work.wait()
                 continue
-            message, self._tries = self._outbox[0], self._tries + 1
+            self._tries += 1
             if self._tries > _MOST_TRIES:
-                self.dropped_outgoing += 1
-            else:
-                await client.publish(message.topic, message.payload, message.qos, message.retained)
-            self._tries = 0
-            if self._outbox and self._outbox[0] is message:  # or it was dropped meanwhile
+                self.dropped_outgoing, self._tries = self.dropped_outgoing + 1, 0
                 self._outbox.popleft()
+            else:
+                await self._send(client, list(islice(self._outbox, _IN_FLIGHT if self._tries == 1 else 1)))
         await self._announce(client, "offline")  # an orderly disconnect cancels the will
+
+    async def _send(self, client: aiomqtt.Client, messages: Sequence[MqttMessage]) -> None:
+        """Publish these in one round trip, and take each from the outbox once the broker has it."""
+        sending = [
+            asyncio.create_task(client.publish(each.topic, each.payload, each.qos, each.retained))
+            for each in messages
+        ]
+        try:
+            for message, sent in zip(messages, sending, strict=True):
+                await asyncio.shield(sent)
+                self._tries = 0
+                if self._outbox and self._outbox[0] is message:  # or it was dropped meanwhile
+                    self._outbox.popleft()
+        finally:
+            await _cancel(*sending)
 
     async def _announce(self, client: aiomqtt.Client, status: str) -> None:
         if self._status_topic:

@@ -193,7 +193,9 @@ class _Monitor:
         if meter:
             source = LiveMeter(meter, broker, stopped)
             self._source_counts = lambda: _message_counts(source.malformed, source.stale)
-            self._why_nothing = f"too few readings came on {topic}; a retained value is none"
+            self._why_nothing = (
+                f"too few readings came on {topic}; a retained value is none, nor an event without the field"
+            )
             return source
         if not (samples := await until(stopped, Subscription(broker, topic).open())):
             self._why_nothing = (
@@ -230,7 +232,7 @@ class _Monitor:
 
 def _trouble(broker: MqttConnection) -> str | None:
     if broker.refusal:
-        return f"The broker refuses us: {broker.refusal}. Trying again."
+        return f"The connection to the broker is refused: {broker.refusal}. Trying again."
     return None if broker.connected else "The broker is away; trying again."
 
 

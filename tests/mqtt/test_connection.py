@@ -6,6 +6,7 @@ import socket
 import ssl
 import subprocess
 
+import aiomqtt
 import pytest
 
 from hil.errors import RigError
@@ -55,6 +56,30 @@ async def test_the_will_of_a_dead_connection_does_not_follow_the_reconnection(br
                 for writer in pair:
                     writer.close()
     assert heard == [b"offline", b"online"]
+
+
+async def test_messages_share_a_round_trip_and_keep_their_order(broker, monkeypatch):
+    publish, waiting, most = aiomqtt.Client.publish, set(), []
+
+    async def counted(client, topic, payload, *options):
+        waiting.add(payload)
+        most.append(len(waiting))
+        await publish(client, topic, payload, *options)
+        waiting.remove(payload)
+
+    monkeypatch.setattr(aiomqtt.Client, "publish", counted)
+    async with MqttConnection(Broker(host=broker.host, port=broker.port), ["t"]) as own, asyncio.timeout(20):
+        for number in range(50):
+            own.publish("t", str(number), qos=number % 2)
+        assert [int((await anext(own)).payload) for _ in range(50)] == list(range(50))
+    assert max(most) == 10
+
+
+@pytest.mark.skipif(os.name == "nt", reason="its environment holds text")
+async def test_a_password_need_not_be_utf_8(broker, monkeypatch):
+    monkeypatch.setenv("HIL_MQTT_PASSWORD", os.fsdecode(b"caf\xe9"))
+    async with MqttConnection(Broker(host=broker.host, port=broker.port, username="bench")) as connection:
+        assert connection.connected
 
 
 @pytest.fixture
