@@ -44,8 +44,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 def _matches(path: Path, pattern: str) -> bool:
     """Return whether a path ends as the pattern does. To `Path.match`, `**` is exactly one folder."""
-    pattern += "/*" * pattern.endswith("**")
-    return any(path.match(pattern.replace("**/", "*/" * depth)) for depth in range(len(path.parts)))
+    head, deep, rest = pattern.partition("**")
+    if not deep:
+        return path.match(pattern)
+    rest = rest.lstrip("/") or "*" if rest[:1] in "/" else f"*{rest}"
+    return any(_matches(path, head + "*/" * depth + rest) for depth in range(len(path.parts)))
 
 
 class ScenarioCollector(pytest.File):

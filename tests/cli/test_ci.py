@@ -46,7 +46,7 @@ def test_a_plugin_that_raises_is_an_error_in_pytest(scenario_file, tmp_path):
     assert "1 error" in output and "no luck" in output
 
 
-@pytest.mark.parametrize("pattern", ["suite/**/*.yaml", "suite/**"])
+@pytest.mark.parametrize("pattern", ["suite/**/*.yaml", "suite/**", "suite/**/", "**/suite/**/*.yaml"])
 def test_two_stars_match_any_depth(pattern):
     paths = ["x/suite/a.yaml", "suite/b/a.yaml", "suite/b/c/a.yaml", "other/a.yaml"]
     assert [_matches(Path(path), pattern) for path in paths] == [True, True, True, False]
