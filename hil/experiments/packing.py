@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -29,12 +30,17 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if not (isinstance(each, Plugin) and isinstance(source := each.source, PythonFile | Program)):
             return None
         folder = source.path.parent
-        small = (
-            path for path in files_of(each) if path == source.path or path.stat().st_size <= LARGEST_FILE
-        )
-        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in small}
+        files = {
+            path.relative_to(folder).as_posix(): _content(path, whole=path == source.path)
+            for path in files_of(each)
+        }
         fields = vars(source) | {"path": source.path.name}  # a Path does not travel between Windows and Linux
         return vars(each) | {"source": type(source)}, fields, str(folder), files
+
+
+def _content(path: Path, whole: bool) -> bytes | int:
+    """Return a file's bytes, or only their number if they are too many to send."""
+    return path.read_bytes() if whole or path.stat().st_size <= LARGEST_FILE else path.stat().st_size
 
 
 def pack(scenario: Scenario) -> bytes:
@@ -62,15 +68,24 @@ def unpack(packed: bytes, scratch: Path) -> Scenario:
     return scenario
 
 
-def _folder_with(files: Mapping[str, bytes], origin: Path, scratch: Path) -> Path:
-    if all((origin / name).is_file() and (origin / name).read_bytes() == files[name] for name in files):
+def _folder_with(files: Mapping[str, bytes | int], origin: Path, scratch: Path) -> Path:
+    def is_there(name: str) -> bool:
+        path, content = origin / name, files[name]
+        return path.is_file() and _content(path, whole=isinstance(content, bytes)) == content
+
+    if all(map(is_there, files)):
         return origin
     scratch.mkdir(0o700, exist_ok=True)
     copy = scratch / _digest([pickle.dumps((os.getpid(), files))])  # workers share `scratch`
     for name, content in files.items():
         if not (path := copy / name).exists():
+            if isinstance(content, int) and not is_there(name):
+                raise InputError(
+                    f"{origin / name}: is over {LARGEST_FILE // 10**6} MB and so is not sent, but the worker "
+                    "lacks it, or has another"
+                )
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+            path.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(origin / name, path)
             path.chmod(0o700)
     return copy
 
@@ -100,11 +115,19 @@ def _plugin_parts(choice: Choice) -> Iterator[bytes]:
         files = files_of(choice.plugin)
     else:
         folders, files = [source.path.parent, *folders], files_of(choice.plugin)
-    named = (folder / str(setting) for setting in (choice.model_extra or {}).values() for folder in folders)
+    named = (folder / text for text in _texts(choice.model_extra) for folder in folders)
     for path in [*files, *filter(os.path.isfile, named)]:  # `Path.is_file` raises on a long text
         status = path.stat()
         small = status.st_size <= LARGEST_FILE
         yield path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode()
+
+
+def _texts(setting: object) -> list[str]:
+    """Return a setting as text, or all that its lists and mappings hold."""
+    parts = list(setting.values()) if isinstance(setting, Mapping) else setting
+    return (
+        [text for part in parts for text in _texts(part)] if isinstance(parts, list | tuple) else [str(parts)]
+    )
 
 
 def _digest(parts: Iterable[bytes]) -> str:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from hil.experiments.sweep.result import Combination, MeanEstimate, Sweep, SweepRun
 from hil.report.comparison_tables import FIGURE_HEADERS, MOVED, figures, metric_label, number
-from hil.report.tables import APPLIANCE_HEADERS, NEVER_RAN, Cells, counted, never_ran, unmet_text
+from hil.report.tables import APPLIANCE_HEADERS, NEVER_RAN, Cells, counted, unmet_text
 from hil.scoring.metrics import Check, is_latency, metric_name, split_name
 from hil.scoring.paired import FEWEST_SEEDS, unmeasured
 from hil.text import plain, value_text
@@ -124,6 +124,7 @@ def paired_changes(sweep: Sweep) -> tuple[str, Cells]:
         line = "Paired by seed, these changed beyond chance:"
     else:
         line = "Paired by seed, nothing changed beyond chance."
+    line = "Runs that broke are not compared. " * (sweep.verdict == "error") + line
     return line, (["Of", "Against", "Metric", *FIGURE_HEADERS], rows)
 
 
@@ -139,12 +140,6 @@ def _values(combination: Combination, beside: Combination | None = None) -> str:
     return plain(", ".join(map(value_text, own)))
 
 
-def shown_estimate(metric: str, combination: Combination) -> MeanEstimate:
-    """Return a metric's estimate. It has no mean if a run's value is a mark, and no figure."""
-    marked = sum(never_ran(metric, run.by_name.get(metric)) for run in combination.runs)
-    return MeanEstimate(None, None, None, marked, 0) if marked else combination.estimates[metric]
-
-
 def _passes(combination: Combination) -> Text:
     passed, broke, rate = combination.count("pass"), combination.count("error"), combination.pass_rate
     return Text.assemble(
@@ -155,7 +150,7 @@ def _passes(combination: Combination) -> Text:
 
 
 def _figure(metric: str, combination: Combination, interval: bool = True) -> Text:
-    estimate = shown_estimate(metric, combination)
+    estimate = combination.estimates[metric]
     style = "red" if any(metric in run.unmet for run in combination.runs) else ""
     if estimate.mean is None and estimate.measured:
         return Text(f"{NEVER_RAN}\n{estimate.measured} got energy", style)

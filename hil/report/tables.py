@@ -13,7 +13,7 @@ from rich.text import Text
 
 from hil.formats.labels import edge_time
 from hil.messages import Event, Gap, TrueEdge
-from hil.scoring.energy import WORST_ENERGY_ERROR, Energy
+from hil.scoring.energy import Energy, never_ran
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.matching import Match, Matching
 from hil.scoring.metrics import Check, Metrics, is_latency
@@ -47,11 +47,6 @@ def watts(change: float) -> str:
 
 def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms"
-
-
-def never_ran(metric: str, value: float | None) -> bool:
-    """Return whether a value marks an appliance that was given energy but drew none, and so is no figure."""
-    return value == WORST_ENERGY_ERROR and metric.endswith("energy_error")
 
 
 def metric_text(metric: str, value: float, decimals: int = 3) -> str:

@@ -13,6 +13,7 @@ from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline, RemoteDetector
+from hil.pipeline.plugins.hosts import seeding
 from hil.protocols import Sink
 from hil.runs.learning import learn, part_of
 from hil.runs.testbed import Testbed
@@ -68,7 +69,7 @@ def play(
     try:
         if detector:
             detector.call()
-        with testbed.held():
+        with testbed.held(), seeding(testbed.seed):
             learned, done = (taught, 0.0) if taught else learn(testbed, tell, watcher)
             library = learned if isinstance(learned, Library) else None
             ours: list[Sink] = [Recorder(record, library or Library())] if record else []

@@ -75,6 +75,10 @@ class ReplayTestbed(_RecordedTestbed):
         self._run, self._recording, self.library = run, recording, run.library or Library()
         self._same_conditions = not run.calibration and run.header.conditions == scenario.header().conditions
 
+    @property
+    def seed(self) -> int:
+        return self._run.header.seed
+
     def header(self) -> RunHeader:
         return replace(self._run.header, rate=self._recording.rate)
 
@@ -118,7 +122,7 @@ class ReplayTestbed(_RecordedTestbed):
         notes += result.notes
         notes += (f"Of the recorded run: {note}" for note in (run.ending.notes if run.ending else ()))
         duration = self._recording.duration if result.error else run.header.duration
-        return replace(result, seed=run.header.seed, duration=duration, notes=tuple(notes))
+        return replace(result, seed=self.seed, duration=duration, notes=tuple(notes))
 
     def _marked(self) -> Iterator[Block | Gap]:
         """Mark the clipped samples by the scenario's sensor, since the first release listed none."""

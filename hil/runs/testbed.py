@@ -41,6 +41,10 @@ class Testbed:
         return self.scenario.settings.mains.lines
 
     @property
+    def seed(self) -> int:
+        return self.scenario.settings.seed
+
+    @property
     def started(self) -> bool:
         """Whether a failure is the run's verdict, and not a failed set-up."""
         return True

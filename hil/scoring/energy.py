@@ -122,6 +122,11 @@ def _score(sums: Floats) -> UsageScore:
     )
 
 
+def never_ran(metric: str, value: float | None) -> bool:
+    """Return whether a value marks an appliance that was given energy but drew none, and so is no figure."""
+    return value == WORST_ENERGY_ERROR and metric.endswith("energy_error")
+
+
 @dataclass(frozen=True)
 class Energy:
     """What one appliance drew, and what the monitor gave it."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from hil.errors import InputError, option
 from hil.messages import Floats
-from hil.scoring.energy import WORST_ENERGY_ERROR
+from hil.scoring.energy import never_ran
 from hil.scoring.metrics import (
     APPLIANCE_METRICS,
     METRICS,
@@ -235,11 +235,8 @@ def _measured(old: Scored, new: Scored) -> Iterator[tuple[str, tuple[float, floa
         if value is None or (other := after.get(metric)) is None or metric in _OF_THE_SIGNAL:
             continue
         first, second = common[0].get(metric, value), common[1].get(metric, other)
-        if metric.endswith("energy_error") and {first, second} <= {0, WORST_ENERGY_ERROR}:
-            yield (
-                metric,
-                (float(bool(first)), float(bool(second))),
-            )  # it never ran, so all of it is wrong or none
+        if never_ran(metric, first) or never_ran(metric, second):  # then all of it is wrong, or none
+            yield metric, (min(first or 0, 1), min(second or 0, 1))
         elif first is not None and second is not None:
             yield metric, (first, second)
 

@@ -44,6 +44,11 @@ def test_unmeasured_runs_are_counted_and_not_averaged():
     assert estimate("missed", [None]).mean is None
 
 
+def test_the_mark_of_an_appliance_that_never_ran_has_no_mean():
+    found = estimate("kettle.energy_error", [0.0, 1000.0, 1000.0])
+    assert (found.mean, found.measured) == (None, 2)
+
+
 def test_five_passes_of_five_promise_about_a_half():
     assert (pass_rate(5, 5).low, pass_rate(5, 5).high) == pytest.approx((0.025 ** (1 / 5), 1))
 

@@ -172,10 +172,14 @@ def test_any_change_to_settings_models_or_plugins_keeps_a_run_from_resuming(scen
     assert now(seed=9) == prints[0]
     shutil.copy(bundled("appliance_models")["toaster"], model)
     prints.append(now())
-    for name in ("deaf.py", "helper.py", "weights.bin"):
+    for name in ("deaf.py", "helper.py", "helper.cpython-311-x86_64-linux-gnu.so", "weights.bin"):
         with plugin.with_name(name).open("a") as file:
             file.write("\n# changed")
         prints.append(now())
+    plugin.write_text(DEAF.replace("fate: str", "fate: object"))
+    for text in "12":
+        plugin.with_name("notes.txt").write_text(text)
+        prints.append(now(**{"pipeline.detector.fate": {"tables": ["notes.txt"]}}))
     assert len(set(prints)) == len(prints)
 
 
@@ -193,6 +197,20 @@ def test_a_plugin_travels_with_its_modules(scenario, plugin, tmp_path):
     assert arrived.settings.pipeline.detector.plugin.source.path.with_name("weights.bin").is_file()
     assert not arrived.settings.pipeline.detector.plugin.source.path.with_name("notes.txt").exists()
     assert hil.run(arrived).verdict == "fail"
+
+
+def test_a_file_too_large_to_send_is_taken_from_the_worker_or_missed_aloud(
+    scenario, plugin, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hil.experiments.packing.LARGEST_FILE", 100)
+    (weights := plugin.with_name("weights.bin")).write_text("1" * 101)
+    packed = pack(*hil.load(scenario, plugin=plugin, set=ALONE))
+    plugin.write_text("changed")
+    arrived = unpack(packed, tmp_path / "scratch").settings.pipeline.detector.plugin.source.path
+    assert arrived != plugin and arrived.with_name("weights.bin").read_text() == "1" * 101
+    weights.unlink()
+    with pytest.raises(hil.InputError, match=r"weights\.bin: is over .* not sent"):
+        unpack(packed, tmp_path / "another")
 
 
 def test_a_pool_that_kills_its_workers_removes_the_files_that_they_unpacked(

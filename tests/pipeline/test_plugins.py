@@ -364,6 +364,17 @@ def test_one_child_serves_rehearsals_and_runs_without_carrying_state(tmp_path):
     assert len(pids) == 3 and len(set(pids)) == 1 and int(pids[0]) != os.getpid()
 
 
+def test_a_plugins_random_numbers_follow_the_runs_seed_also_in_a_replay(tmp_path):
+    top = "import random, numpy; drawn = random.random(), numpy.random.random()"
+    path = script(
+        tmp_path, f"frame.samples or print(*drawn, file=open({str(tmp_path / 'drawn')!r}, 'a'))", top
+    )
+    short(path, seed=1), hil.run("detector_alone", set=SHORT, seed=2, plugin=path, out=tmp_path / "run")
+    hil.run("detector_alone", set=SHORT, plugin=path, replay=tmp_path / "run")
+    first, second, replayed = map(str.split, (tmp_path / "drawn").read_text().splitlines())
+    assert second == replayed and len({*first, *second}) == 4
+
+
 def test_a_loaded_scenario_carries_its_plugin_to_a_worker(tmp_path):
     path = Path(shutil.copy(EXAMPLE, tmp_path))
     (scenario,) = hil.load("detector_alone", plugin=path)

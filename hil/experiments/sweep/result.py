@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
+from hil.scoring.energy import never_ran
 from hil.scoring.metrics import HEADLINE_METRICS, METRICS, Limit, Metrics, by_name
 from hil.scoring.outcomes import Outcome
 from hil.scoring.paired import CONFIDENCE, Change, EdgeCounts, ceiling, count_edges, student_interval
@@ -50,7 +51,7 @@ class MeanEstimate:
     """A mean over seeds, with its 95% confidence interval."""
 
     mean: float | None
-    """The mean, or None if no run measured the metric."""
+    """The mean, or None if no run measured the metric, or `measured` runs gave energy to what never ran."""
     low: float | None
     high: float | None
     """The interval's ends. Both are None for one value or equal values, which have no spread to go by."""
@@ -135,6 +136,8 @@ class Sweep(ShortRepr, Tabular):
 
 def estimate(metric: str, values: Sequence[float | None], runs: Sequence[SweepRun] = ()) -> MeanEstimate:
     """Return the mean over seeds with Student's interval, cut to what the metric can be in the `runs`."""
+    if marked := sum(never_ran(metric, value) for value in values):
+        return MeanEstimate(None, None, None, marked, 0)
     known = [value for value in values if value is not None]
     counts = len(known), len(values) - len(known)
     low, high = student_interval(known) if known else (None, None)

@@ -75,11 +75,11 @@ def serve() -> None:
     runner = PluginRunner(alive)
     while True:
         faulthandler.cancel_dump_traceback_later()
-        method, arguments, deadline = inbox.get()
+        method, arguments, deadline, seed = inbox.get()
         restart_timer()
         if method in ("start", "learn"):  # so that a run does not depend on those before it
-            random.seed(0)
-            np.random.seed(0)  # noqa: NPY002
+            random.seed(seed)
+            np.random.seed(seed % 2**32)  # noqa: NPY002
         try:
             send(answers, ("done", getattr(runner, method)(*arguments)))
         except PluginError as error:

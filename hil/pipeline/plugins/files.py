@@ -48,7 +48,8 @@ def _imported(path: Path, folder: Path) -> Iterator[Path]:
             names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) and node.module else names:
                 if (top := folder / name.partition(".")[0]).name != "hil":
-                    yield from (top.with_suffix(".py"), *sorted(top.rglob("*.py")))
+                    found = (*folder.glob(f"{top.name}.*"), *top.rglob("*"))
+                    yield from sorted(each for each in found if each.suffix in (".py", ".so", ".pyd"))
 
 
 def _package_files(module: str) -> list[Path]:

@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -24,6 +26,17 @@ LEARNING = 3600.0
 MOST_IDLE = 4
 
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from hil.pipeline.plugins.child import serve; serve()"
+_seed = ContextVar("seed", default=0)
+
+
+@contextmanager
+def seeding(seed: int) -> Iterator[None]:
+    """Seed the global generators of the plug-ins that start in this block, so that seeds sample them too."""
+    token = _seed.set(seed)
+    try:
+        yield
+    finally:
+        _seed.reset(token)
 
 
 class ChildTraceback(Exception):
@@ -75,7 +88,7 @@ class ChildHost:
         deadline = deadlines.get(method, STARTING)
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
-                send(self._calls, (method, arguments, deadline))
+                send(self._calls, (method, arguments, deadline, _seed.get()))
             return self._answer(deadline)
         except BaseException:
             self.end()

@@ -147,7 +147,7 @@ def _sweep(sweep: Sweep) -> Iterator[Markup]:
     yield html.notes([tally] if failed else [])
     yield from (html.lines([f"{run}: {why}"], "", command) for run, why, command in failed)
     for metric in sweep.shown_metrics[:MOST_PLOTS] if sweep.varied else ():
-        estimates = [sweep_tables.shown_estimate(metric, each) for each in sweep.combinations]
+        estimates = [each.estimates[metric] for each in sweep.combinations]
         low, mean, high = np.array([(own.low, own.mean, own.high) for own in estimates], np.float32).T
         span = in_sight([0, *mean[np.isfinite(mean)]], [-np.inf, np.inf], 0)
         cut = ", cut to fit" if (low < span[0]).any() or (high > span[1]).any() else ""

@@ -19,7 +19,6 @@ from hil.report.sweep_tables import (
     failures,
     paired_changes,
     remarks,
-    shown_estimate,
     sweep_facts,
     sweep_tally,
 )
@@ -97,7 +96,7 @@ def _plot(
     scale, unit = (1000, " (ms)") if is_latency(metric) else (100, " (%)") if metric == _PASSED else (1, "")
 
     def scaled(combination: Combination) -> list[float]:
-        own = combination.pass_rate if metric == _PASSED else shown_estimate(metric, combination)
+        own = combination.pass_rate if metric == _PASSED else combination.estimates[metric]
         return [math.nan if value is None else scale * value for value in (own.mean, own.low, own.high)]
 
     limits = [each.expect[metric] for each in sweep.combinations if metric in each.expect]
