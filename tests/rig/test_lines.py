@@ -161,9 +161,14 @@ def test_one_failed_write_of_an_off_is_no_fault(monkeypatch):
         line.check()
 
 
-def test_the_watchdog_switches_off_a_line_whose_offs_keep_failing(quick_watchdog, monkeypatch):
+@pytest.mark.parametrize("by_an_earlier_run", [False, True])
+def test_the_watchdog_switches_off_a_line_whose_offs_keep_failing(
+    quick_watchdog, monkeypatch, by_an_earlier_run
+):
     with connected() as (device, switches):
         (line := switches["HD"]).turn_on(10, not_halted)
+        if by_an_earlier_run:
+            line.due, line._written = None, False
         monkeypatch.setattr(line, "_write", Mock(side_effect=DeviceError("the connection was reset", None)))
         with pytest.raises(RigError, match="was reset"):
             line.turn_off()

@@ -34,7 +34,7 @@ class Line:
         self.delay = wiring.delay or RELAY_DELAY
         self.off_level = wiring.active == "low"
         self.due: float | None = None
-        """When it must be off, on the monotonic clock; None while it is known not to be on."""
+        """When it must be off, on the monotonic clock; None before the first command, and once it is off."""
         self._port = port
         self._device: Device | None = None
         self._task: Any = None
@@ -65,7 +65,7 @@ class Line:
             self._write(task, not self.off_level)
 
     def turn_off(self) -> bool:
-        if self.due is not None:
+        if self.due is not None or not self._written:  # an earlier run may have left it on
             self.due = 0.0  # so if this try fails, the port makes the next, and its failure is a fault
         with self._reached() as task:
             try:
