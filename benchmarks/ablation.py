@@ -72,7 +72,7 @@ DISAGGREGATOR: Rules = {
         ),
         0,
     )
-    | dict.fromkeys(("reach", "moved", "better", "renamed"), 100)
+    | dict.fromkeys(("reach", "moved", "better", "renamed", "fading", "sure"), 100)
     | {"least_power_factor": -1, "generator": 1}
     | {"level_seconds": 1e9}
     | {"evident": disaggregation.PARAMETERS.surprise}

@@ -77,7 +77,7 @@ class AdaptiveWdsdm:
             if self._next >= self._screened_until:
                 # Soon after an edge, the noise may yet prove to have stopped with it.
                 left = self._history.since(self._next) + _FORGETS - self._next
-                later = int(SCALES[-1]) if self._runs_up() else _SCREENED_CYCLES
+                later = int(SCALES[-1]) if self._follow_run_up() else _SCREENED_CYCLES
                 cycles = min(max(self._next, 8), left if left > 0 else later)
                 self._screen(self._noise(self._next, lasting=True), cycles)
             edges += self._scan(min(self._screened_until, self._history.stop))
@@ -87,8 +87,8 @@ class AdaptiveWdsdm:
         """Yield what it weighed in the last frame."""
         return self._log.statistics(self._history, self._parameters.threshold, self._thresholds)
 
-    def _runs_up(self) -> bool:
-        """Return whether the last start's current still falls. Once it has settled, that fall is no noise."""
+    def _follow_run_up(self) -> bool:
+        """Return whether the last start's current still falls. Once it settles, mark the fall as no noise."""
         history, last, stop = self._history, self._last, self._next
         cycles = (stop - (since := history.since(stop))) // 4 * 4
         if not (last and last.rises and cycles >= 32 and stop - last.stop < _LONGEST_RUN_UP):

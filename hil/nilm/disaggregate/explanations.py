@@ -168,6 +168,7 @@ class Explainer:
         rules, event, amperes = self.parameters, change.event, change.step[0]
         stops = event and event.direction == "off" and not any(each.after for each in event.candidates[:1])
         fallen = change.likeliest if stops else None
+        under_way = event and event.delta_watts < 1.2 * amperes * change.interval.volts < 0
         for row, load in enumerate(belief.loads):
             if not (model := load.model):
                 continue
@@ -175,6 +176,8 @@ class Explainer:
             costs = [
                 cost for cost, *stage in named if taught.varies and stage == [model.column, taught.number]
             ]
+            if taught.appliance == fallen and under_way:  # a dimmer changes its shape as it fades
+                yield rules.fading, Move(row, load, change.step, unknown_spread(change.step), True)
             within = reach[0, 0] > (amperes / 3) ** 2
             # Any load may be turned down, or wind down with no edge where `other` has too little to lose.
             fades = not (event or within) and max(belief.currents[0, 0], 0) < -amperes < load.level[0]
@@ -242,7 +245,9 @@ class Explainer:
             own = belief.other_wander * step[0] ** 2 / (belief.other_wander[0, 0] + 1e-18)
             yield rules.other, Move(0, belief.loads[0], NOTHING, own + rules.generator**2 * spread, True)
         if event and event.direction == "on" and len(belief.loads.unknown) < _MOST_UNKNOWN:
-            yield cost, Move(None, Load(None, change.time, step, rules.unknown_wander * step), step, spread)
+            part_of = self._surely_started(belief, event)
+            load = Load(None, change.time, step, rules.unknown_wander * step, part_of=part_of)
+            yield cost, Move(None, load, step, spread)
             return
         if not change.interval.exports and step[0] < 0 and other[0] + step[0] < -norm(step) / 4:
             cost = rules.unknown + rules.unnamed  # only a generator takes it below zero
@@ -251,6 +256,17 @@ class Explainer:
         else:
             cost += rules.unnamed * unnamed
         yield cost, Move(0, belief.loads[0], step, spread, added=True)
+
+    def _surely_started(self, belief: Belief, event: Event) -> StageModel | None:
+        """Return the idle appliance's stage that a sure label names, as at a setting that was not taught."""
+        if (event.confidence or 0) < self.parameters.sure or self._columns.get(
+            event.appliance or ""
+        ) in belief.loads.rows:
+            return None
+        named = event.appliance, event.stage
+        return next(
+            (each for each in self.models if (each.taught.appliance, each.taught.number) == named), None
+        )
 
     def is_surprised(self, seen: Innovation) -> bool:
         """Return whether the mains is far off, or evidently by one load's stop, start or change of stage."""

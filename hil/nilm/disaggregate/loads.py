@@ -137,7 +137,7 @@ class Load:
     gain: float = 1.0
     """Its taught transient is scaled by this."""
     part_of: StageModel | None = None
-    """For an unknown load, the taught start of which it has proved to be a circuit."""
+    """For an unknown load, the taught start of which it has proved to be a circuit, or another setting."""
 
     @property
     def column(self) -> int | None:

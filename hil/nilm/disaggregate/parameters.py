@@ -73,6 +73,8 @@ class DisaggregatorParameters:
     """The seconds by which an appliance's small circuit may start ahead of the rest of its taught start."""
     least_power_factor: float = 0.4
     """That below which `other` is like no load, and so holds a mistake."""
+    sure: float = 0.97
+    """The confidence from which a named start keeps its name, though it fits no example."""
 
     # What each explanation costs, in nats, beside its misfit.
     rejected: float = 4.0
@@ -95,6 +97,8 @@ class DisaggregatorParameters:
     """A jump of `other` that is smaller than itself, or brings it nearer to zero, or is a generator's."""
     unknown: float = 8.0
     """An untaught load, where the edge was missed or named."""
+    fading: float = 7.5
+    """A named stop of which only a part has happened so far."""
     false_edge: float = 2.0
     vague: float = 0.5
     """Per natural logarithm of the variance by which a taught explanation is wider than the step."""
