@@ -57,8 +57,10 @@ def test_names_that_pair_up_are_found_in_any_order(tmp_path, header):
     assert steps(tmp_path / "r.csv") == switching(1000, "L2")
 
 
-def test_a_neutral_numbered_0_is_no_line(tmp_path):
-    with np.load(saved(tmp_path, drawing([0, 1000, 0]))) as channels:
+@pytest.mark.parametrize("voltages", [V, LEGS])
+def test_a_neutral_numbered_0_is_no_line(tmp_path, voltages):
+    currents = drawing([0, 1000, 0][: len(voltages)], voltages=voltages)
+    with np.load(saved(tmp_path, currents, voltages)) as channels:
         np.savez(tmp_path / "n.npz", V0=NOISE[0], I0=NOISE[1], **channels)
     assert steps(tmp_path / "n.npz") == switching(1000, "L2")
 

@@ -113,6 +113,8 @@ def test_matlab_is_read_in_both_its_formats(tmp_path):
 def test_a_matlab_matrix_has_a_channel_along_each_longer_side(tmp_path, matrix):
     savemat(tmp_path / "r.mat", {"data": matrix, "fs": RATE})
     assert_clean(tmp_path / "r.mat")
+    savemat(tmp_path / "r.mat", {"ch1": V, "ch2": AMPS, "events": np.ones((20, 3)), "fs": RATE})
+    assert_clean(tmp_path / "r.mat")
 
 
 def written_tdms(folder, late=0.0, **more):
@@ -141,11 +143,11 @@ def written_comtrade(folder, form, rows=slice(None), skew=0, blank=range(0)):
     return folder / "r.cfg"
 
 
-def written_lvm(folder, units, *segments):
+def written_lvm(folder, units, *segments, period=1 / RATE):
     head = "LabVIEW Measurement\t\nSeparator\tTab\nX_Columns\tNo\n***End_of_Header***\t\n"
     for rows in segments:
         head += f"\t\nChannels\t2\t\t\nY_Unit_Label\t{units}\t\nX0\t{T[rows][0]}\t{T[rows][0]}\t\n"
-        head += f"Delta_X\t{1 / RATE}\t{1 / RATE}\t\nX_Value\tVoltage\tCurrent\tComment\n"
+        head += f"Delta_X\t{period}\t{period}\t\nX_Value\tVoltage\tCurrent\tComment\n"
         head = text(head, (["", *row[1:]] for row in ROWS[rows]), "\t")
     (folder / "r.lvm").write_text(head)
     return folder / "r.lvm"
@@ -175,6 +177,17 @@ def test_comtrade_that_was_cut_short_is_said(tmp_path, form):
 def test_channels_that_were_sampled_far_apart_are_said(tmp_path):
     for path in (written_comtrade(tmp_path, "BINARY", skew=600), written_tdms(tmp_path, 0.0006)):
         assert "600 µs apart" in read(path, rate=RATE)[1].warnings[0]
+
+
+@pytest.mark.parametrize("period", [0.000333, 0.0003337])
+def test_a_rounded_period_makes_no_gap_between_lvm_segments(tmp_path, period):
+    assert_clean(written_lvm(tmp_path, "V\tA", slice(3000), slice(3000, None), period=period), rate=RATE)
+
+
+def test_floats_may_be_volts_though_the_mains_comes_late(tmp_path):
+    samples = np.vstack([np.zeros((70_000, 2)), *[np.c_[V, AMPS]] * 3])
+    soundfile.write(tmp_path / "r.wav", samples, RATE, "FLOAT")
+    assert read(tmp_path / "r.wav")[1].volts == pytest.approx(230, abs=1)
 
 
 def test_an_lvm_channel_keeps_its_unit_beside_one_without(tmp_path):
@@ -342,3 +355,10 @@ def test_a_time_span_of_an_inspected_recording_marks_its_clipped_samples():
         blocks = list(opened.inspected()[0].between(0, 2, 0).blocks)
         assert not any(len(block.clipped) for block in opened.blocks)
     assert np.array_equal(np.concatenate([each.clipped for each in blocks]), np.flatnonzero(abs(wave) >= 0.5))
+
+
+@pytest.mark.parametrize("lamp", ["halogen_2", "halogen_2_dimmed"])
+def test_a_dimmers_soft_stop_and_other_setting_leave_it_its_own_watts(measured, lamp):
+    library = hil.teach(None, {"lamp": measured / f"switching/{lamp}-take1.npz"}).library
+    usage = hil.detect(measured / f"switching/{lamp}-take4.npz", library=library).usage
+    assert np.abs(usage.other).sum() < 0.1 * usage.watts.sum() and not usage.watts[-3:].any()

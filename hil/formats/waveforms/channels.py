@@ -90,6 +90,12 @@ def floats(samples: SampleArray, start: int, stop: int) -> Floats:
     return values
 
 
+def first_samples(samples: SampleArray, count: int) -> Floats:
+    """Return a channel's first samples, or none if they are no numbers."""
+    start = np.asarray(samples[:count])
+    return floats(start, 0, len(start)) if start.dtype.kind in "iuf" else np.empty(0)
+
+
 def of_variables(form: str, variables: Mapping[str, SampleArray]) -> Channels:
     """Return the channels of named vectors, among which a single number may be the rate."""
     rates = [v for name, v in variables.items() if name.casefold().replace("_", "") in _RATE_NAMES]

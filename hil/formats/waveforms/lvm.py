@@ -1,17 +1,20 @@
 """Reads LabVIEW's measurement files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hil.errors import InputError
 from hil.extras import missing_extra
 from hil.formats.waveforms.channels import Channels, check_size
+from hil.messages import Floats
 
 MOST_MEGABYTES = 30
 _TIME = "X_Value"
+_ROUNDING = 5e-7  # seconds, of a period that is written with six decimals
 
 
 @contextmanager
@@ -35,10 +38,17 @@ def open_channels(path: Path) -> Iterator[Channels]:
     periods = [period for period in first.get("Delta_X", ()) if period > 0]
     if _TIME in samples and np.isfinite(samples[_TIME]).any():
         periods = []  # LabVIEW writes 1 s where it knows none, and rounds the others
-    elif periods and rest and (np.diff([each.get("X0", [0])[0] for each in segments]) > 0).all():
-        samples[_TIME] = np.concatenate(  # there may be pauses between the segments
-            [segment["X0"][0] + periods[0] * np.arange(len(segment["data"])) for segment in segments]
-        )
+    elif periods and (pauses := _pauses(segments, periods[0])).any():
+        lengths = [len(segment["data"]) for segment in segments]
+        samples[_TIME] = periods[0] * np.arange(len(columns)) + pauses.cumsum().repeat(lengths)
     rates = {name: round(1 / period, 9) for name, period in zip(signals, periods, strict=False)}
     labels = zip(names[names[0] == _TIME :], first.get("Y_Unit_Label", ()), strict=False)
     yield Channels("LVM", samples, rates, {name: unit for name, unit in labels if name in signals})
+
+
+def _pauses(segments: Sequence[dict[str, Any]], period: float) -> Floats:
+    """Return the seconds before each segment in which nothing was sampled."""
+    rows = np.array([0, *(len(segment["data"]) for segment in segments[:-1])])
+    starts = [segment.get("X0", [0])[0] for segment in segments]
+    late = np.diff(starts, prepend=starts[0]) - rows * period
+    return np.where(late > period + rows * _ROUNDING, late, 0.0)

@@ -22,31 +22,39 @@ def open_channels(path: Path) -> Iterator[Channels]:
     if matlab.matfile_version(str(path))[0] < 2:
         unpacked = 8 * sum(math.prod(shape) for _, shape, _ in matlab.whosmat(path))
         check_size(path, max(unpacked, path.stat().st_size), MOST_MEGABYTES, "save it with -v7.3")
-        yield of_variables("MATLAB", dict(_vectors(matlab.loadmat(path, simplify_cells=True))))
+        yield of_variables("MATLAB", _channels(matlab.loadmat(path, simplify_cells=True)))
         return
     try:
         import h5py  # type: ignore[import-untyped]
     except ImportError as error:
         raise InputError(missing_extra(f"{path}: MATLAB 7.3", "matlab")) from error
     with h5py.File(path) as file:
-        yield of_variables("MATLAB 7.3", dict(_vectors(file)))
+        yield of_variables("MATLAB 7.3", _channels(file))
 
 
-def _vectors(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, SampleArray]]:
+def _channels(variables: Mapping[str, Any]) -> dict[str, SampleArray]:
+    """Return the vectors, and the columns of each matrix that is as long as any of them."""
+    arrays = dict(_arrays(variables))
+    found: dict[str, SampleArray] = {
+        name: _along(each) for name, each in arrays.items() if is_vector(each.shape)
+    }
+    longest = max([_MOST_COLUMNS, *map(len, found.values())])
+    for name, each in arrays.items():
+        if each.ndim == 2 and 1 < min(each.shape) <= _MOST_COLUMNS and max(each.shape) >= longest:
+            found |= {f"{name} {column + 1}": _along(each, column) for column in range(min(each.shape))}
+    return found
+
+
+def _arrays(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in variables.items():
         if name.startswith(("__", "#")):
             continue
         if isinstance(value, Mapping):
-            yield from _vectors(value, f"{prefix}{name}.")
+            yield from _arrays(value, f"{prefix}{name}.")
         elif isinstance(value, int | float):
             yield name, np.array([value])
-        elif not (hasattr(value, "dtype") and value.dtype.kind in "iuf"):
-            continue
-        elif is_vector(value.shape):
-            yield (prefix if value.size > 1 else "") + name, _along(value)
-        elif value.ndim == 2 and min(value.shape) <= _MOST_COLUMNS < max(value.shape):
-            for column in range(min(value.shape)):
-                yield f"{prefix}{name} {column + 1}", _along(value, column)
+        elif hasattr(value, "dtype") and value.dtype.kind in "iuf":
+            yield (prefix if value.size > 1 else "") + name, value
 
 
 def _along(array: Any, column: int = 0) -> Lazy:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from hil.formats.headings import find_column, names_time, parse_unit, split_unit, words
-from hil.formats.waveforms.channels import Channels
+from hil.formats.waveforms.channels import Channels, first_samples
 
 FULL_SCALE = "full scale"
 CLIP_KEY = "hil_clip_start"
@@ -22,7 +24,7 @@ _QUANTITY = (
     r"(?:(?P<V>[vu]|volt(?:s|age)?|spannung|tension)|(?P<A>i|a(?=l?\d)|(?<=\d)a|current|amps?|strom|courant))"
 )
 _LINE = r"(?:phase|ph|line|leg)?l?(?P<line>[0123abcrsty])n?"
-_LETTERINGS = ("123", "abc", "rst", "ryb", "012")
+_LETTERINGS = ("123", "abc", "rst", "ryb")
 _BETWEEN_LINES = re.compile(
     rf"{_QUANTITY}?l?(?P<one>[123abcrsty])l?(?P<other>[123abcrsty])(?:volt(?:s|age)?)?"
 )
@@ -74,10 +76,21 @@ def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, st
     """Return the channels of volts, V, or amperes, A, that name their line, as `Ua` and `L2 (A)` do."""
     found = [(place[1], name) for name in names if (place := _place(channels, name)) and place[0] == unit]
     marks = {mark for mark, _ in found}
-    lettering = max(_LETTERINGS, key=lambda each: len(marks & {*each}))
-    if len(marks) < len(found) or marks - {*lettering, "0"}:  # beside three lines, 0 is the neutral
+    lettering = max(
+        ("012",) if _counts_from_0(channels, names) else _LETTERINGS, key=lambda each: len(marks & {*each})
+    )
+    if len(marks) < len(found) or marks - {*lettering, "0"}:
         return {}
     return dict(sorted((lettering.index(mark), name) for mark, name in found if mark in lettering))
+
+
+def _counts_from_0(channels: Channels, names: Sequence[str]) -> bool:
+    """Return whether 0 is the first line. More often it is the neutral, which has hardly any voltage."""
+    volts = {place[1]: name for name in names if (place := _place(channels, name)) and place[0] == "V"}
+    if not {"0", "1"} <= volts.keys() or "3" in volts:
+        return False
+    zero, one = (np.nansum(np.abs(first_samples(channels.samples[volts[mark]], 2**15))) for mark in "01")
+    return bool(zero > one / 2)
 
 
 def are_line_to_line(names: Iterable[str]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hil.errors import InputError, option
 from hil.formats.waveforms import naming, timeline
-from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, floats
+from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, first_samples, floats
 from hil.messages import LINES, Floats, Integers
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 from hil.text import unknown
@@ -182,19 +182,13 @@ def _doubts(
         return
     read = [each.read(0, BLOCK_SAMPLES) for each in voltages]
     for name in names:
-        own = _start(channels, name) * abs(voltages[0].scale)
+        own = first_samples(channels.samples[name], BLOCK_SAMPLES) * abs(voltages[0].scale)
         if len(own) == len(read[0]) and is_mains_voltage(own.std()):
             shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
             if np.allclose(shares, -0.5, atol=0.1):  # the cosine of 120 degrees
                 options = " and ".join(option(kind, "A,B,C") for kind in ("voltage", "current"))
                 yield f"{name!r} seems another line's voltage, but its line is not read; give {options}."
                 return
-
-
-def _start(channels: Channels, name: str) -> Floats:
-    """Return a channel's first samples, or none if they are no numbers."""
-    start = np.asarray(channels.samples[name][:BLOCK_SAMPLES])
-    return floats(start, 0, len(start)) if start.dtype.kind in "iuf" else np.empty(0)
 
 
 def _centred(
@@ -326,7 +320,7 @@ def _overview(channels: Channels, names: Sequence[str], layout: RecordingLayout)
     for name in names[:16]:
         unit, size = naming.unit_of(name, channels.units.get(name))
         unit = unit or ("V" if naming.guess(channels, [name], "V") else "")
-        if np.isfinite(start := _start(channels, name)).any():
+        if np.isfinite(start := first_samples(channels.samples[name], BLOCK_SAMPLES)).any():
             levels.append(size * float(np.nanstd(start)))
             listed.append(f"{name!r} ({levels[-1]:.{2 + (levels[-1] > 10)}g} {unit}".strip() + " rms)")
     if not listed:

@@ -28,7 +28,10 @@ def open_channels(path: Path) -> Iterator[Channels]:
             names.get(n, str(n + 1)): Lazy(file.frames, partial(read, n)) for n in range(file.channels)
         }
         # Floats may be volts and amperes already.
-        scaled = names or (np.abs(file.read(file.samplerate)) > LOWEST_VOLTS).any()
+        scaled = names or (
+            file.subtype in ("FLOAT", "DOUBLE")
+            and any((np.abs(block) > LOWEST_VOLTS).any() for block in file.blocks(2**16))
+        )
         units = {} if scaled else dict.fromkeys(samples, FULL_SCALE)
         yield Channels(
             file.format, samples, dict.fromkeys(samples, file.samplerate), units, wired_rightly=bool(names)
