@@ -152,7 +152,8 @@ def _watts(level: Cycles) -> float:
 def _drift(standing: Cycles) -> float:
     """Return the watts by which a standing load that varies may move of itself."""
     watts = standing.watts[-_DRIFT_CYCLES:]
-    return _DRIFT * float(np.ptp(np.quantile(watts, [0.1, 0.9]))) if len(watts) else 0.0
+    spans = np.array_split(watts, len(watts) // _LEVEL_CYCLES) if len(watts) > _LEVEL_CYCLES else [[0.0]]
+    return _DRIFT * float(np.ptp([np.median(span) for span in spans]))
 
 
 def _current(level: Cycles) -> Phasors:
@@ -179,7 +180,7 @@ def _switchings(steps: Sequence[_Step], levels: Sequence[Cycles]) -> list[tuple[
             first, highest = number, 0.0
         watts = _watts(levels[number + 1]) - _watts(levels[first])
         highest = max(highest, watts)
-        last = all(following.rising for following in steps[number + 1 :][:1])
+        last = number + 1 == len(steps) or (steps[number + 1].rising and len(levels[number + 1]) > _BRIEF)
         drift = min(_drift(levels[first]), highest / 2) * last
         if not step.rising and watts < max(_OFF * highest, IDLE_WATTS, drift):
             if highest > IDLE_WATTS:

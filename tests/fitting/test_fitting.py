@@ -233,3 +233,8 @@ def test_a_standing_load_that_drifts_neither_hides_the_stop_nor_counts(model, st
     alone, beside = twin(), twin(other={"model": standing, "running": True})
     assert beside.model.watts == pytest.approx(alone.model.watts, rel=0.1)
     assert not alone.notes and any("load varies" in note for note in beside.notes) == uncertain
+
+
+def test_a_brief_dip_beside_a_noisy_standing_load_is_no_stop(measured):
+    twin = hil.fit(measured / "labs/starts/SmartPhoneCharger-0312_1000.npz")
+    assert twin.model.watts == pytest.approx(7, abs=1)
