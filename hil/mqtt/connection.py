@@ -66,6 +66,8 @@ class MqttConnection:
         self._outbox: deque[MqttMessage] = deque(maxlen=CAPACITY)
         self._changed, self._work = asyncio.Event(), asyncio.Event()
         self._closing, self._tries = False, 0
+        self._unconfirmed = 0
+        """The messages left of the last batch. After a break they go singly, as one may be its cause."""
         self._lost_at: float | None = None
 
     async def __aenter__(self) -> Self:
@@ -195,7 +197,9 @@ class MqttConnection:
                 self.dropped_outgoing, self._tries = self.dropped_outgoing + 1, 0
                 self._outbox.popleft()
             else:
-                await self._send(client, list(islice(self._outbox, _IN_FLIGHT if self._tries == 1 else 1)))
+                batch = list(islice(self._outbox, 1 if self._unconfirmed else _IN_FLIGHT))
+                self._unconfirmed = self._unconfirmed or len(batch)
+                await self._send(client, batch)
         await self._announce(client, "offline")  # an orderly disconnect cancels the will
 
     async def _send(self, client: aiomqtt.Client, messages: Sequence[MqttMessage]) -> None:
@@ -207,7 +211,7 @@ class MqttConnection:
         try:
             for message, sent in zip(messages, sending, strict=True):
                 await asyncio.shield(sent)
-                self._tries = 0
+                self._tries, self._unconfirmed = 0, self._unconfirmed - 1
                 if self._outbox and self._outbox[0] is message:  # or it was dropped meanwhile
                     self._outbox.popleft()
         finally:
