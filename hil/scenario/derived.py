@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from hil.scenario import steps
 from hil.scenario.loading import Scenario
@@ -18,6 +18,7 @@ USUAL_READINGS = 100_000
 LEAD, HOLD, TAIL = 2.0, 4.0, 1.5
 VARIABLE_HOLD = 20.0
 """Seconds for which a simulated variable load is left on, to show how far it varies."""
+_OnPeriod = tuple[float, list[Switching]]  # its seconds, and its `set` steps at shares of those
 
 
 def rehearsal_of(
@@ -84,15 +85,24 @@ def training_days(scenario: Scenario) -> Scenario:
     dailies = [action.step.daily for action in actions if action.step.daily]
 
     def switchings(name: str, model: ApplianceModel) -> Iterator[Switching]:
-        for daily in dailies:
-            if name in steps.drawn_appliances(daily, scenario.models, settings.running):
-                return steps.daily_use(name, model, daily, 0, duration, settings)
-        script = [each for each in scripts[name] if each.watts is None]
+        drawn = (
+            each
+            for each in dailies
+            if name in steps.drawn_appliances(each, scenario.models, settings.running)
+        )
+        if habits := list({repr(daily.use.get(name)): daily for daily in drawn}.values()):
+            shares = pairwise(duration * number / len(habits) for number in range(len(habits) + 1))
+            return chain.from_iterable(
+                steps.daily_use(name, model, daily, start + period * bool(start), until, settings)
+                for daily, (start, until) in zip(habits, shares, strict=True)
+            )
+        script = scripts[name]
         if name in settings.running and len(script) == 1 and not model.programme:
             return iter(script)
-        lengths = _on_period_lengths(script, model, usual.duration)
-        pause = max((usual.duration - sum(lengths)) / len(lengths), 10 * period)
-        return _at_random([max(each, period) for each in lengths], pause, duration, (seed, name, "spells"))
+        periods = _on_periods(script, model, usual.duration)
+        pause = max((usual.duration - sum(length for length, _ in periods)) / len(periods), 10 * period)
+        periods = [(max(length, period), levels) for length, levels in periods]
+        return _at_random(periods, pause, duration, (seed, name, "spells"))
 
     return replace(
         scenario,
@@ -102,18 +112,26 @@ def training_days(scenario: Scenario) -> Scenario:
     )
 
 
-def _on_period_lengths(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[float]:
+def _on_periods(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[_OnPeriod]:
     """Return the scripted on-periods. An unused appliance gets one, so that it is learned and can mislead."""
+    switched = [each for each in script if each.watts is None]
     if model.programme:
-        return [longest_programme(model)] * max(sum(each.on for each in script), 1)
-    ends = [*(each.at for each in script[1:]), duration]
-    return [end - each.at for each, end in zip(script, ends, strict=False) if each.on] or [600]
+        return [(longest_programme(model), [])] * max(sum(each.on for each in switched), 1)
+    levels = [each for each in script if each.watts is not None]
+    spans = pairwise([*(each.at for each in switched), duration])
+    return [
+        (end - on, [replace(each, at=(each.at - on) / (end - on)) for each in levels if on <= each.at < end])
+        for start, (on, end) in zip(switched, spans, strict=True)
+        if start.on
+    ] or [(600, [])]
 
 
-def _at_random(lengths: Sequence[float], pause: float, duration: float, key: Key) -> Iterator[Switching]:
+def _at_random(periods: Sequence[_OnPeriod], pause: float, duration: float, key: Key) -> Iterator[Switching]:
     """Yield random switchings, with on-periods and pauses short enough for a dozen to fit."""
     rng, longest, at = generator(*key), duration / 24, 0.0
     while (at := at + min(pause, longest) * rng.uniform(0.1, 1.9)) < duration:
+        length, levels = periods[int(rng.integers(len(periods)))]
+        length = min(length, longest) * rng.uniform(0.7, 1.5)
         yield Switching(at, True)
-        at += min(lengths[int(rng.integers(len(lengths)))], longest) * rng.uniform(0.7, 1.5)
-        yield Switching(at, False)
+        yield from (replace(each, at=at + each.at * length) for each in levels)
+        yield Switching(at := at + length, False)

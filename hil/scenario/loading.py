@@ -22,10 +22,11 @@ from hil.formats.waveforms.run_messages import RunHeader
 from hil.formats.yaml_text import LARGEST_YAML
 from hil.scenario import steps
 from hil.scenario.provenance import provenance_of
-from hil.scenario.schema import MOST_APPLIANCES, Appliance, ScenarioFile, Step
+from hil.scenario.schema import LONGEST_DURATION, MOST_APPLIANCES, Appliance, ScenarioFile, Step
 from hil.scenario.validation import check_consistency
 from hil.scoring.provenance import Provenance
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
+from hil.sim.habits import DAY
 from hil.sim.model import ApplianceModel
 from hil.text import unknown
 
@@ -157,6 +158,9 @@ def load_scenario(source: Path | Mapping[str, object], overrides: Mapping[str, o
         raise document.report()
 
     scenario = _drawn(settings.name or (path.stem if path else "scenario"), settings, models, actions)
+    if scenario.duration > LONGEST_DURATION + DAY:  # a tail may follow the last step
+        days = f"{LONGEST_DURATION / DAY:g} days, but its programme may take {scenario.duration / DAY:,.0f}"
+        document.complain(("steps",), f"a scenario lasts at most {days}; give it a `duration`")
     for place, message in chain(check_consistency(settings, scenario.duration), _check_training(scenario)):
         document.complain(place, message)
     if document.faulty:

@@ -152,3 +152,30 @@ def test_a_crash_in_training_is_an_error_with_its_name(tmp_path, monkeypatch):
     monkeypatch.setattr("hil.nilm.homes.boosted.training.examples", lambda *_: 1 / 0)
     result = play(load(tmp_path, SCRIPTED))
     assert (result.verdict, result.error.split(":")[0]) == ("error", "training with boosted failed")
+
+
+def trained_switchings(steps, model):
+    keys = {"appliances": {"own": model}, "sensor": {"period": 30}, "training_days": 4, "steps": steps}
+    return training_days(*hil.load(keys)).switchings["own"]
+
+
+def test_training_sets_a_variable_load_as_the_steps_do():
+    steps = [
+        {"at": 60, "turn_on": "own"},
+        {"at": 960, "set": "own", "watts": 3600},
+        {"at": 3660, "turn_off": "own"},
+    ]
+    on, level, off = trained_switchings(steps, "ev_charger")[:3]
+    assert level.watts == 3600 and (level.at - on.at) / (off.at - on.at) == pytest.approx(0.25)
+
+
+def test_training_shares_its_days_among_an_appliances_daily_steps():
+    def day(number, hour):
+        habit = {"between": [f"{hour}:00", f"{hour}:30"], "lasts": 200}
+        return {
+            "at": number * 86_400,
+            "daily": {"until": (number + 1) * 86_400 - 600, "use": {"own": [habit]}},
+        }
+
+    starts = [each.at for each in trained_switchings([day(0, 10), day(1, 20)], "kettle") if each.on]
+    assert [at % 86_400 // 3600 for at in starts] == [10, 10, 20, 20]

@@ -210,3 +210,29 @@ def test_many_seeds_give_a_row_for_each_metered_edge_and_line(tmp_path):
     with pytest.raises(hil.InputError, match="exists and is not"):
         hil.simulate(PLAIN, out=tmp_path / "set.npz")
     assert hil.simulate(PLAIN, seeds=1, set={"steps": []}).X.shape == (0, 45)
+
+
+def kettle(*times, **keys):
+    steps = [{"at": at, "turn_off" if number % 2 else "turn_on": "k"} for number, at in enumerate(times)]
+    return hil.simulate({"appliances": {"k": "kettle"}, "steps": steps, "duration": 4, **keys})
+
+
+def test_two_faults_of_one_kind_and_time_are_independent():
+    burst = {"kind": "noise_burst", "amps": 1}
+    assert kettle(3.9, faults=[burst, burst]).current[:10_000].std() == pytest.approx(2**0.5, rel=0.05)
+
+
+def test_a_contact_that_still_bounces_draws_no_more_when_it_closes_again():
+    bounce = {"kind": "contact_bounce", "settles": 0.5}
+    assert kettle(1, 2, 2.1, faults=[bounce]).current.max() < 1.1 * kettle(1).current.max()
+
+
+def test_a_programme_beyond_the_longest_run_is_refused():
+    model = {
+        "rated_voltage": 230,
+        "circuits": {"h": {"kind": "resistive", "watts": 9}},
+        "stages": [{"circuits": ["h"]}],
+    }
+    model["programme"] = [{"times": 20, "steps": [{"stage": stage, "lasts": 86_400} for stage in (1, 0)]}]
+    with pytest.raises(hil.InputError, match="at most 31 days, but its programme may take 48"):
+        hil.load({"appliances": {"w": {"model": model}}, "steps": [{"at": 1, "turn_on": "w"}]})

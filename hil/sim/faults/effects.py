@@ -20,6 +20,7 @@ from hil.sim.faults.kinds import (
     Spans,
     among,
     clock_speed,
+    keyed,
 )
 from hil.sim.rng import Key, generator
 
@@ -46,12 +47,8 @@ class SensorFaults:
         self._rate, self._drifts = rate, among(faults, OffsetDrift)
         self._clippings = Spans([(clipping.span(rate), clipping) for clipping in among(faults, Clipping)])
         bursts = [
-            (
-                burst,
-                generator(*burst.key(seed), *line, "voltage"),
-                generator(*burst.key(seed), *line, "current"),
-            )
-            for burst in among(faults, NoiseBurst)
+            (burst, generator(*key, *line, "voltage"), generator(*key, *line, "current"))
+            for burst, key in keyed(among(faults, NoiseBurst), seed)
         ]
         self._bursts = Spans([(each[0].span(rate), each) for each in bursts])
 
@@ -88,8 +85,12 @@ def disturbed(timeline: Timeline, faults: Sequence[Fault]) -> Timeline:
     if speed == 1 and not bounces:
         return timeline
     spans = Spans([((bounce.at, bounce.until), bounce) for bounce in bounces])
-    runs = (_bouncing(replace(run, slowness=run.slowness * speed), spans) for run in timeline.runs)
-    return replace(timeline, runs=tuple(runs))
+    runs, restarts = [], dict[str, float]()
+    for run in reversed(timeline.runs):  # a circuit's bouncing ends when it is switched on again
+        bounced = _bouncing(replace(run, slowness=run.slowness * speed), spans)
+        runs.append(replace(bounced, stop=min(bounced.stop, restarts.get(run.name, np.inf))))
+        restarts[run.name] = run.start
+    return replace(timeline, runs=tuple(reversed(runs)))
 
 
 def _bouncing(run: Run, bounces: Spans[ContactBounce]) -> Run:

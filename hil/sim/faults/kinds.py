@@ -1,7 +1,8 @@
 """The schema of a scenario's `faults`."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Generic, Literal, TypeVar
 
 import numpy as np
@@ -38,9 +39,8 @@ class Timed(_Fault):
         first, stop = self.span(rate)
         return slice(max(first - start, 0), max(stop - start, 0))
 
-    def key(self, seed: int) -> Key:
-        """Return its random key. That is not its place in the list, so removing a fault changes no other."""
-        return seed, "fault", self.kind, float(self.at).hex()
+
+_TimedT = TypeVar("_TimedT", bound=Timed)
 
 
 class Drift(Timed):
@@ -155,6 +155,15 @@ Fault = Annotated[
     Field(discriminator="kind"),
 ]
 _FaultT = TypeVar("_FaultT", bound=_Fault)
+
+
+def keyed(faults: Iterable[_TimedT], seed: int) -> Iterator[tuple[_TimedT, Key]]:
+    """Yield each with its random key. Removing a fault changes only later ones of its kind and time."""
+    seen = Counter[Key]()
+    for fault in faults:
+        key: Key = seed, "fault", fault.kind, float(fault.at).hex()
+        yield fault, (*key, seen[key]) if seen[key] else key
+        seen[key] += 1
 
 
 def among(faults: Iterable[Fault], kind: type[_FaultT]) -> list[_FaultT]:

@@ -15,6 +15,7 @@ from hil.sim.faults.kinds import (
     RepeatedBlocks,
     Spans,
     among,
+    keyed,
 )
 from hil.sim.rng import generator
 
@@ -27,7 +28,10 @@ class Network:
     def __init__(self, faults: Sequence[Fault], rate: float, length: int, seed: int) -> None:
         self._rate, self._length = rate, length
         self._faults = Spans(
-            [(fault.span(rate), (fault, generator(*fault.key(seed)))) for fault in among(faults, PacketFault)]
+            [
+                (fault.span(rate), (fault, generator(*key)))
+                for fault, key in keyed(among(faults, PacketFault), seed)
+            ]
         )
         self._number = 0
         self._unsent: list[Block] = []
