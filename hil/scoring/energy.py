@@ -195,13 +195,13 @@ class EnergyScorer:
         self._truth = _Backlog()
         self._estimates: deque[Usage] = deque()
         self._period = 0.0
-        self._first = self._settled = self._estimated_until = self._right_readings = 0
+        self._first = self._settled = self._right_readings = 0
 
     @property
     def energy(self) -> tuple[Energy, ...]:
-        """Each appliance's energy in the readings scored so far, if anything was estimated."""
+        """Each appliance's energy in the readings scored so far."""
         hours = self._period / 3600
-        sums = self._tally.watt_sums().items() if self._estimated_until else ()
+        sums = self._tally.watt_sums().items()
         return tuple(Energy(name, true * hours, estimated * hours) for name, (true, estimated) in sums)
 
     @property
@@ -230,8 +230,7 @@ class EnergyScorer:
     def add_estimate(self, estimate: Usage) -> None:
         if len(estimate.time):
             self._estimates.append(estimate)
-            self._estimated_until = int(_indices(estimate)[-1]) + 1
-            self._settle(self._estimated_until)
+            self._settle(int(_indices(estimate)[-1]) + 1)
 
     def so_far(self) -> "EnergyScorer":
         """Return a copy without the truth that still waits for its estimate. Any thread may ask."""
@@ -240,9 +239,8 @@ class EnergyScorer:
         return part
 
     def finish(self) -> Metrics:
-        """Score what is left, and return the metrics, or none if either side never came."""
-        if self._estimated_until:
-            self._settle(np.iinfo(np.int64).max)
+        """Score what is left, and return the metrics, or none if there was no truth."""
+        self._settle(np.iinfo(np.int64).max)
         if self._settled == self._first:
             return {}
         each = [own["energy_accuracy"] for own in self.appliances.values()]

@@ -235,8 +235,8 @@ def _measured(old: Scored, new: Scored) -> Iterator[tuple[str, tuple[float, floa
         if value is None or (other := after.get(metric)) is None or metric in _OF_THE_SIGNAL:
             continue
         first, second = common[0].get(metric, value), common[1].get(metric, other)
-        if never_ran(metric, first) or never_ran(metric, second):  # then all of it is wrong, or none
-            yield metric, (min(first or 0, 1), min(second or 0, 1))
+        if all(each == 0 or never_ran(metric, each) for each in (first, second)):
+            yield metric, (float(bool(first)), float(bool(second)))  # all of it is wrong, or none
         elif first is not None and second is not None:
             yield metric, (first, second)
 

@@ -57,7 +57,8 @@ def test_a_sweep_has_each_appliance_and_resumes_with_it(hil, scenario_file):
     [row] = csv.DictReader(Path("sweep/runs.csv").read_text().splitlines())
     assert (row["lamps.all.missed"], row["unmet"]) == ("0", "kettle.energy_error")
     resumed = json.loads(hil(*words, "--json").out)
-    assert resumed["estimates"]["kettle.energy_error"]["mean"] == 1000
+    assert resumed["estimates"]["kettle.energy_error"]["mean"] is None
+    assert resumed["runs"][0]["appliances"]["kettle"]["energy_error"] == 1000
     assert resumed["runs"][0]["appliances"]["lamps.all"]["label_accuracy"] == 1
 
 

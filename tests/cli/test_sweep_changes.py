@@ -1,5 +1,7 @@
 """A sweep's paired changes in the terminal."""
 
+import re
+
 import pytest
 
 
@@ -51,6 +53,7 @@ def test_a_loss_beside_a_gain_on_five_seeds_asks_for_more(hil, scenario_file, tm
 @pytest.mark.usefixtures("pool_in_process")
 def test_a_metric_that_only_the_baseline_measures_is_listed(hil, scenario_file, tmp_path):
     (tmp_path / "silent.py").write_text(SILENT)
-    varied = "pipeline.disaggregator=super-state,Silent"
+    varied = "pipeline.disaggregator=super-state,none,Silent"
     done = hil("sweep", scenario_file(**KETTLE), "--plugin", "silent.py", "--vary", varied)
-    assert "energy_accuracy on 5 seeds unmeasured" in done.rows
+    assert done.rows.count("energy_accuracy on 5 seeds unmeasured") == 1
+    assert any(re.match(r"energy_accuracy \S+ 0.500 ", row) for row in done.rows)  # no row is all off

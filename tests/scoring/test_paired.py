@@ -158,3 +158,5 @@ def test_energy_given_to_an_appliance_that_never_ran_counts_as_all_wrong():
     pairs = [(kettle(seed, 0.0), kettle(seed, 1000.0 * (seed < 2))) for seed in range(8)]
     [change] = changes({"a": pairs}, {})
     assert (change.old, change.new, change.worse_seeds) == (0, 0.25, 2)
+    [change] = changes({"a": [(kettle(seed, 2.0), kettle(seed, 1000.0)) for seed in range(8)]}, {})
+    assert change.judgement == "worse"

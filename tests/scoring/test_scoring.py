@@ -128,13 +128,13 @@ def waiting_scorer(blocks, readings):
     return scorer
 
 
-def test_a_chain_without_estimates_measures_no_usage_and_fills_no_memory():
+def test_estimates_that_never_come_are_all_off_and_fill_no_memory():
     tracemalloc.start()
     energies = waiting_scorer(50, 10_000).energy
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 10 * 8 * 10_000
-    assert (energies.finish(), energies.energy) == ({}, ())
+    assert energies.finish()["energy_accuracy"] == 0.5 and energies.energy[0].estimated_watt_hours == 0
 
 
 @pytest.mark.parametrize("cuts", [(0, 35_000, 42_000), (0, 100, 15_001, 35_000, 42_000)])
