@@ -16,6 +16,11 @@ else:  # polars is slow to import, and pandas may be absent
 
 Columns = Mapping[str, Collection[Any]]
 """Arrays or lists of one length, by name. None is a missing value."""
+_TYPES = {
+    **dict.fromkeys(("appliance", "named", "direction", "kind", "phases", "file", "error", "obstacle"), str),
+    **dict.fromkeys(("metric", "scenario", "judgement"), str),
+    **{"stage": int, "right": bool, "scored": bool},
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class Tabular:
         """Return the table as a polars DataFrame."""
         import polars
 
-        frame = polars.DataFrame(dict(self.columns()), strict=False, nan_to_null=True)
+        columns = dict(self.columns())
+        frame = polars.DataFrame(columns, schema_overrides=_blank(columns), strict=False, nan_to_null=True)
         if zone := self._zone(frame.columns):
             frame = frame.with_columns(frame["time"].dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
         return frame
@@ -51,7 +57,9 @@ class Tabular:
         """Return the table as a pandas DataFrame."""
         import pandas
 
-        frame = pandas.DataFrame(dict(self.columns()))
+        columns = dict(self.columns())
+        types = {name: object if kind is str else float for name, kind in _blank(columns).items()}
+        frame = pandas.DataFrame(columns).astype(types)
         if zone := self._zone(frame.columns):
             frame["time"] = frame["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
         return frame
@@ -63,6 +71,12 @@ class Tabular:
     def _repr_html_(self) -> str:
         # The one call up the layers: a notebook asks the result itself, and only `report` can draw.
         return str(import_module("hil.report.html.notebook").cell(self))
+
+
+def _blank(columns: Columns) -> dict[str, Any]:
+    """Return the type of each column that has no value to show it."""
+    lists = {name: cells for name, cells in columns.items() if isinstance(cells, list)}
+    return {name: _TYPES.get(name, float) for name in lists if all(cell is None for cell in lists[name])}
 
 
 def attributes(rows: Sequence[object], names: Iterable[str]) -> dict[str, list[Any]]:

@@ -259,3 +259,15 @@ def test_a_long_stretch_without_values_is_one_gap():
     voltage[10_000:190_000] = np.nan
     found = hil.detect(hil.Recording(voltage=voltage, current=voltage / 230, rate=5000))
     assert [(gap.start, gap.stop) for gap in found.gaps] == [(10_000, 190_000)]
+
+
+def test_a_table_without_values_has_its_columns_types():
+    found = hil.detect(load()).events
+    assert found and type(found)().to_polars().schema == found.to_polars().schema
+    assert type(found)().to_pandas()["direction"].str.upper().empty
+
+
+def test_a_clip_is_not_saved_beside_an_earlier_ones_labels(tmp_path):
+    hil.detect(load(), truth=[hil.TrueEdge(1, 1, "on", None, None)], save=tmp_path / "clip.npz")
+    with pytest.raises(hil.InputError, match="would not fit the new clip"):
+        hil.detect(load(), stop=1, save=tmp_path / "clip.npz")

@@ -44,7 +44,7 @@ def explain(error: InputError, arguments: Mapping[str, object]) -> None:
 def _paths(given: object) -> Iterator[Path]:
     if isinstance(given, Mapping | list | tuple):
         for each in given.values() if isinstance(given, Mapping) else given:
-            yield from _paths(each)
+            yield from _paths(each[1:] if isinstance(each, list | tuple) else each)  # without a pair's name
     elif isinstance(given, str | os.PathLike):
         yield Path(given)
 

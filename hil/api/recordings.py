@@ -60,6 +60,8 @@ from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
 from hil.type_check import check_type
 
+_LONGEST_PRETRIGGER = 0.5  # seconds
+
 
 @checked
 def detect(
@@ -341,6 +343,12 @@ def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: 
             raise InputError(
                 f"nothing switches on in the recording of {name}; start recording before you switch it on, "
                 f"or give {option('triggered')} if the recording starts at the switch-on"
+            )
+        first = min(cut.edge.detected_at for cuts in teacher.windows.values() for cut in cuts)
+        if pipeline.triggered and first > _LONGEST_PRETRIGGER:
+            raise InputError(
+                f"it first draws power at {first:.1f} s, and so does not start at the switch-on; "
+                f"leave out {option('triggered')}"
             )
         if reason := _several_appliances(examples, teacher):
             remedy = f"one setting a file, or label the edges and give {option('truth')}"

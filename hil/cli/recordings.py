@@ -37,6 +37,8 @@ def teach(
     **layout: Any,
 ) -> None:
     """Add recorded appliances to a signature library."""
+    if not library.exists() and Path(str(library).partition("=")[2]).expanduser().is_file():
+        raise hil.InputError(f"{library}: the library comes first, as in `hil teach home.json {library}`")
     results = hil.teach(
         library,
         list(map(_labelled, examples)) if truth else list(map(_split, examples)),

@@ -51,7 +51,10 @@ def as_polars(frame: DataFrame, rows: int | None = None) -> "pl.DataFrame":
 
 
 def _from_pandas(frame: Any) -> "pl.DataFrame":
-    """Convert without pyarrow. An index is a column, unless it only counts the rows."""
+    """Convert without pyarrow. An index is a column, unless it only counts the rows or a column has its name.
+
+    Dates in the index are the time in any case.
+    """
     import polars as pl
 
     columns = {}
@@ -66,7 +69,7 @@ def _from_pandas(frame: Any) -> "pl.DataFrame":
         kind, name = level.dtype.kind, level.name
         if kind in "Mm" or (name is None and (kind not in "iu" or level.max() > _UNIX_TIME)):
             name = "time"
-        if name is not None:
+        if name is not None and (kind == "M" or str(name) not in columns):
             levels[str(name)] = level.to_series()
     columns = levels | {name: cells for name, cells in columns.items() if name not in levels}
     return pl.DataFrame([_series(cells).alias(name) for name, cells in columns.items()])

@@ -20,6 +20,9 @@ from hil.tabular import Columns
 
 _COLUMNS = ("time", "direction", "appliance", "stage", "earliest", "latest", "phases", "scored", "file")
 _DIRECTIONS: dict[str, Direction] = {"on": "on", "off": "off"}
+_SCORED = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(
+    ("no", "n", "false", "0", "0.0"), False
+)
 _HIGHEST_STAGE = 99
 _MOST_MISTAKES = 20
 _HEADER = "the columns `time`, in seconds, and `direction`"
@@ -95,10 +98,13 @@ def _opened(given: AnyLabels) -> Iterator[Table]:
         raise InputError(f"`truth` should be a path, a DataFrame or a list of TrueEdge, not {given!r:.60}")
     if not _is_header(list(columns)):
         raise InputError(f"{path}: needs {_HEADER}")
-    texts = (
-        ["" if cell is None else str(cell) for cell in row] for row in zip(*columns.values(), strict=True)
-    )
+    texts = (list(map(_text, row)) for row in zip(*columns.values(), strict=True))
     yield Table(Row(0, list(columns)), starmap(Row, enumerate(texts)), ",", ".", iter(()))
+
+
+def _text(cell: object) -> str:
+    """Return a DataFrame's cell as a file would hold it. Its whole numbers may have become floats."""
+    return "" if cell is None else str(cell).removesuffix(".0" * isinstance(cell, float))
 
 
 def read_labels(given: AnyLabels) -> list[Label]:
@@ -184,7 +190,8 @@ def _label(table: Table, columns: Sequence[str], row: Row) -> Label:
     phases = tuple(sorted(set(re.findall(r"\w+", cells.get("phases", "").upper()))))
     if not set(phases) <= set(LINES):
         raise ValueError(f"phases should be lines, as in L2 or L1+L2+L3, not {cells['phases']!r}")
-    scored = cells.get("scored", "").casefold() not in ("no", "false", "0", "0.0")
+    if (scored := _SCORED.get(cells.get("scored", "yes").casefold())) is None:
+        raise ValueError(f"scored should be true or false, not {cells['scored']!r}")
     edge = TrueEdge(
         earliest, latest, direction, cells.get("appliance"), int(stage) if stage else None, phases, scored
     )

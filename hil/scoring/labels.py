@@ -34,6 +34,9 @@ def labels_of(recording: Path, duration: float, given: AnyLabels, known: Collect
         own = {file for file in files if _place(path.parent / file) == _place(recording)}
         if not own:
             raise InputError(f"{path}: no row's `file` is {recording}; paths count from the labels' folder")
+        mistyped = {file for file in files - own if _resembles(path.parent / file, recording)}
+        meant = f"there is no such `file`; did you mean {recording.name}?"
+        refuse_lines(path, ((label.line, meant) for label in labels if label.file in mistyped))
         labels = [label for label in labels if label.file in own]
     outside = f"lies outside {recording}, which runs from 0 to {duration:.10g} s"
     refuse_lines(
@@ -88,6 +91,12 @@ def pooled(scores: Sequence[Score], named: bool, true_edges: bool = False) -> Me
     )
     metrics = edge_metrics(matching, named)
     return metrics | dict.fromkeys(filter(judges_detector, metrics) if true_edges else ())
+
+
+def _resembles(path: Path, recording: Path) -> bool:
+    """Return whether a path is of no file, and is the recording's but for its suffix or letter case."""
+    one, other = (folded(_place(each.parent / each.stem)) for each in (path, recording))
+    return one == other and not path.exists()
 
 
 def _place(path: Path) -> str:

@@ -119,7 +119,10 @@ class PlayedOut:
         graph.actors.append(Actor("output clock", partial(self._follow, inbox, lines), [inbox], lines))
         # Decisions already bear the output's time. How long the bench then takes is not the meter's latency.
         info = replace(
-            stream.info, live=True, now=lambda: self._passed, buffering=lambda time: self._passed - time
+            stream.info,
+            live=self._output.devices.clock.paced,
+            now=lambda: self._passed,
+            buffering=lambda time: self._passed - time,
         )
         return replace(stream, info=info, samples=lines)
 

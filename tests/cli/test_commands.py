@@ -121,6 +121,11 @@ def test_a_triggered_recording_has_one_event_at_its_start(hil, lamp):
     assert (event["time"], event["direction"]) == (0, "on")
 
 
+def test_teaching_refuses_a_late_trigger_and_a_missing_library(hil, lamp):
+    assert "leave out --triggered" in hil("teach", "l.json", f"lamp={lamp}", "--triggered").err
+    assert "the library comes first" in hil("teach", f"lamp={lamp}", f"other={lamp}").err
+
+
 def test_list_schema_and_version_describe_the_installation(hil):
     assert {"paper_run", "microwave", "adaptive-knn", "threshold=5.25"} <= set(hil("list").out.split())
     assert json.loads(hil("schema").out)["required"] == ["appliances", "steps"]

@@ -1,9 +1,11 @@
+import pandas as pd
 import pytest
 
 import hil
 from hil.errors import InputError
 from hil.formats.labels import read_labels, write_labels
 from hil.messages import TrueEdge
+from hil.scoring.labels import labels_of
 
 
 def edges(tmp_path, text):
@@ -86,3 +88,29 @@ def test_a_meter_table_with_a_direction_is_no_labels_file(tmp_path):
     rows = (f"{1_715_558_400 + 3600 * n},{cells}\n" for n in range(9) for cells in ("import,2", "export,0.5"))
     (path := tmp_path / "home.csv").write_text("time,direction,kWh\n" + "".join(rows), encoding="utf-8")
     assert hil.read(path).mains.watts.tolist() == [1500] * 9
+
+
+def test_scored_is_a_plain_yes_or_no(tmp_path):
+    assert [edge.scored for edge in edges(tmp_path, "time,direction,scored\n1,on,N\n2,off,Y\n3,on,\n")] == [
+        False,
+        True,
+        True,
+    ]
+    with pytest.raises(InputError, match="scored should be true or false, not 'FALSCH'"):
+        edges(tmp_path, "time,direction,scored\n1,on,FALSCH\n")
+
+
+def test_a_frames_numbered_appliances_and_corrected_times_are_as_in_its_columns():
+    frame = pd.DataFrame({"time": [1.0], "direction": ["on"], "appliance": [7]}).set_index("time", drop=False)
+    frame["time"] += 0.5
+    [label] = read_labels(frame)
+    assert (label.edge.earliest, label.edge.appliance) == (1.5, "7")
+
+
+def test_a_mistyped_file_is_refused_unlike_an_absent_one(tmp_path):
+    rows = "time,direction,file\n1,on,a.npz\n2,on,absent.npz\n"
+    (path := tmp_path / "labels.csv").write_text(rows)
+    assert len(labels_of(tmp_path / "a.npz", 9, path, ())) == 1
+    path.write_text(rows + "3,off,a\n")
+    with pytest.raises(InputError, match=r"labels.csv:4: .* did you mean a.npz"):
+        labels_of(tmp_path / "a.npz", 9, path, ())

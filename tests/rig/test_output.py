@@ -281,7 +281,10 @@ def test_the_loop_is_measured(tmp_path, loop, problem):
 
 def test_a_dry_run_goes_through_the_checks_the_ramp_and_the_writer(tmp_path, daq):
     rig = rig_file(tmp_path, daq, inputs=True)
-    result = hil.run(KETTLE | {"steps": [{"at": 0.8, "turn_on": "K"}]}, rig=rig, dry_run=True)
+    sink = hil.Sink()
+    sink.on_start = lambda stream: setattr(sink, "live", stream.live)
+    result = hil.run(KETTLE | {"steps": [{"at": 0.8, "turn_on": "K"}]}, rig=rig, dry_run=True, sinks=[sink])
+    assert not sink.live  # or a slow sink would lose messages
     assert result.verdict == "pass" and result.rig.dry_run, result.error or result_text(result)
     assert any("stood in" in note for note in result.notes)
     failed = hil.run(KETTLE, rig=rig, dry_run=True, fail="underflow")

@@ -29,6 +29,10 @@ def claim_clip(path: Path, recording: OpenRecording, truth: AnyLabels | None) ->
     if truth is not None:
         spare_inputs(labels_beside(path), {"truth": truth}, "save")
         LABELS.claim(labels_beside(path))
+    elif labels_beside(path).exists():
+        raise InputError(
+            f"{labels_beside(path)}: would not fit the new clip; remove it, or choose another name"
+        )
 
 
 def write_clip(path: Path, recording: OpenRecording, truth: Sequence[TrueEdge] | None) -> None:
