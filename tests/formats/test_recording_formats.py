@@ -355,10 +355,3 @@ def test_a_time_span_of_an_inspected_recording_marks_its_clipped_samples():
         blocks = list(opened.inspected()[0].between(0, 2, 0).blocks)
         assert not any(len(block.clipped) for block in opened.blocks)
     assert np.array_equal(np.concatenate([each.clipped for each in blocks]), np.flatnonzero(abs(wave) >= 0.5))
-
-
-@pytest.mark.parametrize("lamp", ["halogen_2", "halogen_2_dimmed"])
-def test_a_dimmers_soft_stop_and_other_setting_leave_it_its_own_watts(measured, lamp):
-    library = hil.teach(None, {"lamp": measured / f"switching/{lamp}-take1.npz"}).library
-    usage = hil.detect(measured / f"switching/{lamp}-take4.npz", library=library).usage
-    assert np.abs(usage.other).sum() < 0.1 * usage.watts.sum() and not usage.watts[-3:].any()

@@ -206,7 +206,7 @@ class Explainer:
             if not (model := load.model) or (event and model.taught.appliance != likeliest):
                 continue
             age = change.time - load.since
-            due = age < rules.pace * model.taught.ages[-1] < _LONGEST_DELAY
+            due = age < max(rules.pace * model.taught.ages[-1], RISING) < _LONGEST_DELAY
             if not (goal := (due and self._following.get(model)) or (age < RISING and model)):
                 continue
             transient = load.transient([change.time])[0][0]
