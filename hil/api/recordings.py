@@ -139,7 +139,6 @@ def detect(
         }
         detect_one = partial(detect, library=known, triggered=triggered, traces=False, **chosen, **layout)
         return _detect_folder(path, known, detect_one, progress)
-    only(f"with {option('library')} and an identifier", taught is not None, out=out)
     only(f"without {option('triggered')}", not triggered, start=start)
     if taught is not None:
         settings = settings.model_copy(update={"disaggregator": DisaggregatorChoice()})
@@ -149,6 +148,8 @@ def detect(
     plots, usage, explains = TraceCollector(), UsageCollector(), labelled and page is not None
     excerpts = ExcerptCollector(partial(scorer.mistakes, tolerance, taught is not None, False))
     with open_recording(recording, recording_layout(path, layout)) as whole, ExitStack() as files:
+        # Only now, since a meter table that cannot be read gets this far.
+        only(f"with {option('library')} and an identifier", taught is not None, out=out)
         opened = as_taught(cut := whole.between(start, stop, tolerance if labelled else 0), known)
         if save is not None:
             claim_clip(Path(save), cut, truth)

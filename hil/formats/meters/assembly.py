@@ -39,26 +39,24 @@ class Assembly:
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
-        found = {name: own for group in self._file.read(self._names) for name, own in self._spans(group)}
-        self._file = replace(self._file, read=lambda names: [])  # which frees the file's cells
-        leading, _ = found[self._first]
-        if not len(leading.start):
-            raise InputError(f"{self._first!r} has no readings")
-        time, period = leading.clock(), leading.period
+        groups = self._file.read(self._names)
+        until = max(group.time.max(initial=-np.inf) for group in groups if group.names[0] in columns.mains)
+        found = {name: own for group in groups for name, own in self._spans(group, until)}
+        self._file = replace(self._file, read=lambda names: [])
+        del groups  # which frees the file's cells
         sold = [name for name in self._flows if self._replaces_import(name, found)]
-        for name in (name for name in columns.mains if name in sold or name not in self._flows):
-            if (leg := found[name][0]) is not leading and len(leg.start) and leg.period == period:
-                shared = np.isin(other := leg.clock(), time)
-                if not (shared.all() if name in sold else shared.any()):
-                    time = np.union1d(time, other[(other - time[0]) % period == 0])
+        parts = [name for name in columns.mains if name not in self._flows]
+        counters = len(parts) > 1 and all(self._unit[name].endswith("counter") for name in parts)
+        leading, time = self._clock({name: found[name][0] for name in (self._first, *parts, *sold)}, counters)
+        period = leading.period
 
         def aligned(name: str) -> Floats:
             own, column = found[name]
             return own.means(column, time, period)
 
         legs = {name: aligned(name) for name in columns.mains}
-        known = np.isfinite([own for name, own in legs.items() if name not in self._flows])
-        in_turn = known.sum(axis=0).max() == 1  # as the registers of tariffs are
+        known = np.isfinite([legs[name] for name in parts])
+        in_turn = known.sum(axis=0).max() == 1 or (counters and _take_turns([legs[name] for name in parts]))
         kept = known.any(axis=0) if in_turn else known.all(axis=0)
         for name in sold:
             kept |= abs(legs[name]) > 0
@@ -107,6 +105,27 @@ class Assembly:
         notes = (*self._remarks(legs, held), *self._notes, *faults)
         return MeterTable(household, self._understood(household, leading.irregularity, negative), notes)
 
+    def _clock(self, legs: dict[str, spans.Spans], counters: bool) -> tuple[spans.Spans, Floats]:
+        """Return the leg that sets the period, and the times at which the mains may have a reading."""
+        leading = legs[self._first]
+        if not len(leading.start):
+            raise InputError(f"{self._first!r} has no readings")
+        if leading.held:  # it may idle for most of the time
+            parts = (leg for name, leg in legs.items() if name not in self._flows)
+            leading = max(parts, key=lambda leg: len(leg.start))
+        time, period = leading.clock(), leading.period
+        for name, leg in legs.items():
+            if leg is leading or not len(leg.start):
+                continue
+            if counters and leading.irregularity:  # a tariff's counts while the others stand still
+                first = leg.start[0] - (leg.start[0] - time[0]) % period
+                time = np.union1d(time, replace(leading, start=np.array([first]), end=leg.end[-1:]).clock())
+            elif leg.period == period:
+                shared = np.isin(other := leg.clock(), time)
+                if not (shared.all() if name in self._flows else shared.any()):
+                    time = np.union1d(time, other[(other - time[0]) % period == 0])
+        return leading, time
+
     def _replaces_import(self, name: str, found: dict[str, tuple[spans.Spans, int]]) -> bool:
         """Return whether a column is export, and import is blank whenever it flows. A counter's is not."""
         if role(name) != "export" or "counter" in self._unit[name]:
@@ -151,8 +170,11 @@ class Assembly:
                 self._notes.append(f"Left out, and not needed here: {str(error).partition(';')[0]}.")
             del self._submeters[name]
 
-    def _spans(self, group: ColumnGroup) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
-        """Yield each sound column's name, with its spans in watts or amperes and its index in them."""
+    def _spans(self, group: ColumnGroup, until: float) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
+        """Yield each sound column's name, with its spans in watts or amperes and its index in them.
+
+        The mains' last row is at the time `until`.
+        """
         if missing := self._layout.missing:
             group = replace(group, values=np.where(np.isin(group.values, missing), np.nan, group.values))
         sound, export = [], self._layout.negative == "export"
@@ -186,11 +208,13 @@ class Assembly:
         if intervals:
             found.append((intervals, spans.interval_spans(scaled(intervals))))
         if powers:
+            own, flow = scaled(powers), powers[0] in self._flows  # export without a row is none
             submeter = powers[0] not in self._columns.mains
-            may_hold = powers[0] not in self._flows  # export without a row is none
-            found.append((powers, spans.power_spans(scaled(powers), submeter=submeter, may_hold=may_hold)))
-        for names, own in found:
-            yield from ((name, (own, column)) for column, name in enumerate(names))
+            may_idle = group.held and not submeter and len(self._columns.mains) > 1
+            idling = spans.idling_spans(own, until, flow) if may_idle else None
+            found.append((powers, idling or spans.power_spans(own, submeter=submeter, may_hold=not flow)))
+        for names, each in found:
+            yield from ((name, (each, column)) for column, name in enumerate(names))
 
     def _is_no_reading(self, name: str, values: Floats) -> bool:
         return self._layout.appliances is None and not stated_unit(name) and plausibility.is_numbering(values)
@@ -259,6 +283,12 @@ class Assembly:
             names = [name for name, own in self._file.unread.items() if own == kind]
             if names and self._layout.appliances is None:
                 yield f"Left out as {said}: {', '.join(names)}."
+
+
+def _take_turns(legs: Sequence[Floats]) -> bool:
+    """Return whether hardly any energy flows in two legs at once, as in the registers of tariffs."""
+    watts = np.abs(np.nan_to_num(legs))
+    return bool(np.sort(watts, axis=0)[-2].sum() < watts.sum(axis=1).min() / 10)
 
 
 def _gaps(readings: Readings) -> str:

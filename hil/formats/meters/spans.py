@@ -86,6 +86,21 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = 
     return uneven_spans(time, end, values, period)
 
 
+def idling_spans(group: ColumnGroup, until: float, flow: bool) -> Spans | None:
+    """Return the spans of a part of the mains that is silent while it idles, or None if it is not.
+
+    A `flow`, which is export or generation, may be as silent at its limit.
+    """
+    steps, watts = np.diff(group.time, append=until), group.values[:, 0]
+    idle = abs(watts) <= _STANDBY_WATTS
+    if not (_only_changes(group, True) and (steps[idle] > LONGEST_STEP * usual_step(group.time, 0.1)).any()):
+        return None
+    steps[-1] += (own := _held_spans(group, False)).period
+    return _holding(
+        group, np.where(idle | flow, np.maximum(own.end, group.time + steps), own.end), own.period
+    )
+
+
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:
     """Return the spans of evenly spaced readings, whose clock may jitter."""
     return Spans(time, _ends(time, period, period * 1.25), values, period)
@@ -104,9 +119,13 @@ def _held_spans(group: ColumnGroup, submeter: bool) -> Spans:
         return Spans(
             time, np.r_[time[1:], time[-1] + 1e9], group.values, period, "a row only on change", True
         )
-    end = _ends(time, period, _longest_rests(steps, group.values[:, 0], period))
-    held = timedelta(seconds=round((end - time)[~np.isnan(group.values[:, 0])].max()))
-    return Spans(time, end, group.values, period, f"a row only on change, held for up to {held}", True)
+    longest = np.maximum(_longest_rests(steps, group.values[:, 0], period), 1.25 * local_steps(time, period))
+    return _holding(group, _ends(time, period, longest), period)
+
+
+def _holding(group: ColumnGroup, end: Floats, period: float) -> Spans:
+    held = timedelta(seconds=round((end - group.time)[~np.isnan(group.values[:, 0])].max()))
+    return Spans(group.time, end, group.values, period, f"a row only on change, held for up to {held}", True)
 
 
 def without_silences(own: Spans, column: int, time: Floats, mains: Floats) -> Spans:

@@ -183,7 +183,7 @@ def _read_stamps(
     cells = frame[used[0]]
     if cells.dtype == pl.Datetime:
         stamps = cells
-    elif times.is_date(str(cells[0])):
+    elif times.is_date(str(cells[0]), used[0]):
         cells = frame.select(pl.concat_str(used, separator=" ", ignore_nulls=True)).to_series()
         stamps = times.parse_dates(cells, layout.date_order, layout.timezone)
     else:
@@ -205,7 +205,7 @@ def _read_stamps(
 
 
 def _is_utc(heading: str) -> bool:
-    return "utc" in words(heading).split()
+    return "utc" in words(heading).split() and not re.search(r"(?i)utc ?[-+\u2212] ?[0:]*[1-9]", heading)
 
 
 def _by_clock(group: ColumnGroup, cells: Sequence[pl.Series]) -> list[ColumnGroup]:

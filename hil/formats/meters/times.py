@@ -20,7 +20,8 @@ _DAY = (
     r"|[a-z]{3,9}\.? \d\d?,? \d{4}|(?:19|20)\d{6})"
 )
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+    r"(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+    r"|\s*(?P<half_alone>[ap]\.?m\.?))"
 )
 _OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 _DATE = rf"(?i)^{_DAY}(?:(?:t|,?\s+(?:at )?|_)?{_CLOCK}\s*{_OFFSET}\s*(?P<zone>[a-z]{{3,4}})?)?$"
@@ -57,6 +58,8 @@ def parse_dates(cells: pl.Series, order: DateOrder | None, zone: str | None) -> 
                     return parsed
     parts = pl.concat(_day_and_clock(piece) for piece in cells.to_frame().iter_slices(_PIECE))
     stated = parts["stated"]
+    if (parts["zone"].is_not_null() & ~stated).any():  # beside BST, GMT is a zone's name
+        stated &= ~parts["gmt"]
     if stated.any() and (odd := parts["timed"] & ~stated).any():
         raise InputError(f"{cells.filter(odd)[0]!r} has no offset from UTC, and other times have one")
     if not stated.any() and zone is None and parts["zone"].n_unique() > 1:
@@ -74,7 +77,7 @@ def parse_dates(cells: pl.Series, order: DateOrder | None, zone: str | None) -> 
 def _day_and_clock(cells: pl.DataFrame) -> pl.DataFrame:
     """Return each cell's day and zone as spelt, and the time since midnight less any offset from UTC."""
     hour, minute, second, hours, minutes = (pl.col(part).fill_null("0").str.zfill(2) for part in _CLOCK_PARTS)
-    half = pl.col("half").str.head(1) + "m"
+    half = pl.coalesce("half", "half_alone").str.head(1) + "m"
     twelve_hour = half.is_not_null() & (hour <= pl.lit("12"))
     clock = pl.format(
         "1970-01-01 {}:{}:{} {}{}{}",
@@ -91,6 +94,7 @@ def _day_and_clock(cells: pl.DataFrame) -> pl.DataFrame:
         pl.col("day", "zone").cast(pl.Categorical),
         clock=pl.duration(days=(hour == "24").cast(pl.Int8), microseconds=moment.dt.epoch("us")),
         stated=pl.col("utc").is_not_null() | pl.col("sign").is_not_null(),
+        gmt=pl.col("utc").eq_missing("gmt") & pl.col("sign").is_null(),
         timed=pl.col("hour").is_not_null(),
     )
 
@@ -125,11 +129,19 @@ def _read_days(spelt: pl.Series, order: str) -> pl.Series:
     return spelt.to_frame().select(chosen).to_series()
 
 
-def is_date(cell: str) -> bool:
-    """Return whether a cell is a date. Digits alone need a day and a time of day, unlike Unix time."""
+def is_date(cell: str, heading: str = "") -> bool:
+    """Return whether a cell is a date. Digits alone need a time of day or the heading, unlike Unix time."""
+    lengths = (8, 12, 14) if _DAYS.fullmatch(words(heading)) else (12, 14)
     return bool(re.match(_DATE, cell)) and not (
-        re.fullmatch(r"\d+([.,]\d*)?", cell) and len(cell) not in (12, 14)
+        re.fullmatch(r"\d+([.,]\d*)?", cell) and len(cell) not in lengths
     )
+
+
+def _is_clock(cell: str, heading: str) -> bool:
+    """Return whether a cell is a time of day. `0015` and `00.15` need the heading."""
+    if re.fullmatch(r"\d\d\.?\d\d", cell):
+        return is_time(heading)
+    return bool(re.match(rf"(?i){_CLOCK}", cell) and re.search(r"(?i):|\d ?[ap]\.?m\.?$", cell))
 
 
 def is_number(cell: str) -> bool:
@@ -194,11 +206,10 @@ def _time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     cells = sorted(enumerate(zip(headings, row, strict=False)), key=lambda each: is_end(each[1][0]))
     numbers = [n for n, (name, cell) in cells if is_time(name) and is_number(cell)]
     unix = [n for n, (name, cell) in cells if _is_unix(cell) and (n in numbers or name == "start")]
-    dates = [n for n, (_, cell) in cells if is_date(cell)]
+    dates = [n for n, (name, cell) in cells if is_date(cell, name)]
     dates.sort(key=lambda n: (is_end(headings[n]), not is_time(headings[n])))
     if dates and not unix:
-        clocks = [n for n, (_, cell) in cells if ":" in cell and re.match(rf"(?i){_CLOCK}", cell)]
-        clocks = [n for n in clocks if n not in dates]
+        clocks = [n for n, (name, cell) in cells if _is_clock(cell, name) and n not in dates]
         return dates[:1] + ([] if ":" in row[dates[0]] else clocks[:1])
     days = [
         n for n, (name, cell) in cells if _DAYS.fullmatch(words(name)) and re.fullmatch(r"[45]\d{4}", cell)

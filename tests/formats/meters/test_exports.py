@@ -535,3 +535,64 @@ def test_detect_writes_the_unnamed_loads_over_time(saved, tmp_path):
     np.testing.assert_allclose(loads[:, 1:].sum_horizontal(), 150 + KETTLE)
     with pytest.raises(InputError, match="would replace"):
         hil.detect(path, out=path)
+
+
+def entities(**columns):
+    """Return Home Assistant's history, with a row only on change."""
+    changes = {name: np.diff(own, prepend=np.nan) != 0 for name, own in columns.items()}
+    blocks = ((TIME[rows], f"sensor.{name}", columns[name][rows]) for name, rows in changes.items())
+    return stacked("last_changed,entity_id,state", *blocks)
+
+
+NOON, NIGHT = 3000.0 * (abs(ROW - 500) < 200), ROW < 400
+LONE = 2000.0 * (abs(ROW - 100) < 3)
+
+
+@pytest.mark.parametrize(
+    ("columns", "mains", "watts"),
+    [
+        (
+            {"grid_import": np.maximum(LOAD - NOON, 0), "grid_export": np.maximum(NOON - LOAD, 0)},
+            None,
+            LOAD - NOON,
+        ),
+        ({"net": LOAD - NOON, "solar": NOON}, ["net", "solar"], LOAD),
+        ({"mains_l1_w": LOAD, "mains_l2_w": LONE}, None, LOAD + LONE),
+        ({"mains_l1_w": LONE, "mains_l2_w": LOAD}, None, LOAD + LONE),
+        (
+            {f"t{n}_kwh": 900 + (LOAD * (n == NIGHT)).cumsum() / 60_000 for n in (0, 1)},
+            ["sensor.t1_kwh", "sensor.t0_kwh"],
+            LOAD,
+        ),
+    ],
+)
+def test_a_part_of_the_mains_that_idles_is_no_outage(saved, columns, mains, watts):
+    found = hil.detect(saved(entities(**columns)), mains=mains)
+    assert found.mains_kwh == pytest.approx(watts.sum() / 60_000, rel=0.01) and "gap" not in found.understood
+
+
+def test_hourly_means_before_rows_on_change_last_their_hour(saved):
+    hours = TIME[0] - 3600 * np.arange(30, 0, -1), "sensor.mains", 300 + np.arange(30)
+    found = hil.detect(saved(entities(mains=LOAD) + csv("", *hours)))
+    assert found.mains_kwh == pytest.approx(LOAD.sum() / 60_000 + hours[2].sum() / 1000, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("header", "spelling"),
+    [
+        ("Date,Hour", "%Y%m%d,%H"),
+        ("Date,Time", "%Y-%m-%d,%H%M"),
+        ("Date,Time", "%d.%m.%Y,%H.%M"),
+        ("Date,Time", "%m/%d/%Y,%I %p"),
+        ("Time (UTC+01:00)", "%Y-%m-%d %H:%M"),
+    ],
+)
+def test_more_spellings_give_the_local_hours(saved, header, spelling):
+    hours = TIME[0] + 3600 * np.arange(96)
+    path = saved(csv(f"{header},kWh", spelt(spelling, hours), LOAD[:96] / 1000))
+    assert np.array_equal(hil.read(path, timezone="+01:00").mains.time, hours - 3600)
+
+
+def test_gmt_beside_bst_is_a_zones_name(saved):
+    path = saved("time,mains (W)\n2024-03-31 00:59:00 GMT,300\n2024-03-31 02:00:00 BST,310\n")
+    assert np.diff(hil.read(path, timezone="Europe/London").mains.time) == [60]
