@@ -170,14 +170,15 @@ class Explainer:
         fallen = change.likeliest if stops else None
         under_way = event and event.delta_watts < 1.2 * amperes * change.interval.volts < 0
         for row, load in enumerate(belief.loads):
+            if under_way and (own := load.model or load.part_of) and own.taught.appliance == fallen:
+                # A dimmer changes its shape as it fades.
+                yield rules.fading, Move(row, load, change.step, unknown_spread(change.step), True)
             if not (model := load.model):
                 continue
             taught, reach = model.taught, model.reach
             costs = [
                 cost for cost, *stage in named if taught.varies and stage == [model.column, taught.number]
             ]
-            if taught.appliance == fallen and under_way:  # a dimmer changes its shape as it fades
-                yield rules.fading, Move(row, load, change.step, unknown_spread(change.step), True)
             within = reach[0, 0] > (amperes / 3) ** 2
             # Any load may be turned down, or wind down with no edge where `other` has too little to lose.
             fades = not (event or within) and max(belief.currents[0, 0], 0) < -amperes < load.level[0]
@@ -259,9 +260,10 @@ class Explainer:
 
     def _surely_started(self, belief: Belief, event: Event) -> StageModel | None:
         """Return the idle appliance's stage that a sure label names, as at a setting that was not taught."""
-        if (event.confidence or 0) < self.parameters.sure or self._columns.get(
-            event.appliance or ""
-        ) in belief.loads.rows:
+        # An identifier that leaves no chance for an unknown is as sure of what it was never taught.
+        doubts = 0 < sum(each.probability for each in event.candidates) < 1 - 1e-9
+        sure = doubts and (event.confidence or 0) >= self.parameters.sure
+        if not sure or self._columns.get(event.appliance or "") in belief.loads.rows:
             return None
         named = event.appliance, event.stage
         return next(

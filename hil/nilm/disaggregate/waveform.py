@@ -137,7 +137,7 @@ class SuperStateDisaggregator:
                     belief = Innovation(checked, interval, rules).updated()
             yield (
                 so_far + cost,
-                tuple(stages[-1].tolist()),
+                tuple(stage * (n in belief.loads.rows) for n, stage in enumerate(stages[-1].tolist())),
                 _Path(interval, belief, np.maximum(watts, 0), stages),
             )
 
