@@ -60,7 +60,7 @@ from hil.sinks.traces import TraceCollector
 from hil.sources.playback import Playback
 from hil.type_check import check_type
 
-_LONGEST_PRETRIGGER = 0.5  # seconds
+_LONGEST_PRETRIGGER = 0.4  # seconds, after which too few of the cycles that name a start are its own
 
 
 @checked

@@ -55,7 +55,7 @@ class SecondCore:
     def worker(self) -> "Worker | None":
         """A process that ends with the graph, if the stream is worth one."""
         stream = self.stream
-        if stream.live or not is_long((stream.length or 0) / stream.rate, len(stream.phases)):
+        if stream.live or stream.now or not is_long((stream.length or 0) / stream.rate, len(stream.phases)):
             return None
         from hil.runtime.processes import Worker
 

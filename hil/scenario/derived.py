@@ -91,10 +91,13 @@ def training_days(scenario: Scenario) -> Scenario:
             if name in steps.drawn_appliances(each, scenario.models, settings.running)
         )
         if habits := list({repr(daily.use.get(name)): daily for daily in drawn}.values()):
-            shares = pairwise(duration * number / len(habits) for number in range(len(habits) + 1))
+            shares = pairwise(
+                DAY * math.ceil(duration / DAY * n / len(habits)) for n in range(len(habits) + 1)
+            )
             return chain.from_iterable(
                 steps.daily_use(name, model, daily, start + period * bool(start), until, settings)
                 for daily, (start, until) in zip(habits, shares, strict=True)
+                if start < until
             )
         script = scripts[name]
         if name in settings.running and len(script) == 1 and not model.programme:

@@ -191,3 +191,9 @@ def test_a_measured_three_phase_file_is_read_whole_without_options(measured):
     found = hil.detect(measured / "formats/power-analyser/CFL_event1.txt")
     assert "122, 122, 122 V at 60.0 Hz" in found.summary.understood
     assert "(L1 18 W, L2 1.1 W" in found.summary.understood and not found.gaps
+
+
+def test_a_current_numbered_0_is_not_passed_over(tmp_path):
+    np.savez(tmp_path / "r.npz", V=V[0], I0=drawing([900] * 3)[0], I1=NOISE[1], rate=RATE)
+    with pytest.raises(InputError, match="which channel is the current"):
+        steps(tmp_path / "r.npz")

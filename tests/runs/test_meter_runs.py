@@ -154,8 +154,8 @@ def test_a_crash_in_training_is_an_error_with_its_name(tmp_path, monkeypatch):
     assert (result.verdict, result.error.split(":")[0]) == ("error", "training with boosted failed")
 
 
-def trained_switchings(steps, model):
-    keys = {"appliances": {"own": model}, "sensor": {"period": 30}, "training_days": 4, "steps": steps}
+def trained_switchings(steps, model, days=4):
+    keys = {"appliances": {"own": model}, "sensor": {"period": 30}, "training_days": days, "steps": steps}
     return training_days(*hil.load(keys)).switchings["own"]
 
 
@@ -179,3 +179,4 @@ def test_training_shares_its_days_among_an_appliances_daily_steps():
 
     starts = [each.at for each in trained_switchings([day(0, 10), day(1, 20)], "kettle") if each.on]
     assert [at % 86_400 // 3600 for at in starts] == [10, 10, 20, 20]
+    assert len(trained_switchings([day(0, 20), day(1, 10)], "kettle", days=1)) == 2

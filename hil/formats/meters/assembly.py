@@ -117,9 +117,10 @@ class Assembly:
         for name, leg in legs.items():
             if leg is leading or not len(leg.start):
                 continue
-            if counters and leading.irregularity:  # a tariff's counts while the others stand still
-                first = leg.start[0] - (leg.start[0] - time[0]) % period
-                time = np.union1d(time, replace(leading, start=np.array([first]), end=leg.end[-1:]).clock())
+            if counters:  # a tariff's counts while the others stand still
+                first = leg.start[:1] - (leg.start[0] - time[0]) % period
+                other = spans.uneven_spans(first, leg.end[-1:], leg.values, period).clock()
+                time = np.union1d(time, other[np.isnan(leading.means(0, other, period))])
             elif leg.period == period:
                 shared = np.isin(other := leg.clock(), time)
                 if not (shared.all() if name in self._flows else shared.any()):

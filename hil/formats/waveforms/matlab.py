@@ -33,14 +33,14 @@ def open_channels(path: Path) -> Iterator[Channels]:
 
 
 def _channels(variables: Mapping[str, Any]) -> dict[str, SampleArray]:
-    """Return the vectors, and the columns of each matrix that is as long as any of them."""
+    """Return the vectors, and the columns of each matrix that is not shorter than two of them."""
     arrays = dict(_arrays(variables))
     found: dict[str, SampleArray] = {
         name: _along(each) for name, each in arrays.items() if is_vector(each.shape)
     }
-    longest = max([_MOST_COLUMNS, *map(len, found.values())])
+    least = max([_MOST_COLUMNS, *sorted(map(len, found.values()))[-2:-1]])
     for name, each in arrays.items():
-        if each.ndim == 2 and 1 < min(each.shape) <= _MOST_COLUMNS and max(each.shape) >= longest:
+        if each.ndim == 2 and 1 < min(each.shape) <= _MOST_COLUMNS and max(each.shape) >= least:
             found |= {f"{name} {column + 1}": _along(each, column) for column in range(min(each.shape))}
     return found
 

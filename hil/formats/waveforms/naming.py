@@ -76,21 +76,20 @@ def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, st
     """Return the channels of volts, V, or amperes, A, that name their line, as `Ua` and `L2 (A)` do."""
     found = [(place[1], name) for name in names if (place := _place(channels, name)) and place[0] == unit]
     marks = {mark for mark, _ in found}
-    lettering = max(
-        ("012",) if _counts_from_0(channels, names) else _LETTERINGS, key=lambda each: len(marks & {*each})
-    )
+    letterings = _LETTERINGS if _is_0_neutral(channels, names) else (*_LETTERINGS, "012")
+    lettering = max(letterings, key=lambda each: len(marks & {*each}))
     if len(marks) < len(found) or marks - {*lettering, "0"}:
         return {}
     return dict(sorted((lettering.index(mark), name) for mark, name in found if mark in lettering))
 
 
-def _counts_from_0(channels: Channels, names: Sequence[str]) -> bool:
-    """Return whether 0 is the first line. More often it is the neutral, which has hardly any voltage."""
+def _is_0_neutral(channels: Channels, names: Sequence[str]) -> bool:
+    """Return whether the voltages show that the lines count from 1. A neutral has hardly any."""
     volts = {place[1]: name for name in names if (place := _place(channels, name)) and place[0] == "V"}
     if not {"0", "1"} <= volts.keys() or "3" in volts:
-        return False
+        return "1" in volts
     zero, one = (np.nansum(np.abs(first_samples(channels.samples[volts[mark]], 2**15))) for mark in "01")
-    return bool(zero > one / 2)
+    return bool(zero < one / 2)
 
 
 def are_line_to_line(names: Iterable[str]) -> bool:
