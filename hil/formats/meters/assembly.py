@@ -58,6 +58,10 @@ class Assembly:
         known = np.isfinite([legs[name] for name in parts])
         in_turn = known.sum(axis=0).max() == 1 or (counters and _take_turns([legs[name] for name in parts]))
         kept = known.any(axis=0) if in_turn else known.all(axis=0)
+        if counters:  # one that stands still says nothing of the others
+            kept &= known.all(axis=0) | (
+                np.nansum([abs(legs[name]) for name in parts], axis=0) > spans.STANDBY_WATTS
+            )
         for name in sold:
             kept |= abs(legs[name]) > 0
         if not kept.any():
@@ -95,7 +99,8 @@ class Assembly:
         readings = Readings(time[rows], period, mains, amperes)
         clock = replace(self._file.clock, zone=self._file.clock.zone or layout.timezone)
         household = Household(readings, tuple(self._submeters.values()), submeters, clock=clock)
-        totals = {self._first: legs[self._first], **dict(zip(self._submeters, submeters.T, strict=True))}
+        totals = {name: sign * legs[name] for name, sign in columns.mains.items()}
+        totals |= zip(self._submeters, submeters.T, strict=True)
         held = [
             f"{part:,.2f} kWh of {kwh(totals[name], period):,.2f} in {name!r}"
             for name, (own, column) in found.items()

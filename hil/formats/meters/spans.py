@@ -12,7 +12,7 @@ from hil.nilm.homes.household import DAY
 
 LONGEST_STEP = 5  # periods; an uneven clock that is silent for longer has lost readings
 _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seconds
-_STANDBY_WATTS = 10
+STANDBY_WATTS = 10
 _SLOWEST_RATE = 3600  # seconds; rows that are further apart may as well be a timer's
 _MOST_READINGS = 200_000_000
 
@@ -89,16 +89,17 @@ def power_spans(group: ColumnGroup, *, submeter: bool = False, may_hold: bool = 
 def idling_spans(group: ColumnGroup, until: float, flow: bool) -> Spans | None:
     """Return the spans of a part of the mains that is silent while it idles, or None if it is not.
 
-    A `flow`, which is export or generation, may be as silent at its limit.
+    A `flow`, which is export or generation, idles at 0, and may rest at its limit while the sun is up.
     """
-    steps, watts = np.diff(group.time, append=until), group.values[:, 0]
-    idle = abs(watts) <= _STANDBY_WATTS
+    if len(group.time) < 2:
+        return None
+    steps, watts = np.diff(group.time, append=until), abs(group.values[:, 0])
+    idle = watts <= (0 if flow else STANDBY_WATTS)
     if not (_only_changes(group, True) and (steps[idle] > LONGEST_STEP * usual_step(group.time, 0.1)).any()):
         return None
     steps[-1] += (own := _held_spans(group, False)).period
-    return _holding(
-        group, np.where(idle | flow, np.maximum(own.end, group.time + steps), own.end), own.period
-    )
+    idle |= flow & (watts >= 0.98 * np.nanmax(watts)) & (steps <= DAY / 2)
+    return _holding(group, np.where(idle, np.maximum(own.end, group.time + steps), own.end), own.period)
 
 
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:
@@ -131,7 +132,7 @@ def _holding(group: ColumnGroup, end: Floats, period: float) -> Spans:
 def without_silences(own: Spans, column: int, time: Floats, mains: Floats) -> Spans:
     """Return a held submeter without its unusual silences in which the `mains` often lies below it."""
     watts, rests = own.values[:, column], own.end - own.start
-    running = watts > _STANDBY_WATTS
+    running = watts > STANDBY_WATTS
     top = np.sort(rests[running])[-2 - min(running.sum() // 10, 2) :]  # more long ones are a habit
     apart = top[1:][top[1:] > np.maximum(10 * top[:-1], 3600)]
     # A lone silence has no others to be judged by.

@@ -42,6 +42,9 @@ _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")
 _SCALES = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _DAYS = re.compile(r"\b(date|datum|fecha|period)\b|^(day|week|month)$")
+_CLOCK_HEADING = re.compile(
+    r"((start|end|local|interval) )*(time|hour|(uhr)?zeit|tijd|start|end)( utc| ending)?"
+)
 _SPREADSHEET_1970, _FIRST_DAY, _LAST_DAY = 25_569, 36_526, 73_051  # the years 2000 to 2100
 _PIECE = 100_000  # dates that are taken apart at a time, since each part is a column of text
 _Cells = TypeVar("_Cells", pl.Series, pl.Expr)
@@ -138,10 +141,10 @@ def is_date(cell: str, heading: str = "") -> bool:
 
 
 def _is_clock(cell: str, heading: str) -> bool:
-    """Return whether a cell is a time of day. `0015` and `00.15` need the heading."""
-    if re.fullmatch(r"\d\d\.?\d\d", cell):
-        return is_time(heading)
-    return bool(re.match(rf"(?i){_CLOCK}", cell) and re.search(r"(?i):|\d ?[ap]\.?m\.?$", cell))
+    """Return whether a cell is a time of day. `0015`, `00.15` and `1 AM` need the heading."""
+    if re.fullmatch(r"(?i)\d\d\.?\d\d|[\d.]+ ?[ap]\.?m\.?", cell):
+        return bool(_CLOCK_HEADING.fullmatch(words(heading)))
+    return ":" in cell and bool(re.match(rf"(?i){_CLOCK}", cell))
 
 
 def is_number(cell: str) -> bool:
@@ -206,7 +209,9 @@ def _time_columns(headings: Sequence[str], row: Sequence[str]) -> list[int]:
     cells = sorted(enumerate(zip(headings, row, strict=False)), key=lambda each: is_end(each[1][0]))
     numbers = [n for n, (name, cell) in cells if is_time(name) and is_number(cell)]
     unix = [n for n, (name, cell) in cells if _is_unix(cell) and (n in numbers or name == "start")]
-    dates = [n for n, (name, cell) in cells if is_date(cell, name)]
+    dates = [n for n, (_, cell) in cells if is_date(cell)]
+    if not dates and all(is_date(row[n], headings[n]) or _is_clock(row[n], headings[n]) for n in numbers):
+        dates = [n for n, (name, cell) in cells if is_date(cell, name)]
     dates.sort(key=lambda n: (is_end(headings[n]), not is_time(headings[n])))
     if dates and not unix:
         clocks = [n for n, (name, cell) in cells if _is_clock(cell, name) and n not in dates]

@@ -33,16 +33,15 @@ def open_channels(path: Path) -> Iterator[Channels]:
 
 
 def _channels(variables: Mapping[str, Any]) -> dict[str, SampleArray]:
-    """Return the vectors, and the columns of each matrix that is not shorter than two of them."""
-    arrays = dict(_arrays(variables))
-    found: dict[str, SampleArray] = {
-        name: _along(each) for name, each in arrays.items() if is_vector(each.shape)
-    }
-    least = max([_MOST_COLUMNS, *sorted(map(len, found.values()))[-2:-1]])
-    for name, each in arrays.items():
-        if each.ndim == 2 and 1 < min(each.shape) <= _MOST_COLUMNS and max(each.shape) >= least:
-            found |= {f"{name} {column + 1}": _along(each, column) for column in range(min(each.shape))}
-    return found
+    """Return the vectors, and the columns of each matrix that is not shorter than two other channels."""
+    vectors, columns = dict[str, SampleArray](), dict[str, SampleArray]()
+    for name, each in _arrays(variables):
+        if is_vector(each.shape):
+            vectors[name] = _along(each)
+        elif each.ndim == 2 and min(each.shape) <= _MOST_COLUMNS < max(each.shape):
+            columns |= {f"{name} {column + 1}": _along(each, column) for column in range(min(each.shape))}
+    lengths = sorted(map(len, (vectors | columns).values()))
+    return vectors | {name: own for name, own in columns.items() if len(own) >= lengths[-2]}
 
 
 def _arrays(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -557,6 +557,7 @@ LONE = 2000.0 * (abs(ROW - 100) < 3)
             LOAD - NOON,
         ),
         ({"net": LOAD - NOON, "solar": NOON}, ["net", "solar"], LOAD),
+        ({"net": LOAD, "solar": 0 * NOON}, ["net", "solar"], LOAD),
         ({"mains_l1_w": LOAD, "mains_l2_w": LONE}, None, LOAD + LONE),
         ({"mains_l1_w": LONE, "mains_l2_w": LOAD}, None, LOAD + LONE),
         (
@@ -567,8 +568,31 @@ LONE = 2000.0 * (abs(ROW - 100) < 3)
     ],
 )
 def test_a_part_of_the_mains_that_idles_is_no_outage(saved, columns, mains, watts):
-    found = hil.detect(saved(entities(**columns)), mains=mains)
-    assert found.mains_kwh == pytest.approx(watts.sum() / 60_000, rel=0.01) and "gap" not in found.understood
+    found = hil.read(saved(entities(**columns)), mains=mains).mains
+    assert found.watts.sum() == pytest.approx(watts.sum(), rel=0.01)
+    assert len(found) >= len(ROW) - 2  # counters lose the first, and the one in which they change over
+
+
+def test_an_inverter_that_falls_silent_is_not_held(saved):
+    solar = np.where(ROW < 350, NOON * (1 - ROW % 50 / 100), NOON[349] * 0.51)
+    found = hil.detect(saved(entities(net=LOAD, solar=solar)), mains=["net", "solar"])
+    assert found.mains_kwh == pytest.approx((LOAD.sum() + solar[:350].sum()) / 60_000, rel=0.01)
+
+
+def test_an_outage_of_tariffs_counters_is_a_gap(saved):
+    kept = abs(ROW - 700) > 100
+    counts = ((900 + (LOAD * own).cumsum() / 60_000)[kept] for own in (NIGHT, ~NIGHT))
+    path = saved(csv("time,T1 (kWh),T2 (kWh)", TIME[kept], *counts))
+    assert "1 gap" in hil.detect(path, mains=["T1", "T2"]).understood
+
+
+@pytest.mark.parametrize(
+    ("header", "spelling"),
+    [("Date,Timestamp", "%Y%m%d,%Y-%m-%d %H:%M"), ("Date,Run time,Time", "%Y-%m-%d,1200,%H:%M")],
+)
+def test_other_digits_do_not_displace_the_time(saved, header, spelling):
+    path = saved(csv(f"{header},mains (W)", spelt(spelling), LOAD))
+    assert np.array_equal(hil.read(path).mains.time, QUARTERS)
 
 
 def test_hourly_means_before_rows_on_change_last_their_hour(saved):
