@@ -124,10 +124,10 @@ def _plugin_parts(choice: Choice) -> Iterator[bytes]:
 
 def _texts(setting: object) -> list[str]:
     """Return a setting as text, or all that its lists and mappings hold."""
-    parts = list(setting.values()) if isinstance(setting, Mapping) else setting
-    return (
-        [text for part in parts for text in _texts(part)] if isinstance(parts, list | tuple) else [str(parts)]
-    )
+    if not isinstance(setting, Mapping | list | tuple):
+        return [str(setting)]
+    parts = setting.values() if isinstance(setting, Mapping) else setting
+    return [text for part in parts for text in _texts(part)]
 
 
 def _digest(parts: Iterable[bytes]) -> str:

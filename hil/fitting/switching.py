@@ -89,7 +89,7 @@ def find_switching(frames: Sequence[Frame], triggered: bool) -> RecordedSwitchin
             raise InputError(SEVERAL.format(f"the starts at {times} draw different currents"))
     standing = levels[first][-2 * _LEVEL_CYCLES :]
     drift, after = _drift(levels[first]), levels[stop + 1] if stop < len(steps) else NO_CYCLES
-    later = after[: 2 * _LEVEL_CYCLES]
+    later = after[: 2 * _LEVEL_CYCLES]  # the standing load again, unless it has moved by more than it drifts
     later = later if abs(_watts(later) - _watts(standing)) < drift else NO_CYCLES
     own = [_without(level, standing, later) for level in levels[first : stop + 1]]
     _check_alone(steps[first:stop], own)

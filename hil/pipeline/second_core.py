@@ -55,7 +55,8 @@ class SecondCore:
     def worker(self) -> "Worker | None":
         """A process that ends with the graph, if the stream is worth one."""
         stream = self.stream
-        if stream.live or stream.now or not is_long((stream.length or 0) / stream.rate, len(stream.phases)):
+        timed = stream.live or stream.now  # its decisions are stamped as they pass
+        if timed or not is_long((stream.length or 0) / stream.rate, len(stream.phases)):
             return None
         from hil.runtime.processes import Worker
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.errors import InputError, option
 from hil.formats.headings import split_unit
@@ -55,13 +56,7 @@ class Assembly:
             return own.means(column, time, period)
 
         legs = {name: aligned(name) for name in columns.mains}
-        known = np.isfinite([legs[name] for name in parts])
-        in_turn = known.sum(axis=0).max() == 1 or (counters and _take_turns([legs[name] for name in parts]))
-        kept = known.any(axis=0) if in_turn else known.all(axis=0)
-        if counters:  # one that stands still says nothing of the others
-            kept &= known.all(axis=0) | (
-                np.nansum([abs(legs[name]) for name in parts], axis=0) > spans.STANDBY_WATTS
-            )
+        kept = _is_known([legs[name] for name in parts], counters)
         for name in sold:
             kept |= abs(legs[name]) > 0
         if not kept.any():
@@ -291,10 +286,16 @@ class Assembly:
                 yield f"Left out as {said}: {', '.join(names)}."
 
 
-def _take_turns(legs: Sequence[Floats]) -> bool:
-    """Return whether hardly any energy flows in two legs at once, as in the registers of tariffs."""
+def _is_known(legs: Sequence[Floats], counters: bool) -> NDArray[np.bool_]:
+    """Return where the sum is known: where all legs are, or any if they take turns, as tariffs do."""
+    known = np.isfinite(legs)
+    whole, in_turn = known.all(axis=0), known.sum(axis=0).max() == 1
+    if not counters:
+        return np.asarray(known.any(axis=0) if in_turn else whole)
     watts = np.abs(np.nan_to_num(legs))
-    return bool(np.sort(watts, axis=0)[-2].sum() < watts.sum(axis=1).min() / 10)
+    in_turn |= np.sort(watts, axis=0)[-2].sum() < watts.sum(axis=1).min() / 10
+    # A counter that stands still says nothing of the others.
+    return np.asarray(whole | (in_turn & (watts.sum(axis=0) > spans.STANDBY_WATTS)))
 
 
 def _gaps(readings: Readings) -> str:

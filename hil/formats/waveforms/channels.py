@@ -1,7 +1,7 @@
 """The form that every recording format is read into, and the options for reading one."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +12,8 @@ from hil.errors import InputError, option
 from hil.messages import Floats, Gap, Integers
 from hil.text import unknown
 
+FIRST_SAMPLES = 2**15
+"""The samples by which a channel is told from the others."""
 _OVERLOAD = 9e37
 """Instruments write 9.9e37 for a sample beyond their range, and 9.91e37 for none."""
 _RATE_NAMES = ("rate", "fs", "samplerate", "samplingrate", "samplingfrequency")
@@ -79,7 +81,7 @@ class Channels:
     """The indices of the samples that clipped in each current, if the file lists them."""
     delays: Mapping[str, float] = field(default_factory=dict)
     """The seconds by which the file says that each channel was sampled late."""
-    warnings: tuple[str, ...] = ()
+    warnings: Sequence[str] = ()
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:
@@ -90,9 +92,9 @@ def floats(samples: SampleArray, start: int, stop: int) -> Floats:
     return values
 
 
-def first_samples(samples: SampleArray, count: int) -> Floats:
+def first_samples(samples: SampleArray) -> Floats:
     """Return a channel's first samples, or none if they are no numbers."""
-    start = np.asarray(samples[:count])
+    start = np.asarray(samples[:FIRST_SAMPLES])
     return floats(start, 0, len(start)) if start.dtype.kind in "iuf" else np.empty(0)
 
 

@@ -53,19 +53,16 @@ def open_channels(path: Path) -> Iterator[Channels]:
         samples[name], units[name] = Lazy(len(own), partial(_scaled, own, ratio)), channel.uu
         delays[name] = channel.skew * 1e-6
     rates = {} if cfg.timestamp_critical else dict.fromkeys(samples, rate)
-    short = (f"It holds {len(time):,} samples, but declares {declared:,}.",) * (
-        len(time) < declared and not skips
-    )
-    yield Channels("COMTRADE", samples, rates, units, delays=delays, warnings=short)
+    warnings = [f"It holds {len(time):,} samples, but declares {declared:,}."]
+    short = len(time) < declared and not skips
+    yield Channels("COMTRADE", samples, rates, units, delays=delays, warnings=warnings if short else ())
 
 
 def _marked(cfg: Any, data: bytes) -> bytes:
     """Return the data with the code for a missing sample in each blank cell, which the library needs."""
-    return (
-        re.sub(rb"(?m),(?=,|\r?$)", b",99999", data)
-        if cfg.ft.upper() == "ASCII" and cfg.rev_year != "1991"
-        else data
-    )
+    if cfg.ft.upper() != "ASCII" or cfg.rev_year == "1991":
+        return data
+    return re.sub(rb"(?m),(?=,|\r?$)", b",99999", data)
 
 
 def _scaled(samples: SampleArray, ratio: float, start: int, stop: int) -> Any:

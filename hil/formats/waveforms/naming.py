@@ -88,7 +88,7 @@ def _is_0_neutral(channels: Channels, names: Sequence[str]) -> bool:
     volts = {place[1]: name for name in names if (place := _place(channels, name)) and place[0] == "V"}
     if not {"0", "1"} <= volts.keys() or "3" in volts:
         return "1" in volts
-    zero, one = (np.nansum(np.abs(first_samples(channels.samples[volts[mark]], 2**15))) for mark in "01")
+    zero, one = (np.nansum(np.abs(first_samples(channels.samples[volts[mark]]))) for mark in "01")
     return bool(zero < one / 2)
 
 

@@ -8,11 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from hil.errors import InputError, option
-from hil.formats.waveforms import naming, timeline
-from hil.formats.waveforms.channels import Channels, RecordingLayout, SampleArray, first_samples, floats
+from hil.formats.waveforms import naming, picking, timeline
+from hil.formats.waveforms.channels import (
+    FIRST_SAMPLES,
+    Channels,
+    RecordingLayout,
+    SampleArray,
+    first_samples,
+    floats,
+)
 from hil.messages import LINES, Floats, Integers
-from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
-from hil.text import unknown
+from hil.nilm.power.mains import frequency, is_mains_frequency, is_mains_voltage
 
 BLOCK_SAMPLES = 2**15
 LOWEST_RATE, HIGHEST_RATE = 500, 10_000_000
@@ -109,7 +115,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     clocks = [name for name in channels.samples if naming.is_time(name, channels.units.get(name))]
     clocks.sort(key=lambda name: channels.units.get(name) != "s")
     names = [name for name in channels.samples if name not in clocks]
-    voltages, currents = _pick(channels, names, layout)
+    voltages, currents = _picked(channels, names, layout)
     voltage, length = voltages[0], len(voltages[0].samples)
     for other in (*voltages, *currents):
         if len(other.samples) != length:
@@ -142,7 +148,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         raise InputError(
             f"the rate should be {LOWEST_RATE} to {HIGHEST_RATE:,} Hz, not {rate:,.7g}; see {option('rate')}"
             + (", or put the unit in the heading, as in `time (ms)`" if clock and rate < 50 else "")
-            + f". {_overview(channels, names, layout)}"
+            + f". {picking.overview(channels, names, layout)}"
         )
     if max(holes.values(), default=0) > timeline.LONGEST_HOLE * rate:
         raise InputError(
@@ -180,9 +186,9 @@ def _doubts(
         yield f"Its channels were sampled {skew * 1e6:,.0f} µs apart, so its watts are uncertain."
     if layout.voltage or layout.current or len(currents) == len(LINES):
         return
-    read = [each.read(0, BLOCK_SAMPLES) for each in voltages]
+    read = [each.read(0, FIRST_SAMPLES) for each in voltages]
     for name in names:
-        own = first_samples(channels.samples[name], BLOCK_SAMPLES) * abs(voltages[0].scale)
+        own = first_samples(channels.samples[name]) * abs(voltages[0].scale)
         if len(own) == len(read[0]) and is_mains_voltage(own.std()):
             shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
             if np.allclose(shares, -0.5, atol=0.1):  # the cosine of 120 degrees
@@ -224,63 +230,11 @@ def _centred(
     return voltages, currents
 
 
-def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tuple[list[Signal], list[Signal]]:
+def _picked(
+    channels: Channels, names: list[str], layout: RecordingLayout
+) -> tuple[list[Signal], list[Signal]]:
     """Return the voltages and the currents."""
-    chosen = {"V": _named(layout.voltage, names, "voltage"), "A": _named(layout.current, names, "current")}
-
-    def free() -> list[str]:
-        return [name for name in names if name not in chosen["V"] | chosen["A"]]
-
-    lines = {unit: naming.by_line(channels, names, unit) for unit in "VA"}
-    paired = list(lines["V"]) == list(lines["A"]) in ([0, 1], [0, 1, 2])
-    plain = all(naming.find(kind, names) for kind in ("voltage", "current"))
-    if paired and not (plain or chosen["V"] or chosen["A"]):
-        chosen["A"] = dict.fromkeys(lines["A"].values(), 1)
-    for unit in "AV":
-        own = [name for name in lines[unit].values() if name in free()]
-        name = naming.guess(channels, free(), unit) or next(iter(own), None)
-        if name and not chosen[unit] and not (name in own and len(own) > 1):  # never one line of several
-            chosen[unit] = {name: 1}
-    for unit, other in (("A", "V"), ("V", "A")):
-        partners = {name: lines[unit][line] for line, name in lines[other].items() if line in lines[unit]}
-        if (
-            not chosen[unit]
-            and chosen[other].keys() <= partners.keys()
-            and (paired or layout.voltage or layout.current)
-        ):
-            chosen[unit] = {partners[name]: 1 for name in chosen[other]}
-    if len(names) == 2 and all(map(naming.says_nothing, free())):
-        for unit in "AV" if channels.current_first else "VA":
-            chosen[unit] = chosen[unit] or dict.fromkeys(free()[:1], 1)
-    if lacking := [kind for kind, unit in (("voltage", "V"), ("current", "A")) if not chosen[unit]]:
-        for kind, unit in (("voltage", "A"), ("current", "V")):
-            alike = {*chosen[unit], *lines[unit].values()}
-            alike |= {name for name in names if unit == "A" and naming.guess(channels, [name], unit)}
-            if names and kind in lacking and alike >= set(names):
-                raise InputError(
-                    f"has no {kind}, only {', '.join(map(repr, names))}; hil needs both voltage and current, "
-                    "or a meter's watts" + f". {_overview(channels, names, layout)}" * (unit == "V")
-                )
-        untimed = len(lacking) > 1 and not channels.rates and len(names) == len(channels.samples)
-        options = " and ".join(option(kind, "CHANNEL") for kind in lacking)
-        raise InputError(
-            f"which channel is the {' and which the '.join(lacking)}? Give {options}. "
-            + _overview(channels, names, layout)
-            + (". As a meter table, it lacks a column of dates or Unix times" if untimed else "")
-        )
-    if twice := chosen["V"].keys() & chosen["A"].keys():
-        raise InputError(f"{twice.pop()!r} is named as both {option('voltage')} and {option('current')}")
-    if naming.are_line_to_line(chosen["V"]) and not naming.are_line_to_line(chosen["A"]):
-        raise InputError(
-            f"{', '.join(map(repr, chosen['V']))} lie between lines, but each current needs its line's "
-            "voltage to neutral"
-        )
-    counts = len(chosen["V"]), len(chosen["A"])
-    if counts != (1, 2) and not counts[0] == counts[1] <= len(LINES):
-        raise InputError(
-            f"{option('voltage')} and {option('current')} take a channel for each of up to three lines, not "
-            f"{counts[0]} and {counts[1]}; only two split-phase legs may share a voltage"
-        )
+    chosen = picking.pick(channels, names, layout)
 
     def signal(name: str, sign: int, scale: float, base: str) -> Signal:
         unit, size = naming.unit_of(name, channels.units.get(name))
@@ -294,39 +248,5 @@ def _pick(channels: Channels, names: list[str], layout: RecordingLayout) -> tupl
     )
 
 
-def _named(given: str | None, names: list[str], kind: str) -> dict[str, int]:
-    """Return the channels that an option names, each with its sign."""
-    if given is None:
-        return {}
-    if whole := naming.find(given, names):
-        return {whole: 1}
-    signs = {}
-    for part in map(str.strip, given.split(",")):
-        if not (name := naming.find(part.removeprefix("-"), names)):
-            raise InputError(f"needs {option(kind, 'CHANNEL')}: {unknown('channel', part, names)}")
-        if name in signs:
-            raise InputError(f"{name!r} is named twice in {option(kind)}")
-        signs[name] = -1 if part.startswith("-") else 1
-    return signs
-
-
 def _tidy(rate: float) -> float:
     return round(rate) if abs(rate - round(rate)) < 1e-5 * rate else float(f"{rate:.7g}")
-
-
-def _overview(channels: Channels, names: Sequence[str], layout: RecordingLayout) -> str:
-    """Return the channels with their levels at the start, which help to tell them apart."""
-    levels, listed = [], []
-    for name in names[:16]:
-        unit, size = naming.unit_of(name, channels.units.get(name))
-        unit = unit or ("V" if naming.guess(channels, [name], "V") else "")
-        if np.isfinite(start := first_samples(channels.samples[name], BLOCK_SAMPLES)).any():
-            levels.append(size * float(np.nanstd(start)))
-            listed.append(f"{name!r} ({levels[-1]:.{2 + (levels[-1] > 10)}g} {unit}".strip() + " rms)")
-    if not listed:
-        return "It has no channel of numbers"
-    rates = set(channels.rates.values())
-    text = f"It has {', '.join(listed)}" + (f" at {rates.pop():,.10g} Hz" if len(rates) == 1 else "")
-    if max(levels) * abs(layout.voltage_scale or 1) < LOWEST_VOLTS:
-        text += f". That is no mains voltage; a probe's output needs {option('voltage_scale')}"
-    return text

@@ -48,8 +48,9 @@ def _imported(path: Path, folder: Path) -> Iterator[Path]:
             names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) and node.module else names:
                 if (top := folder / name.partition(".")[0]).name != "hil":
-                    found = (*folder.glob(f"{top.name}.*"), *top.rglob("*"))
-                    yield from sorted(each for each in found if each.suffix in (".py", ".so", ".pyd"))
+                    compiled = (*folder.glob(f"{top.name}.*"), *top.rglob("*"))
+                    yield from (top.with_suffix(".py"), *sorted(top.rglob("*.py")))
+                    yield from sorted(each for each in compiled if each.suffix in (".so", ".pyd"))
 
 
 def _package_files(module: str) -> list[Path]:
