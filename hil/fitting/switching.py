@@ -193,10 +193,11 @@ def _without(cycles: Cycles, standing: Cycles, later: Cycles = NO_CYCLES) -> Cyc
     """Return the cycles less the standing load, which drifts evenly to any `later` level."""
     if len(standing) < 2:
         return cycles
-    current = cycles.current - _drawn(standing, cycles)
+    drawn = _drawn(standing, cycles)
+    current = cycles.current - drawn
     if len(later) > 1:
         done = np.interp(cycles.end, [standing.end[-1], later.start[0]], [0, 1])[:, None]
-        current += done * (_drawn(standing, cycles) - _drawn(later, cycles))
+        current += done * (drawn - _drawn(later, cycles))
     watts = (cycles.voltage[:, 1:] * current[:, 1:].conj()).real.sum(axis=1)
     return replace(cycles, current=current, watts=watts)
 

@@ -4,11 +4,11 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from hil.scenario import steps
 from hil.scenario.loading import Scenario
-from hil.scenario.schema import TrainedOn
+from hil.scenario.schema import Daily, ScenarioFile, TrainedOn
 from hil.sim.behaviour import Switching, longest_programme, longest_transition
 from hil.sim.habits import DAY
 from hil.sim.model import ApplianceModel, ProgrammePart, ProgrammeStep
@@ -90,15 +90,8 @@ def training_days(scenario: Scenario) -> Scenario:
             for each in dailies
             if name in steps.drawn_appliances(each, scenario.models, settings.running)
         )
-        if habits := list({repr(daily.use.get(name)): daily for daily in drawn}.values()):
-            shares = pairwise(
-                DAY * math.ceil(duration / DAY * n / len(habits)) for n in range(len(habits) + 1)
-            )
-            return chain.from_iterable(
-                steps.daily_use(name, model, daily, start + period * bool(start), until, settings)
-                for daily, (start, until) in zip(habits, shares, strict=True)
-                if start < until
-            )
+        if own := list({repr(daily.use.get(name)): daily for daily in drawn}.values()):
+            return _in_turn(name, model, own, duration, settings)
         script = scripts[name]
         if name in settings.running and len(script) == 1 and not model.programme:
             return iter(script)
@@ -113,6 +106,17 @@ def training_days(scenario: Scenario) -> Scenario:
         settings=settings,
         switchings={name: tuple(switchings(name, model)) for name, model in scenario.models.items()},
     )
+
+
+def _in_turn(
+    name: str, model: ApplianceModel, dailies: Sequence[Daily], duration: float, settings: ScenarioFile
+) -> Iterator[Switching]:
+    """Yield an appliance's use by each of these `daily` steps, for an even share of whole days."""
+    bounds = (DAY * math.ceil(duration / DAY * n / len(dailies)) for n in range(len(dailies) + 1))
+    for daily, (start, until) in zip(dailies, pairwise(bounds), strict=True):
+        if start < until:
+            pause = settings.sensor.interval if start else 0  # after the last share's switch-off
+            yield from steps.daily_use(name, model, daily, start + pause, until, settings)
 
 
 def _on_periods(script: Sequence[Switching], model: ApplianceModel, duration: float) -> list[_OnPeriod]:

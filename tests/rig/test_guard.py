@@ -145,21 +145,26 @@ def test_what_is_not_confirmed_off_is_named_beside_the_first_cause(guard, relays
     assert not relays["IB"].on
 
 
-def test_what_is_not_confirmed_off_is_said_before_a_person_is_waited_for(relays, monkeypatch, capfd):
-    said = []
-    monkeypatch.setattr("hil.rig.devices.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
-    rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(NotOffError), guarded(RealDevices(rig), relays) as interlock:
+@pytest.fixture
+def said(monkeypatch, capfd):
+    """What had been printed each time that a person was asked."""
+    printed = []
+    monkeypatch.setattr("hil.rig.devices.says_off", lambda *_: printed.append(capfd.readouterr().err) or True)
+    return printed
+
+
+PARTLY_MANUAL = {"HD": {"line": "port0/line0"}, "IB": "manual"}
+
+
+def test_what_is_not_confirmed_off_is_said_before_a_person_is_waited_for(relays, said):
+    with pytest.raises(NotOffError), guarded(RealDevices(rig_of(PARTLY_MANUAL)), relays) as interlock:
         interlock.turn_on("IB", 60)
         relays["HD"].before["off"] = broken
     assert "NOT CONFIRMED OFF: HD." in said[-1]
 
 
-def test_a_weld_is_said_before_a_person_is_waited_for(relays, monkeypatch, capfd):
-    said = []
-    monkeypatch.setattr("hil.rig.devices.says_off", lambda *_: said.append(capfd.readouterr().err) or True)
-    rig = rig_of({"HD": {"line": "port0/line0"}, "IB": "manual"})
-    with pytest.raises(RigError), guarded(RealDevices(rig), relays) as interlock:
+def test_a_weld_is_said_before_a_person_is_waited_for(relays, said):
+    with pytest.raises(RigError), guarded(RealDevices(rig_of(PARTLY_MANUAL)), relays) as interlock:
         interlock.turn_on("IB", 60)
         raise RigError("HD MAY BE STUCK ON")
     assert "HD MAY BE STUCK ON" in said[-1]

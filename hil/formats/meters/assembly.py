@@ -33,6 +33,7 @@ class Assembly:
         self._submeters, self._unused = dict(columns.appliances), list(columns.unused)
         self._first, *others = sorted(columns.mains, key=lambda name: role(name) in FLOWS)
         self._flows = [name for name in others if role(name) in FLOWS or columns.mains[name] < 0]
+        self._parts = [name for name in columns.mains if name not in self._flows]
         self._names = [self._first, *others, *columns.appliances, *filter(None, [columns.current])]
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
@@ -46,9 +47,10 @@ class Assembly:
         self._file = replace(self._file, read=lambda names: [])
         del groups  # which frees the file's cells
         sold = [name for name in self._flows if self._replaces_import(name, found)]
-        parts = [name for name in columns.mains if name not in self._flows]
-        counters = len(parts) > 1 and all(self._unit[name].endswith("counter") for name in parts)
-        leading, time = self._clock({name: found[name][0] for name in (self._first, *parts, *sold)}, counters)
+        counters = len(self._parts) > 1 and all(self._unit[name].endswith("counter") for name in self._parts)
+        leading, time = self._clock(
+            {name: found[name][0] for name in (self._first, *self._parts, *sold)}, counters
+        )
         period = leading.period
 
         def aligned(name: str) -> Floats:
@@ -56,7 +58,7 @@ class Assembly:
             return own.means(column, time, period)
 
         legs = {name: aligned(name) for name in columns.mains}
-        kept = _is_known([legs[name] for name in parts], counters)
+        kept = _is_known([legs[name] for name in self._parts], counters)
         for name in sold:
             kept |= abs(legs[name]) > 0
         if not kept.any():
@@ -111,8 +113,9 @@ class Assembly:
         if not len(leading.start):
             raise InputError(f"{self._first!r} has no readings")
         if leading.held:  # it may idle for most of the time
-            parts = (leg for name, leg in legs.items() if name not in self._flows)
-            leading = max(parts, key=lambda leg: len(leg.start))
+            leading = max(
+                (leg for name, leg in legs.items() if name in self._parts), key=lambda leg: len(leg.start)
+            )
         time, period = leading.clock(), leading.period
         for name, leg in legs.items():
             if leg is leading or not len(leg.start):

@@ -1,7 +1,7 @@
 """Tells from their names and units which channels are the time, the voltage and the current."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -72,20 +72,25 @@ def guess(channels: Channels, free: Sequence[str], unit: str) -> str | None:
     return None
 
 
-def by_line(channels: Channels, names: Sequence[str], unit: str) -> dict[int, str]:
-    """Return the channels of volts, V, or amperes, A, that name their line, as `Ua` and `L2 (A)` do."""
-    found = [(place[1], name) for name in names if (place := _place(channels, name)) and place[0] == unit]
+def by_line(channels: Channels, names: Sequence[str]) -> dict[str, dict[int, str]]:
+    """Return under V and A the channels that name their line, as `Ua` and `L2 (A)` do."""
+    places = [(place, name) for name in names if (place := _place(channels, name))]
+    marked = {unit: [(mark, name) for (own, mark), name in places if own == unit] for unit in "VA"}
+    letterings = _LETTERINGS if _is_0_neutral(channels, dict(marked["V"])) else (*_LETTERINGS, "012")
+    return {unit: _lettered(found, letterings) for unit, found in marked.items()}
+
+
+def _lettered(found: Sequence[tuple[str, str]], letterings: Sequence[str]) -> dict[int, str]:
+    """Return the marked channels by the index of their line, or none unless one lettering fits them."""
     marks = {mark for mark, _ in found}
-    letterings = _LETTERINGS if _is_0_neutral(channels, names) else (*_LETTERINGS, "012")
     lettering = max(letterings, key=lambda each: len(marks & {*each}))
     if len(marks) < len(found) or marks - {*lettering, "0"}:
         return {}
     return dict(sorted((lettering.index(mark), name) for mark, name in found if mark in lettering))
 
 
-def _is_0_neutral(channels: Channels, names: Sequence[str]) -> bool:
-    """Return whether the voltages show that the lines count from 1. A neutral has hardly any."""
-    volts = {place[1]: name for name in names if (place := _place(channels, name)) and place[0] == "V"}
+def _is_0_neutral(channels: Channels, volts: Mapping[str, str]) -> bool:
+    """Return whether the voltages, by mark, show that the lines count from 1. A neutral has hardly any."""
     if not {"0", "1"} <= volts.keys() or "3" in volts:
         return "1" in volts
     zero, one = (np.nansum(np.abs(first_samples(channels.samples[volts[mark]]))) for mark in "01")

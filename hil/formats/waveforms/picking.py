@@ -19,7 +19,7 @@ def pick(channels: Channels, names: list[str], layout: RecordingLayout) -> dict[
     def free() -> list[str]:
         return [name for name in names if name not in chosen["V"] | chosen["A"]]
 
-    lines = {unit: naming.by_line(channels, names, unit) for unit in "VA"}
+    lines = naming.by_line(channels, names)
     paired = list(lines["V"]) == list(lines["A"]) in ([0, 1], [0, 1, 2])
     plain = all(naming.find(kind, names) for kind in ("voltage", "current"))
     if paired and not (plain or chosen["V"] or chosen["A"]):

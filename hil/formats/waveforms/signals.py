@@ -181,13 +181,17 @@ def _doubts(
     layout: RecordingLayout,
 ) -> Iterator[str]:
     """Yield a warning for channels that were sampled at different times, and for a line that is left out."""
-    delays = [channels.delays.get(each.name, 0) for each in (*voltages, *currents)]
+    used = [each.name for each in (*voltages, *currents)]
+    delays, unread = (
+        [channels.delays.get(name, 0) for name in used],
+        [name for name in names if name not in used],
+    )
     if (skew := max(delays) - min(delays)) > _MOST_SKEW:
         yield f"Its channels were sampled {skew * 1e6:,.0f} µs apart, so its watts are uncertain."
-    if layout.voltage or layout.current or len(currents) == len(LINES):
+    if layout.voltage or layout.current or len(currents) == len(LINES) or not unread:
         return
     read = [each.read(0, FIRST_SAMPLES) for each in voltages]
-    for name in names:
+    for name in unread:
         own = first_samples(channels.samples[name]) * abs(voltages[0].scale)
         if len(own) == len(read[0]) and is_mains_voltage(own.std()):
             shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
