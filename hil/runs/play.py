@@ -187,6 +187,7 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
                 f"`rated_voltage: {volts:.0f}` makes it one that was built for that."
             )
     yield from result.notes
+    yield from filter(None, (check.doubt for check in result.checks))
     if result.true_edges and (unmet := list(filter(judges_detector, scenario.settings.expect))):
         remedy = option("set", "'expect={label_accuracy: {min: 1}}'" if on_command_line.get() else "expect")
         yield f"So what is expected of {', '.join(unmet)} cannot be met. To judge names alone, give {remedy}."

@@ -47,6 +47,7 @@ HEADLINE_METRICS = (
     "energy_accuracy",
     "worst_energy_accuracy",
 )
+_SLOW = 20  # seconds; a latency's limit from here on is likelier to be meant as milliseconds
 Metrics = dict[str, float | None]
 """Each metric's value, or None if it could not be measured."""
 
@@ -119,3 +120,13 @@ class Check:
     @property
     def passed(self) -> bool:
         return self.value is not None and self.limit.admits(self.value)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the limit seems to be in another unit, in which it would pass unnoticed."""
+        most = self.limit.max or 0
+        if is_share(self.metric) and most > 1:
+            return f"{self.metric} is a share from 0 to 1, so `max: {most:g}` cannot fail."
+        if is_latency(self.metric) and most >= _SLOW:
+            return f"{self.metric} is in seconds, so `max: {most:g}` allows that many."
+        return None

@@ -212,3 +212,13 @@ def test_a_paced_run_renders_ahead_and_still_sends_no_sample_early(monkeypatch):
     hil.run(quiet, realtime=True, sinks=[Arrivals()])
     sizes, ages = zip(*arrivals, strict=True)
     assert len(ticks) == 2 and sizes == (25,) * 40 and min(ages) > -0.002
+
+
+def test_a_limit_in_percent_or_milliseconds_gets_a_note(scenario_file):
+    expect = {"event_f1": {"max": 90}, "detect_latency_p95": {"max": 200}, "false_alarms": {"max": 200}}
+    expect |= {"label_latency_max": {"max": 0.5}, "named_recall": {"min": 0.9, "max": 1}}
+    notes = hil.run(scenario_file(expect=expect)).notes
+    assert [note.split(",")[0] for note in notes] == [
+        "event_f1 is a share from 0 to 1",
+        "detect_latency_p95 is in seconds",
+    ]
