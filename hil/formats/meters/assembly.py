@@ -13,8 +13,9 @@ from hil.formats.headings import split_unit
 from hil.formats.meters import hourly, plausibility, spans, units
 from hil.formats.meters.columns import FLOWS, choose
 from hil.formats.meters.counters import counter_spans
-from hil.formats.meters.headings import is_apparent, is_average, role, stated_unit, unit_size
+from hil.formats.meters.headings import is_apparent, role, stated_unit, unit_size
 from hil.formats.meters.layout import ColumnGroup, MeterFile, MeterTable, Negative, TableLayout
+from hil.formats.meters.running_only import Submeter, running_spans
 from hil.messages import Floats, Readings
 from hil.nilm.homes.household import DAY, Household, exports
 from hil.nilm.homes.loads import kwh
@@ -38,6 +39,7 @@ class Assembly:
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
         self._moved = False
+        self._with_own_rows: list[Submeter] = []
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
@@ -45,7 +47,8 @@ class Assembly:
         until = max(group.time.max(initial=-np.inf) for group in groups if group.names[0] in columns.mains)
         found: dict[str, tuple[spans.Spans, int]] = {}
         for group in groups:
-            found |= self._spans(group, until, found[self._first][0] if found else None)
+            found |= self._spans(group, until)
+        found |= self._running_spans(found)
         self._file = replace(self._file, read=lambda names: [])
         del groups, group  # which frees the file's cells
         sold = [name for name in self._flows if self._replaces_import(name, found)]
@@ -180,12 +183,26 @@ class Assembly:
                 self._notes.append(f"Left out, and not needed here: {str(error).partition(';')[0]}.")
             del self._submeters[name]
 
-    def _spans(
-        self, group: ColumnGroup, until: float, mains: spans.Spans | None
-    ) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
+    def _running_spans(self, found: dict[str, tuple[spans.Spans, int]]) -> dict[str, tuple[spans.Spans, int]]:
+        """Return the submeters that have rows only while they run, as `_spans` gives them."""
+
+        def mean_watts(time: Floats, period: float) -> Floats:
+            legs = {name: found[name][0].means(found[name][1], time, period) for name in self._columns.mains}
+            legs |= {name: np.nan_to_num(legs[name]) for name in self._flows}
+            return np.asarray(sum(sign * legs[name] for name, sign in self._columns.mains.items()))
+
+        own = running_spans(self._with_own_rows, found[self._first][0], mean_watts)
+        self._with_own_rows.clear()
+        if own:
+            self._notes.append(
+                f"Read as 0 W between their rows, which they have only while on: {', '.join(own)}."
+            )
+        return {name: (each, 0) for name, each in own.items()}
+
+    def _spans(self, group: ColumnGroup, until: float) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
         """Yield each sound column's name, with its spans in watts or amperes and its index in them.
 
-        The mains' last row is at the time `until`. Its first column is read first, and gives `mains`.
+        The mains' last row is at the time `until`. Its first column is read first.
         """
         if missing := self._layout.missing:
             group = replace(group, values=np.where(np.isin(group.values, missing), np.nan, group.values))
@@ -208,6 +225,9 @@ class Assembly:
         counters = [name for name in sound if self._unit[name].endswith("counter")]
         intervals = [name for name in sound if self._unit[name].endswith("h")]
         powers = [name for name in sound if name not in counters + intervals]
+        if group.held and not group.hourly and len(group.time):
+            own = (name for name in intervals + powers if name in self._submeters)
+            self._with_own_rows += [Submeter(group, self._unit[name], self._file.ends) for name in own]
 
         def scaled(names: list[str]) -> ColumnGroup:
             own, sizes = group.only(names), [unit_size(self._unit[name]) for name in names]
@@ -222,18 +242,15 @@ class Assembly:
         if intervals:
             found.append((intervals, spans.interval_spans(scaled(intervals))))
         if powers:
-            found.append((powers, self._power_spans(scaled(powers), until, mains)))
+            found.append((powers, self._power_spans(scaled(powers), until)))
         for names, each in found:
             yield from ((name, (each, column)) for column, name in enumerate(names))
 
-    def _power_spans(self, group: ColumnGroup, until: float, mains: spans.Spans | None) -> spans.Spans:
+    def _power_spans(self, group: ColumnGroup, until: float) -> spans.Spans:
         submeter, flow = group.names[0] not in self._columns.mains, group.names[0] in self._flows
         spans_of = partial(spans.power_spans, submeter=submeter, may_hold=not flow)
         if not group.held:
             return spans_of(group)
-        averaged = submeter and not group.hourly and is_average(group.names[0])
-        if averaged and mains and (averages := spans.average_spans(group, mains)):
-            return averages
         if not submeter and len(self._columns.mains) > 1:
             spans_of = partial(spans.part_spans, until=until, flow=flow)
         return hourly.power_spans(group, until, submeter, spans_of)

@@ -26,6 +26,14 @@ from hil.nilm.homes.household import generates
 from hil.text import unknown
 
 FLOWS = ("export", "generation")
+_SYMBOLS_BESIDE_P = (
+    "f",
+    "q",
+    "s",
+    "pt",
+    "qt",
+    "st",
+)  # frequency, reactive and apparent power, and their totals
 _Read = Callable[[str], ColumnGroup]
 
 
@@ -160,6 +168,8 @@ def _best(names: list[str]) -> list[str]:
 def _is_submeter(name: str, mains: str, units_stated: bool, read: _Read) -> bool:
     """Return whether a column is an appliance's. In doubt, the mains must repeat its steps."""
     if role(name) not in ("appliance", "quantity", "generation"):
+        return False
+    if words(bare(mains)) == "p" and words(bare(name)) in _SYMBOLS_BESIDE_P:
         return False
     if role(name) == "appliance" and not unknown_unit(name) and (stated_unit(name) or not units_stated):
         return True

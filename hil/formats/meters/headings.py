@@ -40,7 +40,7 @@ _FOREIGN_UNITS = r"hp|btu|therms?|[kmg]?j|joules?|k?cal|ccf|[mg]wh?|k?ws|wmin|pu
 _BRACKETS = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]")
 _PRICE = re.compile(r"(?i)[(\[][^()\[\]/]+/\s*k?wh|[$€£¢]|(?<![a-z])per[ _]k?wh")
 _NEVER_POWER = re.compile(
-    r"\b(react(ive)?|k?varh?|cost|price|kosten|preis|co2|unnamed|serial|mprn|mpan|nmi|ean)\b"
+    r"\b(react(ive)?|k?varh?|cost|price|kosten|preis|co2|unnamed|serial|mprn|mpan|nmi|ean|prm)\b"
     r"|\b(id|(min|max|avg|mean|rms) v)$|^([vuit]|index|)$"
 )
 _QUANTITY = re.compile(

@@ -15,7 +15,6 @@ _LARGE_WATTS, _ANY_REST = 500, 1200  # any load may be steady for this many seco
 STANDBY_WATTS = 10
 HOUR = 3600
 _SLOWEST_RATE = HOUR  # seconds; rows that are further apart may as well be a timer's
-_SHORTEST_AVERAGE = 300  # seconds; a faster logger may write on change
 _MOST_READINGS = 200_000_000
 
 
@@ -104,17 +103,6 @@ def part_spans(group: ColumnGroup, until: float, flow: bool) -> Spans:
     steps[-1] += (own := _held_spans(group, False)).period
     idle |= flow & (watts >= 0.98 * np.nanmax(watts)) & (steps <= DAY / 2)
     return _holding(group, np.where(idle, np.maximum(own.end, group.time + steps), own.end), own.period)
-
-
-def average_spans(group: ColumnGroup, mains: Spans) -> Spans | None:
-    """Return the spans of a submeter that has an average for each interval in which it runs, or else None."""
-    time, steps = group.time, np.diff(group.time)
-    if mains.irregularity or mains.period < _SHORTEST_AVERAGE or (group.values == 0).any():
-        return None
-    slower = mains.period < (step := usual_step(time)) <= _SLOWEST_RATE and (steps == step).mean() > 0.5
-    if slower or ((time - mains.start[:1]) % mains.period).any():
-        return None
-    return Spans(time, time + mains.period, group.values, mains.period)
 
 
 def even_spans(time: Floats, values: Floats, period: float) -> Spans:

@@ -284,7 +284,16 @@ def _reading_rows(frame: pl.DataFrame, timed: Sequence[str] = ()) -> pl.DataFram
 
 def _time_columns(frame: pl.DataFrame) -> list[str]:
     first = (["" if cell is None else str(cell) for cell in row] for row in frame.head(30).iter_rows())
-    return [frame.columns[n] for n in times.time_columns(frame.columns, first)]
+    found = [frame.columns[n] for n in times.time_columns(frame.columns, first)]
+    if len(found) == 1 and frame.width > 2 and _is_one_moment(frame[found[0]]):  # such as the export's start
+        other = _time_columns(frame.drop(found))
+        if len(other) == 1 and times.is_date(str(frame[other[0]][0])) and not _is_one_moment(frame[other[0]]):
+            return other
+    return found
+
+
+def _is_one_moment(cells: pl.Series) -> bool:
+    return len(cells) > 2 and cells[:30].n_unique() == 1 and cells.n_unique() == 1
 
 
 def _compact(table: Table, frame: pl.DataFrame, timed: Sequence[str]) -> pl.DataFrame:

@@ -36,7 +36,7 @@ _TIME = re.compile(
     r"\b(date|unix|unixtime|epoch|last (changed|updated)|zeit|datum|zeitstempel|tijd|fecha|horodate)\b"
     r"|^(t|ts|utc|seconds)( (s|ms|utc))?$|^(interval|period) (start|begin|end)"
 )
-_END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|tot)\b|\bto$")
+_END = re.compile(r"\b(end(s|ing|time|date|e|zeit)?|until|bis|fin|eind(e|tijd)?|tot)\b|\bto$|^horodate$")
 _START = re.compile(r"\b(start|begin|from\b|von\b|van\b|d[eé]but)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' ]*([eE][+-]?\d+)?")
 MISSING = re.compile(r"(?i)unavailable|unknown|undefined|missing|error|n/?a|nan|null|none|\\N|#.*|[^\w]*")

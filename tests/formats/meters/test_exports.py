@@ -100,10 +100,10 @@ RIGHT = {
     ),
     "legs": (csv("time,Mains_A (kWhs),Mains_B (kWhs)", QUARTERS, *[LOAD / 8e3] * 2), {}, LOAD, []),
     "comma in a heading": (
-        csv("time;P, kW;Q", TIME, LOAD / 1e3, 0, separator=";"),
+        csv("time;P, kW;lamp", TIME, LOAD / 1e3, 0, separator=";"),
         {"mains": "P, kW"},
         LOAD,
-        ["Q"],
+        ["lamp"],
     ),
     "preamble": (
         PREAMBLE

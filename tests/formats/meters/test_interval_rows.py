@@ -27,7 +27,7 @@ def table(tmp_path):
 def test_a_submeters_average_lasts_one_interval(table, step):
     kettle, dryer = 200 * (ROW % 12 == 7), np.isin(ROW, (10, 11, 12)) * (900 + 31 * ROW)
     home = hil.read(table(step, mains=BASE + kettle + dryer, kettle_avg=kettle, dryer_avg=dryer))
-    np.testing.assert_array_equal(np.nan_to_num(home.watts), np.c_[kettle, dryer])
+    np.testing.assert_array_equal(home.watts, np.c_[kettle, dryer])
 
 
 def test_a_submeter_with_a_slower_clock_lasts_until_its_next_row(table):
@@ -59,3 +59,50 @@ def test_an_average_that_a_fast_logger_writes_on_change_holds(table):
     heater = np.where((ROW > 5) & (ROW < 15), 2000, 2)
     home = hil.read(table(10, mains=BASE + heater, heater_avg=heater * (np.diff(heater, prepend=0) != 0)))
     np.testing.assert_array_equal(home.watts[:, 0], heater)
+
+
+KETTLE, DRYER = 2000 * (ROW % 12 == 7), np.isin(np.arange(144), (10, 11, 12)) * (900 + 31 * ROW)
+
+
+@pytest.mark.parametrize("step", [10, 60, 3600])
+def test_the_mains_shows_that_submeters_have_rows_only_while_they_run(table, step):
+    """The dryer runs too seldom to show it, but one logger wrote both."""
+    home = hil.read(table(step, mains=BASE + KETTLE + DRYER, kettle=KETTLE, dryer=DRYER))
+    np.testing.assert_array_equal(home.watts, np.c_[KETTLE, DRYER])
+
+
+@pytest.mark.parametrize("heading", ["time", "interval end"])
+def test_energy_with_rows_only_while_it_runs_stays_in_its_interval(table, heading):
+    path = table(900, mains=(BASE + KETTLE + DRYER) / 4, kettle=KETTLE / 4, dryer=DRYER / 4)
+    pl.read_csv(path).rename({"power_w": "energy_wh", "time": heading}).write_csv(path)
+    np.testing.assert_allclose(hil.read(path).watts, np.c_[KETTLE, DRYER])
+
+
+def test_rows_only_while_it_runs_may_be_slower_than_the_mains(table):
+    heater = 2000 * (ROW < 12)
+    home = hil.read(table(10, mains=BASE + heater, heater=heater * (ROW % 3 == 0)))
+    np.testing.assert_array_equal(home.watts[:, 0], heater)
+
+
+@pytest.mark.parametrize("levels", [(2, 2000), (1000, 2000)])
+def test_rows_on_change_hold_beside_a_mains_that_lags(table, levels):
+    heater = np.where(ROW % 12 < 6, *levels)
+    home = hil.read(table(10, mains=BASE + np.roll(heater, 1), heater=heater * (ROW % 6 == 0)))
+    np.testing.assert_array_equal(home.watts[:, 0], heater)
+
+
+@pytest.mark.parametrize("request_dates", ["", "2025-01-01 00:00:00;2025-01-04 00:00:00;"])
+def test_enedis_stamps_an_interval_with_its_end(tmp_path, request_dates):
+    ends = np.datetime64("2025-01-01T00:30:00") + np.arange(144) * np.timedelta64(30, "m")
+    header = f"Identifiant PRM;{'Date de début;Date de fin;' * bool(request_dates)}Unité;Horodate;Valeur"
+    rows = [f"30000000000000;{request_dates}W;{end};{watts}" for end, watts in zip(ends, BASE, strict=True)]
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    home = hil.read(tmp_path / "t.csv")
+    assert (home.mains.time[0], home.mains.period, home.appliances) == (1_735_689_600, 1800, ())
+    np.testing.assert_array_equal(home.mains.watts, BASE)
+
+
+def test_the_other_quantities_beside_p_are_no_submeters(tmp_path):
+    columns = {"f": 60.0, "P": BASE, "Q": BASE // 5, "Qt": ROW, "S": BASE + 9, "fridge": ROW}
+    pl.DataFrame({"time": 60 * np.arange(144), **columns}).write_csv(tmp_path / "t.csv")
+    assert hil.read(tmp_path / "t.csv", mains=["P"]).appliances == ("fridge",)
