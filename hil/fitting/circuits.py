@@ -1,12 +1,13 @@
 """Describes one stage as circuits: its steady current, and those of other shapes that it starts with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
+from hil.fitting.half_cycles import evened, half_cycles
 from hil.fitting.switching import StageSegment, size
 from hil.messages import Floats, Phasors
 from hil.nilm.identify.library import IDLE_WATTS
@@ -25,6 +26,7 @@ _ROUGH = 0.05  # of its current: smaller harmonics of a passing shape are left o
 _VARIABLE_LOAD = 0.03  # the slow variability above which a load counts as variable
 _WATTS_WEIGHT = 4  # of the active current beside the rest, so that a compromise keeps the power
 _SPIKE_ENERGY = 1.6  # the mean over closing angles, in units of `hold_up`
+_PATTERN_CYCLES = 100  # the last, in which a pattern of half cycles is looked for
 _GROWTH = 1.2  # from one span of a course to the next
 
 
@@ -37,15 +39,23 @@ class Variability:
     flutter: float
     slow: float
     """The variation over tenths of a second to seconds: a model's `restless`."""
+    wanders: bool = False
+    """Whether it varies about one level, unlike a load that is still on its way to one."""
+    repeat: int = 1
+    """The cycles in which its `half_cycles` repeat."""
 
     def settled(self, count: int) -> slice:
         """Return the cycles of a stage that give its level. A variable load needs more of them."""
-        return slice(count // 4, None) if self.slow > _VARIABLE_LOAD else steady_part(count)
+        return _most_of(count) if self.wanders else steady_part(count)
 
 
 def steady_part(count: int) -> slice:
     """Return the last cycles of a stage."""
     return slice(-max(count // 4, 3), None)
+
+
+def _most_of(count: int) -> slice:
+    return slice(count // 4, None)
 
 
 def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[list[Keys], Variability]:
@@ -57,7 +67,9 @@ def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[
     regulated = _is_rectifier(cycles.current[steady_part(len(cycles))].mean(axis=0))
     current = cycles.current * (volts / np.abs(cycles.voltage[:, 1:2])) ** (-1 if regulated else 1)
     ages = np.maximum((cycles.start + cycles.end) / 2 - segment.start, 0)
-    variability = _variability(current, ages, before)
+    pattern = half_cycles(current[len(current) // 2 :][-_PATTERN_CYCLES:])
+    current = evened(current, repeat := len(pattern) // 2 or 1)
+    variability = replace(_variability(current, ages, before), repeat=repeat)
     settled = variability.settled(len(cycles))
     steady = _consuming(current[settled].mean(axis=0))
     watts = max(volts * steady[1].real, _LEAST_WATTS)
@@ -76,7 +88,8 @@ def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[
     allowed = np.hypot(_UNEXPLAINED * size(means), 2 * scatter / np.sqrt(counts)) + 1e-6
     shapes = _shapes(steady, means, allowed) if watts >= IDLE_WATTS else [steady]
     amounts = _fewest_amounts(shapes, means, allowed / 2)
-    doubt = np.sqrt((variability.noise**2 + variability.flutter**2) / counts + variability.slow**2)
+    slow = variability.slow * np.minimum(size(means) / size(steady), 1)  # less, early in a ramp
+    doubt = np.sqrt((variability.noise**2 + variability.flutter**2) / counts + slow**2)
     slack = np.maximum(_TOLERANCE * len(shapes) * size(means), 3 * doubt * size(steady))
     copy = cycles.voltage[settled].mean(axis=0)
     circuits = []
@@ -93,6 +106,7 @@ def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[
         if is_steady:
             shares = {"flutter": variability.flutter, "restless": variability.slow}
             keys |= {name: rounded(share, 2) for name, share in shares.items() if share >= 0.001}
+            keys |= {"half_cycles": [rounded(round(share, 2), 2) for share in pattern]} if repeat > 1 else {}
         keys |= _waveform(shape, copy, faint)
         final = scale if is_steady else 0
         if course := _course(times, amount * scale, final, slack / size(shape) * scale):
@@ -144,7 +158,10 @@ def _variability(current: Phasors, ages: Floats, before: Phasors) -> Variability
     flutter, slow = np.sqrt(np.maximum(variances(shares.real) - noise, 0))
     if long:  # the end of a ramp is no straight line either, but a variable load still varies after it
         slow = min(slow, 3 * np.sqrt(max(variances(shares.real[len(shares) // 2 :])[1] - noise[1], 0)))
-    return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), min(slow, 0.5) if long else 0)
+    slow = min(slow, 0.5) if long else 0
+    most, last = (current[part, 1].mean() for part in (_most_of(len(current)), steady_part(len(current))))
+    wanders = slow > _VARIABLE_LOAD and abs(most - last) < 3 * slow * abs(level)
+    return Variability(float(np.sqrt(noise.sum())), min(flutter, 0.1), slow, bool(wanders))
 
 
 def _spans(ages: Floats, falls: list[float]) -> list[int]:

@@ -1,11 +1,12 @@
 """Plays a fitted model on its recording's mains, and compares the two stage by stage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hil.fitting.circuits import Variability
+from hil.fitting.half_cycles import evened
 from hil.fitting.switching import RecordedSwitching, StageSegment, size
 from hil.messages import Block, Cycles, Phasors
 from hil.nilm.identify.library import IDLE_WATTS
@@ -104,7 +105,12 @@ def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
 def _stage_fit(segment: StageSegment, played: Cycles, variability: Variability) -> StageFit:
     real = segment.cycles
     fitted = played[played.end.searchsorted((real.start + real.end) / 2)]
-    settled = variability.settled(len(real))
+    settled, repeat = variability.settled(len(real)), variability.repeat
+    patterns = [_pattern_amperes(each.current[settled]) if repeat > 1 else 0 for each in (real, fitted)]
+    real, fitted = (
+        replace(each, current=evened(each.current, repeat), watts=evened(each.watts, repeat))
+        for each in (real, fitted)
+    )
     shapes = [cycles.current[settled].mean(axis=0) for cycles in (real, fitted)]
     waveform = float(size(_unit(shapes[0]) - _unit(shapes[1])))
     early = int(real.start.searchsorted(segment.start + _START_SECONDS))
@@ -114,7 +120,7 @@ def _stage_fit(segment: StageSegment, played: Cycles, variability: Variability) 
     drawn = np.maximum(np.abs(real.watts), 0.3 * size(real.current) * np.abs(real.voltage[:, 1]))[:early]
     envelope = float(apart / max(drawn.sum(), 1e-9))
     poor = waveform > POOR + variability.noise or envelope > POOR + variability.noise + 2 * variability.slow
-    figures = _figures(real, settled), _figures(fitted, settled)
+    figures = _figures(real, settled, patterns[0]), _figures(fitted, settled, patterns[1])
     idle = all(each.watts < IDLE_WATTS for each in figures)  # as good as off, and mostly noise
     return StageFit(segment.start, *figures, waveform, envelope, bool(poor) and not idle)
 
@@ -123,10 +129,15 @@ def _unit(current: Phasors) -> Phasors:
     return current / max(float(size(current)), 1e-9)
 
 
-def _figures(cycles: Cycles, part: slice) -> Figures:
+def _pattern_amperes(current: Phasors) -> float:
+    """Return the rms current by which the cycles differ from their mean."""
+    return float(np.sqrt(current.var(axis=0).sum()))
+
+
+def _figures(cycles: Cycles, part: slice, pattern_amperes: float) -> Figures:
     settled = cycles[part]
     current, watts = settled.current.mean(axis=0), max(float(settled.watts.mean()), 1e-3)
-    apparent = float(size(current) * size(settled.voltage).mean())
+    apparent = float(np.hypot(size(current), pattern_amperes) * size(settled.voltage).mean())
     harmonics = {order: float(abs(current[order]) / max(abs(current[1]), 1e-9)) for order in (3, 5, 7)}
     overshoot = max(float(cycles.watts.max()) / max(watts, IDLE_WATTS), 1)
     return Figures(watts, watts / max(apparent, watts), harmonics, overshoot)

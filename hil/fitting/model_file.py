@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from hil.errors import InputError, option
 from hil.fitting.circuits import Keys, Variability, fit_circuits, rounded, steady_part
 from hil.fitting.goodness_of_fit import StageFit, compare
+from hil.fitting.half_cycles import evened
 from hil.fitting.switching import RecordedSwitching
 from hil.formats import suffixes
 from hil.formats.outputs import OutputKind
@@ -109,7 +110,9 @@ def _yaml(keys: Keys) -> str:
 
     def circuit(own: Keys) -> Keys:
         harmonics = {order: inline(harmonic) for order, harmonic in own.get("harmonics", {}).items()}
-        lines = {"harmonics": harmonics, "course": inline(own.get("course", {}))}
+        lines: Keys = {"harmonics": harmonics, "course": inline(own.get("course", {}))}
+        lines["half_cycles"] = shares = CommentedSeq(own.get("half_cycles", ()))
+        shares.fa.set_flow_style()
         return {key: lines.get(key, value) for key, value in own.items()}
 
     styled = keys | {
@@ -137,7 +140,8 @@ def _notes(recorded: RecordedSwitching, variabilities: list[Variability]) -> lis
             notes.append(
                 f"Stage {number} comes after {delay:.0f} s. If that was another appliance, record again."
             )
-    watts, variability = recorded.stages[-1].cycles.watts, variabilities[-1]
+    variability = variabilities[-1]
+    watts = evened(recorded.stages[-1].cycles.watts, variability.repeat)
     last = watts[steady_part(len(watts))]
     if recorded.standing_drift > max(abs(last.mean()) / 2, IDLE_WATTS):
         notes.append("The standing load varies, so these watts are uncertain. Record with it off.")

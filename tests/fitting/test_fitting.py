@@ -238,3 +238,23 @@ def test_a_standing_load_that_drifts_neither_hides_the_stop_nor_counts(model, st
 def test_a_brief_dip_beside_a_noisy_standing_load_is_no_stop(measured):
     twin = hil.fit(measured / "labs/starts/SmartPhoneCharger-0312_1000.npz")
     assert twin.model.watts == pytest.approx(7, abs=1)
+
+
+@pytest.mark.parametrize("pattern", [[1, 0, 0, 1], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 1, 0, 0]])
+def test_a_twin_keeps_a_pattern_of_half_cycles(record, pattern):
+    circuit = {"kind": "traced", "watts": 600, "half_cycles": pattern}
+    model = hil.ApplianceModel.model_validate(
+        {"rated_voltage": 230, "circuits": {"coil": circuit}, "stages": [{"circuits": ["coil"]}]}
+    )
+    twin = hil.fit(record(running(model, 1, 6)))
+    real, copy = (settled(each).between(0, 0.96) for each in (model, twin.model))
+    assert not twin.poor
+    assert (copy.watts, copy.current.std()) == pytest.approx((real.watts, real.current.std()), rel=0.06)
+    assert twin.stages[0].twin.power_factor == pytest.approx(twin.stages[0].recorded.power_factor, abs=0.03)
+
+
+def test_a_twin_of_a_ramp_that_has_only_just_ended_stays_at_its_top(tmp_path):
+    steps = [{"at": 2, "turn_on": "car"}, {"at": 14, "turn_off": "car"}]
+    hil.simulate({"appliances": {"car": "ev_charger"}, "steps": steps}, out=tmp_path / "car.npz")
+    twin = hil.fit(tmp_path / "car.npz")
+    assert twin.stages[-1].twin.overshoot < 1.05 and twin.model.watts > 6800 and not twin.poor
