@@ -128,6 +128,10 @@ def without_fade(course: Cycles, before: Cycles) -> Cycles:
     if held < IDLE_WATTS or levels[-1] > _FADED * held:
         return course
     fading = int(np.argmax(levels[::-1] >= np.median(levels[levels > _FADED * held])))
+    lower = levels[levels <= _FADED * held]
+    last = np.median(lower[-len(lower) // 4 :])
+    if 2 * len(lower) > count and last > max(_FADED * np.median(lower), _OFF * held):
+        return course  # it has settled lower, as a computer does once it has booted
     return course[: len(course) - fading * SETTLED_CYCLES]
 
 

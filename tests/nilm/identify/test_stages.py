@@ -48,3 +48,10 @@ def test_the_drift_that_a_stop_leaves_is_no_stage_though_another_load_stops_late
     bus = Bus(9)
     bus.linear(1500 * bus.on(1.5, 4) + (200 + 3 * bus.ramp(1, 4)) * bus.on(0, 7))
     assert [example.after for example in learn("load", bus.blocks(), bus.rate, PipelineSettings())] == [1, 0]
+
+
+@pytest.mark.parametrize("standing", [0, 200])
+def test_a_load_that_settles_lower_is_taught_at_that_level(standing):
+    bus = Bus(60)
+    bus.linear(standing + bus.flutter(0.02, 0.3) * (200 * bus.on(2) - 100 * bus.ramp(8, 20)))
+    assert taught_watts(bus) == pytest.approx((100, 100), rel=0.06)
