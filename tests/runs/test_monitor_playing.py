@@ -78,7 +78,7 @@ def test_a_recordings_options_gaps_and_export_carry_over(tmp_path):
     options = {"rate": 5000, "voltage_scale": 230, "current_scale": 10, "negative": "export"}
     status, [gap] = played(tmp_path / "r.npz", Outage, **options)
     assert (gap.start, gap.stop, status.lost_seconds, status.mains.kwh) == (1, 2, 1, 0)
-    assert status.mains.exported_kwh * 3.6e6 == pytest.approx(1.8 * 2300, rel=0.01)  # whole readings only
+    assert status.mains.exported_kwh * 3.6e6 == pytest.approx(2 * 2300, rel=0.01)
 
 
 def test_a_scenarios_samples_and_events_are_published(run, peer):

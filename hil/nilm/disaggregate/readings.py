@@ -4,14 +4,9 @@ import numpy as np
 
 from hil.messages import READING_PERIOD, Floats, Frame, Integers
 
-_TOUCHING = 1e-6  # seconds
-
 
 class ReadingGrid:
-    """Averages cycles into readings. One that reaches into a gap is left out, so a gap holds no energy.
-
-    No whole cycle covers the very start or end of a stream: there, half a reading is enough.
-    """
+    """Averages cycles into readings. One that is mostly in a gap is left out, so a gap holds no energy."""
 
     def __init__(self, columns: int) -> None:
         self._held = np.empty((0, 2 + columns))  # each cycle's start, end and values
@@ -34,8 +29,7 @@ class ReadingGrid:
         beyond = np.minimum(np.maximum(held[rows, 1] - bounds, 0), seconds[rows])
         before, after = sums[rows] - weighted[rows] * beyond[..., None]
         covered = after[:, 0] - before[:, 0]
-        at_an_end = (numbers == 0) | (last & (numbers == touched[-1]))
-        whole = covered >= np.where(at_an_end, READING_PERIOD / 2, READING_PERIOD - _TOUCHING)
+        whole = covered >= READING_PERIOD / 2
         self._next = max(self._next, int(numbers.max(initial=-1)) + 1)
         self._held = held[held[:, 1].searchsorted(self._next * READING_PERIOD) :]
         return numbers[whole], (after - before)[whole, 1:] / covered[whole, None]

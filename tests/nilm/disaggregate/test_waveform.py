@@ -394,7 +394,7 @@ def test_an_appliance_that_ran_from_the_start_is_claimed_at_its_next_stage():
 def test_a_gap_gives_no_rows():
     run = Run([Use("dryer", 2, 18, 650)], gaps=[(5.03, 7.55), (10.04, 10.041)])
     missing = sorted(set(range(200)) - set(np.rint(run.time * 10).astype(int)))
-    assert missing == [*range(50, 76), 100]
+    assert missing == [*range(50, 76)]
     assert run.on_at(12) == {"dryer": 1}
 
 
