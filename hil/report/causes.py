@@ -13,6 +13,7 @@ from hil.text import plain
 
 _TOGETHER = 0.25  # seconds within which two edges may be taken for one
 _AT_STEP = -0.05, 0.25  # seconds from an edge within which a detector's statistic answers it
+_NEAR_BREAK = 1.0  # seconds in which a detector may still wait for steady cycles
 _FEWEST_CYCLES = 4
 _MOST_RUNNING = 12
 
@@ -80,6 +81,8 @@ def causes(
     edge, event, time = mistake.edge, mistake.event, excerpt.time
     if not ((excerpt.cycles.start <= time + 0.02) & (excerpt.cycles.end >= time)).any():
         yield "No mains cycle was measured then: samples were lost, or there was no voltage."
+    elif lost := _nearest_break(excerpt):
+        yield f"No mains cycle was measured for {lost[1] * 1000:,.0f} ms, from {_apart(lost[0] - time)}."
     if edge and event and mistake.kind == "missed":
         yield f"It was found, but dated {_apart(event.time - time)}, which is beyond the tolerance."
     if edge and mistake.kind == "misnamed" and taught is not None and edge.appliance not in taught:
@@ -118,6 +121,15 @@ def causes(
             f"Before that it varied by {found.watts_noise:,.1f} W rms from cycle to cycle"
             f"{_most_varying(excerpt, found.watts_noise)}."
         )
+
+
+def _nearest_break(excerpt: Excerpt) -> tuple[float, float] | None:
+    """Return the start and length of the nearest break in the cycles, if it may have mattered."""
+    since, until = excerpt.cycles.end[:-1], excerpt.cycles.start[1:]
+    apart = np.where(until - since > 1e-3, np.maximum(since - excerpt.time, excerpt.time - until), np.inf)
+    if apart.min(initial=np.inf) > _NEAR_BREAK:
+        return None
+    return float(since[apart.argmin()]), float((until - since)[apart.argmin()])
 
 
 def at_mistake(excerpt: Excerpt, mistake: Mistake) -> Cells:

@@ -33,9 +33,9 @@ def problem_lines(comparison: Comparison) -> list[str]:
 
 def number(metric: str, value: float, sign: str = "") -> str:
     """Return a mean or its change: a latency in milliseconds, without the unit."""
-    if is_latency(metric):
-        return f"{value * 1000:{sign}z.0f}"
-    return f"{value:{sign}z.{3 if is_share(metric) or metric.endswith('energy_error') else 2}f}"
+    digits = 0 if is_latency(metric) else 3 if is_share(metric) or metric.endswith("energy_error") else 2
+    shown = round(value * 1000 if is_latency(metric) else value, digits)
+    return f"{shown:{sign if shown else ''}z.{digits}f}"
 
 
 def figures(change: Change) -> list[str]:

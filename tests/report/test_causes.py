@@ -79,6 +79,7 @@ def test_the_reports_command_saves_a_small_recording_with_the_same_miss(hidden):
     ("changes", "cause"),
     [
         ({"faults": [{"kind": "dropout", "at": 13.9, "lasts": 0.2}]}, "No mains cycle was measured then"),
+        ({"faults": [{"kind": "dropout", "at": 14.03, "lasts": 0.2}]}, "No mains cycle was measured for 2"),
         ({"steps.2": {"at": 14.02, "turn_off": "heater"}}, "Nearby, heater's off-edge came 20 ms later"),
         ({"pipeline.detector": {"name": "wdsdm", "threshold": 500}}, "below its threshold of 500"),
         ({"pipeline.detector": {"name": "cusum", "threshold": 100}}, "(cumulative sum, in joules) reached"),

@@ -218,3 +218,19 @@ def test_finding_the_script_does_not_import_plotly():
     code = "import sys; from hil.report.html.page import *; plotly_script().stat(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "plotly" not in modules.split()
+
+
+def test_a_gap_is_shaded_in_every_plot_over_time(scenario_file, tmp_path):
+    faults = [{"kind": "dropout", "at": 0.3, "lasts": 0.1}]
+    hil.run(scenario_file(mains={"phases": 3}, faults=faults), out=tmp_path / "kept")
+    page = (tmp_path / "kept" / "report.html").read_text(encoding="utf-8")
+    plots = dict(re.findall(r'<figure data-name="(\w+)".*?json">(.*?)</script>', page))
+    assert [name for name, spec in plots.items() if "lost samples" in spec] == [
+        "power",
+        "lines",
+        "appliances",
+    ]
+
+
+def test_a_change_that_rounds_to_nothing_has_no_sign():
+    assert [number("event_f1", change, "+") for change in (-1e-4, 1e-4, 1e-3)] == ["0.000", "0.000", "+0.001"]

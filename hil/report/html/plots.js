@@ -157,16 +157,19 @@ const Plots = (() => {
     };
   }
 
-  // Spans that cannot be told apart are one, or their outlines would hide the power.
+  // Spans that cannot be told apart are one, or their outlines would hide the power. It is as high as the share
+  // of its time that was lost.
   function rectangles(trace, time, from, to) {
     const spans = [];
     for (const [start, stop] of trace.spans) {
-      if (start - spans.at(-1)?.[1] < (to - from) / (COLUMNS / 3)) spans.at(-1)[1] = Math.max(stop, spans.at(-1)[1]);
-      else spans.push([start, stop]);
+      const last = spans.at(-1);
+      if (!(start - last?.[1] < (to - from) / (COLUMNS / 3))) spans.push([start, stop, stop - start]);
+      else [last[1], last[2]] = [Math.max(stop, last[1]), last[2] + stop - start];
     }
+    const height = ([start, stop, lost]) => (lost < stop - start ? Math.max(lost / (stop - start), 0.04) : 1);
     return {
       x: spans.flatMap(([from, to]) => [...[from, from, to, to].map((at) => toAxis(time, at)), null]),
-      y: spans.flatMap(() => [0, 1, 1, 0, null]),
+      y: spans.map(height).flatMap((top) => [0, top, top, 0, null]),
       hoverinfo: "skip",
     };
   }

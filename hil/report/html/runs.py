@@ -59,8 +59,8 @@ def _run(result: Result) -> Iterator[Markup]:
     yield timeline.power(traces.power, axis, colours, timeline.lanes_of(result), gaps)
     if result.error:  # what was seen until then, and no judgement of it
         return
-    yield timeline.lines(traces, axis)
-    yield timeline.appliances(traces, axis, colours, truth)
+    yield timeline.lines(traces, axis, gaps)
+    yield timeline.appliances(traces, axis, colours, gaps, truth)
     yield charts.by_hour(traces, colours, truth) if axis.clock else Markup()
     grouped = result.appliances.keys() - {edge.appliance for edge in result.truth}
     taught = (*result.library.appliances, *grouped) if result.library.examples else None
@@ -82,8 +82,8 @@ def _detection(detection: Detection, provenance: Provenance) -> Iterator[Markup]
     yield html.notes(tables.detection_notes(detection))
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
     yield timeline.power(traces.power, axis, colours, timeline.lanes_of(detection), gaps)
-    yield timeline.lines(traces, axis)
-    yield timeline.appliances(traces, axis, colours)
+    yield timeline.lines(traces, axis, gaps)
+    yield timeline.appliances(traces, axis, colours, gaps)
     if score:
         command = ["hil", "detect", *provenance.arguments] if provenance.arguments else []
         why = explanations(
@@ -193,7 +193,7 @@ def _over_time(result: Disaggregation | Survey, colours: Colours, title: str) ->
     if mains := traces.power:
         axis = TimeAxis.of_readings(mains.start, mains.stop, traces.clock)
         yield timeline.power(mains, axis, colours, {}, traces.gaps)
-        yield timeline.appliances(traces, axis, colours, "submeter", title)
+        yield timeline.appliances(traces, axis, colours, traces.gaps, "submeter", title)
         yield charts.by_hour(traces, colours, "submeter")
         if not traces.clock:
             yield html.notes(["The table's times are no dates, so the hours of the day are not known."])

@@ -73,7 +73,7 @@ class TimeAxis:
     def plot(self, name: str, data: list[PlotSpec], layout: PlotSpec, bottom: str) -> Markup:
         xaxis = {"title": {"text": label(self.title, 60)}, "anchor": bottom, "type": "linear"}
         margin = _MARGIN | ({} if self.unit else {"b": _MARGIN["b"] + 16})  # for the day below the hour
-        layout = layout | {"xaxis": xaxis, "margin": margin}
+        layout = layout | {"xaxis": xaxis | layout.get("xaxis", {}), "margin": margin}
         layout["height"] += margin["t"] + margin["b"]
         time: PlotSpec = {"start": self.start, "stop": self.stop, "unit": self.unit, "origin": self.origin}
         if self.clock:
@@ -128,7 +128,6 @@ def power(
             "tickvals": list(range(len(lanes))),
             "ticktext": list(lanes),
         },
-        "yaxis3": {"overlaying": "y", "range": [0, 1], "visible": False},
     }
     caption = "Drag across to zoom."
     if lanes:
@@ -137,8 +136,8 @@ def power(
     if np.convolve(trace.high < -1, second).max() == len(second):
         caption += " Below zero, power is exported."
     if gaps:
-        data.append(_shading(gaps[:_MOST_GAPS]))
-        caption += " Nothing was measured where it is shaded."
+        _shade(data, layout, gaps, layout["yaxis"]["domain"])
+        caption += " Nothing was measured where it is shaded; under a low shade, only that share is missing."
     if trace.step > 0.02:
         caption += f" The line spans the least and most of every {trace.step:,.6g} s."
     cut = [
@@ -148,12 +147,14 @@ def power(
     ]
     if len(gaps) > _MOST_GAPS:
         cut.append(f"The first {_MOST_GAPS:,} of {len(gaps):,} gaps are shaded.")
-    names = sorted({edge.appliance for edges in lanes.values() for edge in edges if edge.appliance})
+    names = sorted(
+        {edge.appliance for edges in lanes.values() for edge in edges if edge.appliance}, key=naturally
+    )
     legend = html.key({name: colours[name] for name in names})
     return html.section("Power", caption, legend, axis.plot("power", data, layout, "y"), html.notes(cut))
 
 
-def lines(traces: Traces, axis: TimeAxis) -> Markup:
+def lines(traces: Traces, axis: TimeAxis, gaps: Sequence[Span]) -> Markup:
     """Return the power of each line, one above the other, if there are several."""
     if not (traces.lines and traces.power):
         return Markup()
@@ -163,13 +164,19 @@ def lines(traces: Traces, axis: TimeAxis) -> Markup:
         number, domain = str(row + 1) if row else "", [1 - (row + 1) / count, 1 - (row + 0.15) / count]
         data.append(_band(within(trace, _USAGE_BINS // 3 // count), f"y{number}", INK, line))
         layout[f"yaxis{number}"] = {"title": {"text": f"{line} (W)"}, "domain": domain, **_FROM_ZERO}
+    _shade(data, layout, gaps, [0, 1])
     return html.section(
         "Lines", "They add up to the power above.", axis.plot("lines", data, layout, f"y{count}")
     )
 
 
 def appliances(
-    traces: Traces, axis: TimeAxis, colours: Colours, truth: str = "true", title: str = "Appliances"
+    traces: Traces,
+    axis: TimeAxis,
+    colours: Colours,
+    gaps: Sequence[Span],
+    truth: str = "true",
+    title: str = "Appliances",
 ) -> Markup:
     """Return each appliance's plot, truth above estimate, since in a long run one would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
@@ -203,6 +210,7 @@ def appliances(
                     **{"tickvals": [(low + high) / 2], "ticktext": [side], "showgrid": False},
                     "tickfont": {"size": 11},
                 }
+        _shade(data, layout, gaps, [0, 1])
         return axis.plot(figure_name, data, layout, f"y{number}")
 
     size = math.ceil(len(names) / math.ceil(len(names) / _MOST_IN_PLOT)) if names else 1
@@ -265,13 +273,13 @@ def _marks(row: int, lane: str, edges: Sequence[TrueEdge | Event], colours: Colo
     return {"marks": marks, "name": lane, "yaxis": "y2", "mode": "markers", "hoverinfo": "text"}
 
 
-def _shading(gaps: Sequence[Span]) -> PlotSpec:
-    return {
-        "name": "lost samples",
-        "spans": list(gaps),
-        "yaxis": "y3",
-        "mode": "lines",
-        "fill": "toself",
-        "fillcolor": faint(FAULT, 0.12),
-        "line": {"color": faint(FAULT, 0.3), "width": 1},
-    }
+def _shade(data: list[PlotSpec], layout: PlotSpec, gaps: Sequence[Span], domain: Sequence[float]) -> None:
+    """Add the gaps to a plot, on an axis of their own over this part of its height."""
+    if not gaps:
+        return
+    number = sum(key.startswith("yaxis") for key in layout) + 1
+    layout[f"yaxis{number}"] = {"domain": domain, "range": [0, 1], "visible": False}
+    style = {"fillcolor": faint(FAULT, 0.12), "line": {"color": faint(FAULT, 0.3), "width": 1}}
+    spans = {"name": "lost samples", "spans": list(gaps[:_MOST_GAPS]), "yaxis": f"y{number}"}
+    data.append({**spans, "mode": "lines", "fill": "toself", **style})
+    layout |= {"plot_bgcolor": "rgba(0,0,0,0)", "xaxis": {"showgrid": False}}  # both would cover the traces

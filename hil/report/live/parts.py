@@ -121,7 +121,7 @@ def _power(state: State) -> Markup:
 
 def _appliances(state: State) -> Markup:
     if state.judging and (score := state.score()):
-        headers = ["State", "True", ">Power", ">Energy", ">True"]
+        headers = ["State", "True state", ">Power", ">Energy", ">True energy"]
         at = float(estimate.time[0]) if (estimate := state.sink.estimate) else state.sink.now
         rows = list(_run_rows(state, score, state.judging.scenario.settings.scored_as))
     elif status := state.status:
