@@ -34,11 +34,10 @@ from hil.runs.rig_template import rig_template
 from hil.scenario.loading import AnyScenario, Scenario
 from hil.sim.settings import Sensor
 from hil.sinks.totals import Status, Update
-from hil.sources.live import MeterSettings
+from hil.sources.live import SILENT_PERIODS, MeterSettings
 from hil.sources.playback import Playback
 from hil.sources.simulation import Simulation
 
-SILENT_PERIODS = 3
 _SLOWEST = 0.01
 _SCALES = {"w": 1.0, "kw": 1000.0}
 
@@ -71,8 +70,8 @@ def monitor(
     """Watch a `rig` or an MQTT address until Ctrl-C, SIGTERM, the `duration` or `stop`; return the totals.
 
     A recording, meter table or scenario plays to its end, at `speed` times its own pace. `rate` is also
-    a rig's, and `unit` a meter topic's. `tell` is given each `Status`, `Event`, `Outage` and `Notice`.
-    A `dry_run` watches the virtual bench. `live`, which is True or a port, also shows it on a page.
+    a rig's, and `unit` and `negative` a meter topic's. `tell` is given each `Status`, `Event`, `Outage` and
+    `Notice`. A `dry_run` watches the virtual bench. `live`, which is True or a port, also shows it on a page.
     """
     if (source is None) == (rig is None):
         raise InputError(
@@ -82,12 +81,20 @@ def monitor(
     url = str(source) if is_address(source) else None
     played = rig is None and url is None
     rate, unit = (None, None) if played else (layout.pop("rate", None), layout.pop("unit", None))
+    negative = None if played else layout.pop("negative", None)
     only("with a file or a scenario", played, speed=speed, **layout)
     only(f"with {option('rig')} or a recording", rig is not None, rate=rate)
     only(f"with {option('rig')}, a recording or a scenario", url is None, send_samples=send_samples)
     only("with a meter's topic", not played, field=field, silence=silence)
     only(f"with a meter's topic, not {option('rig')}", rig is None, model=model)
-    only(f"with {option('model')}", model is not None, field=field, unit=unit, silence=silence)
+    only(
+        f"with {option('model')}",
+        model is not None,
+        field=field,
+        unit=unit,
+        silence=silence,
+        negative=negative,
+    )
     failures = dry_failures(rig, dry_run, fail)
     only(f"without {option('dry_run')}: samples carry no mark", not dry_run, send_samples=send_samples)
     refuse_rigs_broker("publish", publish, dry_run)
@@ -139,7 +146,7 @@ def monitor(
         meter = None
         if isinstance(learned, StoredHome):
             only("with waveforms", False, send_samples=send_samples)
-            meter = _meter(learned, field, unit or "W", silence)
+            meter = _meter(learned, field, unit or "W", silence, -1 if negative == "reversed" else 1)
             for note in learned.model.notes():
                 tell_all(Notice(note))
         if pipeline.disaggregator.is_none:
@@ -207,10 +214,10 @@ def _devices(rig: RigFile, dry_run: bool, fail: list[str], watched: bool = False
     return VirtualDevices(rig, usual_room(rig), fail, paced=watched, busy=watched)
 
 
-def _meter(home: StoredHome, field: str | None, unit: str, silence: float | None) -> MeterSettings:
+def _meter(home: StoredHome, field: str | None, unit: str, silence: float | None, sign: int) -> MeterSettings:
     if unit.casefold() not in _SCALES:
         raise InputError(f"{option('unit')} should be W or kW, not {unit!r}")
     period = home.model.period
     if silence is not None and silence < period:
         raise InputError(f"{option('silence')} should be at least the model's period, {period:g} s")
-    return MeterSettings(home, field, _SCALES[unit.casefold()], silence or SILENT_PERIODS * period)
+    return MeterSettings(home, field, sign * _SCALES[unit.casefold()], silence or SILENT_PERIODS * period)

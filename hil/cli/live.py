@@ -49,7 +49,8 @@ def monitor(
         Path | None, Option("--model", metavar="MODEL", help="For a meter: what `hil train` learned.")
     ] = None,
     field: Annotated[
-        str | None, Option(metavar="PATH", help="Where the watts are in the meter's JSON, as in SML.Power.")
+        str | None,
+        Option(metavar="PATH", help="Where the watts are in the meter's JSON, as in SML.Power or L1,L2."),
     ] = None,
     unit: Annotated[
         str | None, Option(metavar="W|kW", help="What the meter sends: W. A table's may also be energy.")

@@ -173,6 +173,10 @@ class MqttConnection:
 
     async def _read(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:
+            # The will of a run that died, or the end of another on this topic, may come after our `online`.
+            ours = message.topic.value == self._status_topic and not (message.retain or self._closing)
+            if ours and message.payload == b"offline":
+                await self._announce(client, "online")
             # Some brokers send stored messages that nobody asked for.
             if any(map(message.topic.matches, self._subscriptions)):
                 self.dropped_incoming += len(self._inbox) == CAPACITY
@@ -183,6 +187,8 @@ class MqttConnection:
         for topic in self._subscriptions:
             if any(granted.is_failure for granted in await client.subscribe(topic)):  # type: ignore[union-attr]
                 raise RigError(f"the MQTT broker does not let us subscribe to {topic}")
+        if self._status_topic:
+            await client.subscribe(self._status_topic)  # which a broker may refuse
         await self._announce(client, "online")
         self.reconnections += self._lost_at is not None
         self.connected, self.refusal = True, None

@@ -31,23 +31,45 @@ def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float 
         found = json.loads(payload) if field or payload.lstrip().startswith(b"{") else payload
     except (ValueError, RecursionError):
         raise Malformed("it is not JSON") from None
-    if not isinstance(found, bytes):
-        is_event = str(_follow(found, "method")).startswith("Notify")
-        values = (_follow(found, path) for path in ([field] if field else FIELDS))
-        if (found := next((value for value in values if value is not None), None)) is None:
-            if is_event and b'power"' not in payload:  # the end of each of Shelly's keys for watts
-                return None
-            raise Malformed(
-                f"it has no field {field}" if field else f"it has no usual field; give {option('field')}"
-            )
-    parts: list[Any] = found if isinstance(found, list) and found else [found]
+    terms = [(1, found)] if isinstance(found, bytes) else _terms(found, field or _usual_field(found))
+    if any(value is None for _, value in terms):
+        # `power"` is the end of each of Shelly's keys for watts.
+        if str(_follow(found, "method")).startswith("Notify") and b'power"' not in payload:
+            return None
+        raise Malformed(
+            f"it has no field {field}" if field else f"it has no usual field; give {option('field')}"
+        )
+    parts: list[tuple[int, Any]] = [
+        (sign, part) for sign, own in terms for part in (own if isinstance(own, list) and own else [own])
+    ]
     try:
-        watts = scale * math.fsum(math.nan if isinstance(part, bool) else float(part) for part in parts)
+        watts = scale * math.fsum(
+            math.nan if isinstance(part, bool) else sign * float(part) for sign, part in parts
+        )
     except (ValueError, TypeError, OverflowError):
         watts = math.nan
     if not abs(watts) <= MOST_WATTS:
         raise Malformed("it holds no number of watts")
     return watts
+
+
+def _usual_field(document: object) -> str:
+    if _follow(document, "power_phase_b") is None:
+        return next((path for path in FIELDS if _follow(document, path) is not None), FIELDS[0])
+    if _follow(document, "total_power") is None:
+        raise Malformed(
+            f"its `power` may be one phase's; give {option('field', 'power,power_phase_b,power_phase_c')}, "
+            f"or {option('field', 'power')} if it is the total"
+        )
+    return "total_power"
+
+
+def _terms(document: object, field: str) -> list[tuple[int, Any]]:
+    """Return the sign and value of a field, or of each of several between commas."""
+    if (whole := _follow(document, field)) is not None:
+        return [(1, whole)]
+    paths = map(str.strip, field.split(","))
+    return [(-1 if path[:1] == "-" else 1, _follow(document, path.removeprefix("-"))) for path in paths]
 
 
 def is_reading(payload: bytes) -> bool:
@@ -59,11 +81,15 @@ def is_reading(payload: bytes) -> bool:
 
 
 def _follow(document: object, path: str) -> object:
-    for key in path.split("."):
-        if isinstance(document, list):
-            document = {str(index): value for index, value in enumerate(document)}
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
+    """Return the value at a dotted path. A key may have dots of its own, as OBIS's `16.7.0` does."""
+    if isinstance(document, list):
+        document = {str(index): value for index, value in enumerate(document)}
+    if not isinstance(document, dict):
+        return None
+    if path in document:
+        return document[path]
+    below = (_follow(document[key], path[len(key) + 1 :]) for key in document if path.startswith(f"{key}."))
+    return next((value for value in below if value is not None), None)
 
 
 class Averager:

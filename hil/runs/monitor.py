@@ -67,7 +67,9 @@ def watch(
 def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            hang_up = getattr(signal, "SIGHUP", None)  # which `nohup` has ignored
+            ends = [hang_up] if hang_up and signal.getsignal(hang_up) == signal.SIG_DFL else []
+            for number in (signal.SIGINT, signal.SIGTERM, *ends):
                 previous = signal.signal(number, lambda *_: stop.set())
                 restore.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
         yield

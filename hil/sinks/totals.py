@@ -21,6 +21,7 @@ from hil.messages import (
     StreamInfo,
 )
 from hil.nilm.disaggregate.readings import ReadingGrid
+from hil.nilm.homes.protocols import LONGEST_DELAY
 from hil.pipeline.phases import EstimateJoiner
 from hil.protocols import Sink
 
@@ -89,10 +90,11 @@ class EnergyTotals(Sink):
         self._watts: Sequence[float | None] = [None] * len(self._joules)
         self._stages: Sequence[int | None] = [None] * len(appliances)
         self._time = self._lost = 0.0
-        self._events = 0
+        self._events, self._outdated = 0, -np.inf
         self._heard_at: float | None = time.monotonic()
         self._clipping_told = False
         self._phases: tuple[str, ...] = LINES[:1]
+        self._period: float | None = None
         self._changes = None if stage_watts is None else StageChanges(stage_watts)
 
     def on_start(self, stream: StreamInfo) -> None:
@@ -124,13 +126,16 @@ class EnergyTotals(Sink):
     def on_notice(self, notice: Notice | Outage) -> None:
         if isinstance(notice, Outage):
             self._lost += notice.stop - notice.start
+            # A meter's method decides its last readings before a gap only once later ones have come.
+            if self._period and notice.stop - notice.start > LONGEST_DELAY * self._period:
+                self._outdated = notice.start
         self._tell(notice)
 
     def check(self) -> None:
         """Give a notice, once, when the readings stop or an input first clips."""
         if self._heard_at is not None and time.monotonic() - self._heard_at > self._timeout:
-            self._heard_at, self._recent[:], self._recent_seconds = None, 0, 0.0
-            self._watts, self._stages = [None] * len(self._watts), [None] * len(self._stages)
+            self._heard_at = None
+            self._forget_watts()
             self._tell(Notice(f"Nothing has been measured for {self._timeout:.3g} s; still listening."))
             self.report()
         if not self._clipping_told and self._counts().get("clipped_samples"):
@@ -159,6 +164,10 @@ class EnergyTotals(Sink):
         self._tell(status)
         return status
 
+    def _forget_watts(self) -> None:
+        self._recent[:], self._recent_seconds = 0, 0.0
+        self._watts, self._stages = [None] * len(self._watts), [None] * len(self._stages)
+
     def _add(self, estimate: Estimate) -> None:
         # An appliance that was taught on a dead or unmeasured line has no column, and takes the added one.
         known = {name: column for column, name in enumerate(estimate.appliances)}
@@ -168,12 +177,15 @@ class EnergyTotals(Sink):
         joules = np.column_stack([watts[:, columns], estimate.other, mains]) * estimate.period
         self._joules += joules.sum(axis=0, where=joules > 0)
         self._exported -= joules.sum(axis=0, where=joules < 0)
-        self._recent += joules.sum(axis=0)
-        self._recent_seconds += len(joules) * estimate.period
+        present = joules[estimate.time > self._outdated]
+        self._recent += present.sum(axis=0)
+        self._recent_seconds += len(present) * estimate.period
         self._stages = np.append(estimate.stages[-1], 0)[columns].tolist()
         self._time = round(float(estimate.time[-1]) + estimate.period, 6)
         self.measured, self._heard_at = True, time.monotonic()
-        if self._recent_seconds > STATUS_PERIOD - 1e-6:
+        if not len(present):
+            self._forget_watts()
+        if self._recent_seconds > STATUS_PERIOD - 1e-6 or not len(present):
             self.report()
 
     def _unexplained(self, frame: Frame) -> Estimate | None:

@@ -31,7 +31,12 @@ _FIRST_CHECK = 20
 _LAST_CHECK = 5 * DAY
 _INTERVALS = 5
 _TOO_SLOW = 2
+_LONGEST_SUN = 0.75  # days for which solar panels may export
+_MOST_KW = 25  # that a home draws for minutes on end
 _POLL = 0.05
+_PAUSE = 2.0  # seconds without a turn of the loop, as after Ctrl-Z
+SILENT_PERIODS = 3
+"""For which a meter's value holds by default."""
 
 
 async def until(stopped: asyncio.Future[None], work: Awaitable[T]) -> T | None:
@@ -110,13 +115,16 @@ class LiveMeter:
     async def _read(self, notices: Channel[Notice | Outage]) -> AsyncGenerator[Readings, None]:
         home, origin = self.settings.home, None
         averager = Averager(home.model.period, self.settings.silence)
-        check, breaks, last = ModelCheck(home.fingerprint, home.model.period), 0, False
+        check = ModelCheck(home.fingerprint, home.model.period, self.settings.silence)
+        breaks, last, now = 0, False, 0.0
         while not last:
             watts, last = await self._next_value(notices), self.stopped.done()
             if origin is None and watts is None:
                 continue
             clock = time.monotonic()
-            now = clock - (origin := origin or clock)
+            before, now = now, clock - (origin := origin or clock)
+            if now - before > max(home.model.period / 2, _PAUSE):  # its messages have no times of their own
+                averager.interrupt("the monitor was paused")
             if not self.broker.connected or self.broker.reconnections > breaks:  # a change may have been lost
                 breaks = self.broker.reconnections
                 averager.interrupt("the broker was away")
@@ -149,8 +157,10 @@ class LiveMeter:
 class ModelCheck:
     """Gives a warning, once each, if a meter is too slow for a home's model or its values do not suit it."""
 
-    def __init__(self, home: Fingerprint, period: float) -> None:
+    def __init__(self, home: Fingerprint, period: float, silence: float = 0.0) -> None:
         self._home, self._period = home, period
+        # A longer silence than the default was given for a meter that reports only changes.
+        self._slowest = silence if silence > SILENT_PERIODS * period else _TOO_SLOW * period
         self._arrivals: deque[float] | None = deque(maxlen=_INTERVALS + 1)
         self._seen: tuple[array[float], array[float]] | None = array("d"), array("d")
         self._due = _FIRST_CHECK
@@ -160,7 +170,7 @@ class ModelCheck:
             return
         self._arrivals.append(arrival)
         pace = median(np.diff(self._arrivals)) if len(self._arrivals) > _INTERVALS else 0
-        if pace > _TOO_SLOW * self._period:
+        if pace > self._slowest:
             self._arrivals = None
             yield (
                 f"The model does not fit this meter, which reports every {pace:.3g} s: it needs a reading "
@@ -178,12 +188,16 @@ class ModelCheck:
             return
         seen = Fingerprint.of(Readings(np.array(times), self._period, np.array(watts)))
         self._due, misfit = len(times) * 3 // 2, None
-        if seen.is_thousandth_of(self._home):
-            misfit = (
-                f"the mains averages {seen.mean_watts:.3g} W, and the model's home "
-                f"{self._home.mean_watts:,.0f} W. If the meter sends kW, say so with {option('unit', 'kW')}."
-            )
-        elif seen.is_foreign_to(self._home):
+        home, values = self._home, np.array(watts)
+        means = f"the mains averages {float(f'{seen.mean_watts:.3g}'):,.10g} W"
+        means += f", and the model's home {home.mean_watts:,.0f} W"
+        if seen.is_thousandth_of(home) or 0 < abs(values).max() < min(abs(home.base_watts) / 2, _MOST_KW):
+            misfit = f"{means}. If the meter sends kW, say so with {option('unit', 'kW')}."
+        elif abs(values).min() > 1000 * _MOST_KW > 10 * abs(home.mean_watts):
+            misfit = f"{means}. If the meter sends watts, leave out {option('unit')}."
+        elif values.max() < 0 < home.base_watts and seen.days > _LONGEST_SUN:
+            misfit = f"{means}. If the clamp is the wrong way round, give {option('negative', 'reversed')}."
+        elif seen.is_foreign_to(home):
             misfit = "its base load and typical steps are another's. Train a model on this one."
         if misfit or len(times) * self._period >= _LAST_CHECK:
             self._seen = None

@@ -122,3 +122,14 @@ async def test_another_host_name_or_an_unknown_ca_is_refused(tls_broker, change,
         async with MqttConnection(tls_broker.model_copy(update=change)):
             pass
     gc.collect()
+
+
+async def test_the_end_of_another_run_does_not_leave_ours_offline(broker):
+    address = Broker(host=broker.host, port=broker.port)
+    async with asyncio.timeout(20), MqttConnection(address, ["status"]) as watcher:
+        async with MqttConnection(address, [], "status"):
+            async with MqttConnection(address, [], "status"):
+                pass
+            heard = [(await anext(watcher)).payload for _ in range(4)]
+        heard.append((await anext(watcher)).payload)
+    assert heard == [b"online", b"online", b"offline", b"online", b"offline"]

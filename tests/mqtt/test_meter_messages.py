@@ -23,6 +23,11 @@ pytestmark = pytest.mark.usefixtures("flags")
         ({"method": "NotifyStatus", "params": {"em:0": {"total_act_power": 230.5}}}, None),
         ({"state": "ON", "power": 230.5}, None),
         ({"power": 1, "SML": {"Phases": [7, "230.5"]}}, "SML.Phases.1"),
+        ({"SML": {"16": 1, "16.7.0": 230.5}}, "SML.16.7.0"),
+        ({"power": 30.5, "power_phase_b": 200, "total_power": 230.5}, None),
+        ({"power": 30.5, "power_phase_b": 200}, "power,power_phase_b"),
+        ({"delivered": "300.5", "returned": [30, 40]}, "delivered, -returned"),
+        ({"a,b": 230.5}, "a,b"),
     ],
 )
 def test_watts_are_read_as_meters_send_them(message, field):
@@ -39,6 +44,12 @@ def test_watts_are_read_as_meters_send_them(message, field):
 def test_anything_else_is_malformed(message):
     with pytest.raises(Malformed):
         parse_watts(message, None)
+
+
+@pytest.mark.parametrize(("field", "cause"), [(None, "may be one phase's"), ("power,other", "has no field")])
+def test_a_part_of_the_phases_is_never_taken_for_all(field, cause):
+    with pytest.raises(Malformed, match=cause):
+        parse_watts(b'{"power": 200, "power_phase_b": 2000}', field)
 
 
 def test_a_shellys_event_without_power_is_no_reading_and_no_fault():
@@ -88,6 +99,10 @@ def home(*loads, scale=1.0):
     [
         (home(80, 120, 2000), []),
         (home(80, 120, 2000, scale=0.001), ["--unit kW"]),
+        (home(400, 120, 2000, scale=0.001), ["--unit kW"]),
+        (home(-1500, 120, 2000, scale=0.001), ["--unit kW"]),
+        (home(80, 120, 2000, scale=1000), ["leave out --unit"]),
+        (home(80, 120, 2000, scale=-1), ["--negative reversed"]),
         (home(200, 450, 900), ["Train a model on this one"]),
     ],
 )
@@ -98,9 +113,16 @@ def test_a_model_that_does_not_fit_says_so_once(readings, signs):
     assert all(sign in text for sign, text in zip(signs, told, strict=True))
 
 
-@pytest.mark.parametrize(("pace", "told"), [(10, 0), (300, 1)])
-def test_a_meter_too_slow_for_the_model_is_named_once(pace, told):
-    check = ModelCheck(Fingerprint.of(home(80, 120)), 6)
+def test_a_sunny_day_is_no_reversed_clamp():
+    check, day = ModelCheck(Fingerprint.of(home(80, 120, 2000)), 30), home(-3000, 120, 2000)[:1500]
+    assert not [sign for row in range(0, 1500, 10) for sign in check.of_values(day[row : row + 10])]
+
+
+@pytest.mark.parametrize(
+    ("pace", "silence", "told"), [(10, 18, 0), (15, 18, 1), (300, 60, 1), (300, 3600, 0)]
+)
+def test_a_meter_too_slow_for_the_model_is_named_once(pace, silence, told):
+    check = ModelCheck(Fingerprint.of(home(80, 120)), 6, silence)
     assert sum(len(list(check.of_pace(pace * number))) for number in range(20)) == told
 
 

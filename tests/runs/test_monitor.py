@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -242,15 +243,18 @@ def test_export_is_counted_beside_what_is_drawn_and_shown(capsys):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals to send")
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_ends_the_command_in_order(tmp_path, ending):
     with StandIn({"IB": "incandescent_bulb"}, speed=3) as daq:
         daq.switch("IB", True)
         (tmp_path / "rig.yaml").write_text(json.dumps({"daq": daq.daq_settings()}))
         command = [sys.executable, "-m", "hil", "monitor", "--json", "--rig"]
-        with subprocess.Popen([*command, tmp_path / "rig.yaml"], stdout=subprocess.PIPE) as process:
+        heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # even under `nohup`
+        with subprocess.Popen(
+            [*command, tmp_path / "rig.yaml"], stdout=subprocess.PIPE, preexec_fn=heeding
+        ) as process:
             next(line for line in process.stdout if json.loads(line)["time"] > 1)
-            process.send_signal(ending)
+            process.send_signal(signal.Signals[ending])
             last = json.loads(process.stdout.readlines()[-1])
     assert (process.returncode, last["kind"]) == (0, "status")
     assert last["mains"]["watts"] > 20
@@ -325,3 +329,33 @@ def test_a_dry_monitor_marks_all_that_it_publishes(peer):
         hil.monitor(**dry, send_samples=f"{peer.url}/samples")
     with pytest.raises(hil.InputError, match="leaves the rig's broker alone"):
         hil.monitor(**dry, publish="found")
+
+
+def test_a_pause_of_the_monitor_is_a_gap_whatever_the_silence(peer, model, monkeypatch):
+    paused = [0]
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + paused[0])
+    monkeypatch.setattr("hil.sources.live.time", clock)
+    with running(f"{peer.url}/meter", model=model, silence=3600, negative="reversed") as monitor:
+        peer.publish("meter", "-3600")
+        eventually(lambda: monitor.told(Status)[-1].mains.watts)
+        paused[0] = 60
+        [gap] = eventually(lambda: monitor.told(Outage), lambda: peer.publish("meter", "-3600"))
+    status = monitor.future.result()
+    assert gap.cause == "the monitor was paused" and gap.stop - gap.start >= 60
+    assert status.mains.kwh * 1000 == pytest.approx(status.time - status.lost_seconds, abs=0.2)
+
+
+def test_readings_from_before_a_long_gap_add_energy_but_are_not_the_present_watts():
+    told = []
+    totals = EnergyTotals(["fan"], None, 60, dict, told.append)
+    totals.on_start(StreamInfo(1 / 6, period=6))
+    totals.on_notice(Outage(6, 600, "the meter was silent"))
+    for start, watts in ((0, 600.0), (600, 60.0)):
+        one = np.ones((1, 1), int)
+        totals.on_frame(
+            Frame(
+                None, None, estimate=Estimate(np.array([start]), 6, ("fan",), watts * one, one, np.zeros(1))
+            )
+        )
+    fans = [each.appliances["fan"] for each in told[1:]]
+    assert fans == [Consumption(None, 0.001), Consumption(60, pytest.approx(0.0011), 1)]
