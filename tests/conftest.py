@@ -98,7 +98,7 @@ def pool_in_process(monkeypatch):
     """Has a pool play its jobs on one thread, since a worker takes longer to start than they to play."""
     with ThreadPoolExecutor(1) as thread:
         worker = SimpleNamespace(submit=thread.submit, shutdown=lambda kill_workers: None)
-        monkeypatch.setattr("hil.experiments.pool.start_worker", lambda clean_up: worker)
+        monkeypatch.setattr("hil.experiments.pool.start_worker", lambda *_: worker)
         yield
 
 

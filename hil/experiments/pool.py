@@ -47,7 +47,8 @@ class Crash:
 class Pool:
     """A loky process for each thread that calls `play`, so that a crash breaks one run only."""
 
-    def __init__(self) -> None:
+    def __init__(self, idle: float | None = None) -> None:
+        self._idle = idle
         self._executors: dict[int, loky.ProcessPoolExecutor] = {}
         self._lock, self._closed = threading.Lock(), False
         self._scratch = Path(tempfile.gettempdir(), f"hil-{secrets.token_hex(8)}")
@@ -63,7 +64,7 @@ class Pool:
                     if self._closed:
                         raise HilError("the pool has closed")
                     if thread not in self._executors:
-                        self._executors[thread] = start_worker(partial(_clean_up, self._scratch))
+                        self._executors[thread] = start_worker(partial(_clean_up, self._scratch), self._idle)
                     future = self._executors[thread].submit(_play, job, self._scratch)
                 return future.result()
             except BrokenExecutor as error:

@@ -25,8 +25,13 @@ _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLI
 _hosted: list[Callable[[Any], Any]] = []  # in a worker
 
 
-def start_worker(clean_up: Callable[[], None] | None = None, **variables: str) -> loky.ProcessPoolExecutor:
-    """Return an executor of one process, which calls `clean_up` if its parent dies."""
+def start_worker(
+    clean_up: Callable[[], None] | None = None, idle: float | None = None, **variables: str
+) -> loky.ProcessPoolExecutor:
+    """Return an executor of one process, which calls `clean_up` if its parent dies.
+
+    After `idle` seconds without work the process ends, and the next call starts another.
+    """
     environment = dict.fromkeys(_THREADS, "1") | variables
     # loky's tracker frees the semaphores of a parent that was killed, and would warn of each as a leak.
     sys.warnoptions.append("ignore:resource_tracker")
@@ -35,7 +40,7 @@ def start_worker(clean_up: Callable[[], None] | None = None, **variables: str) -
     finally:
         sys.warnoptions.remove("ignore:resource_tracker")
     executor = loky.ProcessPoolExecutor(
-        1, initializer=_prepare, initargs=(os.getpid(), clean_up), env=environment
+        1, timeout=idle, initializer=_prepare, initargs=(os.getpid(), clean_up), env=environment
     )
     with ExitStack() as stack:
         if sys.platform != "win32":  # it inherits the mask, so a Ctrl-C while it starts prints nothing

@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 import hil
+from hil.runtime.processes import start_worker
 
 # Every port is on the loopback address, and chosen by the system.
 SERVER = """
@@ -55,3 +58,11 @@ def test_without_dask_the_message_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "hil.experiments.sweep.cluster", raising=False)
     with pytest.raises(hil.InputError, match=r'`cluster`.*pip install "distributed'):
         hil.sweep("paper_run", scheduler="tcp://127.0.0.1:0")
+
+
+def test_an_idle_process_ends_and_the_next_run_starts_another():
+    executor = start_worker(idle=0.1)
+    first = psutil.Process(executor.submit(os.getpid).result())
+    first.wait(30)
+    assert executor.submit(os.getpid).result() != first.pid
+    executor.shutdown()

@@ -26,6 +26,8 @@ except ImportError as error:
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 300
+IDLE_SECONDS = 60
+"""After which a worker's process ends, as a client that was killed cannot close it."""
 
 _pools: dict[str, Pool] = {}
 """A Dask worker's pool for each sweep."""
@@ -112,7 +114,7 @@ def _play(seed: int, packed: bytes, sweep: str, code: str, like: Job) -> object:
             "so its results could differ; install the same ones everywhere"
         )
     multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may have no children
-    return _pools.setdefault(sweep, Pool()).play(replace(like, seed=seed, packed=packed))
+    return _pools.setdefault(sweep, Pool(IDLE_SECONDS)).play(replace(like, seed=seed, packed=packed))
 
 
 def _close(sweep: str) -> None:
