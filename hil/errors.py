@@ -1,6 +1,6 @@
 """The failures that users see as a plain message, each with its exit status."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -28,6 +28,11 @@ class RigError(HilError):
 
 class PluginError(HilError):
     """What a plug-in did wrong, worded to follow its name."""
+
+    def __init__(self, message: str, answers: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.answers = answers
+        """What it had decided in the same call until then."""
 
 
 class ActorError(HilError):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
+from hil.errors import ActorError
 from hil.messages import Block, Direction, Event, Frame, Gap, Samples, StreamInfo
 from hil.nilm.detect.triggered import Triggered
 from hil.nilm.homes.household import Household
@@ -19,6 +20,7 @@ from hil.pipeline.second_core import MOST_EXAMPLES, CycleStep, SecondCore
 from hil.pipeline.settings import Choice, DisaggregatorChoice, IdentifierChoice, PipelineSettings
 from hil.runtime import Channel, Graph, Inbox
 
+_LONG_FRAME = 1.0  # seconds; a rig's are shorter, so that a failure there switches off at once
 _Add = Callable[[str, str, steps.FrameStep, Channel[Frame]], Channel[Frame]]
 
 
@@ -61,7 +63,7 @@ class Pipeline:
         self, graph: Graph, stream: StreamInfo, samples: Sequence[Channel[Samples]]
     ) -> Channel[Frame]:
         """Add the actors for each phase's samples, and return the frames of all."""
-        add = partial(_add_step, graph, SecondCore(graph, stream))
+        add = partial(_add_step, SecondCore(graph, stream))
         if len(stream.phases) == 1:
             named = await self._add_naming(graph, add, stream, stream.phases[0], samples[0])
             return self._add_disaggregator(add, stream, stream.phases[0], named)
@@ -173,15 +175,15 @@ def _suffix(stream: StreamInfo, phase: str) -> str:
 
 
 def _add_step(
-    graph: Graph, core: SecondCore, role: str, suffix: str, step: steps.FrameStep, frames: Channel[Frame]
+    core: SecondCore, role: str, suffix: str, step: steps.FrameStep, frames: Channel[Frame]
 ) -> Channel[Frame]:
-    name = role + suffix
+    graph, stream, name = core.graph, core.stream, role + suffix
     if isinstance(step, PluginStep):
         step.name += suffix
         graph.resources.callback(step.close)
     if isinstance(step, CycleStep) and core.worker:
         return core.add(name, step, frames)
-    return graph.transform(name, partial(_relay, step), frames)
+    return graph.transform(name, partial(_relay, graph, stream, step), frames)
 
 
 def _step(choice: Choice, rate: float, *arguments: object, explains: bool = False) -> steps.FrameStep:
@@ -219,11 +221,22 @@ async def _frame(stream: StreamInfo, phase: str, inbox: Inbox[Samples]) -> Async
     yield Frame(None, NO_CYCLES, phase=phase)
 
 
-async def _relay(step: steps.FrameStep, inbox: Inbox[Frame]) -> AsyncGenerator[Frame, None]:
+async def _relay(
+    graph: Graph, stream: StreamInfo, step: steps.FrameStep, inbox: Inbox[Frame]
+) -> AsyncGenerator[Frame, None]:
     # While a child process works or hangs, the other actors go on: on a rig they keep the switching times.
     threaded = isinstance(step, PluginStep) and step.isolated
     async for frame in inbox:
-        yield await asyncio.to_thread(step, frame) if threaded else step(frame)
+        try:
+            answered = await asyncio.to_thread(step, frame) if threaded else step(frame)
+        except ActorError as error:
+            # A file or a simulation comes in long frames, whose power and events a report should not lose.
+            long = isinstance(frame.samples, Block) and len(frame.samples.voltage) > _LONG_FRAME * stream.rate
+            if long and not stream.live and isinstance(step, PluginStep):
+                yield step.answered(frame, getattr(error.__cause__, "answers", ()))
+                await graph.fail_once_idle(error)
+            raise
+        yield answered
 
 
 async def _join_events(

@@ -14,6 +14,7 @@ from hil.pipeline.steps import end_of_slice
 
 COINCIDENT = 0.03
 """Seconds within which edges on different lines may be one load's. Their cycles start apart."""
+_SLOWEST_LINE = 0.3  # seconds for which an appliance's edge waits for those on its other lines
 _BALANCED = 4.0  # the factor by which an unknown load's watts may differ between its lines
 _INDUCED = {COINCIDENT: 0.1, 0.5: 0.02}  # the share of a step on another line, by the seconds after it
 _RIVAL = 0.02  # of the named appliance's probability, from which the lines may decide for a candidate
@@ -44,16 +45,26 @@ class EventJoiner:
                 self._waiting.append([event])
         samples = frames[0].samples
         now = (samples.stop - 1) / self._rate if isinstance(samples, Block | Gap) else math.inf
-        loads = [parts for parts in self._waiting if _due(parts) <= now and not self._awaits_label(parts)]
+        loads = [
+            parts for parts in self._waiting if self._due(parts) <= now and not self._awaits_label(parts)
+        ]
         self._waiting = [parts for parts in self._waiting if parts not in loads]
         dated = (
-            [replace(part, labelled_at=_due(parts)) for part in parts] for parts in sorted(loads, key=_due)
+            [replace(part, labelled_at=self._due(parts)) for part in parts]
+            for parts in sorted(loads, key=self._due)
         )
         named = map(self._named_alike, map(self._own, dated))
         loads = [parts for parts in named if not self._is_induced(_sum(parts))]
         every = [part for parts in loads for part in parts]
         own = [replace(f, events=tuple(part for part in every if part.phases == (f.phase,))) for f in frames]
         return tuple(map(_sum, loads)), own
+
+    def _due(self, parts: Sequence[Event]) -> float:
+        """Return when a load's event can be sent: labelled, once the other lines could have found it."""
+        names = [name for part in parts for name in self._names(part)]
+        lacks_a_line = names and all(self._lines[name] > _phases(parts) for name in names)
+        wait = _SLOWEST_LINE if lacks_a_line else COINCIDENT
+        return max(end_of_slice(parts[0].detected_at + wait), *(part.labelled_at for part in parts))
 
     def _own(self, parts: Sequence[Event]) -> list[Event]:
         """Return a load's parts without the slight ones that only answer its sag, as their labels show."""
@@ -68,14 +79,14 @@ class EventJoiner:
         return any(
             phase not in _phases(parts) and abs(edge.time - parts[0].time) <= COINCIDENT
             for (phase, _), edge in self._unlabelled.items()
-            if edge.detected_at <= _due(parts)
+            if edge.detected_at <= self._due(parts)
         )
 
     def _belongs(self, event: Event, parts: Sequence[Event]) -> bool:
         first, lines = parts[0], _phases([*parts, event])
         if abs(first.time - event.time) > COINCIDENT or len(lines) == len(parts):
             return False
-        if event.detected_at > _due(parts):
+        if event.detected_at > self._due(parts):
             return False
         if any(self._may_span(part, lines) for part in (*parts, event)):
             return True
@@ -118,11 +129,6 @@ def _is_slight(event: Event, others: Sequence[Event]) -> bool:
         for each in others
         if -COINCIDENT <= event.time - each.time < within
     )
-
-
-def _due(parts: Sequence[Event]) -> float:
-    """Return when a load's event can be sent: with its labels, once the other lines could have found it."""
-    return max(end_of_slice(parts[0].detected_at + COINCIDENT), *(part.labelled_at for part in parts))
 
 
 def _phases(parts: Sequence[Event]) -> set[str]:

@@ -170,7 +170,7 @@ def _with_household(result: Result, household: Household) -> Result:
 def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, taught: bool) -> Iterator[str]:
     scenario = testbed.scenario
     if isinstance(learned, Library) and scenario.settings.pipeline.names_appliances:
-        reason = "is not in the library" if taught else "went unnoticed in its rehearsal"
+        reason = "is not in the library" if taught else "gave no edge between steady cycles in its rehearsal"
         untaught = (
             name
             for name in scenario.models

@@ -42,6 +42,7 @@ class Inbox(Generic[T_co]):
         self.origin: Channel[T_co] | None = None
         """The channel of the message that was read last."""
         self._lossy, self._open = lossy, len(channels)
+        self._senders, self._reading = 0, False
         capacity = 0 if lossy else sum(channel.capacity for channel in channels)
         self._queue: asyncio.Queue[tuple[Channel[T_co], Any]] = asyncio.Queue(capacity)
         for channel in channels:
@@ -56,11 +57,20 @@ class Inbox(Generic[T_co]):
     def capacity(self) -> int:
         return LOSSY_CAPACITY if self._lossy else self._queue.maxsize
 
+    @property
+    def blocked(self) -> int:
+        """How many actors wait for a message here, or for room."""
+        return self._senders * self._queue.full() + (self._reading and self._queue.empty())
+
     async def put(self, channel: Channel[T_co], message: object) -> None:
         if self._lossy and message is not _END and self._queue.qsize() >= LOSSY_CAPACITY:
             self.dropped += 1
         else:
-            await self._queue.put((channel, message))
+            self._senders += 1
+            try:
+                await self._queue.put((channel, message))
+            finally:
+                self._senders -= 1
 
     def drain(self) -> Iterator[T_co]:
         """Yield the messages that are waiting now."""
@@ -74,7 +84,11 @@ class Inbox(Generic[T_co]):
 
     async def __anext__(self) -> T_co:
         while self._open:
-            self.origin, message = await self._queue.get()
+            self._reading = True
+            try:
+                self.origin, message = await self._queue.get()
+            finally:
+                self._reading = False
             if message is not _END:
                 return message  # type: ignore[no-any-return]
             self._open -= 1

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from hil.errors import attributed_to
 from hil.runtime.channel import Channel, Inbox
@@ -13,6 +13,8 @@ from hil.runtime.channel import Channel, Inbox
 In = TypeVar("In")
 Other = TypeVar("Other")
 Out = TypeVar("Out")
+_LONGEST_WAIT = 5.0  # seconds that a failure may wait for the other actors
+_POLL = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Graph:
         self.resources = AsyncExitStack()
         """What the actors use, such as devices and connections. Whoever runs the graph closes it."""
         self._optional: list[Channel[Any]] = []
+        self._failures: list[Exception] = []
 
     def actor(
         self,
@@ -99,15 +102,33 @@ class Graph:
         """
         self._check_connections()
         keep_freed_pages()
+        self._running = len(self.actors)
         try:
             async with asyncio.TaskGroup() as group:
                 for actor in self.actors:
-                    group.create_task(_supervised(actor), name=actor.name)
+                    group.create_task(self._supervised(actor), name=actor.name)
         except ExceptionGroup as failures:
             first = failures.exceptions[0]
         else:
             return
         raise first
+
+    async def fail_once_idle(self, error: Exception) -> NoReturn:
+        """Raise the first such error, once the other actors have done all that they can."""
+        self._failures.append(error)
+        inboxes = {inbox for actor in self.actors for inbox in actor.inputs}
+        for _ in range(round(_LONGEST_WAIT / _POLL)):
+            if sum(each.blocked for each in inboxes) + len(self._failures) >= self._running:
+                break
+            await asyncio.sleep(_POLL)
+        raise self._failures[0]
+
+    async def _supervised(self, actor: Actor) -> None:
+        with attributed_to(actor.name):
+            await actor.run()
+        for output in actor.outputs:
+            await output.close()
+        self._running -= 1
 
     def _check_connections(self) -> None:
         written = {channel for actor in self.actors for channel in actor.outputs}
@@ -126,10 +147,3 @@ def keep_freed_pages() -> None:
     # glibc keeps twice the largest allocation, of up to 32 MB, that it has seen freed. Without this one
     # it gives each large message's pages back, only to fault them in again for the next.
     bytes(30_000_000)
-
-
-async def _supervised(actor: Actor) -> None:
-    with attributed_to(actor.name):
-        await actor.run()
-    for output in actor.outputs:
-        await output.close()

@@ -187,3 +187,15 @@ def test_a_microwave_whose_transformer_exports_on_one_of_its_two_lines_is_taught
     microwave = {"model": "microwave", "phase": "L1-L2", "rated_voltage": 400, "running": True}
     keys = {"appliances": {"microwave": microwave}, "steps": [{"at": 8, "turn_off": "microwave"}]}
     assert hil.run(THREE | keys).metrics["energy_accuracy"] > 0.95
+
+
+@pytest.mark.parametrize(("late", "events"), [(0.1, [3000]), (0.5, [1500, 1500])])
+def test_an_edge_that_is_named_for_two_lines_waits_a_while_for_the_other(library, late, events):
+    parts = {
+        leg: Event(2, "on", "heater", 1, 1.0, 1500, 2.05 + after, 2.1 + after)
+        for leg, after in (("L1", 0), ("L2", late))
+    }
+    found, _ = EventJoiner(6250, library).join(
+        [Frame(None, NO_CYCLES, phase=leg, events=(part,)) for leg, part in parts.items()]
+    )
+    assert [event.delta_watts for event in found] == events

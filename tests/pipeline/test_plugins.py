@@ -490,3 +490,19 @@ def test_a_plugin_is_judged_on_a_rig_and_its_hang_switches_the_rig_off(tmp_path,
         assert "detector Mine failed: after 1.28 s, it gave no answer" in result.error and not device.is_on(
             "dryer"
         )
+
+
+@pytest.mark.parametrize("phases", [1, 3])
+def test_a_failed_run_keeps_the_power_and_events_until_then(tmp_path, phases):
+    (tmp_path / "late.py").write_text(
+        "import hil\n"
+        "class Mine:\n"
+        "    def __init__(self, rate): self.slices = 0\n"
+        "    def detect(self, frame):\n"
+        "        self.slices += 1\n"
+        "        assert self.slices < 500\n"
+        "        return [hil.Edge(1.0, 'on', 500)] * (self.slices == 110 and frame.phase == 'L1')\n"
+    )
+    result = short(tmp_path / "late.py", duration=100, mains={"phases": phases})
+    assert "failed: at 5.00 s, AssertionError" in result.error
+    assert [event.time for event in result.events] == [1.0] and result.traces.power.stop >= 5

@@ -114,7 +114,7 @@ def test_no_true_watts_wait_for_estimates_that_cannot_come(scenario_file, monkey
 def test_an_appliance_lost_in_noise_is_a_noted_failure_and_no_error(scenario_file):
     result = hil.run(scenario_file(), set={"sensor.noise_amps": 30})
     assert result.verdict == "fail"
-    assert "IB went unnoticed in its rehearsal" in result.notes[0]
+    assert "IB gave no edge between steady cycles in its rehearsal" in result.notes[0]
 
 
 def test_a_paced_run_gives_the_same_events_and_their_wall_clock_latency(scenario_file):

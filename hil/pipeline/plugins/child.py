@@ -91,4 +91,4 @@ def serve() -> None:
             send(answers, ("done", getattr(runner, method)(*arguments)))
         except PluginError as error:
             trace = "".join(traceback.format_exception(error.__cause__ or error))
-            send(answers, ("failed", (str(error), trace)))
+            send(answers, ("failed", (str(error), error.answers, trace)))

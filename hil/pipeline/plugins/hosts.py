@@ -121,7 +121,7 @@ class ChildHost:
             if kind == "done":
                 return value
             if kind == "failed":
-                raise PluginError(value[0]) from ChildTraceback(f"in the plug-in's process:\n{value[1]}")
+                raise PluginError(*value[:2]) from ChildTraceback(f"in the plug-in's process:\n{value[2]}")
             if kind == "ended":
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(1)

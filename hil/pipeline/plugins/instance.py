@@ -1,6 +1,7 @@
 """A running plug-in, as a step of the pipeline or as a sink."""
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +49,10 @@ class PluginStep(PluginInstance):
         return answers
 
     def __call__(self, frame: Frame) -> Frame:
-        answers = self.feed(frame)
+        return self.answered(frame, self.feed(frame))
+
+    def answered(self, frame: Frame, answers: Sequence[Any]) -> Frame:
+        """Return the frame with the plug-in's answers in it."""
         if statistics := [each for each in answers if isinstance(each, Statistic)]:
             answers = [each for each in answers if not isinstance(each, Statistic)]
             frame = replace(frame, statistics=(*frame.statistics, *statistics))

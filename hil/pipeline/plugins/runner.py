@@ -98,6 +98,10 @@ class PluginRunner:
             "identifier": validator.edges_and_events if self._detects_too else validator.events,
         }
         check = checks.get(role, validator.estimates)
+
+        def answers() -> list[Any]:
+            return decided if role in checks or not decided else [Estimate.joined(decided)]
+
         try:
             with plugin_errors():
                 for piece in slicer.cut(frame):
@@ -116,8 +120,8 @@ class PluginRunner:
                     self.reached = slicer.now
                     self._alive()
         except PluginError as error:
-            raise PluginError(f"at {slicer.now:.2f} s, {error}") from error.__cause__
-        return decided if role in checks or not decided else [Estimate.joined(decided)]
+            raise PluginError(f"at {slicer.now:.2f} s, {error}", answers()) from error.__cause__
+        return answers()
 
     def _prepare(self, plugin: Plugin, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         with plugin_errors():
