@@ -69,6 +69,8 @@ def fit_circuits(segment: StageSegment, before: Phasors, volts: float) -> tuple[
     ages = np.maximum((cycles.start + cycles.end) / 2 - segment.start, 0)
     pattern = half_cycles(current[len(current) // 2 :][-_PATTERN_CYCLES:])
     current = evened(current, repeat := len(pattern) // 2 or 1)
+    if repeat > 1:  # the pattern makes the mean and the even harmonics
+        current[:, ::2] = 0
     variability = replace(_variability(current, ages, before), repeat=repeat)
     settled = variability.settled(len(cycles))
     steady = _consuming(current[settled].mean(axis=0))

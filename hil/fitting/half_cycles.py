@@ -16,10 +16,7 @@ _Rows = TypeVar("_Rows", Floats, Phasors)
 
 
 def half_cycles(current: Phasors) -> Floats:
-    """Return the relative powers of the half cycles in which these cycles repeat, or none if all are alike.
-
-    They are relative to the mean cycle's own halves.
-    """
+    """Return the relative powers of the half cycles that repeat in these, or none if all are alike."""
     for count in range(2, min(_LONGEST, len(current) // _FEWEST_ROUNDS) + 1):
         rounds = current[len(current) % count :].reshape(-1, count, current.shape[1])
         means = rounds.mean(axis=0)
@@ -29,11 +26,9 @@ def half_cycles(current: Phasors) -> Floats:
             waves = (
                 np.where(orders, np.sqrt(2), 1) * means @ np.exp(1j * np.outer(orders, ANGLES - np.pi / 2))
             )
-            halves = waves.real.reshape(count, 2, -1)
-            usual = halves.mean(axis=0)
-            empty = 0.01 * (usual**2).sum()  # a half that never conducts has no shares to measure
-            shares = (halves * usual).sum(axis=2) / np.maximum((usual**2).sum(axis=1), empty)
-            return np.asarray(np.clip(shares / shares.max(), 0, 1).ravel())
+            halves = (waves.real.reshape(count, 2, -1) * [[1], [-1]]).reshape(2 * count, -1)
+            shares = halves @ halves.mean(axis=0)
+            return np.asarray(np.clip(shares / shares.max(), 0, 1))
     return np.empty(0)
 
 

@@ -15,6 +15,7 @@ from rich.console import Console
 import hil
 from hil.experiments.sweep.result import estimate
 from hil.messages import Gap, Statistic
+from hil.report.comparison_tables import number
 from hil.report.html.page import shortened
 from hil.report.html.runs import write_run
 from hil.report.sweep_tables import appliance_means
