@@ -39,6 +39,10 @@ class Submeter:
         steps, step = np.diff(self.rows.time), usual_step(self.rows.time)
         return bool(1.5 * length < step <= HOUR and (abs(steps - step) < length / 2).mean() > 0.5)
 
+    def is_standby(self, length: float) -> bool:
+        """Return whether it never draws more than a load that is always on."""
+        return not (self.lasting(length)[1] > STANDBY_WATTS).any()
+
     def has_averages(self, mains: Spans) -> bool:
         """Return whether it is headed as averages, and has them for the long intervals of the mains."""
         rows = self.rows
@@ -70,12 +74,12 @@ def running_spans(submeters: Sequence[Submeter], mains: Spans, mean_watts: MeanW
     sample = mains.start[:: len(mains.start) // _SAMPLE + 1]
     for length in lengths:
         stops = _stops(submeters, length, sample, mean_watts)
-        undenied = [own for own in stops if len(own) < _FEWEST_STOPS or own.mean() > 1 - _MOST]
-        if any(map(_show_it, [*stops, np.concatenate([[], *undenied])])):
+        undenied = {each: own for each, own in stops.items() if not len(own) or own.mean() > 1 - _MOST}
+        if any(map(_show_it, [*stops.values(), np.concatenate([[], *undenied.values()])])):
             return {
                 each.rows.names[0]: each.spans(length, mains)
-                for each, own in zip(submeters, stops, strict=True)
-                if _show_it(own) or (any(own is other for other in undenied) and not each.is_slower(length))
+                for each, own in undenied.items()
+                if _show_it(own) or not (each.is_slower(length) or each.is_standby(length))
             }
     return {
         each.rows.names[0]: each.spans(mains.period, mains)
@@ -90,19 +94,22 @@ def _show_it(stops: Floats) -> bool:
 
 def _stops(
     submeters: Sequence[Submeter], length: float, sample: Floats, mean_watts: MeanWatts
-) -> list[Floats]:
+) -> dict[Submeter, Floats]:
     """Return for each submeter's silences 1 where the mains falls by its last value, and else 0.
 
-    Only values count that stand out from the mains' steps at the `sample` times, and no fall that is far
-    larger, as another load made that.
+    A stop that the next row reports was only logged late. Only values count that stand out from the mains'
+    steps at the `sample` times, and no fall that is far larger, as another load made that.
     """
-    silences = [np.flatnonzero(np.diff(each.rows.time) > 1.5 * length)[:_SAMPLE] for each in submeters]
-    lasts = [np.array(each.lasting(length))[:, rows] for each, rows in zip(submeters, silences, strict=True)]
-    time = np.concatenate([*(own[0] for own in lasts), sample])
+    silences = []
+    for each in submeters:
+        time, watts = each.lasting(length)
+        rows = np.flatnonzero(np.diff(time) > 1.5 * length)[:_SAMPLE]
+        silences.append((time[rows], watts[rows], watts[rows + 1] > STANDBY_WATTS))
+    time = np.concatenate([*(own for own, _, _ in silences), sample])
     before, after = mean_watts(np.r_[time, time + length], length).reshape(2, -1)
-    *falls, others = np.split(before - after, np.cumsum([*map(len, silences)]))
+    *falls, others = np.split(before - after, np.cumsum([len(own) for own, _, _ in silences]))
     least = max(np.median(np.append(abs(others[np.isfinite(others)]), 0)), STANDBY_WATTS)
-    return [
-        1.0 * (fall > watts / 2)[(fall < 1.5 * watts) & (watts > least)]
-        for (_, watts), fall in zip(lasts, falls, strict=True)
-    ]
+    return {
+        each: (unreported & (fall > watts / 2))[(fall < 1.5 * watts) & (watts > least)].astype(np.float64)
+        for each, (_, watts, unreported), fall in zip(submeters, silences, falls, strict=True)
+    }

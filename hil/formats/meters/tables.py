@@ -285,7 +285,8 @@ def _reading_rows(frame: pl.DataFrame, timed: Sequence[str] = ()) -> pl.DataFram
 def _time_columns(frame: pl.DataFrame) -> list[str]:
     first = (["" if cell is None else str(cell) for cell in row] for row in frame.head(30).iter_rows())
     found = [frame.columns[n] for n in times.time_columns(frame.columns, first)]
-    if len(found) == 1 and frame.width > 2 and _is_one_moment(frame[found[0]]):  # such as the export's start
+    whole = len(found) == 1 and not any(words(name) in _HOUR + _PERIOD for name in frame.columns)
+    if whole and frame.width > 2 and _is_one_moment(frame[found[0]]):  # such as the export's start
         other = _time_columns(frame.drop(found))
         if len(other) == 1 and times.is_date(str(frame[other[0]][0])) and not _is_one_moment(frame[other[0]]):
             return other

@@ -106,3 +106,24 @@ def test_the_other_quantities_beside_p_are_no_submeters(tmp_path):
     columns = {"f": 60.0, "P": BASE, "Q": BASE // 5, "Qt": ROW, "S": BASE + 9, "fridge": ROW}
     pl.DataFrame({"time": 60 * np.arange(144), **columns}).write_csv(tmp_path / "t.csv")
     assert hil.read(tmp_path / "t.csv", mains=["P"]).appliances == ("fridge",)
+
+
+def test_a_stop_that_is_logged_late_shows_no_rows_only_while_on(table):
+    kettle, heater = np.where(ROW % 12 == 7, 2000, 1), np.where(np.arange(144) // 20 == 4, 900, 1)
+    logged = kettle * np.isin(ROW % 12, (7, 10)), heater * (np.diff(heater, prepend=0) != 0)
+    home = hil.read(table(10, mains=BASE + kettle + heater, kettle=logged[0], heater=logged[1]))
+    np.testing.assert_array_equal(home.watts[:, 1], heater)
+
+
+def test_steady_loads_hold_beside_one_with_rows_only_while_on(table):
+    first = np.isin(np.arange(144), (0, 27, 100))
+    rows = {"kettle": KETTLE, "router": first * (8 + ROW / 10), "heater": first * (900 + ROW)}
+    home = hil.read(table(10, mains=BASE + KETTLE + 908, **rows))
+    np.testing.assert_allclose(home.watts, np.c_[KETTLE, 8 + 0 * ROW, 900 + 0 * ROW], rtol=0.06)
+
+
+def test_one_days_hours_are_its_times_though_another_column_has_dates(tmp_path):
+    rows = [f"2025-01-01,{hour},{BASE[hour]},2025-01-02 03:{hour:02}:00" for hour in range(24)]
+    (tmp_path / "t.csv").write_text("\n".join(["date,hour,power_w,last updated", *rows]))
+    mains = hil.read(tmp_path / "t.csv").mains
+    assert (mains.time[0], mains.period) == (1_735_689_600, 3600)
