@@ -254,6 +254,8 @@ class AdaptiveWdsdm:
         if _gap(halves := step.halves(weights := weights / (weights @ change))) < rules.lasting:
             return _BRIEF
         course = _Course(self._history, step, weights, halves)
+        if rules.begun * course.latest > 1:
+            return "a larger step had just begun, which a finer scale dates"
         spread = covariance[0, 0] ** 0.5
         drift = rules.drift * norm(step.standing) + rules.least_watts / step.volts * step.scale / SCALES[-1]
         covariance.flat[:: SIZE + 1] += (min(3 * course.slope, 1) * drift) ** 2
@@ -307,7 +309,9 @@ class AdaptiveWdsdm:
             ramped, usual = meanwhile[0] / amperes, 3 * noise / abs(amperes)
             if ramped < 1 or history.exported(step.stop - 1):  # other loads move too, but not in its shape
                 ramped = min(ramped, meanwhile @ course.weights)
-            if onset < max(since + GUARD, last.stop) + GUARD or ramped > max(rules.ramp, usual):
+            if onset < max(since + GUARD, last.stop) + GUARD or ramped > max(
+                rules.ramp, rules.abrupt * course.steepest, usual
+            ):
                 last.stop, last.after = step.stop, step.after[CURRENT]
                 return "it seemed part of the last edge's ramp"
         elif last and last.rises and rules.start_winding:
@@ -348,6 +352,8 @@ class _Course:
         """The share of the step that is gradual."""
         self.steepest = np.diff(along[middle - 2 :]).max() / self._height
         """The most of it that one cycle takes."""
+        self.latest = self._along[-1] / self._height
+        """The last cycle, over its height."""
 
     def onset(self, rises: bool) -> tuple[int, float]:
         """Return the cycle in which the step begins, and its time. That of a fade is its middle."""

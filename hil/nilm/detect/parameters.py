@@ -39,6 +39,8 @@ class DetectorParameters:
     """Cycles in which that falls by a factor of e."""
     lasting: float = 0.3
     """The share of the step by which both halves of its later side clear both of its earlier side."""
+    begun: float = 0.17
+    """The share of its last cycle that a step's height must reach, or that cycle begins another."""
     drift: float = 0.03
     """The share of the running current that a gradual change may be."""
     doubtful: float = 4.0
@@ -51,6 +53,8 @@ class DetectorParameters:
     """Cycles after an edge in which a ramp may go on, or a start winding drop out."""
     ramp: float = 0.05
     """The share of a step by which the power was already moving, if the step is part of a ramp."""
+    abrupt: float = 0.15
+    """The share of a step's steepest cycle by which the power must have been moving too."""
     fade: float = 0.3
     """The share of a fall by which it still moves, from which it is followed to its end."""
     run_up: float = 1.0

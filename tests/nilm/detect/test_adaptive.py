@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+import hil
 from hil.messages import Gap
 from tests.signals import Bus, assert_edges
 
@@ -324,3 +325,25 @@ def test_a_small_heater_shows_beside_a_large_one_that_follows_the_voltage():
     bus = Bus(10)
     bus.sag = 1 + 0.003 * np.sin(3 * bus.time) + 0.002 * np.sin(11 * bus.time)
     assert_edges(bus.linear(5000 + 60 * bus.on(6, 8)).edges(), ("on", 6), ("off", 8), within=0.1)
+
+
+def test_a_switch_just_after_a_far_smaller_ramp_is_an_edge_of_its_own():
+    bus = Bus(6)
+    edges = bus.linear(250 * bus.ramp(2, 3) + 2000 * bus.on(2.9)).edges()
+    assert edges[-1].time == pytest.approx(2.9, abs=0.02) and edges[-1].delta_watts > 1800
+
+
+def test_a_drift_does_not_date_a_larger_step_that_has_just_begun():
+    steps = [{"at": 2, "random": {"until": 300, "pause": {"min": 3, "max": 6}}}]
+    names = [
+        "kettle",
+        "fan",
+        "toaster",
+        "television",
+        "incandescent_bulb",
+        "vacuum_cleaner",
+        "led_lamp",
+        "fridge",
+    ]
+    house = {"appliances": {name: name for name in names}, "steps": steps, "pipeline": {"identifier": "none"}}
+    assert hil.run(house, seed=6, traces=False).metrics["event_f1"] == 1
