@@ -73,7 +73,8 @@ class Pipeline:
             for (phase, line), own in zip(lines.items(), samples, strict=True)
         ]
         library = self.learned if isinstance(self.learned, Library) else Library()
-        joiner = EventJoiner(stream.rate, library, measured=self._identifies)
+        foreign = bool(self.detector or self.settings.detector.plugin)
+        joiner = EventJoiner(stream.rate, library, self._identifies, foreign)
         parts: list[Channel[Frame]] = [Channel() for _ in lines]
         events = graph.actor(
             "event joiner", partial(_join_events, joiner, inboxes, parts), *inboxes, also=parts

@@ -6,8 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hil.messages import READING_PERIOD, Block, Direction, Edge, Estimate, Event, Frame, Gap, edge_stage
+from hil.messages import (
+    READING_PERIOD,
+    Block,
+    Direction,
+    Edge,
+    Estimate,
+    Event,
+    Floats,
+    Frame,
+    Gap,
+    edge_stage,
+)
 from hil.nilm.identify.library import Library
 from hil.pipeline.look_alikes import LookAlikes
 from hil.pipeline.steps import end_of_slice
@@ -25,10 +37,11 @@ class EventJoiner:
     """Joins coincident events. One waits only for the labels of edges that are found by its `_due` time.
 
     Unless an identifier has `measured` their watts, they may be of an inrush or of a part of a cycle.
+    The `foreign` detectors of a user may answer for their lines much further apart than ours.
     """
 
-    def __init__(self, rate: float, library: Library, measured: bool = True) -> None:
-        self._rate, self._lines, self._measured = rate, library.lines(), measured
+    def __init__(self, rate: float, library: Library, measured: bool = True, foreign: bool = False) -> None:
+        self._rate, self._lines, self._measured, self._foreign = rate, library.lines(), measured, foreign
         self._unlabelled: dict[tuple[str, float], Edge] = {}
         self._waiting: list[list[Event]] = []
         self._recent: list[Event] = []
@@ -61,7 +74,7 @@ class EventJoiner:
 
     def _due(self, parts: Sequence[Event]) -> float:
         """Return when a load's event can be sent: labelled, once the other lines could have found it."""
-        names = [name for part in parts for name in self._names(part)]
+        names = [name for part in parts for name in self._names(part)] if self._foreign else []
         lacks_a_line = names and all(self._lines[name] > _phases(parts) for name in names)
         wait = _SLOWEST_LINE if lacks_a_line else COINCIDENT
         return max(end_of_slice(parts[0].detected_at + wait), *(part.labelled_at for part in parts))
@@ -164,6 +177,7 @@ class EstimateJoiner:
         self._taught, self._named = library.appliances, set[str]()
         self._estimated = dict.fromkeys(phases, 0.0)
         self._measured = dict.fromkeys(phases, -math.inf)
+        self._taken = np.full(len(phases), -np.inf)  # the number of each line's last reading
 
     def join(self, frames: Sequence[Frame]) -> Estimate | None:
         for frame in frames:
@@ -193,6 +207,21 @@ class EstimateJoiner:
             rows = readings.searchsorted(own)
             cells = rows[:, None], line, np.array([names.index(name) for name in part.appliances], np.int64)
             watts[cells], stages[cells], other[rows, line] = part.watts, part.stages, part.other
+        if not (kept := self._on_every_live_line(readings, ~np.isnan(other))).all():
+            readings, watts, stages, other = readings[kept], watts[kept], stages[kept], other[kept]
+        if not len(readings):
+            return None
         self._look_alikes.trade(watts, stages, other)
         whole = watts.sum(axis=1), stages.max(axis=1), np.nansum(other, axis=1)
         return Estimate(readings * READING_PERIOD, READING_PERIOD, names, *whole)
+
+    def _on_every_live_line(self, readings: Floats, given: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which readings no line lacks that has the one beside it, as at the end of a gap."""
+        kept = np.ones(len(readings), bool)
+        for line, own in enumerate(given.T):
+            if not own.all():
+                later = [round(part.time[0] / READING_PERIOD) for each, part in self._parts if each == line]
+                near = np.r_[self._taken[line], readings[own], later]
+                kept &= own | ~(np.isin(readings - 1, near) | np.isin(readings + 1, near))
+            self._taken[line] = readings[own].max(initial=self._taken[line])
+        return kept

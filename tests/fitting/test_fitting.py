@@ -254,7 +254,7 @@ def test_a_twin_keeps_a_pattern_of_half_cycles(record, pattern):
 
 
 def test_a_twin_of_a_ramp_that_has_only_just_ended_stays_at_its_top(tmp_path):
-    steps = [{"at": 2, "turn_on": "car"}, {"at": 14, "turn_off": "car"}]
+    steps = [{"at": 2, "turn_on": "car"}, {"at": 13, "turn_off": "car"}]
     hil.simulate({"appliances": {"car": "ev_charger"}, "steps": steps}, out=tmp_path / "car.npz")
     twin = hil.fit(tmp_path / "car.npz")
     assert twin.stages[-1].twin.overshoot < 1.05 and twin.model.watts > 6800 and not twin.poor

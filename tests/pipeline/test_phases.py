@@ -195,7 +195,14 @@ def test_an_edge_that_is_named_for_two_lines_waits_a_while_for_the_other(library
         leg: Event(2, "on", "heater", 1, 1.0, 1500, 2.05 + after, 2.1 + after)
         for leg, after in (("L1", 0), ("L2", late))
     }
-    found, _ = EventJoiner(6250, library).join(
+    found, _ = EventJoiner(6250, library, foreign=True).join(
         [Frame(None, NO_CYCLES, phase=leg, events=(part,)) for leg, part in parts.items()]
     )
     assert [event.delta_watts for event in found] == events
+
+
+def test_no_reading_beside_a_gap_lacks_a_line(house):
+    faults = [{"kind": "dropout", "at": 3 + 0.513 * number, "lasts": 0.03} for number in range(10)]
+    result = hil.run(house(appliances={"boiler": BOILER}, steps=steps("boiler")[:1], faults=faults))
+    usage = result.usage
+    assert usage.watts[usage.time > 2.5].min() > 5000 and (usage.time > 2.5).sum() > 50
