@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.graph import run_graph
 from hil.messages import Block, StreamInfo, Usage
-from hil.nilm.identify.stages import number_stages
+from hil.nilm.identify.overlap import examples_alone
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
 from hil.protocols import Sink
@@ -25,7 +25,7 @@ def cut_edges(blocks, rate, settings, triggered=False):
 
 
 def learn(name, blocks, rate, settings, triggered=False):
-    return number_stages(name, cut_edges(blocks, rate, settings, triggered))
+    return examples_alone(name, cut_edges(blocks, rate, settings, triggered))
 
 
 class Listener(Sink):

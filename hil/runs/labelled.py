@@ -25,15 +25,14 @@ from hil.nilm.identify.overlap import (
     trusted,
     unexplained,
 )
-from hil.nilm.identify.stages import ends_export
+from hil.nilm.identify.stages import UNDONE, ends_export
 from hil.scoring.matching import pair
 from hil.scoring.result import TeachResult
 
 TOLERANCE = 0.5
 """Seconds by which a label may miss its edge, as when a person reads a clock."""
 
-# Shares of its current that a stop may leave on. Loads drift and fade, so none takes back just what it added.
-_UNDONE, _UNDONE_UNLABELLED = 0.6, 0.35
+_UNDONE_LABELLED = 0.6  # the share of its current that a stop may leave on, if a label vouches for it
 _BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
 _MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
 
@@ -148,9 +147,9 @@ class _Bus:
             cuts = trusted(cuts, sum(self._steps.get(edge, 0.0) for edge in between))
         steps, stops = list(map(measured, cuts)), stops and not self._may_still_run(switching)
         left_on = unexplained(cuts, steps)
-        if self._stops_generating(first, undone=left_on <= _UNDONE_UNLABELLED):
+        if self._stops_generating(first, undone=left_on <= UNDONE):
             return self._leave_out(switching, "seems to be a generator's stop")
-        if stops and left_on > _UNDONE:
+        if stops and left_on > _UNDONE_LABELLED:
             return self._leave_out(switching, "its stop does not undo its start")
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
@@ -213,10 +212,10 @@ class _Bus:
             for more in combinations(candidates[:_MOST_CANDIDATES], count)
         )
         best = min(choices, key=lambda edges: left_on(edges) + WORTH * len(edges))
-        if left_on(best) > (_UNDONE if open_until is None else _UNDONE_UNLABELLED):
+        if left_on(best) > (_UNDONE_LABELLED if open_until is None else UNDONE):
             best = own
         for on, off in combinations(sorted(set(candidates) - set(best)), 2):
-            if self._nests(on, off, best) and left_on([on, off]) <= _UNDONE_UNLABELLED:
+            if self._nests(on, off, best) and left_on([on, off]) <= UNDONE:
                 best = sorted([*best, on, off])
         return best
 

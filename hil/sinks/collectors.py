@@ -11,7 +11,8 @@ from hil.messages import Block, Estimate, Floats, Frame, Gap, Readings, Samples,
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.evidence import EdgeWindow, EvidenceCutter
 from hil.nilm.identify.library import Example, Library
-from hil.nilm.identify.stages import LONGEST_COURSE, number_stages, thin, without_fade
+from hil.nilm.identify.overlap import examples_alone
+from hil.nilm.identify.stages import LONGEST_COURSE, thin, without_fade
 from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
 from hil.sim.meter import rounded
@@ -123,7 +124,7 @@ class Teacher(Sink):
         return [
             replace(example, phase=phase if len(self.windows) > 1 else None)
             for phase, windows in self.windows.items()
-            for example in number_stages(appliance, windows)
+            for example in examples_alone(appliance, windows)
         ]
 
 

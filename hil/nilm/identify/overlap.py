@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from hil.nilm.bus import CURRENT, VOLTS, norm, points_of, vectors_of, voltage_ex
 from hil.nilm.identify.evidence import EdgeWindow, Evidence
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.signature import FEWEST_CYCLES, SPANS, measure, standing
-from hil.nilm.identify.stages import Stages, added, settled
+from hil.nilm.identify.stages import BRIEF, Stages, added, number_stages, settled, shortened
 
 SETTLING = 3.0
 """Seconds after an edge for which its course is trusted while a larger load runs."""
 WORTH = 0.04
 """The least difference that counts in a switching's imbalance."""
-_BRIEF = 1.0  # seconds, in which a motor runs up and a cloud hardly moves
 _CYCLES = 6
 _DWARFED = 30  # a standing load this many times the step drifts by more than the appliance takes to settle
 
@@ -26,16 +26,16 @@ def own_course(cut: EdgeWindow) -> EdgeWindow:
     evidence = cut.evidence
     if len(evidence.after) < 3 or settled(evidence.after)[0] > 2 * evidence.before.current[-1:, 1].real.sum():
         return cut
-    return _shortened(cut, SETTLING)
+    return shortened(cut, SETTLING)
 
 
 def trusted(cuts: list[EdgeWindow], others: Floats | float) -> list[EdgeWindow]:
-    """Return a switching's cuts, with `_BRIEF` courses if the bus drifted by more than those miss its stop.
+    """Return a switching's cuts, with `BRIEF` courses if the bus drifted by more than those miss its stop.
 
     The drift is what the bus gained over the switching, less the steps of the `others`. A load that was
     turned down misses its stop too, but leaves no drift.
     """
-    brief = [_shortened(cut, _BRIEF) for cut in cuts]
+    brief = [shortened(cut, BRIEF) for cut in cuts]
     steps = [_gain(cut, cut) if cut.edge.direction == "on" else measured(cut) for cut in cuts]
     drift = norm(_gain(cuts[0], brief[-1]) - others) / _highest(steps)
     bound = min(imbalance(steps) + WORTH, drift - WORTH)
@@ -53,10 +53,17 @@ def unexplained(cuts: Sequence[EdgeWindow], steps: Sequence[Floats]) -> float:
     return min(imbalance(steps), imbalance([change / spread for change in steps]))
 
 
-def _shortened(cut: EdgeWindow, seconds: float) -> EdgeWindow:
-    evidence = cut.evidence
-    kept = evidence.after[: int(evidence.after.end.searchsorted(evidence.time + seconds))]
-    return replace(cut, evidence=replace(evidence, after=kept))
+def examples_alone(appliance: str, cuts: Sequence[EdgeWindow]) -> list[Example]:
+    """Return the examples of an appliance that switched alone, without the drift of a standing load."""
+    examples, steady = number_stages(appliance, cuts), {cut.evidence: cut for cut in cuts}
+    starts = [number for number, example in enumerate(examples) if not example.before]
+    for first, stop in pairwise([*starts, len(examples)]):
+        own = [steady[example.evidence] for example in examples[first:stop]]
+        if examples[stop - 1].after or len(own[0].evidence.before) < 2 or (brief := trusted(own, 0.0)) is own:
+            continue
+        joined = accumulate(brief, lambda previous, cut: rebased(cut, previous.evidence))
+        steady.update(zip((cut.evidence for cut in own), joined, strict=True))
+    return number_stages(appliance, steady.values())
 
 
 def _gain(first: EdgeWindow, last: EdgeWindow) -> Floats:

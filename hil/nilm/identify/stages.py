@@ -22,6 +22,11 @@ _OFF = 0.1  # of the highest level since the start; standby and drift stay below
 _AHEAD = 50  # edges in which a small level may prove to be a stage
 _HELD = 10  # spans of `SETTLED_CYCLES` for which a level must last, as no inrush does
 _FADED = 0.7  # of the highest such level; a course that ends below it has wound down
+UNDONE = 0.35
+"""The share of its current that a stop may leave on. Loads drift, so none takes back just what it added."""
+BRIEF = 1.0
+"""Seconds in which a motor runs up, and a cloud or a standing load hardly moves."""
+_DRIFT = 0.3  # of a standing load, by which it may move while the appliance runs
 _GROWTH = 0.08  # each mean of a course spans this share of its age
 
 
@@ -52,7 +57,7 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
     """Return the examples of one appliance that switched alone, from its first start on."""
     examples, stages = [], Stages()
     stage, watts, highest, idle, rest = 0, 0.0, 0.0, 0, np.zeros(SIZE + 1)
-    edges = list(_with_sides(cuts))
+    edges, stepped = list(_with_sides(cuts)), [np.zeros(SIZE)]
     for number, (cut, earlier, later) in enumerate(edges, 1):
         direction = cut.edge.direction
         if direction == "on" and watts > IDLE_WATTS and (earlier[0] - rest[0]) * later[VOLTS] < _OFF * watts:
@@ -60,11 +65,15 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
         if stage == 0:
             if direction == "off" or ends_export(cut):
                 continue
-            rest, highest = earlier, 0.0
+            rest, highest, stepped = earlier, 0.0, stepped[:1]
+        stepped.append(stepped[-1] + added(settled(shortened(cut, BRIEF).evidence.after), earlier))
         level = added(later, rest)
         watts = max(float(level[0] * later[VOLTS]), 0.0)
         highest = max(highest, watts)
-        small = direction == "off" and watts < max(_OFF * highest, IDLE_WATTS)
+        # What its own steps do not leave may be the standing load's drift.
+        undone = norm(stepped[-1]) < UNDONE * max(map(norm, stepped))
+        drifted = undone and norm(level) < _DRIFT * norm(rest[CURRENT])
+        small = direction == "off" and (drifted or watts < max(_OFF * highest, IDLE_WATTS))
         if small and not (stages.drawing(level, stage) or _falls_from(level, rest, edges[number:][:_AHEAD])):
             entered, watts = 0, 0.0
         elif watts < IDLE_WATTS:
@@ -116,6 +125,13 @@ def ends_export(cut: EdgeWindow) -> bool:
 def settled(course: Cycles) -> Floats:
     """Return the point at which a course ends."""
     return level_of(points_of(course[len(course) // 2 :][-2 * SETTLED_CYCLES :]))
+
+
+def shortened(cut: EdgeWindow, seconds: float) -> EdgeWindow:
+    """Return the cut with so many seconds of its course."""
+    evidence = cut.evidence
+    kept = evidence.after[: max(int(evidence.after.end.searchsorted(evidence.time + seconds)), FEWEST_CYCLES)]
+    return replace(cut, evidence=replace(evidence, after=kept))
 
 
 def without_fade(course: Cycles, before: Cycles) -> Cycles:

@@ -55,3 +55,11 @@ def test_a_load_that_settles_lower_is_taught_at_that_level(standing):
     bus = Bus(60)
     bus.linear(standing + bus.flutter(0.02, 0.3) * (200 * bus.on(2) - 100 * bus.ramp(8, 20)))
     assert taught_watts(bus) == pytest.approx((100, 100), rel=0.06)
+
+
+@pytest.mark.parametrize("drift", [-3, 4])
+def test_a_standing_loads_drift_is_no_stage_and_no_part_of_a_level(drift):
+    bus = Bus(70)
+    bus.linear(60 + drift * bus.ramp(10, 55)).rectifier(5 * bus.on(3, 63))
+    examples = learn("lamp", bus.blocks(), bus.rate, PipelineSettings())
+    assert [(each.after, round(each.watts)) for each in examples] == [(1, 5), (0, 0)]
