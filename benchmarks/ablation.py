@@ -57,6 +57,8 @@ DISAGGREGATOR: Rules = {
             "course",
             "shape",
             "learning",
+            "rise_wander",
+            "standing",
             "faded",
             "recognised",
             "vague",

@@ -23,7 +23,7 @@ class Checker:
     def __init__(
         self, models: Sequence[StageModel], remixer: Remixer, parameters: DisaggregatorParameters
     ) -> None:
-        self._remixed, self._parameters = remixer.remixed, parameters
+        self._remixer, self._remixed, self._parameters = remixer, remixer.remixed, parameters
         by_size = sorted(models, key=lambda model: model.taught.level[0])
         variable = {model.column for model in models if model.taught.varies}
         self._largest = {each.column: each.taught.level[0] for each in by_size if each.column not in variable}
@@ -48,7 +48,7 @@ class Checker:
             return belief
         taught = list(belief.loads.rows.values())
         if taught and not interval.exports and self._is_like_no_load(belief, interval.volts):
-            return self._remixed(belief, range(len(belief.loads)), interval, afresh=True)
+            return self._remixer.of_mains(belief, interval)
         if len(odd := [row for row in taught if self._is_odd(belief, row)]) > 1:
             belief = self._remixed(belief, odd, interval, afresh=True)
             taught = list(belief.loads.rows.values())

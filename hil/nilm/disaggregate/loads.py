@@ -57,7 +57,9 @@ class StageModel:
 
     @cached_property
     def wander(self) -> Floats:
-        return max(self.taught.wander, self.parameters.least_wander * self.taught.level, key=norm)
+        rules, taught = self.parameters, self.taught
+        share = min(rules.rise_wander, rules.rise_amperes / (norm(taught.rise) + 1e-9))
+        return max(taught.wander, rules.least_wander * taught.level, share * taught.rise, key=norm)
 
     @cached_property
     def reach(self) -> Floats:

@@ -25,6 +25,10 @@ class DisaggregatorParameters:
     """The factor by which it is quicker or slower."""
     least_wander: float = 0.0007
     """The share by which even a steady load is first taken to wander in a second."""
+    rise_wander: float = 0.02
+    """The same for a variable load, of its gradual rise, as it may have been taught at rest."""
+    rise_amperes: float = 0.035
+    """The most that this adds, or a steady car charger would hide the small loads."""
     creep: float = 0.0002
     """The share by which each of its harmonics moves in a second, whatever has been learned."""
     sag: float = 0.1
@@ -73,6 +77,8 @@ class DisaggregatorParameters:
     """The seconds by which an appliance's small circuit may start ahead of the rest of its taught start."""
     least_power_factor: float = 0.4
     """That below which `other` is like no load, and so holds a mistake."""
+    standing: float = 0.1
+    """The share by which `other` is then taken to have moved since the start."""
     sure: float = 0.97
     """The confidence from which a named start keeps its name, though it fits no example."""
 

@@ -1,12 +1,12 @@
 """Replaces some of a belief's loads with the mix of appliances that their current plainly consists of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from math import inf
 
 from hil.messages import Event, Floats
-from hil.nilm.bus import IDENTITY, SIZE, norm
+from hil.nilm.bus import IDENTITY, SIZE, harmonic_squares, norm
 from hil.nilm.disaggregate.belief import NOTHING, Belief, Move, stop
 from hil.nilm.disaggregate.intervals import Interval
 from hil.nilm.disaggregate.loads import Load, StageModel, unknown_spread
@@ -54,14 +54,18 @@ class Remixer:
 
     def after_gap(self, belief: Belief, other: Floats, interval: Interval) -> Belief:
         """Return the belief with the mix that fits if `other` is as before a gap, in which any may switch."""
-        rows, load = [0, *belief.loads.rows.values()], belief.loads[0]
+        rows = [0, *belief.loads.rows.values()]
         if len(rows) < 2 or interval.exports:
             return belief
-        # Only what `other` has gained joins the mix.
-        less, more = (Move(0, load, sign * other, 0 * IDENTITY, added=True) for sign in (-1, 1))
-        middle, without = float(interval.time[-1] - interval.seconds / 2), belief.after(less)
-        remixed = self.remixed(without, rows, interval, since=middle)
-        return belief if remixed is without else remixed.after(more)
+        middle = float(interval.time[-1] - interval.seconds / 2)
+        return _beside(belief, other, 0, lambda rest: self.remixed(rest, rows, interval, since=middle))
+
+    def of_mains(self, belief: Belief, interval: Interval) -> Belief:
+        """Return the belief with the mix that fits the whole mains, alone or beside the first `other`."""
+        remixed = partial(self.remixed, rows=range(len(belief.loads)), interval=interval, afresh=True)
+        if (alone := remixed(belief)) is not belief or not (share := self._parameters.standing):
+            return alone
+        return _beside(belief, belief.loads[0].level, share, remixed)
 
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows it."""
@@ -99,6 +103,14 @@ class Remixer:
 
     def _fits(self, mix: Mix) -> bool:
         return mix.cost <= self._parameters.recognised * SIZE
+
+
+def _beside(belief: Belief, other: Floats, share: float, remixed: Callable[[Belief], Belief]) -> Belief:
+    """Return the belief `remixed` with only what `other` has gained on a current, known to this share."""
+    spread = IDENTITY * share**2 * harmonic_squares(other)
+    less, more = (Move(0, belief.loads[0], sign * other, spread, added=True) for sign in (-1, 1))
+    found = remixed(without := belief.after(less))
+    return belief if found is without else found.after(more)
 
 
 def replaced(belief: Belief, rows: Sequence[int], mix: Mix, afresh: bool) -> Belief:

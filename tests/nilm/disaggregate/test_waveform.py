@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+import hil
 from hil.messages import Block, Candidate, Cycles, Event, Frame, Gap
+from hil.nilm.disaggregate.belief import Belief, Move
+from hil.nilm.disaggregate.checks import Checker
+from hil.nilm.disaggregate.explanations import Explainer
+from hil.nilm.disaggregate.intervals import IntervalCutter
+from hil.nilm.disaggregate.parameters import PARAMETERS
+from hil.nilm.disaggregate.remixing import Remixer
 from hil.nilm.disaggregate.waveform import SuperStateDisaggregator
 from hil.nilm.identify.evidence import Evidence
 from hil.nilm.identify.library import Example, Library
@@ -514,3 +521,37 @@ def test_a_missed_start_of_another_shape_is_no_move_of_a_generator():
     assert Run([Use("fan", 20, 40, 40, 1, *INRUSH["fan"])], [], seconds=38, standing=sun).on_at(30) == {
         "fan": 1
     }
+
+
+def test_loads_that_were_kept_by_mistake_go_though_an_untaught_one_stands():
+    def intervals(uses):
+        cutter, frames = IntervalCutter(2.5), frames_of(uses, [], standing=lambda time: [(None, 50)])
+        return [interval for frame in frames for interval in cutter.cut(frame)]
+
+    models = Explainer(library_of(TAUGHT), PARAMETERS).models
+    belief = Belief.at_start(intervals([])[0].currents[0], PARAMETERS)
+    for name in ("oven", "bulb", "fan"):
+        load = next(each for each in models if each.taught.appliance == name).started(0, VOLTS)
+        belief = belief.after(Move(None, load, load.level, 1e-6 * np.eye(len(load.level))))
+        if name != "oven":
+            belief = belief.after(Move(0, belief.loads[0], -load.level, 0, added=True))
+    checker = Checker(models, Remixer(models, PARAMETERS), PARAMETERS)
+    checked = checker.checked(belief, intervals([Use("oven", -9, 99, 130)])[-1])
+    assert [load.model.taught.appliance for load in checked.loads[1:]] == ["oven"]
+    assert checked.currents[0, 0] * VOLTS == pytest.approx(50, abs=3)
+
+
+def test_a_variable_load_that_was_taught_at_rest_keeps_its_energy_as_it_climbs():
+    def pump(start, stop, seed):
+        steps = [{"at": start, "turn_on": "heat_pump"}, {"at": stop, "turn_off": "heat_pump"}]
+        standing = {"router": {"model": "standby", "running": True}} if seed == 1 else {}
+        house = {
+            "appliances": {"heat_pump": "heat_pump"} | standing,
+            "steps": steps,
+            "sensor": {"rate": 2000},
+        }
+        return hil.simulate(house, seed=seed)
+
+    library, run = hil.teach(None, {"heat_pump": pump(3, 23, 106)}).library, pump(30, 330, 1)
+    true = run.currents["heat_pump"] @ run.voltage / run.rate / 3600
+    assert hil.detect(run, library=library).watt_hours["heat_pump"] == pytest.approx(true, rel=0.05)
