@@ -121,8 +121,11 @@ class Checker:
     def _is_gone(self, load: Load, settled: bool, current: Floats, other: Floats, interval: Interval) -> bool:
         """Return whether a load has faded or, without a generator, whether the mains has no room for it."""
         faded, level = self._parameters.faded, load.level
-        if settled and current @ level < faded * (level @ level) and norm(current) < 3 * faded * norm(level):
-            return not (load.model and load.model.may_be_set_to(current))
+        low = (
+            settled and current @ level < faded * (level @ level) and norm(current) < 3 * faded * norm(level)
+        )
+        if low and not (load.model and load.model.may_be_set_to(current)):
+            return True
         return not interval.exports and bool(
             norm(other + current) < faded * norm(current)
             or current[0] > 2 * max(interval.current[0], 0)

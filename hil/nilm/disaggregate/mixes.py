@@ -40,15 +40,24 @@ class Mix:
     def models(self) -> list[StageModel]:
         return [load.model for load in self.loads if load.model]
 
+    def has_room_for(self, load: Load) -> bool:
+        """Return whether a load is at most twice the current. A larger one's spread would fit any watts."""
+        whole = self.miss[0] + sum(self._drawn(each)[0][0] for each in self.loads)
+        return bool(self._drawn(load)[0][0] <= 2 * whole)
+
+    def _drawn(self, load: Load) -> tuple[Floats, Floats]:
+        """Return the current that a load is expected to draw, and its covariance."""
+        assert load.model
+        if self.time > load.settled_at:
+            return load.level, load.model.range
+        course, noise = load.transient([self.time])
+        return load.level + course[0], load.model.range + noise
+
     def toggled(self, load: Load) -> "Mix":
         """Return it with a load, or without the load if it holds it."""
-        assert load.model
         others = tuple(each for each in self.loads if each is not load)
         loads, sign = (others, -1) if load in self.loads else ((*others, load), 1)
-        current, covariance = load.level, load.model.range
-        if self.time <= load.settled_at:
-            course, noise = load.transient([self.time])
-            current, covariance = current + course[0], covariance + noise
+        current, covariance = self._drawn(load)
         return Mix(self.time, loads, self.miss - sign * current, self.covariance + sign * covariance)
 
     def changed(self, load: Load, first: "Mix") -> "Mix":
@@ -112,4 +121,5 @@ class MixSearch:
                     yield running[index]
             elif (model := self._models[index - len(running)]).column not in busy and model not in mix.models:
                 began = next((load.since for load in running if load.column == model.column), since)
-                yield model.started(began, volts)
+                if mix.has_room_for(load := model.started(began, volts)):
+                    yield load

@@ -555,3 +555,28 @@ def test_a_variable_load_that_was_taught_at_rest_keeps_its_energy_as_it_climbs()
     library, run = hil.teach(None, {"heat_pump": pump(3, 23, 106)}).library, pump(30, 330, 1)
     true = run.currents["heat_pump"] @ run.voltage / run.rate / 3600
     assert hil.detect(run, library=library).watt_hours["heat_pump"] == pytest.approx(true, rel=0.05)
+
+
+def taught_alone(seconds, *names):
+    def alone(name):
+        steps = [{"at": 3, "turn_on": name}, {"at": 3 + seconds, "turn_off": name}]
+        return hil.simulate({"appliances": {name: name}, "steps": steps, "sensor": {"rate": 2000}})
+
+    return hil.teach(None, {name: alone(name) for name in names}).library
+
+
+def test_a_car_is_no_excuse_for_appliances_that_a_standby_load_only_resembles():
+    library = taught_alone(12, "ev_charger", "fridge", "television")
+    house = {"appliances": {"idle": {"model": "standby", "running": True}}, "steps": [], "duration": 12}
+    found = hil.detect(hil.simulate(house | {"sensor": {"rate": 2000}}, seed=44), library=library)
+    assert not found.usage.watts.any()
+
+
+def test_a_variable_load_at_a_low_setting_goes_if_the_mains_has_no_room_for_it():
+    models = Explainer(taught_alone(30, "ev_charger"), PARAMETERS).models
+    cutter = IntervalCutter(2.5)
+    first, *_, last = (each for frame in frames_of([], standing=50.0) for each in cutter.cut(frame))
+    car = models[-1].started(-99, VOLTS)
+    belief = Belief.at_start(0 * first.currents[0], PARAMETERS).after(Move(None, car, car.level / 12, 0))
+    belief = belief.after(Move(0, belief.loads[0], last.current - car.level / 12, 0, added=True))
+    assert not Checker(models, Remixer(models, PARAMETERS), PARAMETERS).checked(belief, last).loads.rows
