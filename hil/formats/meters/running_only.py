@@ -40,8 +40,9 @@ class Submeter:
         return bool(1.5 * length < step <= HOUR and (abs(steps - step) < length / 2).mean() > 0.5)
 
     def is_standby(self, length: float) -> bool:
-        """Return whether it never draws more than a load that is always on."""
-        return not (self.lasting(length)[1] > STANDBY_WATTS).any()
+        """Return whether its rows are far apart and low, as those of a load that is always on."""
+        runs = (np.diff(self.rows.time) < 1.5 * length).sum() > len(self.rows.time) / 2
+        return not (runs or (self.lasting(length)[1] > STANDBY_WATTS).any())
 
     def has_averages(self, mains: Spans) -> bool:
         """Return whether it is headed as averages, and has them for the long intervals of the mains."""
@@ -97,14 +98,15 @@ def _stops(
 ) -> dict[Submeter, Floats]:
     """Return for each submeter's silences 1 where the mains falls by its last value, and else 0.
 
-    A stop that the next row reports was only logged late. Only values count that stand out from the mains'
+    A stop that a lone low row reports was only logged late. Only values count that stand out from the mains'
     steps at the `sample` times, and no fall that is far larger, as another load made that.
     """
     silences = []
     for each in submeters:
         time, watts = each.lasting(length)
         rows = np.flatnonzero(np.diff(time) > 1.5 * length)[:_SAMPLE]
-        silences.append((time[rows], watts[rows], watts[rows + 1] > STANDBY_WATTS))
+        starts = (np.diff(time, append=np.inf) < 1.5 * length) & (np.r_[watts[1:], 0] > STANDBY_WATTS)
+        silences.append((time[rows], watts[rows], ((watts > STANDBY_WATTS) | starts)[rows + 1]))
     time = np.concatenate([*(own for own, _, _ in silences), sample])
     before, after = mean_watts(np.r_[time, time + length], length).reshape(2, -1)
     *falls, others = np.split(before - after, np.cumsum([len(own) for own, _, _ in silences]))

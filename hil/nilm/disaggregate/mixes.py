@@ -41,9 +41,9 @@ class Mix:
         return [load.model for load in self.loads if load.model]
 
     def has_room_for(self, load: Load) -> bool:
-        """Return whether a load is at most twice the current. A larger one's spread would fit any watts."""
+        """Return whether a load is not far above the current, as its spread would then fit any watts."""
         whole = self.miss[0] + sum(self._drawn(each)[0][0] for each in self.loads)
-        return bool(self._drawn(load)[0][0] <= 2 * whole)
+        return bool(self._drawn(load)[0][0] <= (4 if load.varies else 2) * whole)
 
     def _drawn(self, load: Load) -> tuple[Floats, Floats]:
         """Return the current that a load is expected to draw, and its covariance."""

@@ -63,7 +63,8 @@ def examples_alone(appliance: str, cuts: Sequence[EdgeWindow]) -> list[Example]:
             continue
         joined = accumulate(brief, lambda previous, cut: rebased(cut, previous.evidence))
         steady.update(zip((cut.evidence for cut in own), joined, strict=True))
-    return number_stages(appliance, steady.values())
+    stops = {steady[example.evidence].evidence for example in examples if not example.after}
+    return number_stages(appliance, steady.values(), stops)
 
 
 def _gain(first: EdgeWindow, last: EdgeWindow) -> Floats:

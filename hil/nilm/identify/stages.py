@@ -1,6 +1,6 @@
 """Follows one appliance through its edges, and numbers its stages in the order entered."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,8 +53,13 @@ class Stages:
         return stage
 
 
-def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
-    """Return the examples of one appliance that switched alone, from its first start on."""
+def number_stages(
+    appliance: str, cuts: Iterable[EdgeWindow], stops: Container[Evidence] = ()
+) -> list[Example]:
+    """Return the examples of one appliance that switched alone, from its first start on.
+
+    The edges in `stops` are known to end a switching.
+    """
     examples, stages = [], Stages()
     stage, watts, highest, idle, rest = 0, 0.0, 0.0, 0, np.zeros(SIZE + 1)
     edges, stepped = list(_with_sides(cuts)), [np.zeros(SIZE)]
@@ -70,11 +75,9 @@ def number_stages(appliance: str, cuts: Iterable[EdgeWindow]) -> list[Example]:
         level = added(later, rest)
         watts = max(float(level[0] * later[VOLTS]), 0.0)
         highest = max(highest, watts)
-        # What its own steps do not leave may be the standing load's drift.
-        undone = norm(stepped[-1]) < UNDONE * max(map(norm, stepped))
-        drifted = undone and norm(level) < _DRIFT * norm(rest[CURRENT])
-        small = direction == "off" and (drifted or watts < max(_OFF * highest, IDLE_WATTS))
-        if small and not (stages.drawing(level, stage) or _falls_from(level, rest, edges[number:][:_AHEAD])):
+        small = watts < max(_OFF * highest, IDLE_WATTS) or _is_drift(level, stepped, rest)
+        stopped = direction == "off" and small and not stages.drawing(level, stage)
+        if cut.evidence in stops or (stopped and not _falls_from(level, rest, edges[number:][:_AHEAD])):
             entered, watts = 0, 0.0
         elif watts < IDLE_WATTS:
             entered = idle = idle or stages.enter(level, stage)
@@ -93,6 +96,12 @@ def _with_sides(cuts: Iterable[EdgeWindow]) -> Iterator[tuple[EdgeWindow, Floats
             later = settled(after)
             nothing = np.append(np.zeros(SIZE), later[VOLTS])
             yield cut, standing(points_of(before), later) if len(before) else nothing, later
+
+
+def _is_drift(level: Floats, stepped: Sequence[Floats], rest: Floats) -> bool:
+    """Return whether a level is a standing load's drift, as the edges' own steps add up to little of it."""
+    undone = norm(stepped[-1]) < UNDONE * max(map(norm, stepped))
+    return undone and norm(level) < min(2 * norm(level - stepped[-1]), _DRIFT * norm(rest[CURRENT]))
 
 
 def _falls_from(level: Floats, rest: Floats, edges: Iterable[tuple[EdgeWindow, Floats, Floats]]) -> bool:

@@ -127,3 +127,9 @@ def test_one_days_hours_are_its_times_though_another_column_has_dates(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["date,hour,power_w,last updated", *rows]))
     mains = hil.read(tmp_path / "t.csv").mains
     assert (mains.time[0], mains.period) == (1_735_689_600, 3600)
+
+
+def test_small_loads_and_low_first_rows_are_0_between_their_runs(table):
+    lamp, washer = 7 * (np.arange(144) % 50 < 6), 6 * (ROW == 2) + 500 * np.isin(ROW, (3, 4))
+    home = hil.read(table(10, mains=BASE + KETTLE + lamp + washer, kettle=KETTLE, lamp=lamp, washer=washer))
+    np.testing.assert_array_equal(home.watts, np.c_[KETTLE, lamp, washer])

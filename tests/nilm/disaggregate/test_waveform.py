@@ -580,3 +580,9 @@ def test_a_variable_load_at_a_low_setting_goes_if_the_mains_has_no_room_for_it()
     belief = Belief.at_start(0 * first.currents[0], PARAMETERS).after(Move(None, car, car.level / 12, 0))
     belief = belief.after(Move(0, belief.loads[0], last.current - car.level / 12, 0, added=True))
     assert not Checker(models, Remixer(models, PARAMETERS), PARAMETERS).checked(belief, last).loads.rows
+
+
+def test_a_car_that_already_charges_at_half_its_taught_rate_is_recognised():
+    car = {"model": "ev_charger", "watts": 3500, "running": True}
+    run = hil.simulate({"appliances": {"car": car}, "steps": [], "duration": 12, "sensor": {"rate": 2000}})
+    assert hil.detect(run, library=taught_alone(30, "ev_charger")).usage.watts[-1].sum() > 3000

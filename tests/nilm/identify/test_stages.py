@@ -63,3 +63,9 @@ def test_a_standing_loads_drift_is_no_stage_and_no_part_of_a_level(drift):
     bus.linear(60 + drift * bus.ramp(10, 55)).rectifier(5 * bus.on(3, 63))
     examples = learn("lamp", bus.blocks(), bus.rate, PipelineSettings())
     assert [(each.after, round(each.watts)) for each in examples] == [(1, 5), (0, 0)]
+
+
+def test_a_low_stage_beside_a_large_steady_load_is_no_stop():
+    bus = Bus(30)
+    bus.linear(2000 + 1500 * (bus.on(3, 9) + bus.on(15, 21))).linear(300 * bus.on(3, 21), lag=30)
+    assert [each.after for each in learn("dryer", bus.blocks(), bus.rate, PipelineSettings())] == [1, 2, 1, 0]
