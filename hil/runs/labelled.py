@@ -33,6 +33,7 @@ TOLERANCE = 0.5
 """Seconds by which a label may miss its edge, as when a person reads a clock."""
 
 _UNDONE_LABELLED = 0.6  # the share of its current that a stop may leave on, if a label vouches for it
+_NOT_UNDONE = "its stop does not undo its start"
 _BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
 _MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
 
@@ -78,6 +79,14 @@ def learn_labelled(
         unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused
         adopted += ((cuts[index].edge, name) for index, name in bus.adopted.items())
         free += (cuts[index].edge for index in bus.free)
+    # On only some of its lines, an appliance would get only their share of its energy.
+    refused = {label.edge.appliance for label, why in unused.items() if why.endswith(_NOT_UNDONE)}
+    taught = {(each.appliance, each.phase) for each in examples}
+    for label in labels if len(windows) > 1 else ():
+        name, lines = label.edge.appliance, label.edge.phases
+        if name in refused and (lacking := [line for line in lines if (name, line) not in taught]):
+            unused.setdefault(label, f"nothing of it could be learned on {lacking[0]}")
+            examples = [each for each in examples if each.appliance != name]
     return TeachResult(
         file,
         summary,
@@ -145,12 +154,13 @@ class _Bus:
         if cuts[-1].edge.direction == "off":
             between = set(range(edges[0], edges[-1])) - self.free - set(edges)
             cuts = trusted(cuts, sum(self._steps.get(edge, 0.0) for edge in between))
-        steps, stops = list(map(measured, cuts)), stops and not self._may_still_run(switching)
+        steps = list(map(measured, cuts))
+        stops = stops and not (self._may_still_run(switching) and sum(each[0] for each in steps) > 0)
         left_on = unexplained(cuts, steps)
         if self._stops_generating(first, undone=left_on <= UNDONE):
             return self._leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE_LABELLED:
-            return self._leave_out(switching, "its stop does not undo its start")
+            return self._leave_out(switching, _NOT_UNDONE)
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
             self.adopted[edge] = name

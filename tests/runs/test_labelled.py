@@ -152,3 +152,29 @@ def test_a_lamp_is_learned_though_a_computer_moves_by_more_than_it_draws():
     bus = lamp(Bus(12), 6, 10)
     bus.linear(120 + 12 * np.sin(2 * np.pi * 1.25 * bus.time + 2))
     assert changes(lesson(bus, (6, "on", "lamp"), (10, "off", "lamp")), "lamp") == [(0, 1), (1, 0)]
+
+
+def test_a_last_stop_that_takes_far_more_than_was_added_teaches_nothing():
+    bus = Bus(10)
+    bus.linear(100 * bus.on(1.5, 8) + 200 * bus.on(3, 8) + 900 * bus.on(-1, 8))
+    taught = lesson(bus, (1.5, "on", "pump"), (3, "on", "pump"), (8, "off", "pump"))
+    assert not taught.examples and set(reasons(taught).values()) == {"its stop does not undo its start"}
+
+
+def test_a_fall_to_a_level_that_is_far_from_any_stage_is_a_new_one():
+    bus = Bus(12)
+    bus.linear(10 * bus.on(1.5, 10) + 2000 * bus.on(3, 8)).linear(600 * bus.on(3, 5.5), lag=40)
+    rows = [(1.5, "on"), (3, "on"), (5.5, "off"), (8, "off"), (10, "off")]
+    taught = lesson(bus, *((*row, "washer") for row in rows))
+    assert [each.watts for each in taught.examples] == pytest.approx([10, 2610, 2010, 10, 0], rel=0.05)
+
+
+def test_an_appliance_that_one_line_refuses_is_taught_on_none():
+    cuts = {}
+    for line, more in {"L1": 0, "L2": 4000}.items():
+        bus = Bus(6)
+        bus.linear(1000 * bus.on(2, 4) + more * bus.on(-1, 4))
+        cuts[line] = list(cut_edges(bus.blocks(), bus.rate, PipelineSettings()))
+    edges = (TrueEdge(time, time, way, "car", None, ("L1", "L2")) for time, way in ((2, "on"), (4, "off")))
+    taught = learn_labelled(Path(), None, cuts, [Label(n, edge, None) for n, edge in enumerate(edges)], 0.5)
+    assert not taught.examples and len(taught.unused) == 2

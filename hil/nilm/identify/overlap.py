@@ -110,7 +110,8 @@ def follow(
     Levels are sums of steps, since the power of a busy bus wanders by more than a small appliance draws.
     """
     stages, stage, examples = Stages(), 0, []
-    for cut, change, labelled in zip(cuts, steps, known, strict=True):
+    falls = [*(-each[0] for each in steps[1:]), 0.0]
+    for cut, change, next_fall, labelled in zip(cuts, steps, falls, known, strict=True):
         level, is_last, is_on = stages.levels[stage] + change, cut is cuts[-1], cut.edge.direction == "on"
         nearest = stages.nearest(level, stage)
         nearer_off = nearest is None or norm(level) < norm(level - stages.levels[nearest])
@@ -118,12 +119,19 @@ def follow(
             entered = 0
         elif is_on and labelled and labelled != stage:
             entered = labelled
+        elif nearest and not is_on and _may_be(stages.levels[nearest], level, change, next_fall):
+            entered = nearest
         else:
-            entered = nearest if nearest and not is_on else stages.enter(level, stage)
+            entered = stages.enter(level, stage)
         watts = max(float(stages.levels.setdefault(entered, level)[0]), 0.0)
         examples.append(Example(appliance, cut.edge.direction, stage, entered, watts, cut.evidence))
         stage = entered
     return examples
+
+
+def _may_be(stage: Floats, level: Floats, change: Floats, next_fall: float) -> bool:
+    """Return whether a fall to a level may be to this earlier stage, which must have room for the next."""
+    return bool(norm(level - stage) < norm(change) and stage[0] > next_fall / 2)
 
 
 def rebased(cut: EdgeWindow, previous: Evidence) -> EdgeWindow:
