@@ -59,6 +59,7 @@ DISAGGREGATOR: Rules = {
             "learning",
             "rise_wander",
             "standing",
+            "standby",
             "faded",
             "recognised",
             "vague",

@@ -79,6 +79,8 @@ class DisaggregatorParameters:
     """That below which `other` is like no load, and so holds a mistake."""
     standing: float = 0.1
     """The share by which `other` is then taken to have moved since the start."""
+    standby: float = 0.15
+    """The amperes in each harmonic that untaught standby loads may draw beside large ones at the start."""
     sure: float = 0.97
     """The confidence from which a named start keeps its name, though it fits no example."""
 

@@ -16,6 +16,7 @@ from hil.nilm.identify.library import IDLE_WATTS
 
 _MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
 _BEAM, _WIDE_BEAM = 3, 8  # mixes; the wide one is for a search that happens once, as at the start
+_DWARFS = 8  # times a standby load's spread, from which an appliance shows through it
 _LIKELY = 0.1  # the probability from which a candidate may be what happened
 
 
@@ -24,6 +25,9 @@ class Remixer:
 
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
+        self._large = MixSearch(
+            [each for each in models if each.taught.level[0] > _DWARFS * parameters.standby]
+        )
         self._stages = {(model.taught.appliance, model.taught.number): model for model in models}
 
     def remixed(
@@ -33,6 +37,7 @@ class Remixer:
         interval: Interval,
         afresh: bool = False,
         since: float = -inf,
+        search: MixSearch | None = None,
     ) -> Belief:
         """Return the belief with these rows replaced by the appliances that their sum plainly consists of.
 
@@ -46,7 +51,7 @@ class Remixer:
             busy = belief.loads.rows.keys() - {model.column for model in best.models}
             most = int(min(1 + len(best.loads) if alone and rows[0] else _MOST_CHANGES, to_beat / CHANGE))
             since, width = first.since if alone else since, _WIDE_BEAM if interval.previous is None else _BEAM
-            found = self._search.best(best, most, busy, since, interval.volts, width)
+            found = (search or self._search).best(best, most, busy, since, interval.volts, width)
             best = found if found.cost < to_beat else best
         if not (self._fits(best) and (best.changes or afresh)):
             return belief
@@ -58,14 +63,22 @@ class Remixer:
         if len(rows) < 2 or interval.exports:
             return belief
         middle = float(interval.time[-1] - interval.seconds / 2)
-        return _beside(belief, other, 0, lambda rest: self.remixed(rest, rows, interval, since=middle))
+        return _beside(belief, other, NOTHING, lambda rest: self.remixed(rest, rows, interval, since=middle))
 
     def of_mains(self, belief: Belief, interval: Interval) -> Belief:
         """Return the belief with the mix that fits the whole mains, alone or beside the first `other`."""
         remixed = partial(self.remixed, rows=range(len(belief.loads)), interval=interval, afresh=True)
         if (alone := remixed(belief)) is not belief or not (share := self._parameters.standing):
             return alone
-        return _beside(belief, belief.loads[0].level, share, remixed)
+        first = belief.loads[0].level
+        return _beside(belief, first, share**2 * harmonic_squares(first), remixed)
+
+    def beside_standby(self, belief: Belief, interval: Interval) -> Belief:
+        """Return the belief with the large appliances that an unexplained mains is, but for a small rest."""
+        if len(belief.loads) > 1 or not (amperes := self._parameters.standby):
+            return belief
+        large = partial(self.remixed, rows=[0], interval=interval, search=self._large)
+        return _beside(belief, NOTHING, NOTHING + amperes**2, large)
 
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows it."""
@@ -105,10 +118,11 @@ class Remixer:
         return mix.cost <= self._parameters.recognised * SIZE
 
 
-def _beside(belief: Belief, other: Floats, share: float, remixed: Callable[[Belief], Belief]) -> Belief:
-    """Return the belief `remixed` with only what `other` has gained on a current, known to this share."""
-    spread = IDENTITY * share**2 * harmonic_squares(other)
-    less, more = (Move(0, belief.loads[0], sign * other, spread, added=True) for sign in (-1, 1))
+def _beside(belief: Belief, other: Floats, variances: Floats, remixed: Callable[[Belief], Belief]) -> Belief:
+    """Return the belief `remixed` with only what `other` has gained on an uncertain current."""
+    less, more = (
+        Move(0, belief.loads[0], sign * other, IDENTITY * variances, added=True) for sign in (-1, 1)
+    )
     found = remixed(without := belief.after(less))
     return belief if found is without else found.after(more)
 

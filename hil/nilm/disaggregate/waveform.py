@@ -133,6 +133,8 @@ class SuperStateDisaggregator:
                 if interval.previous is None:
                     checked = self._remixer.after_gap(belief, before.currents[0], interval)
                 checked = self._checker.checked(checked, interval)
+                if interval.previous is None:
+                    checked = self._remixer.beside_standby(checked, interval)
                 if checked is not belief:  # the loads that may have held what changed now give it up
                     belief = Innovation(checked, interval, rules).updated()
             yield (

@@ -586,3 +586,15 @@ def test_a_car_that_already_charges_at_half_its_taught_rate_is_recognised():
     car = {"model": "ev_charger", "watts": 3500, "running": True}
     run = hil.simulate({"appliances": {"car": car}, "steps": [], "duration": 12, "sensor": {"rate": 2000}})
     assert hil.detect(run, library=taught_alone(30, "ev_charger")).usage.watts[-1].sum() > 3000
+
+
+@pytest.mark.parametrize(
+    ("running", "named"), [("kettle", True), ("vacuum_cleaner", True), ("microwave", False)]
+)
+def test_a_large_appliance_from_before_the_start_is_recognised_beside_standby(running, named):
+    appliances = {name: {"model": name, "running": True} for name in (running, "standby")}
+    run = hil.simulate({"appliances": appliances, "steps": [], "duration": 12, "sensor": {"rate": 2000}})
+    usage = hil.detect(run, library=taught_alone(10, "kettle", "vacuum_cleaner", "fridge")).usage
+    true = run.currents[running] @ run.voltage / len(run.voltage)
+    expected = [true * (name == running and named) for name in usage.appliances]
+    assert list(usage.watts[20:].mean(axis=0)) == pytest.approx(expected, rel=0.06)
