@@ -10,7 +10,8 @@ import numpy as np
 
 from hil.formats.labels import Label, edge_time
 from hil.formats.waveforms.inspection import Summary
-from hil.messages import LINES, Edge, Event
+from hil.messages import LINES, Edge, Event, Floats
+from hil.nilm.bus import norm
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import Example
 from hil.nilm.identify.overlap import (
@@ -25,6 +26,7 @@ from hil.nilm.identify.overlap import (
     trusted,
     unexplained,
 )
+from hil.nilm.identify.single_appliance import alike
 from hil.nilm.identify.stages import UNDONE, ends_export
 from hil.scoring.matching import pair
 from hil.scoring.result import TeachResult
@@ -155,7 +157,7 @@ class _Bus:
             between = set(range(edges[0], edges[-1])) - self.free - set(edges)
             cuts = trusted(cuts, sum(self._steps.get(edge, 0.0) for edge in between))
         steps = list(map(measured, cuts))
-        stops = stops and not (self._may_still_run(switching) and sum(each[0] for each in steps) > 0)
+        stops = stops and not (self._may_still_run(switching) and not _takes_anothers(steps))
         left_on = unexplained(cuts, steps)
         if self._stops_generating(first, undone=left_on <= UNDONE):
             return self._leave_out(switching, "seems to be a generator's stop")
@@ -247,6 +249,12 @@ class _Bus:
 
     def _between(self, start: float, stop: float) -> range:
         return range(bisect_left(self._times, start), bisect_right(self._times, stop))
+
+
+def _takes_anothers(steps: Sequence[Floats]) -> bool:
+    """Return whether steps take off more than they put on, unlike those of a load that went on rising."""
+    excess, rise = -np.sum(steps, axis=0), [each for each in steps if each[0] > 0][-1:]
+    return bool(excess[0] > 0) and not any(alike(excess / norm(excess), each / norm(each)) for each in rise)
 
 
 def _alone(edges: Sequence[int], cuts: Sequence[EdgeWindow]) -> list[EdgeWindow]:

@@ -156,7 +156,7 @@ def test_a_lamp_is_learned_though_a_computer_moves_by_more_than_it_draws():
 
 def test_a_last_stop_that_takes_far_more_than_was_added_teaches_nothing():
     bus = Bus(10)
-    bus.linear(100 * bus.on(1.5, 8) + 200 * bus.on(3, 8) + 900 * bus.on(-1, 8))
+    bus.linear(100 * bus.on(1.5, 8) + 200 * bus.on(3, 8)).linear(900 * bus.on(-1, 8), lag=40)
     taught = lesson(bus, (1.5, "on", "pump"), (3, "on", "pump"), (8, "off", "pump"))
     assert not taught.examples and set(reasons(taught).values()) == {"its stop does not undo its start"}
 
@@ -178,3 +178,10 @@ def test_an_appliance_that_one_line_refuses_is_taught_on_none():
     edges = (TrueEdge(time, time, way, "car", None, ("L1", "L2")) for time, way in ((2, "on"), (4, "off")))
     taught = learn_labelled(Path(), None, cuts, [Label(n, edge, None) for n, edge in enumerate(edges)], 0.5)
     assert not taught.examples and len(taught.unused) == 2
+
+
+def test_a_load_that_rises_on_before_its_last_stop_is_taught():
+    bus = Bus(30)
+    bus.linear(1500 + 100 * bus.on(1.5, 28) + bus.on(3, 28) * (200 + 900 * bus.ramp(7, 25)))
+    taught = lesson(bus, (1.5, "on", "pump"), (3, "on", "pump"), (28, "off", "pump"))
+    assert changes(taught, "pump") == [(0, 1), (1, 2), (2, 0)]
