@@ -59,7 +59,8 @@ def examples_alone(appliance: str, cuts: Sequence[EdgeWindow]) -> list[Example]:
     starts = [number for number, example in enumerate(examples) if not example.before]
     for first, stop in pairwise([*starts, len(examples)]):
         own = [steady[example.evidence] for example in examples[first:stop]]
-        if examples[stop - 1].after or len(own[0].evidence.before) < 2 or (brief := trusted(own, 0.0)) is own:
+        whole = not examples[stop - 1].after and len(own[0].evidence.before) >= 2
+        if not whole or imbalance(list(map(measured, own))) < WORTH or (brief := trusted(own, 0.0)) is own:
             continue
         joined = accumulate(brief, lambda previous, cut: rebased(cut, previous.evidence))
         steady.update(zip((cut.evidence for cut in own), joined, strict=True))
