@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
+import cloudpickle
 import loky
 import psutil
 from loky.backend import resource_tracker
@@ -69,7 +70,8 @@ class Worker:
     def host(self, function: Callable[[In], Out]) -> Callable[[In], Future[Out]]:
         """Move a function there, and return what calls it."""
         number, self._count = self._count, self._count + 1
-        self._executor.submit(_host, function)
+        # loky pickles in a thread, while this one may change what the function shares with others.
+        self._executor.submit(_host, cloudpickle.dumps(function))
         return lambda argument: self._executor.submit(_call, number, argument)
 
     def close(self) -> None:
@@ -97,8 +99,8 @@ def _prepare(parent: int, clean_up: Callable[[], None] | None) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _host(function: Callable[[Any], Any]) -> None:
-    _hosted.append(function)
+def _host(pickled: bytes) -> None:
+    _hosted.append(cloudpickle.loads(pickled))
 
 
 def _call(number: int, argument: object) -> object:

@@ -26,14 +26,7 @@ from hil.nilm.homes.household import generates
 from hil.text import unknown
 
 FLOWS = ("export", "generation")
-_SYMBOLS_BESIDE_P = (
-    "f",
-    "q",
-    "s",
-    "pt",
-    "qt",
-    "st",
-)  # frequency, reactive and apparent power, and their totals
+_SYMBOLS_BESIDE_P = ("f", "q", "s", "pt", "qt", "st")  # frequency, vars, volt-amperes, and totals
 _Read = Callable[[str], ColumnGroup]
 
 
