@@ -16,7 +16,8 @@ from hil.nilm.identify.library import IDLE_WATTS
 
 _MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
 _BEAM, _WIDE_BEAM = 3, 8  # mixes; the wide one is for a search that happens once, as at the start
-_DWARFS = 8  # times a standby load's spread, from which an appliance shows through it
+_DWARFS = 16  # times a standby load's spread, from which an appliance is no home's base load
+_MOST_ABOVE = 1.1  # times the mains that their levels may be, as a standby load gives no power
 _LIKELY = 0.1  # the probability from which a candidate may be what happened
 
 
@@ -78,7 +79,8 @@ class Remixer:
         if len(belief.loads) > 1 or not (amperes := self._parameters.standby):
             return belief
         large = partial(self.remixed, rows=[0], interval=interval, search=self._large)
-        return _beside(belief, NOTHING, NOTHING + amperes**2, large)
+        found = _beside(belief, NOTHING, NOTHING + amperes**2, large)
+        return found if found.currents[1:, 0].sum() <= _MOST_ABOVE * belief.currents[0, 0] else belief
 
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows it."""

@@ -598,3 +598,11 @@ def test_a_large_appliance_from_before_the_start_is_recognised_beside_standby(ru
     true = run.currents[running] @ run.voltage / len(run.voltage)
     expected = [true * (name == running and named) for name in usage.appliances]
     assert list(usage.watts[20:].mean(axis=0)) == pytest.approx(expected, rel=0.06)
+
+
+@pytest.mark.parametrize(("taught", "standing"), [(400, 300), (400, 450), (650, 530)])
+def test_a_base_load_is_not_taken_for_a_heater_of_about_its_watts(taught, standing):
+    def base(time):
+        return [("standing", standing - 30), ("led", 30)]
+
+    assert not Run([], taught={"dryer": [[taught]]}, standing=base, seconds=8).watts.any()
