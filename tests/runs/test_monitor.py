@@ -7,7 +7,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -245,14 +244,13 @@ def test_export_is_counted_beside_what_is_drawn_and_shown(capsys):
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals to send")
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_ends_the_command_in_order(tmp_path, ending):
+    if ending == "SIGHUP" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        pytest.skip("it is ignored here, as under `nohup`")
     with StandIn({"IB": "incandescent_bulb"}, speed=3) as daq:
         daq.switch("IB", True)
         (tmp_path / "rig.yaml").write_text(json.dumps({"daq": daq.daq_settings()}))
         command = [sys.executable, "-m", "hil", "monitor", "--json", "--rig"]
-        heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # even under `nohup`
-        with subprocess.Popen(
-            [*command, tmp_path / "rig.yaml"], stdout=subprocess.PIPE, preexec_fn=heeding
-        ) as process:
+        with subprocess.Popen([*command, tmp_path / "rig.yaml"], stdout=subprocess.PIPE) as process:
             next(line for line in process.stdout if json.loads(line)["time"] > 1)
             process.send_signal(signal.Signals[ending])
             last = json.loads(process.stdout.readlines()[-1])
