@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -63,6 +64,9 @@ def test_without_dask_the_message_names_the_extra(monkeypatch):
 def test_an_idle_process_ends_and_the_next_run_starts_another():
     executor = start_worker(idle=0.1)
     first = psutil.Process(executor.submit(os.getpid).result())
-    first.wait(30)
+    deadline = time.monotonic() + 30
+    while first.is_running():  # `wait` would reap it, which is loky's job
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     assert executor.submit(os.getpid).result() != first.pid
     executor.shutdown()
