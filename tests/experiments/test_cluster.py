@@ -61,11 +61,12 @@ def test_without_dask_the_message_names_the_extra(monkeypatch):
         hil.sweep("paper_run", scheduler="tcp://127.0.0.1:0")
 
 
+@pytest.mark.filterwarnings("ignore:A worker stopped while")  # if a job comes just then; loky starts another
 def test_an_idle_process_ends_and_the_next_run_starts_another():
     executor = start_worker(idle=0.1)
     first = psutil.Process(executor.submit(os.getpid).result())
     deadline = time.monotonic() + 30
-    while first.is_running():  # `wait` would reap it, which is loky's job
+    while first.is_running():
         assert time.monotonic() < deadline
         time.sleep(0.05)
     assert executor.submit(os.getpid).result() != first.pid

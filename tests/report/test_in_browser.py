@@ -73,7 +73,10 @@ def test_a_long_run_shows_its_spike_and_its_plots_zoom_together(opened, scenario
     drag(page, 0.55, 0.65)
     wait_for_range(page, "from > 17500 && to < 22000")
     assert spike_width() < coarse / 5
-    page.locator("figure[data-name=power] .nsewdrag").first.dblclick(force=True)
+    for _ in range(10):  # on a busy machine, two clicks may come too far apart to be one double click
+        if page.get_by_text("Reset zoom").is_visible():
+            page.locator("figure[data-name=power] .nsewdrag").first.dblclick(force=True)
+            page.wait_for_timeout(350)
     wait_for_range(page, "from == 0 && to == 32768")
     assert page.get_by_text("Reset zoom").is_hidden()
     page.locator("button[data-time]").first.click()
