@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from hil.errors import ActorError
 from hil.messages import Block, Direction, Event, Frame, Gap, Samples, StreamInfo
@@ -20,7 +20,6 @@ from hil.pipeline.second_core import MOST_EXAMPLES, CycleStep, SecondCore
 from hil.pipeline.settings import Choice, DisaggregatorChoice, IdentifierChoice, PipelineSettings
 from hil.runtime import Channel, Graph, Inbox
 
-_LONG_FRAME = 1.0  # seconds; a rig's are shorter, so that a failure there switches off at once
 _Add = Callable[[str, str, steps.FrameStep, Channel[Frame]], Channel[Frame]]
 
 
@@ -97,7 +96,9 @@ class Pipeline:
             plugin = PluginStep(choice, rate, rate)
             plugin.name += suffix
             graph.resources.callback(plugin.close)
-            samples = graph.transform(f"filter {choice.name}{suffix}", partial(_filter, plugin), samples)
+            samples = graph.transform(
+                f"filter {choice.name}{suffix}", partial(_filter, graph, stream, plugin), samples
+            )
         first = "meter reader" if stream.period else "power meter"
         frames = graph.transform(first + suffix, partial(_frame, stream, phase), samples)
         if self.detector:
@@ -202,11 +203,20 @@ def _step(choice: Choice, rate: float, *arguments: object, explains: bool = Fals
     return CycleStep(step) if getattr(algorithm, "reads_only_cycles", False) and not large else step
 
 
-async def _filter(plugin: PluginStep, inbox: Inbox[Samples]) -> AsyncGenerator[Samples, None]:
+async def _filter(
+    graph: Graph, stream: StreamInfo, plugin: PluginStep, inbox: Inbox[Samples]
+) -> AsyncGenerator[Samples, None]:
     while True:
         samples = await anext(inbox, None)
         frame = Frame(samples, NO_CYCLES)
-        blocks = await asyncio.to_thread(plugin.feed, frame) if plugin.isolated else plugin.feed(frame)
+        try:
+            blocks = await asyncio.to_thread(plugin.feed, frame) if plugin.isolated else plugin.feed(frame)
+        except ActorError as error:
+            if (passed := _answers_before(error, stream, frame)) is None:
+                raise
+            if passed:
+                yield Block.joined(passed)
+            await graph.fail_once_idle(error)
         if blocks:
             yield Block.joined(blocks)
         if samples is None:
@@ -231,13 +241,21 @@ async def _relay(
         try:
             answered = await asyncio.to_thread(step, frame) if threaded else step(frame)
         except ActorError as error:
-            # A file or a simulation comes in long frames, whose power and events a report should not lose.
-            long = isinstance(frame.samples, Block) and len(frame.samples.voltage) > _LONG_FRAME * stream.rate
-            if long and not stream.live and isinstance(step, PluginStep):
-                yield step.answered(frame, getattr(error.__cause__, "answers", ()))
-                await graph.fail_once_idle(error)
-            raise
+            if not isinstance(step, PluginStep) or (answers := _answers_before(error, stream, frame)) is None:
+                raise
+            yield step.answered(frame, answers)
+            await graph.fail_once_idle(error)
         yield answered
+
+
+def _answers_before(error: ActorError, stream: StreamInfo, frame: Frame) -> list[Any] | None:
+    """Return what a failed plug-in had answered of a frame, or None if the run must end at once.
+
+    A file or a simulation comes in long frames, which a report should not lose. A rig must switch off.
+    """
+    if stream.live or stream.calibration or not isinstance(frame.samples, Block):
+        return None
+    return list(getattr(error.__cause__, "answers", ()))
 
 
 async def _join_events(

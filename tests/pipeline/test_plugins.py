@@ -506,3 +506,19 @@ def test_a_failed_run_keeps_the_power_and_events_until_then(tmp_path, phases):
     result = short(tmp_path / "late.py", duration=100, mains={"phases": phases})
     assert "failed: at 5.00 s, AssertionError" in result.error
     assert [event.time for event in result.events] == [1.0] and result.traces.power.stop >= 5
+
+
+@pytest.mark.parametrize("phases", [1, 3])
+def test_a_failed_filter_keeps_what_it_had_passed_on(tmp_path, phases):
+    (tmp_path / "late.py").write_text(
+        "class Mine:\n"
+        "    def __init__(self, rate): self.slices = 0\n"
+        "    def filter_block(self, block):\n"
+        "        self.slices += 1\n"
+        "        assert self.slices < 1800\n"  # after the rehearsal's end
+        "        return block\n"
+    )
+    scenario = {"appliances": {"kettle": "kettle"}, "steps": [{"at": 1, "turn_on": "kettle"}]}
+    result = hil.run(scenario | {"duration": 100, "mains": {"phases": phases}}, plugin=tmp_path / "late.py")
+    assert "failed: at 18.00 s, AssertionError" in result.error
+    assert [event.appliance for event in result.events] == ["kettle"] and result.traces.power.stop >= 17.9
