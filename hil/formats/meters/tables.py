@@ -27,6 +27,7 @@ _HOUR = ("hour", "hour ending", "hour of day", "stunde", "hora", "heure")
 _PERIOD = ("period", "settlement period", "trading period", "period number", "half hour", "hh", "interval")
 _WAVEFORM_STEP = 0.02  # samples of a waveform are closer than a mains cycle
 _OUTAGE = r"(?i)^(unavailable|unknown|error)$"  # unlike a blank or NaN, a meter's own report
+_FORMULA_ERROR = r"^#\W?\p{Lu}[\p{Lu}/0_]*[!?]?$"  # in a spreadsheet's language: #N/A, #WERT!
 _TIMED = r"^(?:[^a-zA-Z]*\d|.*\d:\d\d|.*\d,? \d{4}$)"
 _NUMERIC = r"^[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[^\d\s:/]{0,10}$"
 
@@ -277,7 +278,7 @@ def _reading_rows(frame: pl.DataFrame, timed: Sequence[str] = ()) -> pl.DataFram
     """Leave out blank rows and comments and, by the `timed` columns, a repeated header, a total or a note."""
     return frame.filter(
         pl.any_horizontal(pl.all().is_not_null()),
-        ~pl.nth(0).str.starts_with("#").fill_null(False),
+        ~(pl.nth(0).str.starts_with("#") & ~pl.nth(0).str.contains(_FORMULA_ERROR)).fill_null(False),
         *(pl.nth(frame.columns.index(name)).str.contains(_TIMED) for name in timed[:1]),
     )
 

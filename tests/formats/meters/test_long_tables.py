@@ -57,3 +57,11 @@ def test_plain_numbers_are_not_held_as_text(in_pieces, tmp_path):
             pl.String,
             pl.Null,
         ]
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#WERT!", "#NV", "#¡VALOR!"])
+def test_a_formula_error_in_the_first_column_is_a_missing_value_and_no_comment(tmp_path, cell):
+    rows = (f"{cell if 100 <= n < 200 else 50},{6 * n},{1300 if 100 <= n < 200 else 300}" for n in range(300))
+    (path := tmp_path / "home.csv").write_text("\n".join(["fridge,time,mains", "#50,3,9000", *rows]))
+    mains = read_table(path).household.mains
+    assert len(mains) == 300 and mains.watts.sum() == 300 * 300 + 100 * 1000
