@@ -135,6 +135,10 @@ class Cycles:
             return parts[0]
         return cls(*(np.concatenate([getattr(part, column) for part in parts]) for column in cls.__slots__))
 
+    def breaks(self) -> Integers:
+        """Return the rows after which samples were lost, or the mains was interrupted."""
+        return np.flatnonzero(self.start[1:] - self.end[:-1] > 1e-4)
+
 
 @dataclass(frozen=True, slots=True)
 class Edge:

@@ -10,7 +10,7 @@ from hil.fitting.half_cycles import evened
 from hil.fitting.switching import RecordedSwitching, StageSegment, size
 from hil.messages import Block, Cycles, Phasors
 from hil.nilm.identify.library import IDLE_WATTS
-from hil.nilm.power.cycles import CycleMeter
+from hil.nilm.power.cycles import CycleMeter, waves
 from hil.sim.appliance import SimulatedAppliance
 from hil.sim.behaviour import Switching, plan
 from hil.sim.model import ApplianceModel, Variation
@@ -81,9 +81,8 @@ def _play(model: ApplianceModel, recorded: RecordedSwitching) -> Cycles:
     )
     turns = np.concatenate([[0], np.cumsum(np.round(np.diff(starts) / period))])
     volts = np.abs(mains.voltage[:, 1])
-    shape = mains.voltage.mean(axis=0)[1:] / volts.mean()
-    cycle = np.exp(1j * np.outer(ANGLES - np.pi / 2, np.arange(1, len(shape) + 1))) @ shape
-    wave = Wave(np.sqrt(2) * cycle.real, 1 / period, _RATE)
+    shape = np.append(0, mains.voltage.mean(axis=0)[1:] / volts.mean())
+    wave = Wave(waves(shape, ANGLES), 1 / period, _RATE)
 
     first, *later = (segment.start for segment in recorded.stages)
     timeline = plan("fitted", model, [Switching(first, True, tuple(later))], 0, starts[-1])

@@ -6,6 +6,7 @@ import numpy as np
 
 from hil.fitting.switching import size
 from hil.messages import Floats, Phasors
+from hil.nilm.power.cycles import waves
 from hil.sim.wave import ANGLES
 
 _LONGEST = 10  # cycles of a pattern
@@ -22,11 +23,7 @@ def half_cycles(current: Phasors) -> Floats:
         means = rounds.mean(axis=0)
         pattern, left = (_rms(size(each)) for each in (means - means.mean(axis=0), rounds - means))
         if pattern > max(_DEEP * float(size(means.mean(axis=0))), _REGULAR * left):
-            orders = np.arange(current.shape[1])
-            waves = (
-                np.where(orders, np.sqrt(2), 1) * means @ np.exp(1j * np.outer(orders, ANGLES - np.pi / 2))
-            )
-            halves = (waves.real.reshape(count, 2, -1) * [[1], [-1]]).reshape(2 * count, -1)
+            halves = (waves(means, ANGLES).reshape(count, 2, -1) * [[1], [-1]]).reshape(2 * count, -1)
             shares = halves @ halves.mean(axis=0)
             return np.asarray(np.clip(shares / shares.max(), 0, 1))
     return np.empty(0)

@@ -222,7 +222,7 @@ def _check_alone(steps: Sequence[_Step], levels: Sequence[Cycles]) -> None:
 
 
 def _check_unbroken(cycles: Cycles) -> None:
-    if len(breaks := np.flatnonzero(cycles.start[1:] - cycles.end[:-1] > 1e-3)):
+    if len(breaks := cycles.breaks()):
         raise InputError(f"samples are missing at {cycles.end[breaks[0]]:.2f} s, while the appliance runs")
 
 

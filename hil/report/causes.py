@@ -125,8 +125,9 @@ def causes(
 
 def _nearest_break(excerpt: Excerpt) -> tuple[float, float] | None:
     """Return the start and length of the nearest break in the cycles, if it may have mattered."""
-    since, until = excerpt.cycles.end[:-1], excerpt.cycles.start[1:]
-    apart = np.where(until - since > 1e-3, np.maximum(since - excerpt.time, excerpt.time - until), np.inf)
+    breaks = excerpt.cycles.breaks()
+    since, until = excerpt.cycles.end[breaks], excerpt.cycles.start[breaks + 1]
+    apart = np.maximum(since - excerpt.time, excerpt.time - until)
     if apart.min(initial=np.inf) > _NEAR_BREAK:
         return None
     return float(since[apart.argmin()]), float((until - since)[apart.argmin()])

@@ -35,7 +35,6 @@ TOLERANCE = 0.5
 """Seconds by which a label may miss its edge, as when a person reads a clock."""
 
 _UNDONE_LABELLED = 0.6  # the share of its current that a stop may leave on, if a label vouches for it
-_NOT_UNDONE = "its stop does not undo its start"
 _BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
 _MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
 
@@ -69,6 +68,7 @@ def learn_labelled(
     unused: dict[Label, str] = {}
     adopted: list[tuple[Edge, str]] = []
     free: list[Edge] = []
+    refused: set[str] = set()
     for line, cuts in windows.items():
         phase = line if len(windows) > 1 else None
         bus = _Bus(
@@ -81,8 +81,8 @@ def learn_labelled(
         unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused
         adopted += ((cuts[index].edge, name) for index, name in bus.adopted.items())
         free += (cuts[index].edge for index in bus.free)
+        refused |= bus.refused
     # On only some of its lines, an appliance would get only their share of its energy.
-    refused = {label.edge.appliance for label, why in unused.items() if why.endswith(_NOT_UNDONE)}
     taught = {(each.appliance, each.phase) for each in examples}
     for label in labels if len(windows) > 1 else ():
         name, lines = label.edge.appliance, label.edge.phases
@@ -111,6 +111,8 @@ class _Bus:
         self.free = set(range(len(cuts))) - set(pairs.values())
         self.adopted: dict[int, str] = {}
         self.unused: dict[Label, str] = {}
+        self.refused: set[str] = set()
+        """The appliances of which a stop did not undo the start."""
 
         label_of = {edge: label for label, edge in self._edge_of.items()}
         for label in labels:
@@ -162,7 +164,8 @@ class _Bus:
         if self._stops_generating(first, undone=left_on <= UNDONE):
             return self._leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE_LABELLED:
-            return self._leave_out(switching, _NOT_UNDONE)
+            self.refused.add(name)
+            return self._leave_out(switching, "its stop does not undo its start")
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
             self.adopted[edge] = name

@@ -186,9 +186,9 @@ class ModelCheck:
         watts.extend(readings.watts)
         if len(times) < self._due:
             return
-        seen = Fingerprint.of(Readings(np.array(times), self._period, np.array(watts)))
-        self._due, misfit = len(times) * 3 // 2, None
         home, values = self._home, np.array(watts)
+        seen = Fingerprint.of(Readings(np.array(times), self._period, values))
+        self._due, misfit = len(times) * 3 // 2, None
         means = f"the mains averages {float(f'{seen.mean_watts:.3g}'):,.10g} W"
         means += f", and the model's home {home.mean_watts:,.0f} W"
         if seen.is_thousandth_of(home) or 0 < abs(values).max() < min(abs(home.base_watts) / 2, _MOST_KW):

@@ -39,18 +39,20 @@ class Assembly:
         self._unit: dict[str, str] = {}
         self._notes: list[str] = []
         self._moved = False
-        self._with_own_rows: list[Submeter] = []
 
     def table(self) -> MeterTable:
         columns, layout = self._columns, self._layout
         groups = self._file.read(self._names)
         until = max(group.time.max(initial=-np.inf) for group in groups if group.names[0] in columns.mains)
         found: dict[str, tuple[spans.Spans, int]] = {}
+        own_rows: list[Submeter] = []
         for group in groups:
-            found |= self._spans(group, until)
-        found |= self._running_spans(found)
+            group, sound = self._sound(group)
+            found |= self._spans(group, sound, until)
+            own_rows += self._with_own_rows(group, sound)
+        found |= self._running_spans(own_rows, found)
         self._file = replace(self._file, read=lambda names: [])
-        del groups, group  # which frees the file's cells
+        del groups, group, own_rows  # which frees the file's cells
         sold = [name for name in self._flows if self._replaces_import(name, found)]
         counters = len(self._parts) > 1 and all(self._unit[name].endswith("counter") for name in self._parts)
         leading, time = self._clock(
@@ -183,7 +185,16 @@ class Assembly:
                 self._notes.append(f"Left out, and not needed here: {str(error).partition(';')[0]}.")
             del self._submeters[name]
 
-    def _running_spans(self, found: dict[str, tuple[spans.Spans, int]]) -> dict[str, tuple[spans.Spans, int]]:
+    def _with_own_rows(self, group: ColumnGroup, sound: Sequence[str]) -> list[Submeter]:
+        """Return the submeter of power or of energy per interval that has these rows to itself, if any."""
+        if not group.held or group.hourly or not len(group.time):
+            return []
+        own = (self._unit[name] for name in sound if name in self._submeters)
+        return [Submeter(group, unit, self._file.ends) for unit in own if not unit.endswith("counter")]
+
+    def _running_spans(
+        self, submeters: Sequence[Submeter], found: dict[str, tuple[spans.Spans, int]]
+    ) -> dict[str, tuple[spans.Spans, int]]:
         """Return the submeters that have rows only while they run, as `_spans` gives them."""
 
         def mean_watts(time: Floats, period: float) -> Floats:
@@ -191,18 +202,17 @@ class Assembly:
             legs |= {name: np.nan_to_num(legs[name]) for name in self._flows}
             return np.asarray(sum(sign * legs[name] for name, sign in self._columns.mains.items()))
 
-        own = running_spans(self._with_own_rows, found[self._first][0], mean_watts)
-        self._with_own_rows.clear()
+        own = running_spans(submeters, found[self._first][0], mean_watts)
         if own:
             self._notes.append(
                 f"Read as 0 W between their rows, which they have only while on: {', '.join(own)}."
             )
         return {name: (each, 0) for name, each in own.items()}
 
-    def _spans(self, group: ColumnGroup, until: float) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
-        """Yield each sound column's name, with its spans in watts or amperes and its index in them.
+    def _sound(self, group: ColumnGroup) -> tuple[ColumnGroup, list[str]]:
+        """Return the rows in order and without error codes, and the names of the columns without faults.
 
-        The mains' last row is at the time `until`. Its first column is read first.
+        The mains' first column is to be read first.
         """
         if missing := self._layout.missing:
             group = replace(group, values=np.where(np.isin(group.values, missing), np.nan, group.values))
@@ -222,12 +232,19 @@ class Assembly:
                     if self._unit[name].endswith("counter") and not export:
                         units.check_forwards(name, group.column(name), self._unit[name])
                     sound.append(name)
+        return group, sound
+
+    def _spans(
+        self, group: ColumnGroup, sound: Sequence[str], until: float
+    ) -> Iterator[tuple[str, tuple[spans.Spans, int]]]:
+        """Yield each sound column's name, with its spans in watts or amperes and its index in them.
+
+        The mains' last row is at the time `until`.
+        """
+        export = self._layout.negative == "export"
         counters = [name for name in sound if self._unit[name].endswith("counter")]
         intervals = [name for name in sound if self._unit[name].endswith("h")]
         powers = [name for name in sound if name not in counters + intervals]
-        if group.held and not group.hourly and len(group.time):
-            own = (name for name in intervals + powers if name in self._submeters)
-            self._with_own_rows += [Submeter(group, self._unit[name], self._file.ends) for name in own]
 
         def scaled(names: list[str]) -> ColumnGroup:
             own, sizes = group.only(names), [unit_size(self._unit[name]) for name in names]

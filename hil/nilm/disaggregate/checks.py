@@ -23,10 +23,15 @@ class Checker:
     def __init__(
         self, models: Sequence[StageModel], remixer: Remixer, parameters: DisaggregatorParameters
     ) -> None:
-        self._remixer, self._remixed, self._parameters = remixer, remixer.remixed, parameters
+        self._remixer, self._parameters = remixer, parameters
         by_size = sorted(models, key=lambda model: model.taught.level[0])
         variable = {model.column for model in models if model.taught.varies}
         self._largest = {each.column: each.taught.level[0] for each in by_size if each.column not in variable}
+
+    def resumed(self, belief: Belief, other: Floats, interval: Interval) -> Belief:
+        """Return the belief checked at the start or after a gap, before which `other` drew this."""
+        belief = self.checked(self._remixer.after_gap(belief, other, interval), interval)
+        return self._remixer.beside_standby(belief, interval)
 
     def checked(self, belief: Belief, interval: Interval) -> Belief:
         """Return the belief without the loads that are gone, and with the appliances that plainly run."""
@@ -41,7 +46,7 @@ class Checker:
                 belief = belief.after(stop(row)).after(rest)
             elif not load.model or norm(belief.usual[row] - load.level) > 0.2 * norm(load.level):
                 rows = [row, *(self._partners(belief, row) if row or not interval.exports else ())]
-                if (remixed := self._remixed(belief, rows, interval)) is not belief and len(rows) > 1:
+                if (remixed := self._remixer.remixed(belief, rows, interval)) is not belief and len(rows) > 1:
                     return remixed  # whose rows are in another order
                 belief = remixed
         if any(now - load.since < _SETTLED for load in belief.loads):
@@ -50,9 +55,9 @@ class Checker:
         if taught and not interval.exports and self._is_like_no_load(belief, interval.volts):
             return self._remixer.of_mains(belief, interval)
         if len(odd := [row for row in taught if self._is_odd(belief, row)]) > 1:
-            belief = self._remixed(belief, odd, interval, afresh=True)
+            belief = self._remixer.remixed(belief, odd, interval, afresh=True)
             taught = list(belief.loads.rows.values())
-        if len(taught) < 2 or (remixed := self._remixed(belief, taught, interval)) is belief:
+        if len(taught) < 2 or (remixed := self._remixer.remixed(belief, taught, interval)) is belief:
             return belief
         every = range(len(belief.loads))  # what they seem to lack may be in `other`
         if (mains := mix_of(belief, every, interval)) and mains.cost < self._parameters.better:

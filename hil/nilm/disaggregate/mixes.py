@@ -42,8 +42,12 @@ class Mix:
 
     def has_room_for(self, load: Load) -> bool:
         """Return whether a load is not far above the current, as its spread would then fit any watts."""
-        whole = self.miss[0] + sum(self._drawn(each)[0][0] for each in self.loads)
-        return bool(self._drawn(load)[0][0] <= (4 if load.varies else 2) * whole)
+        return bool(self._drawn(load)[0][0] <= (4 if load.varies else 2) * self._amperes)
+
+    @cached_property
+    def _amperes(self) -> float:
+        """The active current that its loads are to add up to."""
+        return float(self.miss[0] + sum(self._drawn(each)[0][0] for each in self.loads))
 
     def _drawn(self, load: Load) -> tuple[Floats, Floats]:
         """Return the current that a load is expected to draw, and its covariance."""

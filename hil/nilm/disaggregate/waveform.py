@@ -129,12 +129,10 @@ class SuperStateDisaggregator:
                     watts[:, column] = done * own[:, column] + (1 - done) * path.watts[-1, column]
             due = interval.time[-1] % _CHECKED_EVERY < interval.seconds or interval.previous is None
             if due and interval.observed:
-                checked = belief
                 if interval.previous is None:
-                    checked = self._remixer.after_gap(belief, before.currents[0], interval)
-                checked = self._checker.checked(checked, interval)
-                if interval.previous is None:
-                    checked = self._remixer.beside_standby(checked, interval)
+                    checked = self._checker.resumed(belief, before.currents[0], interval)
+                else:
+                    checked = self._checker.checked(belief, interval)
                 if checked is not belief:  # the loads that may have held what changed now give it up
                     belief = Innovation(checked, interval, rules).updated()
             yield (

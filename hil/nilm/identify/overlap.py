@@ -64,6 +64,8 @@ def examples_alone(appliance: str, cuts: Sequence[EdgeWindow]) -> list[Example]:
             continue
         joined = accumulate(brief, lambda previous, cut: rebased(cut, previous.evidence))
         steady.update(zip((cut.evidence for cut in own), joined, strict=True))
+    if all(steady[cut.evidence] is cut for cut in cuts):
+        return examples
     stops = {steady[example.evidence].evidence for example in examples if not example.after}
     return number_stages(appliance, steady.values(), stops)
 

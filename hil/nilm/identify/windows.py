@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 
 from hil.messages import Cycles, Edge, Floats, Frame, Integers, Phasors, Window
 from hil.nilm.identify.evidence import EDGE_DOUBT, Evidence, EvidenceCutter
-from hil.nilm.power.cycles import HARMONICS, LOWEST_HERTZ
+from hil.nilm.power.cycles import LOWEST_HERTZ, waves
 from hil.tabular import Columns, Tabular
 from hil.text import ShortRepr
 
 _LONGEST = (Window.AFTER + 1) / LOWEST_HERTZ  # seconds, after which the mains must have failed
-# The phasors' angles count from the voltage's crest, a quarter of a cycle after it rises through zero.
-_ANGLES = 2 * np.pi * (np.arange(Window.POINTS) / Window.POINTS - 0.25)
-_WAVES = np.vstack([np.ones(Window.POINTS), 2**0.5 * np.exp(1j * np.outer(range(1, HARMONICS + 1), _ANGLES))])
+_ANGLES = np.linspace(0, 2 * np.pi, Window.POINTS, endpoint=False)
 
 
 class WindowCutter(EvidenceCutter):
@@ -43,13 +41,12 @@ def window_of(edge: Edge, evidence: Evidence) -> Window:
     rows = np.clip(np.arange(-Window.BEFORE, Window.AFTER) + len(before), 0, last)
 
     def points(phasors: Phasors) -> Floats:
-        return (phasors[rows] @ _WAVES).real.copy() if len(cycles) else np.zeros((len(rows), Window.POINTS))
+        return waves(phasors[rows], _ANGLES) if len(cycles) else np.zeros((len(rows), Window.POINTS))
 
     voltage, current = points(cycles.voltage), points(cycles.current)
     if not len(before):  # as in a clip that starts at the switch-on
         current[: Window.BEFORE] = 0
-    unbroken = bool((cycles.start[1:] - cycles.end[:-1] < 1e-5).all())
-    return Window(edge, voltage, current, complete=unbroken and len(cycles) == len(rows))
+    return Window(edge, voltage, current, complete=len(cycles) == len(rows) and not len(cycles.breaks()))
 
 
 class LabelledWindow(NamedTuple):

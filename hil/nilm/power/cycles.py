@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hil.messages import Block, Cycles, Floats, Integers, Samples
+from hil.messages import Block, Cycles, Floats, Integers, Phasors, Samples
 from hil.nilm.power.clipping import restore_crests
 
 HARMONICS = 15
@@ -138,6 +138,14 @@ class CycleMeter:
         for current, start, period in zip(currents, first.tolist(), periods.tolist(), strict=True):
             if (clipped := marks[start : start + round(period)]).any():
                 restore_crests(current[: len(clipped)], clipped, period)
+
+
+def waves(phasors: Phasors, angles: Floats) -> Floats:
+    """Return each row of phasors as a wave, at these radians from the voltage's rising zero crossing."""
+    orders = np.arange(phasors.shape[-1])[:, None]
+    # The phasors' angles count from the voltage's crest, a quarter of a cycle later.
+    turning = np.where(orders, np.sqrt(2), 1) * np.exp(1j * orders * (angles - np.pi / 2))
+    return np.ascontiguousarray((phasors @ turning).real)
 
 
 @lru_cache(maxsize=256)

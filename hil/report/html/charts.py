@@ -9,6 +9,7 @@ import numpy as np
 from markupsafe import Markup
 
 from hil.messages import Floats, Phasors
+from hil.nilm.power.cycles import waves
 from hil.report.html.page import FAULT, GREY, INK, Colours, PlotSpec, faint, figure, html, labels, packed
 from hil.report.tables import energy_unit, naming, watts
 from hil.scoring.matching import Matching
@@ -270,5 +271,4 @@ def _panel(title: str, loops: Sequence[Loop], colour: str) -> Markup:
 
 def _wave(phasors: Phasors) -> Floats:
     """Return one cycle of a waveform, without the sensor's offset, and a NaN that ends its line."""
-    turning = np.exp(1j * np.outer(_TURN, np.arange(1, len(phasors))))
-    return np.append(np.nan_to_num(np.sqrt(2) * (turning @ phasors[1:]).real), np.nan)
+    return np.append(np.nan_to_num(waves(np.append(0, phasors[1:]), _TURN)), np.nan)

@@ -71,7 +71,7 @@ def _saving(command: Sequence[str], time: float) -> str:
 def _over_time(excerpt: Excerpt, events: Sequence[Event], short: Mapping[str, str]) -> Markup:
     """Return the power of each cycle above the statistics, with lines at true edges and marks at events."""
     origin, cycles = excerpt.time, excerpt.cycles
-    broken = np.flatnonzero(cycles.start[1:] - cycles.end[:-1] > 1e-4) + 1
+    broken = cycles.breaks() + 1
     middles, watts = (
         np.insert(each, broken, np.nan) for each in ((cycles.start + cycles.end) / 2, cycles.watts)
     )

@@ -11,12 +11,12 @@ from hil.formats.waveforms.arrays import Recording
 from hil.messages import Floats, Usage
 from hil.nilm.homes.household import Household
 from hil.report import comparison_tables, meter_tables, sweep_tables, tables
-from hil.report.html.charts import in_sight, naturally
+from hil.report.html.charts import in_sight
 from hil.report.html.page import GREY, INK, Colours, faint, html, table
 from hil.report.html.runs import colours_of
 from hil.report.html.sketches import WIDTH, by_name, over_time
 from hil.report.html.sweeps import combinations_table
-from hil.report.html.timeline import Lanes, TimeAxis, extent, lanes_of, watts_range
+from hil.report.html.timeline import Lanes, TimeAxis, extent, lanes_of, with_watts
 from hil.scoring.comparison import Comparison
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import OTHER, Disaggregation, Survey, TableResult, Training
@@ -111,8 +111,7 @@ def _traces(traces: Traces | None, axis: TimeAxis, lanes: Lanes, truth: str = "t
         return
     colours = colours_of(traces, (edge for edges in lanes.values() for edge in edges))
     yield over_time("Power (W)", {"": (traces.power, INK)}, axis, 140, lanes, colours)
-    sides = (*traces.true.items(), *traces.estimated.items())
-    names = sorted({name for name, trace in sides if any(watts_range([trace]))}, key=naturally)
+    names = with_watts(traces)
     for name in names[:MOST_PLOTS]:
         bands = {truth: (_grounded(traces.true[name]), faint(GREY, 0.4))} if name in traces.true else {}
         bands |= {"estimated": (traces.estimated[name], colours[name])} if name in traces.estimated else {}

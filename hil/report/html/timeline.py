@@ -180,11 +180,8 @@ def appliances(
 ) -> Markup:
     """Return each appliance's plot, truth above estimate, since in a long run one would cover the other."""
     sides = {truth: traces.true, "estimated": traces.estimated}
-    strips = {
-        name: {side: own[name] for side, own in sides.items() if name in own}
-        for name in sorted({*traces.true, *traces.estimated}, key=naturally)
-    }
-    names = [name for name, own in strips.items() if any(watts_range(own.values()))]
+    names = with_watts(traces)
+    strips = {name: {side: own[name] for side, own in sides.items() if name in own} for name in names}
     bins = _USAGE_BINS // max(sum(len(strips[name]) for name in names), 1)
     headings = dict(zip(names, labels(names, 30), strict=True))
 
@@ -221,6 +218,12 @@ def appliances(
     step = max((within(trace, bins).step for name in names for trace in strips[name].values()), default=0)
     caption = f"Point at a bar for its watts: the least and most of every {step:,.6g} s."
     return html.section(title, caption, *plots)
+
+
+def with_watts(traces: Traces) -> list[str]:
+    """Return the appliances that drew power or were given any, in order."""
+    sides = (*traces.true.items(), *traces.estimated.items())
+    return sorted({name for name, trace in sides if any(watts_range([trace]))}, key=naturally)
 
 
 def watts_range(traces: Iterable[Trace]) -> tuple[float, float]:
