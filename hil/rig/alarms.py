@@ -1,9 +1,20 @@
 """What is said of switches that fail, or that confirm a command which the current belies."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 
-from hil.errors import describe
+from hil.errors import RigError, describe
 from hil.rig.settings import Wiring
+from hil.text import plain
+
+
+class StuckOnError(RigError):
+    """The current shows that these appliances may be on, whatever their switches say."""
+
+    def __init__(self, fault: str, names: Iterable[str] = ()) -> None:
+        self.names = tuple(names)
+        alarm = f"\n{', '.join(self.names)} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
+        super().__init__(fault + alarm * bool(self.names))
 
 
 def reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
@@ -13,22 +24,31 @@ def reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
         yield f"{', '.join(name for name in why if why[name] == reason)}: {reason}"
 
 
-def stuck_on(names: Iterable[str]) -> str:
-    return f"{', '.join(names)} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
+def warn(text: str) -> None:
+    print(f"warning: {plain(text)}", file=sys.stderr, flush=True)
+
+
+def may_be_on(name: str) -> str:
+    return f"{name} may be on: an earlier run did not confirm it off"
+
+
+def may_be_stuck(name: str) -> str:
+    return f"{name} may be on: it was found stuck on, and the current has confirmed no off since"
 
 
 def moved_by(watts: float) -> str:
     return f"{'fell' if watts < 0 else 'rose'} by {abs(watts):.0f} W"
 
 
-def inverted(wirings: Mapping[str, Wiring], name: str, watts: float) -> str:
-    """Return the cause and the alarm for a switch whose off is on. Lines like its own may share its board."""
+def inverted(given: str, wirings: Mapping[str, Wiring], name: str, watts: float) -> StuckOnError:
+    """Return the alarm for a switch whose off is on. Lines like its own may share its board."""
     own, remedy, alike = wirings[name], "check its contact, and its commands for on and off", [name]
     if own.line:
         remedy = f"set `active: {'low' if own.active == 'high' else 'high'}` for each line of its relay board"
         alike = [other for other, each in wirings.items() if each.line and each.active == own.active]
-    return (
-        f"the power {moved_by(watts)}. If it is on now, its switch is inverted: {remedy}. "
-        f"If it is off, the switch is right, and either it generates or the clamp is reversed on a line that "
-        f"exports.\n{stuck_on(alike)}"
+    return StuckOnError(
+        f"{given}, but the power {moved_by(watts)}. If it is on now, its switch is inverted: {remedy}. "
+        "If it is off, the switch is right, and either it generates or the clamp is reversed on a line that "
+        "exports.",
+        alike,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hil.errors import InputError, option
 from hil.rig import probes
-from hil.rig.alarms import moved_by, reasons
+from hil.rig.alarms import may_be_on, may_be_stuck, moved_by, reasons
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.probes import LEAST_WATTS, Measurement
@@ -76,10 +76,6 @@ class Unsettled:
     """By appliance, that an earlier run did not confirm it off."""
 
 
-def may_be_on(name: str) -> str:
-    return f"{name} may be on: an earlier run did not confirm it off"
-
-
 def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsettled]:
     """Check a rig, and try the appliances in `switch`. Raises `RigError` if the DAQ cannot be read at all."""
     rig = devices.settings
@@ -111,6 +107,8 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
                     drawn[name] = trial.steps
                 if trial.unconfirmed:
                     warnings.append(f"other loads hide whether {name} went off: make sure that it is off")
+                elif any(abs(step.real) >= LEAST_WATTS for step in drawn.get(name, {}).values()):
+                    devices.markers([name], stuck=True).keep_only(())
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig.daq, seen, drawn))]
     idle = None
     if drawn or not switch:
@@ -121,6 +119,7 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
     # Trying an appliance switches everything off.
     unsettled = Unsettled(idle, {} if drawn else {name: may_be_on(name) for name in left_on})
     warnings += filter(None, (idle, *unsettled.left_on.values()))
+    warnings += map(may_be_stuck, devices.markers(rig.appliances, stuck=True).marked())
     answering = ("line", "tasmota", "shelly")
     checks = tuple(
         SwitchCheck(

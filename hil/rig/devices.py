@@ -38,8 +38,8 @@ class RealDevices:
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
         return holding(self.settings.model_copy(update={"appliances": {}}) if daq_only else self.settings)
 
-    def markers(self, names: Iterable[str]) -> Markers:
-        return Markers(self.settings, names)
+    def markers(self, names: Iterable[str], stuck: bool = False) -> Markers:
+        return Markers(self.settings, names, stuck)
 
     def says_off(self, names: Sequence[str], given_up: Callable[[], bool]) -> bool:
         return says_off(names, given_up)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from hil.errors import HilError, InputError, RigError, describe
-from hil.rig.alarms import reasons
+from hil.rig.alarms import StuckOnError, reasons
 from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close
 from hil.rig.ni.device import is_reserved
@@ -96,6 +96,8 @@ class _Guard:
         finally:
             unconfirmed = self._interlock.shut_down()
             atexit.unregister(self.abandon)
+            if stuck := _stuck(cause):
+                self._devices.markers(stuck, stuck=True).keep_only(stuck)
             if self._by_hand(self._interlock.used):  # the person may take minutes
                 if isinstance(cause, HilError):  # such as a weld
                     self._devices.say(describe(cause))
@@ -136,3 +138,10 @@ class _Guard:
             if self._interrupts.caught:  # one more signal might end the process before the error is shown
                 self._devices.say(alarm(unconfirmed))
             raise error from cause
+
+
+def _stuck(error: BaseException | None) -> tuple[str, ...]:
+    """Return the appliances that an error, or what caused it, says may be stuck on."""
+    if error is None:
+        return ()
+    return error.names if isinstance(error, StuckOnError) else _stuck(error.__cause__)

@@ -14,13 +14,17 @@ FOLDER_VARIABLE = "HIL_STATE_DIR"
 
 
 class Markers:
-    """An empty file for each of the named appliances that may be on. Use it while the rig is locked."""
+    """An empty file for each of the named appliances that may be on. Use it while the rig is locked.
 
-    def __init__(self, rig: RigFile, names: Iterable[str]) -> None:
+    Those that the current showed `stuck` have files of their own, since their switches confirm each off.
+    """
+
+    def __init__(self, rig: RigFile, names: Iterable[str], stuck: bool = False) -> None:
         usual = lock.FOLDER if os.name == "nt" else "/var/tmp"  # a reboot empties /tmp
         self._folder = Path(os.environ.get(FOLDER_VARIABLE) or usual)
         digests = {name: hashlib.sha256(_identity(rig, name).encode()).hexdigest() for name in names}
-        self._paths = {name: self._folder / f"hil-{digest[:20]}.on" for name, digest in digests.items()}
+        kind = "stuck" if stuck else "on"
+        self._paths = {name: self._folder / f"hil-{each[:20]}.{kind}" for name, each in digests.items()}
 
     def marked(self) -> list[str]:
         return [name for name, path in self._paths.items() if os.path.lexists(path)]

@@ -32,6 +32,10 @@ class PlugConnection:
         self.loss: HilError | None = None
         """The first thing that went wrong. It stands even after reconnecting, which serves only off."""
 
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
     def open(self) -> None:
         self._thread.start()
         if not self._tried.wait(3 * DEADLINE):

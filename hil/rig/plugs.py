@@ -6,6 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -18,7 +19,7 @@ USUAL_DELAY = 0.5
 ANSWER_DEADLINE = 3.0
 OFF_REPEAT = 1.0
 POLL_PERIOD = 3.0
-"""Seconds between queries to a plug that is on. Its last will would take about 45 s to report it lost."""
+"""Seconds between queries to a plug. Its last will would take about 45 s to report it lost."""
 
 
 class Plug(ABC):
@@ -63,7 +64,7 @@ class Plug(ABC):
 
 
 class PolledPlug(Plug):
-    """A plug with an auto-off, which is asked for its state while it is on."""
+    """A plug with an auto-off, which is asked for its state after each command."""
 
     def __init__(self, connection: PlugConnection, command: str, delay: float | None) -> None:
         super().__init__(connection, command, delay)
@@ -78,31 +79,47 @@ class PolledPlug(Plug):
 
     def turn_on(self, limit: float, unless_halted: Callable[[], None]) -> None:
         self._stop_polling.set()
-        stop = self._stop_polling = threading.Event()
         auto_off = time.monotonic() + limit - 1  # Tasmota rounds the limit down to a second
         self._on(limit, unless_halted)
-        threading.Thread(target=self._poll, args=(stop, auto_off), name="plug poll", daemon=True).start()
+        self._start_polling(partial(self._check_on, auto_off))
 
     def turn_off(self) -> bool:
         self._stop_polling.set()
-        return super().turn_off()
+        confirmed = super().turn_off()
+        self._start_polling(self._check_off)
+        return confirmed
 
     def close(self) -> None:
         self._stop_polling.set()
         super().close()
 
-    def _poll(self, stop: threading.Event, auto_off: float) -> None:
-        while not self._connection.loss and not stop.wait(POLL_PERIOD):
+    def _start_polling(self, check: Callable[[], None]) -> None:
+        stop = self._stop_polling = threading.Event()
+        threading.Thread(target=self._poll, args=(stop, check), name="plug poll", daemon=True).start()
+
+    def _poll(self, stop: threading.Event, check: Callable[[], None]) -> None:
+        while not stop.wait(POLL_PERIOD) and not (self._connection.loss or self._connection.closed):
             try:
-                try:
-                    on = self._is_on()
-                except RigError:  # one late answer on Wi-Fi is no reason to end a night's run
-                    on = self._is_on()
-                if not on and time.monotonic() < auto_off:
-                    raise RigError("the plug went off by itself: it restarted, tripped or was switched")
+                check()
             except HilError as error:
                 if not stop.is_set():
                     self._connection.loss = self._connection.loss or error
+
+    def _check_on(self, auto_off: float) -> None:
+        try:
+            on = self._is_on()
+        except RigError:  # one late answer on Wi-Fi is no reason to end a night's run
+            on = self._is_on()
+        if not on and time.monotonic() < auto_off:
+            raise RigError("the plug went off by itself: it restarted, tripped or was switched")
+
+    def _check_off(self) -> None:
+        try:
+            on = self._is_on()
+        except RigError:  # it has until its next command to come back
+            return
+        if on:
+            raise RigError("the plug came on by itself: by its button, a schedule or another program")
 
 
 class Tasmota(PolledPlug):

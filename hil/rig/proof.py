@@ -213,10 +213,12 @@ class _Trial:
                     dip > max(probes.LEAST_WATTS, 10 * (most - least))
                     and self._base + least > -probes.LEAST_WATTS
                 ):
-                    why = inverted(self.devices.settings.appliances, self._lamp, most)
-                    raise RigError(f"{self._lamp} was switched on, but {why}")
+                    wirings = self.devices.settings.appliances
+                    alarm = inverted(f"{self._lamp} was switched on", wirings, self._lamp, most)
+                    self.devices.markers(alarm.names, stuck=True).keep_only(alarm.names)
+                    raise alarm
             if abs(watts) > max(self._least, abs(self.proof.watts or 0) / 2):
-                self.devices.markers([self._lamp]).keep_only([self._lamp])
+                self.devices.markers([self._lamp], stuck=True).keep_only([self._lamp])
                 stuck = RigError(f"its switch says off, but {watts:.0f} W still flow: it MAY BE STUCK ON")
                 raise NotOffError(
                     {self._lamp: stuck}, RigError(cause) if isinstance(cause, _NotProved) else None

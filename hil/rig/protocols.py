@@ -149,7 +149,7 @@ class Devices(Protocol):
     def holding(self, daq_only: bool = False) -> AbstractContextManager[None]:
         """Return the context in which no other run may use these devices."""
 
-    def markers(self, names: Iterable[str]) -> Marking: ...
+    def markers(self, names: Iterable[str], stuck: bool = False) -> Marking: ...
 
     def says_off(self, names: Sequence[str], given_up: Callable[[], bool]) -> bool:
         """Return whether a person confirms that these manual switches are off."""

@@ -137,7 +137,10 @@ class Topic(Settings, coerce_numbers_to_str=True):
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:
-        if self.on == self.off or "toggle" in f"{self.on} {self.off}".lower():
+        numbered = "2" in (self.on, self.off) and re.search(
+            r"(?i)/power\d*$", self.command
+        )  # Tasmota's toggle
+        if self.on == self.off or numbered or "toggle" in f"{self.on} {self.off}".lower():
             raise ValueError("needs one payload for on and another for off: a toggle may switch either way")
         if self.state == self.command:
             raise ValueError("needs a state topic apart from its command, or a command would confirm itself")
@@ -181,6 +184,8 @@ class Wiring(Settings, coerce_numbers_to_str=True):
             raise ValueError("needs exactly one of line, tasmota, shelly, topic, manual and simulated")
         if self.active == "low" and not self.line:
             raise ValueError("can be active low only on a digital line")
+        if "tasmotas" in (self.plug or "").split("/"):
+            raise ValueError("needs its plug's own topic: every Tasmota obeys `tasmotas`")
         return self
 
     @property

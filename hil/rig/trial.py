@@ -8,7 +8,7 @@ from hil.errors import RigError
 from hil.messages import Block, LineSamples
 from hil.nilm.power.cycles import CycleMeter
 from hil.rig import probes
-from hil.rig.alarms import inverted, stuck_on
+from hil.rig.alarms import StuckOnError, inverted
 from hil.rig.history import SLACK, CurrentHistory, Levels
 from hil.rig.interlock import Interlock, announce_rest
 from hil.rig.probes import LEAST_WATTS, Measurement
@@ -62,15 +62,13 @@ class Trial:
             if self.fell:
                 if on and off and on.stepped and off.stepped and on.step < 0 < off.step:
                     wirings = self._devices.settings.appliances
-                    raise RigError(f"{name} was switched on, but {inverted(wirings, name, drawn)}")
+                    raise inverted(f"{name} was switched on", wirings, name, drawn)
             elif abs(step.real) >= LEAST_WATTS and abs(left / step.real) > 1 / 2:
                 # Another load may have changed since, so only the moment of the off can tell.
                 if on and off and left / step.real > 0 and _stayed_closed(on, off, step.real):
                     fault = f"{name} was switched off, but {abs(left):.0f} W still flow: check its switch, "
                     fault += "or raise its `delay`."
-                    raise RigError(
-                        f"{probes.of_line(self._devices.settings.daq, line, fault)}\n{stuck_on([name])}"
-                    )
+                    raise StuckOnError(probes.of_line(self._devices.settings.daq, line, fault), [name])
                 self.unconfirmed |= not (off and off.sudden(-step.real))
 
     def _measure(self, wait: float) -> dict[str, Measurement]:

@@ -1,12 +1,12 @@
 """A rig's analogue output as a testbed, which plays another testbed's signal into a physical meter."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 from hil.formats.waveforms.run_messages import RunHeader
 from hil.nilm.identify.library import Library
+from hil.rig.alarms import warn
 from hil.rig.output.holding import GuardedOutput
 from hil.rig.output.meter import Meter
 from hil.rig.protocols import Devices
@@ -32,6 +32,9 @@ class OutputTestbed(Testbed):
         self._run: PlayedOut | None = None
         with played.held():
             self._signal = SignalCheck.of(played.source(None), self._output.settings, played.name)
+        if devices.markers(self._output.switches).marked():
+            with self._output.held():  # a meter may not answer its call while a killed run's DC is on it
+                pass
 
     @property
     def started(self) -> bool:
@@ -44,7 +47,7 @@ class OutputTestbed(Testbed):
     def held(self) -> Iterator[None]:
         with self._played.held(), self._output.held():
             for warning in self._output.warnings:
-                print(f"warning: {warning}", file=sys.stderr, flush=True)
+                warn(warning)
             yield
 
     def source(self, library: Library | None) -> PlayedOut:

@@ -1,11 +1,13 @@
 """A rig as a testbed: the rehearsals and the run, all under the rig's guard."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import combinations
 
+from hil.errors import RigError
 from hil.nilm.identify.library import Library
+from hil.rig.alarms import may_be_stuck, warn
 from hil.rig.guard import guarded
 from hil.rig.protocols import Devices
 from hil.runs.testbed import Testbed
@@ -14,11 +16,13 @@ from hil.scenario.loading import Scenario
 from hil.scoring.matching import latency_uncertainty, widest_window
 from hil.scoring.result import Result, RigFacts
 from hil.sinks.scorer import Scorer
+from hil.sources.rig.schedule import reference_watts
 from hil.sources.rig.sequencer import HeldRig
 from hil.sources.rig.source import RigSource
-from hil.text import plain
 
 _LATE = 0.25
+_STRAY_WATTS = 200.0  # more than a bench's own instruments draw
+_UNLIKE = 3.0  # the factor by which an appliance's watts may differ from its model's
 _DRY = "A dry run: the virtual bench played the rig file, and no device was switched or measured."
 
 
@@ -39,6 +43,8 @@ class RigTestbed(Testbed):
         self.interactive = not devices.dry and any(rig.appliances[name].manual for name in self._switches)
         self._rehearsals: list[RigSource] = []
         self._run: RigSource | None = None
+        self._doubts: list[str] = []
+        """Warnings that the result keeps as notes."""
 
     @property
     def started(self) -> bool:
@@ -49,20 +55,71 @@ class RigTestbed(Testbed):
         with guarded(self._devices, self._switches) as interlock:
             self._rig = HeldRig(self._devices, self._switches, interlock)
             for warning in interlock.warnings:
-                print(f"warning: {plain(warning)}", file=sys.stderr, flush=True)
+                warn(warning)
+            for name in self._devices.markers(self._devices.settings.appliances, stuck=True).marked():
+                self._doubt(may_be_stuck(name))
             yield
+            off = self._surely_off()
+            self._devices.markers(filter(off.get, off), stuck=True).keep_only(())
 
     def rehearsal(self, name: str, number: int) -> Scenario:
         switch = self._switches.get(name)
         return rehearsal_of(self.scenario, name, switch.delay if switch else None, number)
 
     def rehearsal_source(self, rehearsal: Scenario) -> RigSource:
-        self._rehearsals.append(RigSource(rehearsal, self._rig, None, rehearsal=True))
+        self._rehearsals.append(RigSource(rehearsal, self._rig, None, self._check_idle, rehearsal=True))
         return self._rehearsals[-1]
 
     def source(self, library: Library | None) -> RigSource:
-        self._run = RigSource(self.scenario, self._rig, library)
+        if library and self._rehearsals:
+            self._check_rehearsed(library)
+        self._run = RigSource(self.scenario, self._rig, library, self._check_idle)
         return self._run
+
+    def _doubt(self, warning: str) -> None:
+        warn(warning)
+        self._doubts.append(f"{warning}.")
+
+    def _surely_off(self) -> dict[str, bool]:
+        sources = filter(None, (*self._rehearsals, self._run))
+        return {name: sure for source in sources for name, sure in source.surely_off.items()}
+
+    def _check_idle(self, watts: float) -> None:
+        """Warn of power at the very start that no load of the scenario accounts for."""
+        if len(self._rehearsals) + bool(self._run) > 1:  # something may run on after a rehearsal
+            return
+        models, wirings = self.scenario.models, self._devices.settings.appliances
+        unwired = sum(abs(model.watts) for name, model in models.items() if name not in wirings)
+        if abs(watts) > _STRAY_WATTS + 2 * unwired:
+            self._doubt(
+                f"{abs(watts):,.0f} W flow with every switch off. Unless a load outside the rig draws that, "
+                "an appliance is on: its contact is stuck, or its `active` is wrong"
+            )
+
+    def _check_rehearsed(self, library: Library) -> None:
+        """Raise if two appliances drew each other's watts, and warn of one that is unlike its model."""
+        models = self.scenario.models
+        drew = {
+            name: max(reference_watts(self.scenario, name, library), key=abs)
+            for name in self._switches
+            if name in models and name in library.appliances
+        }
+
+        def fits(name: str, model: str) -> bool:
+            return any(each / _UNLIKE < drew[name] < each * _UNLIKE for each in models[model].stage_watts)
+
+        def seen(name: str) -> str:
+            return f"{name} drew {drew[name]:,.0f} W, but its model has {models[name].watts:,.0f} W"
+
+        unlike = [name for name in drew if not fits(name, name)]
+        for one, other in combinations(unlike, 2):
+            if fits(one, other) and fits(other, one):
+                raise RigError(
+                    f"in their rehearsals, {seen(one)}, and {seen(other)}. Their switches seem swapped, so "
+                    "each would run under the other's `max_on`: correct the rig file, or the models' `watts`"
+                )
+        for name in unlike:
+            self._doubt(f"{seen(name)}: check its switch, `daq.current.scale` and the model's `watts`")
 
     def volts(self) -> Mapping[str, float]:
         return self._run.volts if self._run else {}
@@ -94,8 +151,11 @@ class RigTestbed(Testbed):
             f"but its `phase` is {self.scenario.settings.appliances[name].phase}."
             for name, lines in (run.elsewhere if run else {}).items()
         )
+        unsure = [name for name, sure in self._surely_off().items() if not (sure or result.error)]
         notes = (
             *[_DRY] * facts.dry_run,
+            *self._doubts,
+            *(f"Make sure that {name} is off: the current could not confirm it." for name in unsure),
             *lost,
             *misplaced,
             *result.notes,

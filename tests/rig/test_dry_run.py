@@ -318,3 +318,33 @@ def test_a_slow_contact_never_opens_at_the_moment_that_it_closes():
         bench.move("IB", True, 3), bench.move("IB", False, 3)
         on, off = (call.args[0] for call in room.switch.call_args_list)
         assert on + 0.29 < off <= 3
+
+
+@pytest.mark.parametrize(("bulb_off", "fail"), [(8, []), (8.3, []), (7.8, []), (4, ["overrun@8.5"])], ids=str)
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_weld_is_found_once_all_is_off_though_its_off_could_not_be_checked(rig, bulb_off, fail, stuck):
+    scenario = bulb(1, bulb_off, duration=12, expect={})
+    scenario["appliances"]["K"] = "kettle"
+    scenario["steps"] += [{"at": 2, "turn_on": "K"}, {"at": 8, "turn_off": "K"}]
+    path = rig(others={"K": {"line": "port0/line1"}})
+    result = hil.run(scenario, rig=path, dry_run=True, fail=fail + ["stuck:K@5"] * stuck)
+    assert re.search("K(, IB)? MAY BE STUCK ON", result.error) if stuck else result.error is None
+    assert not any("Make sure" in note for note in result.notes)
+
+
+def test_a_weld_is_found_among_the_offs_at_the_end(rig):
+    scenario = bulb(1, duration=6)
+    scenario["appliances"]["K"] = "kettle"
+    scenario["steps"] += [{"at": 2, "turn_on": "K"}]
+    path = rig(others={"K": {"line": "port0/line1"}})
+    assert hil.run(scenario, rig=path, dry_run=True).verdict == "pass"
+    assert "K, IB MAY BE STUCK ON" in hil.run(scenario, rig=path, dry_run=True, fail="stuck:K@4").error
+
+
+def test_an_off_that_nothing_confirms_is_named(rig):
+    scenario = bulb(2, duration=6, expect={}, unmetered=["oven"])
+    scenario["appliances"] |= {"K": "led_lamp", "oven": {"model": "standby", "watts": 900, "running": True}}
+    scenario["steps"] += [{"at": 4, "turn_on": "K"}]
+    result = hil.run(scenario, rig=rig(others={"K": {"line": "port0/line1"}}), dry_run=True)
+    assert "Make sure that K is off: the current could not confirm it." in result.notes
+    assert not any("with every switch off" in note for note in result.notes)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,13 @@ import hil
 from hil.errors import InputError, RigError
 from hil.formats.waveforms import text
 from hil.report.terminal.run import result_text
+from hil.rig.markers import Markers
 from hil.rig.ni.output import NiOutput
 from hil.rig.output import ramps
 from hil.rig.output.clock import MeterClock
 from hil.rig.output.player import Player
+from hil.rig.settings import ENABLE
+from hil.rig.wiring import read_rig
 from tests.rig.meters import RATE, MqttMeter, SerialMeter, c_meter, is_safe, rig_file
 from tests.standin import StandIn
 
@@ -264,6 +268,30 @@ def test_a_meters_clock_is_mapped_through_jitter():
         clock.add(1000 * now, now)
     with pytest.raises(RigError, match="should count seconds"):
         clock.on_output(4000)
+
+
+@pytest.mark.parametrize(
+    ("tell", "fault"),
+    [(lambda say, time: say("clock 5000"), "stands still"), (lambda *_: None, "no reading")],
+)
+def test_a_dead_meter_does_not_pass_for_one_without_false_alarms(tmp_path, tell, fault):
+    meter = SerialMeter()
+    meter.send_edge, meter.send_clock = lambda *_: None, partial(tell, meter.say)
+    feed = meter.feed
+    meter.feed = lambda volts: 0 * feed(volts)  # no reading is waited for
+    quiet = KETTLE | {"duration": 4, "steps": [], "expect": {"false_alarms": {"max": 0}}}
+    with StandIn() as daq, meter.on(daq) as address:
+        result = hil.run(quiet, rig=rig_file(tmp_path, daq), **address)
+    assert result.verdict == "error" and result.error.startswith("meter failed") and fault in result.error
+
+
+def test_what_a_killed_run_left_goes_to_zero_though_the_meter_cannot_be_reached(tmp_path, daq):
+    rig = rig_file(tmp_path, daq)
+    (markers := Markers(read_rig(rig), [ENABLE])).mark([ENABLE])
+    daq.outputs.volts["ao0"] = 0.8
+    with pytest.raises(hil.HilError, match="cannot be opened"):
+        hil.run(KETTLE, rig=rig, serial=str(tmp_path / "absent"))
+    assert is_safe(daq) and not markers.marked()
 
 
 @pytest.mark.parametrize(

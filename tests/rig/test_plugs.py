@@ -281,12 +281,25 @@ def test_a_plug_that_goes_off_by_itself_is_noticed(polled, kind):
 
 
 @with_firmware
-def test_polling_leaves_the_auto_off_running_and_ends_with_the_off(polled, kind):
+def test_a_plug_that_comes_on_by_itself_is_noticed(polled, kind):
+    mock, switch = polled(kind)
+    switch.turn_off()
+    heard = len(mock.heard)
+    wait_until(lambda: len(mock.heard) >= heard + 2, 5)
+    assert lost(switch) is None
+    mock.is_on = True
+    wait_until(lambda: lost(switch))
+    assert "came on by itself" in lost(switch) and switch.turn_off() and not mock.is_on
+
+
+@with_firmware
+def test_polling_leaves_the_auto_off_running_and_ends_with_the_connection(polled, kind):
     mock, switch = polled(kind, limit=0.5)
     wait_until(lambda: not mock.is_on)
     heard = len(mock.heard)
     wait_until(lambda: len(mock.heard) >= heard + 2, 5)
     switch.turn_off()
+    switch.close()
     time.sleep(2 * plugs.POLL_PERIOD)
     heard = len(mock.heard)
     time.sleep(2 * plugs.POLL_PERIOD)

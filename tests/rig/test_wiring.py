@@ -36,6 +36,8 @@ def test_all_mistakes_come_at_once_with_their_lines(read):
         "E: {shelly: 'all/#'}": "wildcards",
         "F: manuel": "should be manual",
         "G: {topic: {command: a, off: TOGGLE}}": "toggle",
+        "G2: {topic: {command: cmnd/g/Power1, off: 2}}": "toggle",
+        "G3: {tasmota: tasmotas}": "every Tasmota",
         "H: {topic: {command: a, state: a}}": "confirm itself",
         "I: {line: port0/line1, manual: true}": "exactly one",
         "J: {manual: true, active: low}": "digital line",

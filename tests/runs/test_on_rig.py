@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from ctypes.util import find_library
+from functools import partial
 from unittest.mock import Mock
 from xml.etree import ElementTree
 
@@ -416,3 +417,38 @@ def test_every_reason_is_refused_at_once_before_any_scenario_switches(bulb, rig_
         "television_and_fridge: a rig samples waveforms",
     ):
         assert reason in done.err
+
+
+def test_a_weld_is_warned_of_until_the_current_confirms_an_off(bulb, rig_file, capsys):
+    warning = "IB may be on: it was found stuck on"
+    with stand_in("IB") as device:
+        rig, device.before_read = rig_file(device), partial(weld, device)
+        assert "IB MAY BE STUCK ON" in hil.run(bulb(), rig=rig).error
+        assert any(warning in each for each in hil.check_rig(rig).warnings)
+        device.before_read = lambda: None
+        device.stuck.clear()
+        device.switch("IB", False)
+        mended = hil.run(bulb(), rig=rig)
+        assert mended.verdict == "pass" and warning in mended.notes[0] and warning in capsys.readouterr().err
+        assert not any(warning in each for each in hil.check_rig(rig).warnings)
+
+
+def test_power_with_every_switch_off_is_warned_of(bulb, rig_file, capsys):
+    with stand_in("IB", "HD", active_low=["HD"]) as device:
+        result = hil.run(bulb(), rig=rig_file(device))
+    assert "W flow with every switch off" in result.notes[0] and "`active`" in capsys.readouterr().err
+
+
+def test_swapped_relays_end_the_run_after_the_rehearsals(bulb, rig_file):
+    scenario = bulb(appliances={"IB": PAPER["IB"], "HD": PAPER["HD"]}, pipeline={})
+    with stand_in("IB", "HD") as device:
+        rig = rig_file(device, IB={"line": "port0/line1"}, HD={"line": "port0/line0"})
+        result = hil.run(scenario, rig=rig)
+        assert "switches seem swapped" in result.error and not result.truth and all_off(device)
+
+
+def test_an_appliance_that_is_unlike_its_model_is_warned_of(bulb, rig_file):
+    with stand_in("IB") as device:
+        scenario = bulb(appliances={"IB": {"model": PAPER["IB"], "watts": 400}}, pipeline={})
+        result = hil.run(scenario, rig=rig_file(device))
+    assert result.verdict == "pass" and "but its model has 400 W: check its switch" in result.notes[0]

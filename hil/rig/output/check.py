@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.errors import InputError, RigError, describe, option
 from hil.messages import Floats
-from hil.rig.check import may_be_on
+from hil.rig.alarms import may_be_on
 from hil.rig.interlock import in_parallel
 from hil.rig.output import ramps
 from hil.rig.output.holding import GuardedOutput

@@ -8,6 +8,7 @@ from hil.errors import RigError
 WINDOW = 60.0
 """Seconds of readings from which offset and drift are found, since drift changes with temperature."""
 _MOST_SLOPE = 0.5  # beyond any oscillator, so a wrong unit
+_COARSEST = 3.0  # seconds for which a clock may give the same reading
 _LEAST_SPAN = 2.0  # seconds of readings, below which their jitter would pass for drift
 
 
@@ -26,16 +27,26 @@ class MeterClock:
                 f"its clock went back from {self._latest:g} s to {reading:g} s, as after a restart"
             )
         self._latest, self.readings = reading, self.readings + 1
-        if arrived is not None and not (self._offsets and self._offsets[-1][0] == reading):
-            self._offsets.append((reading, arrived - reading))
-            while len(self._offsets) > 2 and self._offsets[1][0] < reading - WINDOW:
-                self._offsets.popleft()
+        if arrived is None:
+            return
+        if self._offsets and self._offsets[-1][0] == reading:
+            if arrived - sum(self._offsets[-1]) > _COARSEST:
+                raise RigError(f"its clock stands still at {reading:g} s")
+            return
+        self._offsets.append((reading, arrived - reading))
+        while len(self._offsets) > 2 and self._offsets[1][0] < reading - WINDOW:
+            self._offsets.popleft()
+
+    def check(self) -> None:
+        """Raise unless it has been seen to count seconds, as a meter that found nothing may be dead."""
+        if not self._offsets:
+            raise RigError("it sent no reading of its clock while the signal played")
+        self._line()
 
     @property
     def drift(self) -> float:
         """The share by which the meter's clock runs fast."""
-        slope = self._line()[2] if self._offsets else 0.0
-        return 1 / (1 + slope) - 1
+        return 1 / (1 + self._line()[2]) - 1
 
     def on_output(self, time: float) -> float:
         if not self._offsets:

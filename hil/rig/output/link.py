@@ -93,6 +93,8 @@ class Link(ABC):
         """Send the end unless it has been answered, and return whether every answer is in."""
         if not self.answers.ended:
             await self.send(self._encoder.end(), again)
+        else:
+            self.clock.check()
         return self.answers.ended and not self.answers.lost_events
 
     def unfinished(self) -> RigError:

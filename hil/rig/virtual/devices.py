@@ -66,7 +66,7 @@ class VirtualDevices:
             error.args = (marked_dry(str(error)),)
             raise
 
-    def markers(self, names: Iterable[str]) -> Marking:
+    def markers(self, names: Iterable[str], stuck: bool = False) -> Marking:
         return _NoMarkers()
 
     def says_off(self, names: Sequence[str], given_up: Callable[[], bool]) -> bool:

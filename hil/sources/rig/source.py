@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -40,10 +40,16 @@ class RigSource:
 
     It gives the scenario's lines, and verifies the switching on all that the rig measures.
     The DAQ is read beyond the scenario's end, until the last off has been seen in the current.
+    `on_idle` is given the watts that flow before the first command.
     """
 
     def __init__(
-        self, scenario: Scenario, rig: HeldRig, library: Library | None, rehearsal: bool = False
+        self,
+        scenario: Scenario,
+        rig: HeldRig,
+        library: Library | None,
+        on_idle: Callable[[float], None],
+        rehearsal: bool = False,
     ) -> None:
         self.scenario, self._rig, self._settings = scenario, rig, rig.devices.settings
         self.daq: Acquisition | None = None
@@ -53,6 +59,8 @@ class RigSource:
         """For a real appliance, the lines other than its own on which the current followed."""
         self.volts: dict[str, float] = {}
         """What each simulated appliance gets, as first measured."""
+        self.surely_off: dict[str, bool] = {}
+        """For each real appliance that has been switched off, whether the current confirmed that."""
         self._lines, wirings = scenario.settings.mains.lines, self._settings.appliances
         wired = [name for name in scenario.models if name in wirings]
         self._metered = sorted(set(wired) - set(scenario.settings.unmetered))
@@ -61,7 +69,7 @@ class RigSource:
         self._simulated = timelines(scenario, set(wired) - set(self._real))
         self._arrivals: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_BLOCKS)
         self._unverified_arrivals: deque[float] = deque()
-        self._rehearsal = rehearsal
+        self._rehearsal, self._on_idle = rehearsal, on_idle
 
     async def open(self, graph: Graph) -> Stream:
         await self._rest()
@@ -124,7 +132,9 @@ class RigSource:
                 cycles = {line: meters[line].measure(samples) for line, samples in read.items()}
                 self.gaps += isinstance(first, Gap)
                 unchecked = [line for line in unchecked if not self._is_mains(line, cycles[line])]
-                self._sequencer.released = not unchecked
+                if not (unchecked or self._sequencer.released):
+                    self._on_idle(sum(float(np.median(each.watts)) for each in cycles.values() if len(each)))
+                    self._sequencer.released = True
                 for line in self._lines if isinstance(first, Block) else ():
                     dead_samples[line] = (
                         0 if len(cycles[line]) else dead_samples[line] + first.stop - first.start
@@ -154,6 +164,7 @@ class RigSource:
         histories = {line: CurrentHistory(self._rate) for line in self._settings.daq.phases}
         reference = ReferenceWatts(self._metered, self._watts)
         verifier = SwitchVerifier(histories, self._watts, self._settings.appliances)
+        self.surely_off = verifier.surely_off
         async for message in inbox:
             if isinstance(message, Draw):
                 reference.meter(message.usage)

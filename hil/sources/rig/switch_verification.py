@@ -11,7 +11,7 @@ import numpy as np
 
 from hil.errors import RigError
 from hil.messages import TrueEdge
-from hil.rig.alarms import inverted, moved_by, stuck_on
+from hil.rig.alarms import StuckOnError, inverted, moved_by
 from hil.rig.history import SLACK, CurrentHistory, Levels
 from hil.rig.settings import Wiring
 from hil.sim.behaviour import Change
@@ -20,6 +20,7 @@ from hil.sources.rig.sequencer import Command
 
 BEFORE, AFTER = 0.5, 1.0
 """Seconds of current that are compared on each side of a command's window."""
+_LEAST_LEFT, _MOST_LEFT = 0.3, 1.7  # shares of its watts between which a line's excess may be an appliance's
 _MEMORY = 60.0  # seconds for which a command may still disturb a later one, beyond its last stage
 
 
@@ -55,6 +56,10 @@ class SwitchVerifier:
         self._past: list[Command] = []
         self._on: dict[str, set[str]] = {line: set() for line in histories}
         self._idle_watts: dict[str, float | None] = {}
+        self.surely_off: dict[str, bool] = {}
+        """Whether the current has confirmed the last off of each appliance that is now switched off."""
+        self._unseen_offs: dict[str, dict[str, ScheduledCommand]] = {line: {} for line in histories}
+        """Each line's offs that did not show, until its power has been compared with the idle one."""
 
     def known_until(self, now: float) -> float:
         """Return the time before which no command that is yet to be verified can have acted."""
@@ -64,10 +69,55 @@ class SwitchVerifier:
         """Yield the outcome of each command, in order, for which the samples up to `now` are enough."""
         while self.waiting and self.waiting[0].latest + SLACK + AFTER <= now:
             command = self.waiting.pop(0)
-            yield self._judge(command)
+            self._note(verified := self._judge(command))
+            yield verified
             self._past = [old for old in self._past if _busy_until(old) > now - _MEMORY] + [command]
-        for history in self._histories.values():
+        for line, history in self._histories.items():
+            if self._unseen_offs[line] and not self._on[line]:
+                self._check_idle(line, now)
             history.forget(self.known_until(now) - BEFORE)
+
+    def _note(self, verified: VerifiedCommand) -> None:
+        scheduled, name = verified.command.scheduled, verified.command.scheduled.appliance
+        self.surely_off.pop(name, None)
+        if not scheduled.on:
+            self.surely_off[name] = verified.seen
+        for line in scheduled.connection.lines:
+            self._unseen_offs[line].pop(name, None)
+            if scheduled.moves and not (scheduled.on or verified.seen):
+                self._unseen_offs[line][name] = scheduled
+
+    def _check_idle(self, line: str, now: float) -> None:
+        """Raise if a line with every switch off draws what an appliance would whose off did not show."""
+        past, offs = [*_on_line(line, self._past)], self._unseen_offs[line]
+        stop = min([now, *(each.earliest - SLACK for each in _on_line(line, self.waiting))])
+        if any(each.latest + SLACK > stop - BEFORE for each in past):
+            return
+        if (watts := self._histories[line].baseline(stop - BEFORE, stop)) is None:
+            return
+        self._unseen_offs[line] = {}
+        if (idle := self._idle_watts.get(line)) is None:
+            return
+        last = {each.scheduled.appliance: each.scheduled for each in past}
+        runs_on = sum(self._left_on(off) for off in last.values() if off.moves)
+        highest = sum(abs(self._highest(off)) for off in offs.values())
+        plain = {
+            name: own for name, off in offs.items() if abs(own := self._cut_off(off)) > 2 * max(abs(idle), 1)
+        }
+        stuck = [name for name, own in plain.items() if (watts - idle - runs_on) / own > _LEAST_LEFT]
+        if stuck and abs(watts - idle) < _MOST_LEFT * highest + abs(runs_on):
+            flow = f"{abs(watts - idle):.0f} W more than before still flow{self._where([line])}"
+            raise StuckOnError(
+                f"every switch is off at {stop:.1f} s, but {flow}.",
+                sorted(stuck, key=lambda name: -abs(plain[name])),
+            )
+        for name, own in plain.items():
+            unchecked = any(name in others for others in self._unseen_offs.values())
+            if (watts - idle) / own > _LEAST_LEFT:
+                for others in self._unseen_offs.values():
+                    others.pop(name, None)
+            elif not unchecked:
+                self.surely_off[name] = True
 
     def _judge(self, command: Command) -> VerifiedCommand:
         scheduled, earliest, latest = command.scheduled, command.earliest - SLACK, command.latest + SLACK
@@ -79,7 +129,7 @@ class SwitchVerifier:
             start, stop = max(earliest - BEFORE, quiet_from), min(latest + AFTER, quiet_until)
             if found := history.levels(start, earliest, latest, stop):
                 levels[line] = found
-            if line in own and scheduled.on and not self._on[line]:
+            if line in own and scheduled.on and not (self._on[line] or self._unseen_offs[line]):
                 self._idle_watts[line] = history.baseline(start, earliest)
             # The level after an off tells even while the appliance's own start is under way.
             if line in own and not scheduled.on:
@@ -137,7 +187,7 @@ class SwitchVerifier:
         drawn = -moved if scheduled.on else moved
         its_size = stages.min() / 2 < abs(moved) < 2 * stages.max()
         if its_size and running / drawn > 1 / 2 and any(each.sudden(moved) for each in own):
-            raise RigError(f"{_given(command)}, but {inverted(self._wirings, name, moved)}")
+            raise inverted(_given(command), self._wirings, name, moved)
 
     def _check(
         self,
@@ -161,12 +211,11 @@ class SwitchVerifier:
             if levels[line].gradual(expected) and levels[line].step / expected < 1 / 2:
                 unchanged.add(line)
         given = _given(command)
-        stuck = stuck_on([name])
         # Across two lines, the power factor may leave all the watts to one of them.
         if failed := [line for branch in branches if unchanged.issuperset(branch) for line in branch]:
             fault = f"{given}, but the current did not change{self._where(failed)}"
             if not scheduled.on:
-                raise RigError(f"{fault}.\n{stuck}")
+                raise StuckOnError(f"{fault}.", [name])
             if elsewhere:
                 fault += f". It followed{self._where(elsewhere)}: correct its `phase`, or the wiring."
             else:
@@ -174,7 +223,7 @@ class SwitchVerifier:
             if flowed := [
                 levels[at].baseline for at in failed if at in alone and levels[at].baseline / share > 0.5
             ]:
-                fault += f"\n{sum(flowed):.0f} W flowed already. {stuck}"
+                raise StuckOnError(f"{fault}\n{sum(flowed):.0f} W flowed already.", [name])
             raise RigError(fault)
         for branch in branches if scheduled.on else ():
             if {*branch} <= {*alone} and sum(levels[line].step for line in branch) / share < len(branch) / 2:
@@ -193,21 +242,34 @@ class SwitchVerifier:
 
     def _still_draws(self, off: ScheduledCommand, line: str, levels: Levels) -> bool:
         """Return whether the power is far from idle with all off, for a load that varies or is starting."""
-        stages = np.divide(self._watts[off.appliance], len(off.connection.lines))
-        watts, highest = stages[off.moves[0].before], max(stages[off.moves[0].before :], key=abs)
         if self._on[line] or (idle := self._idle_watts.get(line)) is None:
             return False
-        # A fan or a valve may run on. Behind a slow switch, the start may have gone further than was planned.
-        later = [move.after for move in off.moves] + [*off.shutdown] * (off.appliance not in self._quick)
-        idle += max(stages[later], key=abs)
-        watts *= off.reached
+        idle, watts = idle + self._left_on(off), self._cut_off(off)
         if max(abs(idle), 1.0) >= abs(watts) / 2:
             return False
         fell = levels.stepped and levels.step / watts < -1 / 4 and not levels.gradual(watts)
         if fell or (levels.jumped(-watts) and not levels.jumped(watts)):  # both ways is an inrush
             return False  # it went off, and something else on the bench has come on
         least = ((levels.after - idle) / watts).min()
-        return bool(0.3 < least < 1.7 * highest / watts)
+        return bool(_LEAST_LEFT < least < _MOST_LEFT * self._highest(off) / watts)
+
+    def _stages(self, command: ScheduledCommand) -> list[float]:
+        """Return the watts that each of its appliance's stages draws on one of its lines."""
+        return [watts / len(command.connection.lines) for watts in self._watts[command.appliance]]
+
+    def _cut_off(self, off: ScheduledCommand) -> float:
+        """Return the watts on each line that an off should surely end."""
+        return self._stages(off)[off.moves[0].before] * off.reached
+
+    def _highest(self, off: ScheduledCommand) -> float:
+        """Return the most watts on each line that the appliance may come to if its contact stays closed."""
+        return max(self._stages(off)[off.moves[0].before :], key=abs)
+
+    def _left_on(self, off: ScheduledCommand) -> float:
+        """Return the most watts on each line of a fan or a valve that may run on after an off."""
+        # Behind a slow switch, the start may have gone further than was planned.
+        later = [move.after for move in off.moves] + [*off.shutdown] * (off.appliance not in self._quick)
+        return max((self._stages(off)[stage] for stage in later), key=abs)
 
 
 def _given(command: Command) -> str:
