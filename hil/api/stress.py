@@ -15,6 +15,7 @@ from hil.experiments.stress.search import Finding, Stress, StressSearch
 from hil.experiments.stress.strategies import fitted
 from hil.formats.atomic import replacing
 from hil.report.stress_file import free_name, heading
+from hil.report.tables import counted
 from hil.scenario.loading import AnyScenario, Scenario
 from hil.scenario.writing import scenario_text
 from hil.sinks.collectors import Progress
@@ -48,6 +49,11 @@ def stress(
     search = StressSearch(loaded, limits, examples, progress)
     found = search.run()
     finding = _confirmed(found, plugin, out) if found else None
+    if search.unjudged and not found:
+        notes.append(
+            f"Not counted: {counted(search.unjudged, 'case')} in which nothing could be judged, as when an "
+            f"appliance switches by itself within {option('closest')} of another."
+        )
     return Stress(
         scenario=loaded.name,
         seed=loaded.settings.seed,

@@ -75,8 +75,8 @@ def _pipeline(pipeline: PipelineSettings) -> Iterator[tuple[str, object]]:
             yield choice.role, choice.name
     if pipeline.filters:
         yield "filters", {name: choice.model_extra for name, choice in pipeline.filters.items()}
-    if sinks := {name: choice.model_extra for name, choice in pipeline.sinks.items() if choice.model_extra}:
-        yield "sinks", sinks
+    if pipeline.sinks:
+        yield "sinks", {name: choice.model_extra for name, choice in pipeline.sinks.items()}
 
 
 def _model(model: str, source: Path, folder: Path | None) -> str:

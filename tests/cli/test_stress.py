@@ -210,3 +210,29 @@ def test_a_finding_keeps_the_settings_that_a_sink_needs(scenario_file):
         scenario_file(**ALONE), plugin=[Silent, Log], set=settings, limits=Limits(switchings=1)
     )
     assert "sinks: {Log: {title: mine}}" in found.finding.text
+
+
+def test_cases_that_could_not_be_judged_are_not_counted():
+    appliances = {"IB": "incandescent_bulb", "oven": {"model": "oven", "running": True}}
+    house = ALONE | {"appliances": appliances, "unmetered": ["oven"], "steps": [], "duration": 5}
+    house["expect"] = {"missed": {"max": 100}}
+    found = api.stress(house, limits=Limits(closest=2, faults={}), examples=6, seed=3, plugin=Sound)
+    [note] = [note for note in found.notes if note.startswith("Not counted")]
+    assert found.examples + int(note.split()[2]) > 6 >= found.examples
+
+
+def test_a_crash_is_found_without_expectations_and_names_its_sink(tmp_path):
+    (sink := tmp_path / "sink.py").write_text(
+        "import hil\nclass Fussy(hil.Sink):\n    lossless = True\n"
+        "    def on_frame(self, frame):\n        if frame.events: raise ValueError\n"
+    )
+    house = ALONE | {"appliances": {"IB": "incandescent_bulb"}, "steps": [], "duration": 5}
+    found = api.stress(house, plugin=sink, out=tmp_path / "found.yaml").finding
+    assert "ValueError" in found.result.error and not found.scenario.settings.expect
+    with pytest.raises(api.InputError, match="Fussy"):
+        api.run(found.file)
+
+
+def test_limits_without_faults_say_what_they_take():
+    with pytest.raises(api.InputError, match="should be a mapping"):
+        Limits(faults=None)

@@ -84,7 +84,7 @@ class Limits:
         if isinstance(self.house, str):
             object.__setattr__(self, "house", _parse_house(self.house))
         for name, hint in get_type_hints(Limits).items():
-            no_faults = name == "faults" and not self.faults  # an empty list says so too
+            no_faults = name == "faults" and isinstance(self.faults, Collection) and not self.faults
             check_type(name, getattr(self, name), Collection if no_faults else hint)
         check_range("closest", self.closest, 0.001, 7200)
         check_range("switchings", self.switchings, 1, 100)

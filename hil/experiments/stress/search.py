@@ -42,7 +42,7 @@ class Finding:
     """The smallest failing case that a search found."""
 
     scenario: Scenario
-    """The shrunk case, with the one expectation that it breaks."""
+    """The shrunk case, with the one expectation that it breaks, or none if it crashes."""
     result: Result
     """The result of playing its file alone."""
     text: str
@@ -57,7 +57,7 @@ class Stress(ShortRepr):
     seed: int
     limits: Limits
     examples: int
-    """How many different cases were played, up to and with the first that failed."""
+    """How many different cases were judged, up to and with the first that failed."""
     shrinking_runs: int
     unmeasured: tuple[str, ...]
     """Expectations that no case could measure, if nothing was found."""
@@ -91,7 +91,7 @@ class StressSearch:
         self.target: str | None = None
         """The metric that broke first, or ERROR."""
         self.measured: set[str] = set()
-        self.examples = self.shrinking_runs = 0
+        self.examples = self.unjudged = self.shrinking_runs = 0
 
     def run(self) -> Scenario | None:
         """Return the smallest failing scenario that it finds, if any."""
@@ -172,6 +172,8 @@ class StressSearch:
             cut = interrupted(case, edges, self._limits, self._chance)
             if play(self._scenario_of(cut, without), taught).error:
                 self._crashed, self.target = cut, ERROR
+        if not (checks or self.target):
+            self.examples, self.unjudged = self.examples - 1, self.unjudged + 1
         return broken
 
     def _tidied(self, case: Case) -> Case:
@@ -223,7 +225,7 @@ class StressSearch:
             if name not in switched and self._fails(case, [*unneeded, name]):
                 unneeded.append(name)
         found = self._scenario_of(case, unneeded)
-        expect = {m: limit for m, limit in found.settings.expect.items() if self.target in (m, ERROR)}
+        expect = {m: limit for m, limit in found.settings.expect.items() if m == self.target}
         return with_settings(found, expect=expect)
 
 

@@ -106,7 +106,7 @@ def show_stress(console: Console, stress: "Stress", command: str) -> None:
         shrunk = f"case {stress.examples} broke, and was shrunk in {counted(stress.shrinking_runs, 'run')}"
         reason = f"{shrunk if stress.examples else 'the rehearsal broke'}. To play it:\n{plain(command)}"
     elif stress.unmeasured:
-        reason = f"not measured in any of {tried}: {', '.join(stress.unmeasured)}"
+        reason = f"not measured in any case: {', '.join(stress.unmeasured)}"
     else:
         reason = f"nothing broke in {tried}"
     verdict = verdict_text("pass" if stress.passed else "fail")
