@@ -65,9 +65,9 @@ def read_results(source: Path) -> list[StoredResult]:
 
 
 def _files(folder: Path) -> list[Path]:
-    """Return the folder's latest list of results. The first release had only its scenarios' subfolders."""
-    own = [path for path in (folder / RESULT, folder / RESULTS) if path.is_file()]
-    return [max(own, key=lambda path: path.stat().st_mtime)] if own else sorted(folder.rglob(RESULT))
+    """Return the folder's latest results. The first release had only its scenarios' subfolders."""
+    own = [path for path in (folder / RESULTS, folder / RESULT) if path.is_file()]
+    return own[:1] or sorted(folder.rglob(RESULT))
 
 
 def _documents(path: Path) -> Iterator[tuple[str, Any]]:

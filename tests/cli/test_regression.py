@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 import hil as package
 from hil.report.records import result_json
 from hil.scoring.outcomes import Outcome
+from hil.scoring.stored import read_results
 
 ROOT = Path(__file__).parents[2]
 THRESHOLD = ROOT / "examples/my_detector.py"
@@ -313,3 +314,17 @@ def test_stored_results_and_sweeps_are_read_back_as_tables(played, tmp_path):
 @pytest.mark.parametrize("option", [("--mqtt", ""), ("--start", "0")])
 def test_a_suite_refuses_an_empty_or_zero_option_as_one_run_does(hil, scenario_file, option):
     assert hil("run", scenario_file(), "--seeds", "2", *option).status == 2
+
+
+def test_a_folders_latest_results_do_not_depend_on_its_files_times(hil, scenario_file):
+    path = scenario_file("a.yaml", **SCENARIO, expect={})
+
+    def seeds_read(older):
+        os.utime(f"out/{older}", (0, 0))  # as a checkout may leave them
+        return [each.seed for each in read_results(Path("out"))]
+
+    hil("run", path, "--seed", 7, "--out", "out")
+    hil("run", path, "--seed", 1, "--seeds", 2, "--out", "out")
+    assert seeds_read("results.jsonl") == [1, 2]
+    hil("run", path, "--seed", 9, "--out", "out")
+    assert seeds_read("result.json") == [9]
