@@ -7,6 +7,7 @@ inferred, and is None in the last frame, when the algorithm reports whatever it 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Protocol, Self
 
+from hil.errors import InputError
 from hil.messages import (
     Block,
     Edge,
@@ -87,6 +88,14 @@ class Sink:
 
     lossless: ClassVar[bool] = False
     """Whether a live source waits for it. If not, it gets a thread, and misses messages once far behind."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        ours = [name for name in vars(Sink) if name.startswith("on_")]
+        deaf = all(getattr(cls, name) is getattr(Sink, name) for name in ours)
+        if deaf and (own := [name for name in vars(cls) if name.startswith("on_")]):
+            has = f"it has {own[0]}, and none of {', '.join(ours)}"
+            raise InputError(f"the sink {cls.__name__} would be sent nothing: {has}")
 
     @property
     def name(self) -> str:

@@ -294,3 +294,10 @@ def test_the_architecture_page_draws_the_real_graph(scenario_file, monkeypatch, 
     if os.environ.get("HIL_UPDATE_DOCS"):
         path.write_text(re.sub(r"(?s)```mermaid.*?```", drawn, path.read_text("utf-8")), "utf-8")
     assert drawn in path.read_text("utf-8")
+
+
+def test_a_sink_whose_only_method_is_misnamed_is_refused():
+    with pytest.raises(hil.InputError, match="it has on_event, and none of on_start"):
+
+        class Deaf(hil.Sink):
+            def on_event(self, event): ...
