@@ -23,7 +23,7 @@ from hil.formats.outputs import check_estimates, check_out, claim_report
 from hil.formats.validation_messages import explain
 from hil.graph import run_graph
 from hil.messages import Event, Events, Floats, Readings, Usage
-from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.fingerprint import NEW_EXPORT, Fingerprint
 from hil.nilm.homes.household import BELOW_ZERO, Household, exports
 from hil.nilm.homes.loads import COARSEST_PERIOD, kwh, recurring_loads, usage_of
 from hil.nilm.homes.protocols import read_whole
@@ -301,7 +301,12 @@ def _check_fit(path: Path, seen: Fingerprint, home: Fingerprint, force: bool) ->
         misfit = (
             f"the model does not fit this home, which has {described(seen)}; its own had {described(home)}"
         )
-        remedy = "train a model on this home, or use `hil detect`, which needs none"
+        remedy = (
+            "another season or a new large load can look so too\n"
+            "train a model on this home, or use `hil detect`, which needs none"
+        )
+    elif seen.has_new_export(home):
+        return (f"Do not trust these figures: {NEW_EXPORT}",)
     elif seen.is_comparable_with(home):
         return ()
     else:

@@ -195,6 +195,9 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
         yield f"The current clipped in {scorer.clipped:,} of the samples, so the watts are uncertain."
     if (home := result.home) and (household := result.household):
         yield from home.model.notes() if taught else ()
+        pipeline = scenario.settings.pipeline
+        if "disaggregator" in pipeline.model_fields_set and pipeline.disaggregator.name != home.method:
+            yield f"The given model's method, {home.method}, ran in place of {pipeline.disaggregator.name}."
         stages = dict(zip(home.model.appliances, home.model.stage_watts, strict=True))
         for name in household.appliances:
             if len(stages.get(name, ())) < 2:

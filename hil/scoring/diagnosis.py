@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.messages import Floats, Integers
-from hil.nilm.homes.household import Household, generates
+from hil.nilm.homes.household import Household, clock_offset, generates, lag_of
 from hil.scoring.energy import FLICKER, UsageScore
 
 UNTESTED = "it did not run on the held-out days, so it is untested"
@@ -78,7 +78,7 @@ def _unseen(household: Household, watts: Floats, size: float) -> str | None:
     """Return a reason if the mains does not follow the submeter's steps, or follows at another time."""
     own, mains = np.nan_to_num(np.diff(watts)), np.diff(household.mains.watts)
     own = np.sign(own) * (np.abs(own) > size / 3) * np.minimum(np.abs(own), size)
-    rows, length = np.flatnonzero(own), 2 * len(own)
+    rows = np.flatnonzero(own)
     if not len(rows):
         return None
     mains = np.clip(mains, -size, size)
@@ -86,17 +86,14 @@ def _unseen(household: Household, watts: Floats, size: float) -> str | None:
     def shown(lag: int) -> float:
         """Return the share of a typical step that the mains repeats within a reading."""
         near = sum(np.take(mains, rows + lag + shift, mode="clip") for shift in (-1, 0, 1))
-        return float(np.median(near / own[rows]))
+        # In a run of a reading or two, the steps up and down would cancel.
+        exact = np.take(mains, rows + lag, mode="clip")
+        return float(max(np.median(each / own[rows]) for each in (near, exact)))
 
     if shown(0) >= 0.4:
         return None
-    match = np.fft.irfft(np.fft.rfft(mains, length) * np.fft.rfft(own, length).conj(), length)
-    lag = (int(match.argmax()) + len(own)) % length - len(own)
-    if len(rows) >= _FEWEST_RUNS and shown(lag) >= 0.7:
-        return (
-            f"its submeter is out of step: its clock is {abs(lag) * household.mains.period:,.0f} s "
-            f"{'behind' if lag > 0 else 'ahead of'} the mains'"
-        )
+    if len(rows) >= _FEWEST_RUNS and shown(lag := lag_of(own, mains)) >= 0.7:
+        return f"its submeter is out of step: {clock_offset(lag, household.mains.period)}"
     return "its steps do not show in the mains; is it on another circuit?"
 
 

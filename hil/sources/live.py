@@ -19,7 +19,7 @@ from hil.graph import Stream
 from hil.messages import Block, Gap, LineSamples, Notice, Outage, Readings, StreamInfo
 from hil.mqtt.connection import MqttConnection
 from hil.mqtt.meter_messages import Averager, parse_watts
-from hil.nilm.homes.fingerprint import Fingerprint
+from hil.nilm.homes.fingerprint import NEW_EXPORT, Fingerprint
 from hil.nilm.homes.household import DAY
 from hil.pipeline.wire import Malformed
 from hil.rig.protocols import Acquisition
@@ -197,6 +197,8 @@ class ModelCheck:
             misfit = f"{means}. If the meter sends watts, leave out {option('unit')}."
         elif values.max() < 0 < home.base_watts and seen.days > _LONGEST_SUN:
             misfit = f"{means}. If the clamp is the wrong way round, give {option('negative', 'reversed')}."
+        elif seen.has_new_export(home) and values.max() > 0:
+            misfit = NEW_EXPORT
         elif seen.is_foreign_to(home):
             misfit = "its base load and typical steps are another's. Train a model on this one."
         if misfit or len(times) * self._period >= _LAST_CHECK:

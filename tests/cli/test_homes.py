@@ -245,3 +245,39 @@ def test_a_column_that_is_headed_as_an_appliance_of_the_model_is_that_appliance(
     write_table(tmp_path / "t.csv", household.mains.time, columns)
     result = api.disaggregate(tmp_path / "t.csv", api.train(household).model)
     assert tuple(result.comparison.metered_kwh) == names
+
+
+def changed(tmp_path, change):
+    table = pl.read_csv(home(tmp_path / "t.csv"))
+    table.with_columns(**change).write_csv(tmp_path / "t.csv")
+    return tmp_path / "t.csv"
+
+
+def test_a_submeter_with_a_negative_offset_is_no_generator(tmp_path):
+    table = changed(tmp_path, {"kettle": pl.col("kettle") * (pl.int_range(pl.len()) < 200) - 8})
+    training = api.train(table, tmp_path / "m")
+    assert "export" not in training.understood and not api.read(tmp_path / "m").model.generation
+
+
+def test_a_submeter_with_a_wrong_clock_is_refused_with_its_lag(tmp_path):
+    with pytest.raises(api.InputError, match="'kettle' exceeds the mains, as its clock is 600 s ahead of"):
+        api.read(changed(tmp_path, {"kettle": pl.col("kettle").shift(10, fill_value=0)}))
+
+
+def test_an_outage_of_the_mains_meter_is_not_scored(model, tmp_path):
+    table = changed(tmp_path, {"mains": pl.col("mains") * ~pl.int_range(pl.len()).is_between(1000, 2999)})
+    result = api.disaggregate(table, model)
+    assert any("The mains is 0 W in 2,000 readings" in note for note in result.notes)
+    assert result.comparison.scores.overall.energy_accuracy > 0.95
+
+
+def test_a_model_that_has_seen_no_export_is_not_to_be_trusted_with_it(model, tmp_path):
+    sun = (2500 * (pl.int_range(pl.len()) * 2 * np.pi / 1440).sin()).clip(0)
+    result = api.disaggregate(changed(tmp_path, {"mains": pl.col("mains") - sun}), model, negative="export")
+    assert any("Do not trust these figures: the mains exports" in note for note in result.notes)
+
+
+def test_a_run_says_when_a_given_model_replaces_the_chosen_method(model):
+    scenario = {"appliances": {"kettle": "kettle"}, "sensor": {"period": 60}, "steps": [], "duration": 6000}
+    result = api.run(scenario | {"pipeline": {"disaggregator": "dsm-ddl"}}, library=model)
+    assert "The given model's method, boosted, ran in place of dsm-ddl." in result.notes

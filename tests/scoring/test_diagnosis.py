@@ -58,3 +58,8 @@ def test_panels_that_did_not_run_on_the_held_out_days_are_untested():
 
 def test_a_learned_appliance_needs_no_excuse():
     assert reason(TV, TV, TV) is None
+
+
+def test_runs_of_one_reading_show_in_the_mains():
+    brief = 2000.0 * (np.arange(ROWS) % 97 == 0)
+    assert "circuit" not in reason(brief, brief) and "circuit" in reason(FRIDGE, brief)

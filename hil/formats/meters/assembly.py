@@ -94,10 +94,18 @@ class Assembly:
             found[name] = spanned, column
             if spanned.faults:
                 watts[name] = aligned(name)[rows]
+        if not generation and (out := plausibility.mains_outage(mains, watts.values())).any():
+            watts = {name: np.where(out, np.nan, own) for name, own in watts.items()}
+            self._notes.append(
+                f"The mains is 0 W in {out.sum():,} readings in which submeters draw power, as when its "
+                "meter is out. The submeters count as missing there."
+            )
         for name, own in watts.items():
             with self._blaming(name, partial(plausibility.is_like_power, own, mains)):
                 watts[name] = units.signed_watts(name, own, negative, mains)
-                plausibility.check_submeter(name, _in_words(self._unit[name]), watts[name], mains, generation)
+                plausibility.check_submeter(
+                    name, _in_words(self._unit[name]), watts[name], mains, period, generation
+                )
         submeters = np.empty((len(mains), len(self._submeters)))
         for column, name in enumerate(self._submeters):
             submeters[:, column] = watts.pop(name)

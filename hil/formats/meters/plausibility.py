@@ -1,15 +1,20 @@
 """Refuses the values that no home has: a meter's error codes, and submeters that do not fit their mains."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.errors import InputError, option
 from hil.messages import Floats
+from hil.nilm.homes.household import BELOW_ZERO, clock_offset, lag_of
 
 MOST_WATTS = 1e7
 """More is an error code beyond doubt, and so a gap."""
 _HOME_WATTS = 100_000
+_MOST_LAG = 14 * 3600  # seconds, as of a time zone
+_FEWEST_OUT = 10  # readings, which no difference of clocks explains
 _CODE = re.compile(r"9{3,}|3276[78]|6553[456]|16777215|214748364[78]|429496729[56]")
 
 
@@ -78,10 +83,18 @@ def exceeds(watts: Floats, mains: Floats, generation: bool) -> bool:
     return bool(own.sum() > 1.1 * whole.sum() or excess > max(own.sum() / 2, whole.sum() / 100))
 
 
-def check_submeter(name: str, unit: str, watts: Floats, mains: Floats, generation: bool) -> None:
+def check_submeter(
+    name: str, unit: str, watts: Floats, mains: Floats, period: float, generation: bool
+) -> None:
     """Refuse a submeter that exceeds the mains, or is a thousandth of what the mains shows of it."""
     remedy = f"put its right unit in its heading, or leave it out of {option('appliances')}"
     if exceeds(watts, mains, generation):
+        lag = lag_of(np.nan_to_num(np.diff(watts)), np.diff(mains)) if len(mains) > 1 else 0
+        if abs(lag) * period <= _MOST_LAG and _fits_closely(np.roll(watts, lag), mains):
+            raise MisfitError(
+                f"{name!r} exceeds the mains, as {clock_offset(lag, period)}; shift its times, "
+                f"or leave it out of {option('appliances')}"
+            )
         raise MisfitError(
             f"in {unit}, {name!r} exceeds the mains; name the right column with {option('mains')}, "
             f"or {remedy}"
@@ -90,6 +103,22 @@ def check_submeter(name: str, unit: str, watts: Floats, mains: Floats, generatio
         raise MisfitError(
             f"the mains steps a thousand times as far as {name!r}, which seems to be in k{unit}; {remedy}"
         )
+
+
+def _fits_closely(watts: Floats, mains: Floats) -> bool:
+    return not exceeds(watts, mains, False) and 0.5 < step_ratio(mains, watts) < 2
+
+
+def mains_outage(mains: Floats, submeters: Iterable[Floats]) -> NDArray[np.bool_]:
+    """Return the rows in which a mains with a base load stays at 0 W, if the submeters go on in them."""
+    zero: NDArray[np.bool_] = mains == 0
+    if not 0 < zero.mean() < 0.5 or np.quantile(mains[~zero], 0.05) < -BELOW_ZERO:
+        return np.zeros_like(zero)
+    bounds = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    drawn = sum((np.nan_to_num(each) for each in submeters), 0 * mains)
+    for start, stop in bounds:
+        zero[start:stop] = stop - start >= _FEWEST_OUT and drawn[start + 2 : stop - 2].mean() > -BELOW_ZERO
+    return zero
 
 
 def is_numbering(values: Floats) -> bool:

@@ -20,7 +20,7 @@ from hil.formats.meters.headings import (
 from hil.formats.meters.layout import Negative
 from hil.formats.meters.spans import usual_step
 from hil.messages import Floats
-from hil.nilm.homes.household import BELOW_ZERO, DAY, generates
+from hil.nilm.homes.household import BELOW_ZERO, DAY, generates, is_negative
 
 _METERED_INTERVAL = 300  # seconds, from which a utility's export is energy more often than power
 _HOME_WATTS = 50, 10_000  # the least and most that a home averages
@@ -83,7 +83,7 @@ def submeter_unit(name: str, time: Floats, values: Floats, of_mains: str) -> str
 def shows_export(legs: Sequence[Floats], submeters: Sequence[Floats]) -> bool:
     """Return whether the submeters show that what is negative is generation, and no reversed clamp."""
     generators = [own for own in submeters if generates(own)]
-    if not generators and not any(map(_is_negative, legs)):
+    if not generators and not any(map(_falls_below_zero, legs)):
         return False
     loads, mains = [own for own in submeters if not generates(own)], np.sum(legs, axis=0)
     return (
@@ -99,7 +99,7 @@ def follows(mains: Floats, submeter: Floats) -> bool:
     return bool(np.nansum(np.diff(mains) * own) > 0.2 * np.nansum(own * own))
 
 
-def _is_negative(mains: Floats) -> bool:
+def _falls_below_zero(mains: Floats) -> bool:
     known = mains[~np.isnan(mains)]
     return bool(len(known) and (known.min() < BELOW_ZERO or known.mean() < -1))
 
@@ -109,15 +109,17 @@ def signed_watts(name: str, watts: Floats, negative: Negative | None, mains: Flo
 
     Others are refused if they are negative, but for export.
     """
+    if mains is not None and np.fmax.reduce(watts) > -BELOW_ZERO > -np.fmin.reduce(watts):
+        return watts  # a load, whose meter may have an offset
     if negative == "reversed" and np.nansum(watts) < 0:
         watts = 0.0 - watts
     reverse, export = option("negative", "reversed"), option("negative", "export")
-    if mains is None and negative != "export" and _is_negative(watts):
+    if mains is None and negative != "export" and _falls_below_zero(watts):
         raise InputError(
             f"{name!r} is negative in {(watts < 0).sum():,} of {np.isfinite(watts).sum():,} readings; "
             f"give {reverse} for a reversed clamp, or {export} for solar export"
         )
-    if mains is not None and generates(watts) and (negative != "export" or follows(mains, -watts)):
+    if mains is not None and is_negative(watts) and (negative != "export" or follows(mains, -watts)):
         remedy = f"give {reverse} for a reversed clamp, or {export} for a generator"
         if negative:
             remedy = f"the mains steps the other way, so negate it, or leave it out of {option('appliances')}"

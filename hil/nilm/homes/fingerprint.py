@@ -8,7 +8,7 @@ import numpy as np
 from annotated_types import Ge, Len
 
 from hil.messages import Floats, Readings
-from hil.nilm.homes.household import DAY
+from hil.nilm.homes.household import DAY, exports
 from hil.nilm.homes.switchings import SMALLEST_STEP, base_load, switchings
 
 _SIZES = 300
@@ -17,6 +17,7 @@ _FEWEST_DAYS = 1.9  # one day's habits say too little about a home
 _FEWEST_STEPS = 100
 _UNLIKE = (2, 5), (0.25, 0.36)  # by days: the more of them, the more a home resembles itself
 _UTTERLY_UNLIKE = 0.1
+NEW_EXPORT = "the mains exports, which hides appliances from a model that has not seen it. Train one anew."
 
 _Counts = Annotated[tuple[Annotated[int, Ge(0)], ...], Len(_SIZES, _SIZES)]
 
@@ -30,12 +31,15 @@ class Fingerprint:
     mean_watts: float
     steps: tuple[_Counts, _Counts]
     """How many steps up, and down, there were of each size."""
+    exports: bool | None = None
+    """None for a model that did not store it."""
 
     @classmethod
     def of(cls, mains: Readings) -> Self:
         steps = switchings(mains).watts
         up, down = (tuple(np.histogram(sizes, _BORDERS)[0].tolist()) for sizes in (steps, -steps))
-        return cls(len(mains) * mains.period / DAY, _usual_base(mains), float(mains.watts.mean()), (up, down))
+        days, mean = len(mains) * mains.period / DAY, float(mains.watts.mean())
+        return cls(days, _usual_base(mains), mean, (up, down), exports(mains.watts))
 
     def is_comparable_with(self, home: Self) -> bool:
         """Return whether both show enough of a home. One without its base load may be a single circuit."""
@@ -65,6 +69,9 @@ class Fingerprint:
         if home.base_watts > 1:
             return thousandth(self.base_watts, home.base_watts)
         return self.days >= _FEWEST_DAYS and thousandth(self.mean_watts, home.mean_watts)
+
+    def has_new_export(self, home: Self) -> bool:
+        return bool(self.exports) and home.exports is False
 
     def is_foreign_to(self, home: Self) -> bool:
         """Return whether this is another home. With a like base load, its people may only be away."""

@@ -18,8 +18,24 @@ def exports(mains: Floats) -> bool:
 
 
 def generates(submeter: Floats) -> bool:
+    """Return whether a submeter is below zero on average, and not only by its offset."""
+    return is_negative(submeter) and exports(submeter[~np.isnan(submeter)])
+
+
+def is_negative(submeter: Floats) -> bool:
     """Return whether a submeter is below zero on average."""
     return bool(np.nansum(submeter) < BELOW_ZERO / 10 * np.count_nonzero(~np.isnan(submeter)))
+
+
+def lag_of(steps: Floats, mains_steps: Floats) -> int:
+    """Return the readings after which the mains best repeats a submeter's steps."""
+    length = 2 * len(steps)
+    match = np.fft.irfft(np.fft.rfft(mains_steps, length) * np.fft.rfft(steps, length).conj(), length)
+    return (int(match.argmax()) + len(steps)) % length - len(steps)
+
+
+def clock_offset(lag: int, period: float) -> str:
+    return f"its clock is {abs(lag) * period:,.0f} s {'behind' if lag > 0 else 'ahead of'} the mains'"
 
 
 @dataclass(frozen=True, eq=False)
