@@ -91,6 +91,8 @@ class Traces(ShortRepr):
     """With a clock, the mean watts in each of the day's 24 hours; NaN where nothing was measured."""
     gaps: tuple[tuple[float, float], ...] = ()
     """The start and stop of each time in which a meter gave no readings."""
+    power_cuts: Mapping[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
+    """By line, the same for each time without mains voltage."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hil.messages import Block, Cycles, Event, Floats, Frame, Integers, Readings, StreamInfo, Truth, Usage
+from hil.messages import (
+    Block,
+    Cycles,
+    Event,
+    Floats,
+    Frame,
+    Gap,
+    Integers,
+    Readings,
+    StreamInfo,
+    Truth,
+    Usage,
+)
 from hil.nilm.identify.evidence import Evidence, EvidenceCutter
 from hil.pipeline.phases import COINCIDENT
 from hil.protocols import Sink
@@ -17,6 +29,7 @@ POWER_BINS = 65_536
 USAGE_BINS = 16_384
 CYCLE_STEP = 0.01  # shorter than any mains cycle, so that each has a bin
 _SETTLED, _STRETCH = 20, 100  # steps after which every line's cycle is known, and that are added up at a time
+_SHORTEST_CUT = 0.1  # seconds; a few cycles are lost at any start
 _MOST_WAITING = 200  # on-edges that wait for their events, or events for their evidence
 _MOST_LOOPS = 12  # of one appliance's stage
 _SETTLED_CYCLES = 8
@@ -91,6 +104,32 @@ class _Appliances:
         return {name: sums / np.where(counts, counts, np.nan) for name, (sums, counts) in self._hours.items()}
 
 
+class _PowerCuts:
+    """Finds the times in which a line gave samples, but no mains cycles."""
+
+    def __init__(self, stream: StreamInfo) -> None:
+        self._rate, self._found = stream.rate, list[tuple[float, float]]()
+        self._live_until = self._sampled_until = stream.start
+
+    def add(self, frame: Frame) -> None:
+        if isinstance(frame.samples, Gap):
+            self._found += self._open()
+            self._live_until = self._sampled_until = frame.samples.stop / self._rate
+        elif isinstance(frame.samples, Block):
+            starts, ends = frame.cycles.start, np.append(self._live_until, frame.cycles.end)
+            dead = starts - ends[:-1] > _SHORTEST_CUT
+            self._found += zip(ends[:-1][dead].tolist(), starts[dead].tolist(), strict=True)
+            self._live_until, self._sampled_until = float(ends[-1]), frame.samples.stop / self._rate
+
+    def spans(self) -> tuple[tuple[float, float], ...]:
+        return (*self._found, *self._open())
+
+    def _open(self) -> list[tuple[float, float]]:
+        return [(self._live_until, self._sampled_until)] * (
+            self._sampled_until - self._live_until > _SHORTEST_CUT
+        )
+
+
 class TraceCollector(Sink):
     """Keeps the envelopes of the mains, its lines and each appliance's watts, and V-I loops.
 
@@ -106,10 +145,12 @@ class TraceCollector(Sink):
         self._lines: dict[str, Envelope] = {}
         self._loops, self._total = _Loops(1, ()), LineSum()
         self._gaps, self._read_until = list[tuple[float, float]](), np.inf
+        self._cuts: dict[str, _PowerCuts] = {}
 
     def on_start(self, stream: StreamInfo) -> None:
         self._start, self._loops = stream.start, _Loops(stream.rate, stream.phases)
         self._stream = stream
+        self._cuts = {} if stream.period else {line: _PowerCuts(stream) for line in stream.phases}
         if len(stream.phases) > 1:
             self._lines = {line: Envelope(stream.start, CYCLE_STEP, POWER_BINS) for line in stream.phases}
 
@@ -128,6 +169,8 @@ class TraceCollector(Sink):
                 self._add_power(*self._total.take(now), CYCLE_STEP)
         elif len(frame.cycles):
             self._add_power(*held(frame.cycles), CYCLE_STEP)
+        if self._cuts:
+            self._cuts[frame.phase].add(frame)
         if (estimate := frame.estimate) is not None:
             self.add_estimate(estimate)
         self._loops.add(frame)
@@ -155,6 +198,7 @@ class TraceCollector(Sink):
             self._clock,
             *by_hour,
             tuple(self._gaps),
+            {line: spans for line, cuts in self._cuts.items() if (spans := cuts.spans())},
         )
 
     def _add_power(self, time: Floats, watts: Floats, step: float) -> None:

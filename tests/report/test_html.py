@@ -226,11 +226,20 @@ def test_a_gap_is_shaded_in_every_plot_over_time(scenario_file, tmp_path):
     hil.run(scenario_file(mains={"phases": 3}, faults=faults), out=tmp_path / "kept")
     page = (tmp_path / "kept" / "report.html").read_text(encoding="utf-8")
     plots = dict(re.findall(r'<figure data-name="(\w+)".*?json">(.*?)</script>', page))
-    assert [name for name, spec in plots.items() if "lost samples" in spec] == [
+    assert [name for name, spec in plots.items() if "not measured" in spec] == [
         "power",
         "lines",
         "appliances",
     ]
+
+
+def test_a_power_cut_is_shaded_with_its_line(scenario_file, tmp_path):
+    faults = [{"kind": "sag", "depth": 1, "phase": "L2", "at": at, "lasts": 1} for at in (2, 5.5)]
+    faults.append({"kind": "dropout", "at": 4, "lasts": 0.5})
+    result = hil.run(scenario_file(mains={"phases": 3}, faults=faults, duration=6), out=tmp_path / "kept")
+    [(line, cuts)] = result.traces.power_cuts.items()
+    assert line == "L2" and [*cuts[0], *cuts[1]] == pytest.approx([2, 3, 5.5, 6], abs=0.05) and len(cuts) == 2
+    assert "no mains voltage on L2" in (tmp_path / "kept/report.html").read_text(encoding="utf-8")
 
 
 def test_a_change_that_rounds_to_nothing_has_no_sign():

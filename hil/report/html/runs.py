@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from hil.messages import Event, Gap, TrueEdge
+from hil.messages import Event, TrueEdge
 from hil.nilm.power.cycles import HARMONICS
 from hil.report import meter_tables, tables
 from hil.report.html import charts, timeline
@@ -40,7 +40,7 @@ def _run(result: Result) -> Iterator[Markup]:
     colours = colours_of(
         traces, (*(() if result.period else result.truth), *result.events), result.appliances
     )
-    axis, gaps = TimeAxis.of_run(result), _seconds(result.gaps, result.rate)
+    axis, gaps = TimeAxis.of_run(result), _unmeasured(result)
     truth = "reference" if result.rig else "true"  # a rig has no submeters
     yield html.lines(result.description.splitlines())
     yield html.verdict(result.verdict, tables.verdict_reason(result))
@@ -77,7 +77,7 @@ def _run(result: Result) -> Iterator[Markup]:
 def _detection(detection: Detection, provenance: Provenance) -> Iterator[Markup]:
     traces, score, events = detection.traces or Traces(), detection.score, detection.events
     colours = colours_of(traces, (*(score.truth if score else ()), *events))
-    axis, gaps = TimeAxis(*extent(detection)), _seconds(detection.gaps, detection.rate)
+    axis, gaps = TimeAxis(*extent(detection)), _unmeasured(detection)
     yield html.tiles([*row, "", ""] for row in (tables.score_rows(score.metrics) if score else ()))
     yield html.notes(tables.detection_notes(detection))
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
@@ -147,8 +147,14 @@ def colours_of(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterab
     )
 
 
-def _seconds(gaps: Sequence[Gap], rate: float) -> list[Span]:
-    return [(round(gap.start / rate, 4), round(gap.stop / rate, 4), plain(gap.cause)) for gap in gaps]
+def _unmeasured(result: Result | Detection) -> list[Span]:
+    """Return the gaps and the power cuts in order, each with its cause."""
+    spans = [(gap.start / result.rate, gap.stop / result.rate, plain(gap.cause)) for gap in result.gaps]
+    traces = result.traces or Traces()
+    for line, cuts in traces.power_cuts.items():
+        cause = "no mains voltage" + f" on {line}" * bool(traces.lines)
+        spans += ((start, stop, cause) for start, stop in cuts)
+    return [(round(start, 4), round(stop, 4), cause) for start, stop, cause in sorted(spans)]
 
 
 def write_home(path: Path, result: Disaggregation | Survey) -> None:

@@ -25,7 +25,7 @@ _MOST_GAPS = 2_000
 _USAGE_BINS = 160_000  # of all appliances together: 1.7 MB
 _MOST_IN_PLOT = 10  # appliances that fit a printed page
 Span = tuple[float, float] | tuple[float, float, str]
-"""The seconds in which samples were lost, and the cause."""
+"""The seconds in which nothing was measured, and the cause."""
 _MARGIN = {"l": 76, "r": 12, "t": 14, "b": 44, "autoexpand": False}
 _FROM_ZERO = {"rangemode": "tozero", "zeroline": True, "zerolinecolor": GREY}
 _LANE, _POWER, _LINE, _HEADING, _STRIP = 22, 260, 100, 24, 26  # pixels
@@ -283,6 +283,6 @@ def _shade(data: list[PlotSpec], layout: PlotSpec, gaps: Sequence[Span], domain:
     number = sum(key.startswith("yaxis") for key in layout) + 1
     layout[f"yaxis{number}"] = {"domain": domain, "range": [0, 1], "visible": False}
     style = {"fillcolor": faint(FAULT, 0.12), "line": {"color": faint(FAULT, 0.3), "width": 1}}
-    spans = {"name": "lost samples", "spans": list(gaps[:_MOST_GAPS]), "yaxis": f"y{number}"}
+    spans = {"name": "not measured", "spans": list(gaps[:_MOST_GAPS]), "yaxis": f"y{number}"}
     data.append({**spans, "mode": "lines", "fill": "toself", **style})
     layout |= {"plot_bgcolor": "rgba(0,0,0,0)", "xaxis": {"showgrid": False}}  # both would cover the traces
