@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ MOST_WATTS = 1e7
 def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float | None:
     """Return the watts in a plain number, or in JSON's dotted `field` or a usual one. Phases are added up.
 
-    A Shelly's event holds only what has changed, and gives None if that is no power.
+    A Shelly's event holds only what has changed, and gives None if that is no power, or another channel's.
     """
     if len(payload) > LONGEST_MESSAGE:
         raise Malformed(f"it is longer than {LONGEST_MESSAGE:,} bytes")
@@ -34,7 +35,9 @@ def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float 
     terms = [(1, found)] if isinstance(found, bytes) else _terms(found, field or _usual_field(found))
     if any(value is None for _, value in terms):
         # `power"` is the end of each of Shelly's keys for watts.
-        if str(_follow(found, "method")).startswith("Notify") and b'power"' not in payload:
+        if str(_follow(found, "method")).startswith("Notify") and (
+            b'power"' not in payload or (field and _is_of_another_channel(found, field))
+        ):
             return None
         raise Malformed(
             f"it has no field {field}" if field else f"it has no usual field; give {option('field')}"
@@ -51,6 +54,11 @@ def parse_watts(payload: bytes, field: str | None, scale: float = 1.0) -> float 
     if not abs(watts) <= MOST_WATTS:
         raise Malformed("it holds no number of watts")
     return watts
+
+
+def _is_of_another_channel(document: object, field: str) -> bool:
+    """Return whether a Shelly's event has the field for another of its clamps or switches."""
+    return any(_follow(document, re.sub(r":\d\.", f":{channel}.", field)) is not None for channel in range(4))
 
 
 def _usual_field(document: object) -> str:

@@ -59,6 +59,9 @@ def test_a_shellys_event_without_power_is_no_reading_and_no_fault():
     assert parse_watts(event(aenergy={"total": 1}), None) is None
     with pytest.raises(Malformed, match="no usual field"):
         parse_watts(event(apower=5), None)
+    assert [parse_watts(event(apower=5), f"params.switch:{n}.apower") for n in (0, 1)] == [None, 5]
+    with pytest.raises(Malformed, match="no field"):
+        parse_watts(event(apower=5), "params.switch:0.watts")
 
 
 def averaged(arrivals, end):
