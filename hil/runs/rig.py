@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import combinations
 
-from hil.errors import RigError
 from hil.nilm.identify.library import Library
 from hil.rig.alarms import may_be_stuck, warn
 from hil.rig.guard import guarded
@@ -16,13 +14,12 @@ from hil.scenario.loading import Scenario
 from hil.scoring.matching import latency_uncertainty, widest_window
 from hil.scoring.result import Result, RigFacts
 from hil.sinks.scorer import Scorer
-from hil.sources.rig.schedule import reference_watts
+from hil.sources.rig.rehearsal_check import unlike_models
 from hil.sources.rig.sequencer import HeldRig
 from hil.sources.rig.source import RigSource
 
 _LATE = 0.25
 _STRAY_WATTS = 200.0  # more than a bench's own instruments draw
-_UNLIKE = 3.0  # the factor by which an appliance's watts may differ from its model's
 _DRY = "A dry run: the virtual bench played the rig file, and no device was switched or measured."
 
 
@@ -43,6 +40,7 @@ class RigTestbed(Testbed):
         self.interactive = not devices.dry and any(rig.appliances[name].manual for name in self._switches)
         self._rehearsals: list[RigSource] = []
         self._run: RigSource | None = None
+        self._idle_watts = 0.0
         self._doubts: list[str] = []
         """Warnings that the result keeps as notes."""
 
@@ -72,7 +70,10 @@ class RigTestbed(Testbed):
 
     def source(self, library: Library | None) -> RigSource:
         if library and self._rehearsals:
-            self._check_rehearsed(library)
+            rehearsals = [each.scenario for each in self._rehearsals if each.commands]
+            # Beside other loads, what was taught may be their drift.
+            for warning in unlike_models(rehearsals, self._devices.settings, library, 2 * self._idle_watts):
+                self._doubt(warning)
         self._run = RigSource(self.scenario, self._rig, library, self._check_idle)
         return self._run
 
@@ -90,36 +91,12 @@ class RigTestbed(Testbed):
             return
         models, wirings = self.scenario.models, self._devices.settings.appliances
         unwired = sum(abs(model.watts) for name, model in models.items() if name not in wirings)
+        self._idle_watts = max(abs(watts), unwired)
         if abs(watts) > _STRAY_WATTS + 2 * unwired:
             self._doubt(
                 f"{abs(watts):,.0f} W flow with every switch off. Unless a load outside the rig draws that, "
                 "an appliance is on: its contact is stuck, or its `active` is wrong"
             )
-
-    def _check_rehearsed(self, library: Library) -> None:
-        """Raise if two appliances drew each other's watts, and warn of one that is unlike its model."""
-        models = self.scenario.models
-        drew = {
-            name: max(reference_watts(self.scenario, name, library), key=abs)
-            for name in self._switches
-            if name in models and name in library.appliances
-        }
-
-        def fits(name: str, model: str) -> bool:
-            return any(each / _UNLIKE < drew[name] < each * _UNLIKE for each in models[model].stage_watts)
-
-        def seen(name: str) -> str:
-            return f"{name} drew {drew[name]:,.0f} W, but its model has {models[name].watts:,.0f} W"
-
-        unlike = [name for name in drew if not fits(name, name)]
-        for one, other in combinations(unlike, 2):
-            if fits(one, other) and fits(other, one):
-                raise RigError(
-                    f"in their rehearsals, {seen(one)}, and {seen(other)}. Their switches seem swapped, so "
-                    "each would run under the other's `max_on`: correct the rig file, or the models' `watts`"
-                )
-        for name in unlike:
-            self._doubt(f"{seen(name)}: check its switch, `daq.current.scale` and the model's `watts`")
 
     def volts(self) -> Mapping[str, float]:
         return self._run.volts if self._run else {}

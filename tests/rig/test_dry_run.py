@@ -348,3 +348,18 @@ def test_an_off_that_nothing_confirms_is_named(rig):
     result = hil.run(scenario, rig=rig(others={"K": {"line": "port0/line1"}}), dry_run=True)
     assert "Make sure that K is off: the current could not confirm it." in result.notes
     assert not any("with every switch off" in note for note in result.notes)
+
+
+def test_a_weld_is_found_where_a_low_voltage_leaves_a_quarter_of_the_models_watts(rig):
+    scenario = bulb(1, duration=6, mains={"voltage": 120, "frequency": 60})
+    scenario["appliances"] |= {"IB": "electric_shower", "K": "kettle"}
+    scenario["steps"] += [{"at": 4, "turn_on": "K"}]
+    path = rig(others={"K": {"line": "port0/line1"}})
+    assert "K MAY BE STUCK ON" in hil.run(scenario, rig=path, dry_run=True, fail="stuck:K@5").error
+
+
+def test_a_low_voltage_or_a_start_that_is_cut_short_is_no_wrong_switch(rig):
+    scenario = bulb(2, 4, mains={"voltage": 120, "frequency": 60}, pipeline={}, expect={})
+    scenario["appliances"]["AC"] = "air_conditioner"
+    result = hil.run(scenario, rig=rig(others={"AC": {"line": "port0/line1", "max_on": 3}}), dry_run=True)
+    assert not result.error and not any("check its switch" in note for note in result.notes)

@@ -440,9 +440,9 @@ def test_power_with_every_switch_off_is_warned_of(bulb, rig_file, capsys):
 
 
 def test_swapped_relays_end_the_run_after_the_rehearsals(bulb, rig_file):
-    scenario = bulb(appliances={"IB": PAPER["IB"], "HD": PAPER["HD"]}, pipeline={})
-    with stand_in("IB", "HD") as device:
-        rig = rig_file(device, IB={"line": "port0/line1"}, HD={"line": "port0/line0"})
+    scenario = bulb(appliances={"IB": PAPER["IB"], "MC": PAPER["MC"]}, pipeline={})
+    with stand_in("IB", "MC") as device:
+        rig = rig_file(device, IB={"line": "port0/line1"}, MC={"line": "port0/line0"})
         result = hil.run(scenario, rig=rig)
         assert "switches seem swapped" in result.error and not result.truth and all_off(device)
 

@@ -130,3 +130,15 @@ def test_solar_panels_that_ramp_beside_a_small_load_are_no_reversed_probe(model,
     own = [{"at": 5, "turn_on": "A"}]
     measured = scenario({"A": model, "PV": "solar_inverter"}, [{"at": 1, "turn_on": "PV"}, *own], 7)
     assert [each.seen for each in hear(measured, scenario({"A": model}, own, 7))] == [False]
+
+
+@pytest.mark.parametrize("outside", ["fridge", "toaster"])
+def test_a_load_that_came_on_before_two_offs_at_once_is_no_weld(scenario, outside):
+    appliances = {"A": "toaster", "B": "incandescent_bulb"}
+    own = [
+        {"at": at, way: name}
+        for at, name in ((1, "A"), (2, "B"))
+        for at, way in ((at, "turn_on"), (9, "turn_off"))
+    ]
+    measured = scenario(appliances | {"C": outside}, [*own, {"at": 4, "turn_on": "C"}], 12)
+    assert [each.seen for each in hear(measured, scenario(appliances, own, 12))] == [True, True, False, False]

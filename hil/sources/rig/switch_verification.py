@@ -15,12 +15,12 @@ from hil.rig.alarms import StuckOnError, inverted, moved_by
 from hil.rig.history import SLACK, CurrentHistory, Levels
 from hil.rig.settings import Wiring
 from hil.sim.behaviour import Change
+from hil.sources.rig.idle_check import LEAST_LEFT, MOST_LEFT, OffWatts, UnseenOffs
 from hil.sources.rig.schedule import ScheduledCommand, is_quick
 from hil.sources.rig.sequencer import Command
 
 BEFORE, AFTER = 0.5, 1.0
 """Seconds of current that are compared on each side of a command's window."""
-_LEAST_LEFT, _MOST_LEFT = 0.3, 1.7  # shares of its watts between which a line's excess may be an appliance's
 _MEMORY = 60.0  # seconds for which a command may still disturb a later one, beyond its last stage
 
 
@@ -58,8 +58,9 @@ class SwitchVerifier:
         self._idle_watts: dict[str, float | None] = {}
         self.surely_off: dict[str, bool] = {}
         """Whether the current has confirmed the last off of each appliance that is now switched off."""
-        self._unseen_offs: dict[str, dict[str, ScheduledCommand]] = {line: {} for line in histories}
-        """Each line's offs that did not show, until its power has been compared with the idle one."""
+        self._unseen: dict[str, UnseenOffs] = {}
+        self._doubted: set[str] = set()
+        """The appliances for whose watts one of their lines had room when it was idle."""
 
     def known_until(self, now: float) -> float:
         """Return the time before which no command that is yet to be verified can have acted."""
@@ -73,51 +74,45 @@ class SwitchVerifier:
             yield verified
             self._past = [old for old in self._past if _busy_until(old) > now - _MEMORY] + [command]
         for line, history in self._histories.items():
-            if self._unseen_offs[line] and not self._on[line]:
+            if line in self._unseen and not self._on[line]:
                 self._check_idle(line, now)
             history.forget(self.known_until(now) - BEFORE)
 
     def _note(self, verified: VerifiedCommand) -> None:
         scheduled, name = verified.command.scheduled, verified.command.scheduled.appliance
         self.surely_off.pop(name, None)
+        self._doubted.discard(name)
         if not scheduled.on:
             self.surely_off[name] = verified.seen
-        for line in scheduled.connection.lines:
-            self._unseen_offs[line].pop(name, None)
-            if scheduled.moves and not (scheduled.on or verified.seen):
-                self._unseen_offs[line][name] = scheduled
+        for line in scheduled.connection.lines if scheduled.moves else ():
+            if not (scheduled.on or verified.seen or line in self._unseen):
+                stop = verified.command.earliest - SLACK
+                before = self._histories[line].baseline(stop - BEFORE, stop)
+                self._unseen[line] = UnseenOffs(self._idle_watts.get(line), before, {name, *self._on[line]})
+            if unseen := self._unseen.get(line):
+                unseen.offs.pop(name, None)
+                if not scheduled.on:
+                    unseen.add(name, self._off_watts(scheduled), verified.seen)
 
     def _check_idle(self, line: str, now: float) -> None:
         """Raise if a line with every switch off draws what an appliance would whose off did not show."""
-        past, offs = [*_on_line(line, self._past)], self._unseen_offs[line]
+        past = [*_on_line(line, self._past)]
         stop = min([now, *(each.earliest - SLACK for each in _on_line(line, self.waiting))])
         if any(each.latest + SLACK > stop - BEFORE for each in past):
             return
         if (watts := self._histories[line].baseline(stop - BEFORE, stop)) is None:
             return
-        self._unseen_offs[line] = {}
-        if (idle := self._idle_watts.get(line)) is None:
-            return
-        last = {each.scheduled.appliance: each.scheduled for each in past}
-        runs_on = sum(self._left_on(off) for off in last.values() if off.moves)
-        highest = sum(abs(self._highest(off)) for off in offs.values())
-        plain = {
-            name: own for name, off in offs.items() if abs(own := self._cut_off(off)) > 2 * max(abs(idle), 1)
-        }
-        stuck = [name for name, own in plain.items() if (watts - idle - runs_on) / own > _LEAST_LEFT]
-        if stuck and abs(watts - idle) < _MOST_LEFT * highest + abs(runs_on):
-            flow = f"{abs(watts - idle):.0f} W more than before still flow{self._where([line])}"
-            raise StuckOnError(
-                f"every switch is off at {stop:.1f} s, but {flow}.",
-                sorted(stuck, key=lambda name: -abs(plain[name])),
-            )
-        for name, own in plain.items():
-            unchecked = any(name in others for others in self._unseen_offs.values())
-            if (watts - idle) / own > _LEAST_LEFT:
-                for others in self._unseen_offs.values():
-                    others.pop(name, None)
-            elif not unchecked:
-                self.surely_off[name] = True
+        unseen, last = self._unseen.pop(line), {each.scheduled.appliance: each.scheduled for each in past}
+        if stuck := unseen.stuck(
+            watts, sum(self._off_watts(off).left_on for off in last.values() if off.moves)
+        ):
+            flow = f"{abs(watts - (unseen.idle or 0)):.0f} W more than before still flow{self._where([line])}"
+            raise StuckOnError(f"every switch is off at {stop:.1f} s, but {flow}.", stuck)
+        gone = unseen.gone(watts)
+        for name in unseen.offs:  # it is surely off if it is gone from each of its lines
+            others = [each for each in self._unseen.values() if name in each.offs]
+            self._doubted |= set() if name in gone else {name}
+            self.surely_off[name] = not (others or name in self._doubted)
 
     def _judge(self, command: Command) -> VerifiedCommand:
         scheduled, earliest, latest = command.scheduled, command.earliest - SLACK, command.latest + SLACK
@@ -129,7 +124,7 @@ class SwitchVerifier:
             start, stop = max(earliest - BEFORE, quiet_from), min(latest + AFTER, quiet_until)
             if found := history.levels(start, earliest, latest, stop):
                 levels[line] = found
-            if line in own and scheduled.on and not (self._on[line] or self._unseen_offs[line]):
+            if line in own and scheduled.on and not (self._on[line] or line in self._unseen):
                 self._idle_watts[line] = history.baseline(start, earliest)
             # The level after an off tells even while the appliance's own start is under way.
             if line in own and not scheduled.on:
@@ -215,7 +210,10 @@ class SwitchVerifier:
         if failed := [line for branch in branches if unchanged.issuperset(branch) for line in branch]:
             fault = f"{given}, but the current did not change{self._where(failed)}"
             if not scheduled.on:
-                raise StuckOnError(f"{fault}.", [name])
+                unseen = (
+                    other for line in failed if line in self._unseen for other in self._unseen[line].offs
+                )
+                raise StuckOnError(f"{fault}.", dict.fromkeys([name, *unseen]))
             if elsewhere:
                 fault += f". It followed{self._where(elsewhere)}: correct its `phase`, or the wiring."
             else:
@@ -244,32 +242,24 @@ class SwitchVerifier:
         """Return whether the power is far from idle with all off, for a load that varies or is starting."""
         if self._on[line] or (idle := self._idle_watts.get(line)) is None:
             return False
-        idle, watts = idle + self._left_on(off), self._cut_off(off)
+        own = self._off_watts(off)
+        idle, watts = idle + own.left_on, own.ended
         if max(abs(idle), 1.0) >= abs(watts) / 2:
             return False
         fell = levels.stepped and levels.step / watts < -1 / 4 and not levels.gradual(watts)
         if fell or (levels.jumped(-watts) and not levels.jumped(watts)):  # both ways is an inrush
             return False  # it went off, and something else on the bench has come on
         least = ((levels.after - idle) / watts).min()
-        return bool(_LEAST_LEFT < least < _MOST_LEFT * self._highest(off) / watts)
+        return bool(LEAST_LEFT < least < MOST_LEFT * own.highest / watts)
 
-    def _stages(self, command: ScheduledCommand) -> list[float]:
-        """Return the watts that each of its appliance's stages draws on one of its lines."""
-        return [watts / len(command.connection.lines) for watts in self._watts[command.appliance]]
-
-    def _cut_off(self, off: ScheduledCommand) -> float:
-        """Return the watts on each line that an off should surely end."""
-        return self._stages(off)[off.moves[0].before] * off.reached
-
-    def _highest(self, off: ScheduledCommand) -> float:
-        """Return the most watts on each line that the appliance may come to if its contact stays closed."""
-        return max(self._stages(off)[off.moves[0].before :], key=abs)
-
-    def _left_on(self, off: ScheduledCommand) -> float:
-        """Return the most watts on each line of a fan or a valve that may run on after an off."""
+    def _off_watts(self, off: ScheduledCommand) -> OffWatts:
+        stages = [watts / len(off.connection.lines) for watts in self._watts[off.appliance]]
         # Behind a slow switch, the start may have gone further than was planned.
         later = [move.after for move in off.moves] + [*off.shutdown] * (off.appliance not in self._quick)
-        return max((self._stages(off)[stage] for stage in later), key=abs)
+        running = stages[off.moves[0].before :]
+        return OffWatts(
+            running[0] * off.reached, max(running, key=abs), max((stages[n] for n in later), key=abs)
+        )
 
 
 def _given(command: Command) -> str:
