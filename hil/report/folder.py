@@ -36,8 +36,6 @@ def check_free(folder: Path, meter: bool) -> None:
             f"{folder / RESULT}: holds a physical meter's answers, and is never overwritten; "
             f"choose another {option('out')}"
         )
-    if (folder / RESULTS).exists():
-        RESULT_FORMAT.kind.claim(folder / RESULTS)
     _FOLDER.claim(folder, (_LABELS, _REPORT, *((TABLE, MODEL) if meter else (_LIBRARY,))))
     if not meter and (folder / RECORDING).exists():
         SIMULATED.claim(folder / RECORDING)
@@ -116,8 +114,6 @@ def keep(
         files = earlier | {draft.name: digest(draft) for draft in sorted(drafts.iterdir())}
         with replacing(drafts / RESULT) as temporary:
             temporary.write_text(result_json(result, files) + "\n", encoding="utf-8")
-        if (folder / RESULTS).exists():  # an earlier suite's list would pass for the latest results
-            (drafts / RESULTS).write_text(result_json(result) + "\n", encoding="utf-8")
     return result
 
 

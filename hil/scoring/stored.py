@@ -65,8 +65,11 @@ def read_results(source: Path) -> list[StoredResult]:
 
 
 def _files(folder: Path) -> list[Path]:
-    """Return the folder's latest results. The first release had only its scenarios' subfolders."""
+    """Return the file of the folder's results. The first release had only its scenarios' subfolders."""
     own = [path for path in (folder / RESULTS, folder / RESULT) if path.is_file()]
+    # Their times do not tell which is the later, once the folder has been checked out or copied.
+    if len(own) > 1 and not all(each in read_results(own[0]) for each in read_results(own[1])):
+        raise InputError(f"{folder}: holds the results of two commands; name {own[0]} or {own[1]}")
     return own[:1] or sorted(folder.rglob(RESULT))
 
 

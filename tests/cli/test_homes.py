@@ -281,3 +281,9 @@ def test_a_run_says_when_a_given_model_replaces_the_chosen_method(model):
     scenario = {"appliances": {"kettle": "kettle"}, "sensor": {"period": 60}, "steps": [], "duration": 6000}
     result = api.run(scenario | {"pipeline": {"disaggregator": "dsm-ddl"}}, library=model)
     assert "The given model's method, boosted, ran in place of dsm-ddl." in result.notes
+
+
+def test_a_meter_of_import_alone_under_solar_panels_has_no_outage(tmp_path):
+    sun = (400 * (pl.int_range(pl.len()) * 2 * np.pi / 1440).sin()).clip(0)
+    household = api.read(changed(tmp_path, {"mains": (pl.col("mains") - sun).clip(0)}))
+    assert not np.isnan(household.watts).any()

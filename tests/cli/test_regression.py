@@ -316,15 +316,12 @@ def test_a_suite_refuses_an_empty_or_zero_option_as_one_run_does(hil, scenario_f
     assert hil("run", scenario_file(), "--seeds", "2", *option).status == 2
 
 
-def test_a_folders_latest_results_do_not_depend_on_its_files_times(hil, scenario_file):
+def test_a_folder_with_a_suite_and_another_run_is_refused(hil, scenario_file):
     path = scenario_file("a.yaml", **SCENARIO, expect={})
-
-    def seeds_read(older):
-        os.utime(f"out/{older}", (0, 0))  # as a checkout may leave them
-        return [each.seed for each in read_results(Path("out"))]
-
-    hil("run", path, "--seed", 7, "--out", "out")
+    hil("run", path, "--seed", 1, "--out", "out")
     hil("run", path, "--seed", 1, "--seeds", 2, "--out", "out")
-    assert seeds_read("results.jsonl") == [1, 2]
+    assert [each.seed for each in read_results(Path("out"))] == [1, 2]
     hil("run", path, "--seed", 9, "--out", "out")
-    assert seeds_read("result.json") == [9]
+    done = hil("compare", "out", "out")
+    assert done.status == 2 and "holds the results of two commands" in done.err
+    assert len(read_results(Path("out/results.jsonl"))) == 2

@@ -14,6 +14,7 @@ MOST_WATTS = 1e7
 """More is an error code beyond doubt, and so a gap."""
 _HOME_WATTS = 100_000
 _MOST_LAG = 14 * 3600  # seconds, as of a time zone
+_MOST_OUTAGES = 5  # a meter of import alone under solar panels, or a coarse one, is at 0 W far more often
 _FEWEST_OUT = 10  # readings, which no difference of clocks explains
 _CODE = re.compile(r"9{3,}|3276[78]|6553[456]|16777215|214748364[78]|429496729[56]")
 
@@ -112,9 +113,13 @@ def _fits_closely(watts: Floats, mains: Floats) -> bool:
 def mains_outage(mains: Floats, submeters: Iterable[Floats]) -> NDArray[np.bool_]:
     """Return the rows in which a mains with a base load stays at 0 W, if the submeters go on in them."""
     zero: NDArray[np.bool_] = mains == 0
-    if not 0 < zero.mean() < 0.5 or np.quantile(mains[~zero], 0.05) < -BELOW_ZERO:
-        return np.zeros_like(zero)
     bounds = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    if not (
+        0 < len(bounds) <= _MOST_OUTAGES
+        and zero.mean() < 0.5
+        and np.quantile(mains[~zero], 0.01) > -BELOW_ZERO
+    ):
+        return np.zeros_like(zero)
     drawn = sum((np.nan_to_num(each) for each in submeters), 0 * mains)
     for start, stop in bounds:
         zero[start:stop] = stop - start >= _FEWEST_OUT and drawn[start + 2 : stop - 2].mean() > -BELOW_ZERO
