@@ -14,6 +14,7 @@ from benchmarks.busy_house import BACKGROUNDS, house
 from benchmarks.command import parser_for, publish
 from benchmarks.scores import Tally, share
 from benchmarks.sessions import Sessions
+from benchmarks.small_houses import KINDS, House, edge_tally, energy, small_house
 from benchmarks.streams import DEFAULT, recorded, simulated
 from benchmarks.tables import Table, percent
 from benchmarks.waveform_data import Waveforms, read_waveforms
@@ -29,6 +30,7 @@ from hil.scoring.matching import match
 Rules = Mapping[ModuleType, Mapping[str, object]]
 """For each module with `PARAMETERS`, the value at which each parameter's rule is off."""
 
+_SMALL_SEEDS = range(1, 26)
 _SCALES = ("threshold", "settling_cycles", "least_watts")
 _FEATURES = {
     name: replace(value, weight=0)
@@ -95,7 +97,11 @@ def ablated(
 
 
 def detector(
-    scenarios: Sequence[Scenario], data: Waveforms, steady: Sequence[Path], rules: Rules = DETECTOR
+    scenarios: Sequence[Scenario],
+    small: Sequence[House],
+    data: Waveforms,
+    steady: Sequence[Path],
+    rules: Rules = DETECTOR,
 ) -> Table:
     buses, running = list(map(simulated, scenarios)), list(map(recorded, steady))
     takes = [(take, recorded(take.path)) for take in data.takes]
@@ -107,20 +113,31 @@ def detector(
         for take, stream in takes:
             switching.add(take.score(found := stream.detected().events()))
             events += len(found)
-        errors = (len(simulation.missed), len(simulation.false_alarms), len(switching.missed))
+        in_small = edge_tally([each.detected() for each in small], named=False)
         return [
-            *errors,
+            *(len(errors) for each in (simulation, in_small) for errors in (each.missed, each.false_alarms)),
+            len(switching.missed),
             events - len(switching.matches),
             sum(len(each.detected().events()) for each in running),
         ]
 
-    columns = ("Simulated: missed", "False", "Switching: missed", "False or forgiven", "Steady: false")
+    columns = (
+        "Simulated: missed",
+        "False",
+        "Small houses: missed",
+        "False",
+        "Switching: missed",
+        "False or forgiven",
+        "Steady: false",
+    )
     return ablated("Ablation: detector", rules, columns, measure)
 
 
-def identifier(scenario: Scenario, data: Waveforms, sessions: Sessions, rules: Rules = IDENTIFIER) -> Table:
+def identifier(
+    scenario: Scenario, small: Sequence[House], data: Waveforms, sessions: Sessions, rules: Rules = IDENTIFIER
+) -> Table:
     (stream, truth), library = simulated(scenario), rehearse(scenario)
-    detected = stream.detected()
+    detected, small = stream.detected(), [each.detected() for each in small]
     clips = {
         name: [recorded(path, True).detected() for path in paths[::3]] for name, paths in data.starts.items()
     }
@@ -129,6 +146,7 @@ def identifier(scenario: Scenario, data: Waveforms, sessions: Sessions, rules: R
         wrong = sum(not pair.right_appliance for pair in match(truth, detected.events(library), 0.1).matches)
         return [
             wrong,
+            sum(not pair.right_appliance for pair in edge_tally(small).matches),
             percent(share(sessions.named().values())),
             *(percent(share(each[""])) for each in name_starts(clips, (1, 2), {"": DEFAULT})),
         ]
@@ -136,22 +154,37 @@ def identifier(scenario: Scenario, data: Waveforms, sessions: Sessions, rules: R
     return ablated(
         "Ablation: identifier",
         rules,
-        ("Simulated: misnamed", "Other sessions named, %", "Starts named, %", "Untaught left unknown, %"),
+        (
+            "Simulated: misnamed",
+            "Small houses: misnamed",
+            "Other sessions named, %",
+            "Starts named, %",
+            "Untaught left unknown, %",
+        ),
         measure,
     )
 
 
-def disaggregator(scenarios: Sequence[Scenario], rules: Rules = DISAGGREGATOR) -> Table:
+def disaggregator(
+    scenarios: Sequence[Scenario], small: Sequence[House], rules: Rules = DISAGGREGATOR
+) -> Table:
+    named = [each.detected().named() for each in small]
+
     def measure() -> list[str]:
         results = list(map(hil.run, scenarios))
         worst = np.array(
             [[each.metrics[f"{kind}energy_accuracy"] for kind in ("", "worst_")] for each in results]
         )
-        return [f"{mean:.3f}" for mean in worst.mean(axis=0)]
+        accuracy, far_off = energy(named)
+        return [*(f"{mean:.3f}" for mean in (*worst.mean(axis=0), accuracy)), str(far_off)]
 
-    return ablated(
-        "Ablation: disaggregator", rules, ("Energy accuracy", "That of the worst appliance"), measure
+    columns = (
+        "Energy accuracy",
+        "That of the worst appliance",
+        "Small houses: energy accuracy",
+        "Over 30% off",
     )
+    return ablated("Ablation: disaggregator", rules, columns, measure)
 
 
 def tables(folder: Path) -> Iterator[Table]:
@@ -160,11 +193,12 @@ def tables(folder: Path) -> Iterator[Table]:
     busiest, sunny = houses[0], [house((), seed, 600, solar=True) for seed in (1, 2)]
     bundled = [scenario for name in ("noise", "grid_faults", "busy_evening") for scenario in hil.load(name)]
     index = pl.read_csv((steady := folder / "labs/steady") / "index.csv")
+    small = [House.of(small_house(kind, seed)) for kind in KINDS for seed in _SMALL_SEEDS]
     yield detector(
-        [busiest, *sunny, *bundled], data, [steady / name for name in index.filter(steady=1)["file"]]
+        [busiest, *sunny, *bundled], small, data, [steady / name for name in index.filter(steady=1)["file"]]
     )
-    yield identifier(busiest, data, Sessions(folder / "labs/starts"))
-    yield disaggregator([*houses, *sunny, bundled[-1]])
+    yield identifier(busiest, small, data, Sessions(folder / "labs/starts"))
+    yield disaggregator([*houses, *sunny, bundled[-1]], small)
 
 
 def main() -> int:

@@ -81,6 +81,10 @@ class DisaggregatorParameters:
     """The share by which `other` is then taken to have moved since the start."""
     standby: float = 0.15
     """The amperes in each harmonic that untaught standby loads may draw beside large ones at the start."""
+    large: float = 16.0
+    """Times those amperes, from which an appliance is no home's base load."""
+    above_mains: float = 0.1
+    """The share by which such appliances' levels may exceed the mains, as a standby load gives no power."""
     sure: float = 0.97
     """The confidence from which a named start keeps its name, though it fits no example."""
 

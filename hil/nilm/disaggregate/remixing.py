@@ -16,8 +16,6 @@ from hil.nilm.identify.library import IDLE_WATTS
 
 _MOST_CHANGES = 5  # of the appliances in `other`, or in several rows
 _BEAM, _WIDE_BEAM = 3, 8  # mixes; the wide one is for a search that happens once, as at the start
-_DWARFS = 16  # times a standby load's spread, from which an appliance is no home's base load
-_MOST_ABOVE = 1.1  # times the mains that their levels may be, as a standby load gives no power
 _LIKELY = 0.1  # the probability from which a candidate may be what happened
 
 
@@ -27,7 +25,7 @@ class Remixer:
     def __init__(self, models: Sequence[StageModel], parameters: DisaggregatorParameters) -> None:
         self._search, self._parameters = MixSearch(models), parameters
         self._large = MixSearch(
-            [each for each in models if each.taught.level[0] > _DWARFS * parameters.standby]
+            [each for each in models if each.taught.level[0] > parameters.large * parameters.standby]
         )
         self._stages = {(model.taught.appliance, model.taught.number): model for model in models}
 
@@ -80,7 +78,8 @@ class Remixer:
             return belief
         large = partial(self.remixed, rows=[0], interval=interval, search=self._large)
         found = _beside(belief, NOTHING, NOTHING + amperes**2, large)
-        return found if found.currents[1:, 0].sum() <= _MOST_ABOVE * belief.currents[0, 0] else belief
+        room = (1 + self._parameters.above_mains) * belief.currents[0, 0]
+        return found if found.currents[1:, 0].sum() <= room else belief
 
     def revised(self, belief: Belief, event: Event, interval: Interval) -> Belief:
         """Return the belief with an appliance in the stage that its label leaves, if the mains allows it."""
