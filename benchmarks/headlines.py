@@ -19,6 +19,9 @@ def headlines(results: Path = RESULTS) -> Table:
         sorted(map(float, homes[f"`boosted`, {mode}"].values())) for mode in ("file", "streaming")
     )
     quiet, *_, wash_day, electric, _, _ = read_table("Busy house", results).values()
+    small = read_table("Small houses", results).values()
+    named = sorted((row["Found and named, %"] for row in small), key=float)
+    far_off, appliances = (sum(int(row["Over 30% off"].split()[n]) for row in small) for n in (0, -1))
     hour = read_table("Speed: runs", results)["An hour of the paper run, over drawing its noise"]["Measured"]
     rows = [
         [
@@ -49,6 +52,11 @@ def headlines(results: Path = RESULTS) -> Table:
                 ("The same, with a heat pump and a car charger too", electric),
             )
         ),
+        [
+            "Random simulated houses of 5 appliances, whose edges may coincide, on held-out seeds",
+            f"{named[0]} to {named[-1]}% of edges found and named; the energy of {far_off} of {appliances} "
+            "appliances is over 30% off",
+        ],
         ["An hour of the simulated paper run", f"{hour.split(' / ')[0]} on two cores"],
     ]
     return Table("Headlines", ["On", "Result"], rows, numeric=False)

@@ -50,6 +50,7 @@ from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
+from hil.scoring.matching import pair
 from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
@@ -373,7 +374,9 @@ def _teach_labelled(
     result = learn_labelled(recording.path, summary, teacher.windows, labels, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
-    return result
+    unscored = [label.edge for label in every if not label.edge.scored]
+    explained = set(pair(unscored, result.unlabelled, tolerance, exact=False).values())
+    return replace(result, unlabelled=tuple(e for n, e in enumerate(result.unlabelled) if n not in explained))
 
 
 def _check_spelling(name: str, library: Library) -> None:

@@ -185,3 +185,16 @@ def test_a_load_that_rises_on_before_its_last_stop_is_taught():
     bus.linear(1500 + 100 * bus.on(1.5, 28) + bus.on(3, 28) * (200 + 900 * bus.ramp(7, 25)))
     taught = lesson(bus, (1.5, "on", "pump"), (3, "on", "pump"), (28, "off", "pump"))
     assert changes(taught, "pump") == [(0, 1), (1, 2), (2, 0)]
+
+
+def test_an_edge_whose_label_is_not_scored_is_not_called_unlabelled(tmp_path):
+    steps = [
+        {"at": at, way: name}
+        for name, on in (("K", 2), ("F", 9))
+        for at, way in ((on, "turn_on"), (on + 4, "turn_off"))
+    ]
+    house = {"appliances": {"K": "kettle", "F": "fan"}, "unmetered": ["F"], "steps": steps, "duration": 16}
+    hil.simulate(house, out=tmp_path / "both.wav")
+    [labels] = tmp_path.glob("*.csv")
+    [result] = hil.teach(tmp_path / "library.json", tmp_path / "both.wav", truth=labels)
+    assert {each.appliance for each in result.examples} == {"K"} and not result.unlabelled

@@ -1,6 +1,6 @@
 """Judges the offs that did not show in the current by the power once all of a line's switches are off."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 LEAST_LEFT, MOST_LEFT = 0.3, 1.7
@@ -32,7 +32,7 @@ class UnseenOffs:
     running: set[str]
     """The appliances that were on then, and have had no off yet."""
     expected: float = 0.0
-    """What the others were expected to draw then."""
+    """What those that were on then, and have since had an off, were expected to draw."""
     offs: dict[str, OffWatts] = field(default_factory=dict)
 
     def add(self, name: str, watts: OffWatts, seen: bool) -> None:
@@ -59,14 +59,11 @@ class UnseenOffs:
             return []
         return sorted(ended, key=lambda name: -abs(ended[name]))
 
-    def gone(self, watts: float) -> Collection[str]:
+    def gone(self, watts: float) -> list[str]:
         """Return the appliances for which the idle line's watts have no room."""
-        idle = self.idle
-        return (
-            []
-            if idle is None
-            else [n for n, own in self._ended().items() if abs(watts - idle) < _GONE * abs(own)]
-        )
+        if self.idle is None:
+            return []
+        return [name for name, own in self._ended().items() if abs(watts - self.idle) < _GONE * abs(own)]
 
     def _ended(self) -> Mapping[str, float]:
         """Return what each off should end, scaled down if the line had drawn less, as at a lower voltage."""

@@ -12,22 +12,17 @@ from hil.sources.rig.schedule import reference_watts, schedule
 _UNLIKE = 3.0  # the factor by which an appliance's watts may differ from its model's
 
 
-def unlike_models(rehearsals: Iterable[Scenario], rig: RigFile, library: Library, least: float) -> list[str]:
+def unlike_models(rehearsals: Iterable[Scenario], rig: RigFile, library: Library, doubt: float) -> list[str]:
     """Return a warning for each appliance that is unlike its model, or raise if two are like each other's.
 
-    Differences of up to `least` watts do not count.
+    Differences of up to `doubt` watts do not count.
     """
     drew, rated, allowed = {}, {}, {}
     for rehearsal in rehearsals:
         for name in set(rehearsal.models) & set(library.appliances):
-            drew[name], rated[name] = (
-                max(reference_watts(rehearsal, name, library)),
-                rehearsal.models[name].watts,
-            )
-            allowed[name] = (
-                _least_watts(rehearsal, name, rig, library) / _UNLIKE - least,
-                rated[name] * _UNLIKE + least,
-            )
+            drew[name] = max(reference_watts(rehearsal, name, library))
+            rated[name], lowest = rehearsal.models[name].watts, _least_watts(rehearsal, name, rig, library)
+            allowed[name] = lowest / _UNLIKE - doubt, rated[name] * _UNLIKE + doubt
 
     def fits(name: str, model: str) -> bool:
         return allowed[model][0] < drew[name] < allowed[model][1]

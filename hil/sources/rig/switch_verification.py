@@ -103,15 +103,15 @@ class SwitchVerifier:
         if (watts := self._histories[line].baseline(stop - BEFORE, stop)) is None:
             return
         unseen, last = self._unseen.pop(line), {each.scheduled.appliance: each.scheduled for each in past}
-        if stuck := unseen.stuck(
-            watts, sum(self._off_watts(off).left_on for off in last.values() if off.moves)
-        ):
+        left_on = sum(self._off_watts(off).left_on for off in last.values() if off.moves)
+        if stuck := unseen.stuck(watts, left_on):
             flow = f"{abs(watts - (unseen.idle or 0)):.0f} W more than before still flow{self._where([line])}"
             raise StuckOnError(f"every switch is off at {stop:.1f} s, but {flow}.", stuck)
         gone = unseen.gone(watts)
         for name in unseen.offs:  # it is surely off if it is gone from each of its lines
             others = [each for each in self._unseen.values() if name in each.offs]
-            self._doubted |= set() if name in gone else {name}
+            if name not in gone:
+                self._doubted.add(name)
             self.surely_off[name] = not (others or name in self._doubted)
 
     def _judge(self, command: Command) -> VerifiedCommand:
@@ -210,9 +210,7 @@ class SwitchVerifier:
         if failed := [line for branch in branches if unchanged.issuperset(branch) for line in branch]:
             fault = f"{given}, but the current did not change{self._where(failed)}"
             if not scheduled.on:
-                unseen = (
-                    other for line in failed if line in self._unseen for other in self._unseen[line].offs
-                )
+                unseen = (each for line in self._unseen.keys() & failed for each in self._unseen[line].offs)
                 raise StuckOnError(f"{fault}.", dict.fromkeys([name, *unseen]))
             if elsewhere:
                 fault += f". It followed{self._where(elsewhere)}: correct its `phase`, or the wiring."
@@ -257,9 +255,8 @@ class SwitchVerifier:
         # Behind a slow switch, the start may have gone further than was planned.
         later = [move.after for move in off.moves] + [*off.shutdown] * (off.appliance not in self._quick)
         running = stages[off.moves[0].before :]
-        return OffWatts(
-            running[0] * off.reached, max(running, key=abs), max((stages[n] for n in later), key=abs)
-        )
+        left_on = max((stages[stage] for stage in later), key=abs)
+        return OffWatts(running[0] * off.reached, max(running, key=abs), left_on)
 
 
 def _given(command: Command) -> str:
