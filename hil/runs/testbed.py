@@ -1,6 +1,6 @@
 """The simulated testbed, which is also the base class of the rig's and the replay's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -10,9 +10,10 @@ from hil.nilm.identify.library import Library
 from hil.scenario.derived import rehearsal_of
 from hil.scenario.loading import Scenario
 from hil.scenario.steps import never_drawn
+from hil.scoring.metrics import split_name
 from hil.scoring.result import Result
 from hil.sinks.scorer import Scorer
-from hil.sources.simulation import Simulation
+from hil.sources.simulation import Simulation, timelines
 
 
 class Testbed:
@@ -78,4 +79,24 @@ class Testbed:
         switched = any(each.at >= 0 for own in self.scenario.switchings.values() for each in own)
         if any(step.daily for step in self.scenario.settings.steps) and not switched:
             idle["No habit falls within the `daily` steps on this seed, so nothing was switched."] = None
-        return replace(result, notes=(*result.notes, *idle))
+        return replace(result, notes=(*result.notes, *idle, *_unplayed(self.scenario, result)))
+
+
+def _unplayed(scenario: Scenario, result: Result) -> Iterator[str]:
+    """Yield a note for each appliance that is held to expectations but never runs, or skips a pinned time."""
+    expected, scored_as = (
+        {split_name(check.metric)[0] for check in result.checks},
+        scenario.settings.scored_as,
+    )
+    switched = {scored_as.get(name, name) for name, own in scenario.switchings.items() if own}
+    if idle := sorted(name for name in expected - switched if name):
+        yield f"Never switched on this seed, though they have expectations: {', '.join(idle)}."
+    pinned = {
+        name: {at for each in own for at in each.stages or ()} for name, own in scenario.switchings.items()
+    }
+    for timeline in timelines(scenario, [name for name in pinned if pinned[name]]):
+        if skipped := pinned[timeline.name] - {change.at for change in timeline.changes}:
+            yield (
+                f"{timeline.name} has no edge at {min(skipped):g} s, though `stages` pins one: it was in "
+                "another stage by then, or the run had ended."
+            )

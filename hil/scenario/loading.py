@@ -228,16 +228,18 @@ def reseeded(scenario: Scenario, seed: int) -> Scenario:
 def _drawn(name: str, settings: ScenarioFile, models: steps.Models, actions: list[steps.Action]) -> Scenario:
     switchings = steps.switchings(actions, models, settings)
     ends = [action.until for action in actions] + [
-        _end(models[appliance], own[-1]) for appliance, own in switchings.items() if own
+        _end(models[appliance], own) for appliance, own in switchings.items() if own
     ]
     period = settings.sensor.period
     duration = settings.duration or max(ends, default=0) + (TAIL_READINGS * period if period else TAIL)
     return Scenario(name, duration, settings, models, switchings)
 
 
-def _end(model: ApplianceModel, last: Switching) -> float:
-    if last.watts is not None:
-        return last.at + max(circuit.ramp or 0 for circuit in model.circuits.values())
+def _end(model: ApplianceModel, own: Sequence[Switching]) -> float:
+    if (last := own[-1]).watts is not None:  # the start before it may still be under way
+        moved = last.at + max(circuit.ramp or 0 for circuit in model.circuits.values())
+        commands = [each for each in own if each.watts is None]
+        return max(moved, _end(model, commands)) if commands else moved
     if last.at < 0:
         return 0.0
     return last.at + max(longest_transition(model, last.on), longest_programme(model) if last.on else 0)

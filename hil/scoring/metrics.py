@@ -127,6 +127,8 @@ class Check:
         most = self.limit.max or 0
         if is_share(self.metric) and most > 1:
             return f"{self.metric} is a share from 0 to 1, so `max: {most:g}` cannot fail."
+        if split_name(self.metric)[1] == "energy_error" and most >= 1:
+            return f"{self.metric} is a share of the true energy, so `max: {most:g}` allows finding none."
         if is_latency(self.metric) and most >= _SLOW:
             return f"{self.metric} is in seconds, so `max: {most:g}` allows that many."
         return None

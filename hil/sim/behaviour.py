@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 import numpy as np
 
@@ -161,7 +161,9 @@ def plan(
     ]
     watts, lines = [0, *model.stage_watts], connection.lines
     edges = [_edge(name, lines, watts, old.stage, new) for old, new in pairwise([Change(0, 0), *changes])]
-    edges += (move for run in runs for move in _moves(name, lines, run, len(model.stages)))
+    moves = [move for run in runs for move in _moves(name, lines, run, len(model.stages))]
+    moves.sort(key=lambda move: move.latest)
+    edges += {(move.earliest, move.direction): move for move in moves}.values()  # its slowest circuit's
     edges = [edge for edge in edges if 0 <= edge.earliest < duration]
     edges.sort(key=lambda edge: edge.earliest)
     runs.sort(key=lambda run: run.start)
@@ -175,7 +177,9 @@ def later_edges(model: ApplianceModel, on: bool) -> int:
 
 def longest_transition(model: ApplianceModel, on: bool) -> float:
     """Return the most seconds from an unpinned command until the last stage is entered and has settled."""
-    entered = settled = 0.0
+    entered = settled = sum(
+        step.lasts for step in takewhile(lambda step: on and not step.stage, model.programme_steps)
+    )
     running = set() if on else set(model.stages[-1].circuits)
     for stage, delay in zip(_path(model, on), [0, *_delays(model, on)], strict=True):
         entered += delay
@@ -230,9 +234,9 @@ def _programme(
 
 
 def _path(model: ApplianceModel, on: bool) -> list[int]:
-    """Return the stages that a full start or shutdown enters. A programme's start is its first stage."""
+    """Return the stages that a full start or shutdown enters. A programme's is its first but 0."""
     if on and model.programme:
-        return [model.programme[0].steps[0].stage]
+        return [next((step.stage for step in model.programme_steps if step.stage), 0)]
     return list(range(1, len(model.stages) + 1)) if on else [*(step.stage for step in model.shutdown), 0]
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from hil.messages import Floats
 from hil.settings import Settings
@@ -260,6 +260,14 @@ class FittedCircuit(Distorted):
         if shares and not any(shares):
             raise ValueError("should have a half cycle above 0")
         return shares
+
+    @model_validator(mode="after")
+    def _has_like_halves(self) -> Self:
+        if self.half_cycles and (self.direct or any(order % 2 == 0 for order in self.harmonics)):
+            raise ValueError(
+                "`half_cycles` alone says how its halves differ: drop `direct` and even harmonics"
+            )
+        return self
 
     def bursts(self, phase: Floats) -> Floats:
         """Return power over its mean in the `half_cycles` at these phases, which count cycles."""

@@ -222,3 +222,50 @@ def test_a_limit_in_percent_or_milliseconds_gets_a_note(scenario_file):
         "event_f1 is a share from 0 to 1",
         "detect_latency_p95 is in seconds",
     ]
+
+
+def test_a_pinned_time_without_its_edge_is_noted():
+    def notes(off_at):
+        steps = [{"at": 1, "turn_on": "s"}, {"at": off_at, "turn_off": "s", "stages": [4]}]
+        return " ".join(hil.run({"appliances": {"s": "display_screen"}, "steps": steps}).notes)
+
+    assert "s has no edge at 4 s" in notes(1.3) and "no edge" not in notes(3.5)
+
+
+def test_expectations_that_nothing_could_fail_are_noted():
+    own = {name: {"energy_error": {"max": 5}} for name in ("a", "b")}
+    keys = {"appliances": dict.fromkeys(own, "fan"), "steps": [{"at": 1, "turn_on": "a"}]}
+    notes = hil.run(keys | {"expect": {"appliances": own}}).notes
+    assert "Never switched on this seed, though they have expectations: b." in notes
+    assert "a.energy_error is a share of the true energy, so `max: 5` allows finding none." in notes
+
+
+def heater(**keys):
+    circuits = {"a": {"kind": "resistive", "watts": 1000}}
+    return {"rated_voltage": 230, "circuits": circuits, "stages": [{"circuits": ["a"]}]} | keys
+
+
+def test_a_random_step_waits_for_a_delayed_start():
+    model = heater(programme=[{"steps": [{"stage": 0, "lasts": 10}, {"stage": 1, "lasts": 10}]}])
+    keys = {"appliances": {"w": {"model": model}}, "steps": [{"at": 1, "random": {"until": 60}}]}
+    on, off, *_ = hil.simulate(keys | {"sensor": {"rate": 2000}}).truth
+    assert on.earliest > 9 and off.earliest - on.earliest >= 1
+
+
+def test_an_early_set_neither_ends_the_run_before_the_start_nor_has_a_window_a_circuit():
+    circuits = {
+        name: {"kind": "resistive", "watts": 500, "ramp": ramp} for name, ramp in (("a", 1), ("b", 4))
+    }
+    model = heater(circuits=circuits, stages=[{"circuits": ["a"]}, {"circuits": ["a", "b"], "after": 10}])
+    steps = [{"at": 1, "turn_on": "h"}, {"at": 2, "set": "h", "watts": 500}]
+    keys = {"appliances": {"h": {"model": model}}, "steps": steps, "sensor": {"rate": 2000}}
+    assert hil.load(keys)[0].duration > 11
+    steps[1]["at"] = 20
+    [window] = [edge for edge in hil.simulate(keys).truth if not edge.scored]
+    assert (window.earliest, window.latest) == (20, 22)
+
+
+def test_half_cycles_do_not_go_with_a_direct_current():
+    model = heater(circuits={"a": {"kind": "traced", "watts": 500, "half_cycles": [1, 0], "direct": 0.3}})
+    with pytest.raises(hil.InputError, match="drop `direct` and even harmonics"):
+        hil.load({"appliances": {"h": {"model": model}}, "steps": [], "duration": 1})
