@@ -116,14 +116,15 @@ class Table:
         """Return a cell whose mark, read as a decimal one in `numbers`, may group thousands instead.
 
         That is so of `2.051` beside `994`: all marks have three digits, and leave far less than several whole
-        numbers. One or two of those may be error codes.
+        numbers. One or two of those may be error codes, unless they fill most rows.
         """
         if self.decimal_mark or not (marked := cells.str.contains("[.,]")).any():
             return None
         whole, rest = (
             numbers.filter(rows).abs().drop_nans().drop_nulls().to_numpy() for rows in (~marked, marked)
         )
-        if whole.max(initial=0) >= 1000 or len(set(whole[whole > 2 * rest.max(initial=0)])) < 3:
+        above = whole[whole > 2 * rest.max(initial=0)]
+        if whole.max(initial=0) >= 1000 or (len(set(above)) < 3 and 2 * len(above) <= len(cells)):
             return None
         doubtful = cells.filter(marked).str.extract(rf"^({_EITHER_WAY.pattern})\D*$")
         return None if doubtful.has_nulls() else str(doubtful[0])

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from hil.errors import InputError
 from hil.formats.meters import header, tables
 from hil.formats.meters.reading import read_table
 
@@ -65,3 +66,10 @@ def test_a_formula_error_in_the_first_column_is_a_missing_value_and_no_comment(t
     (path := tmp_path / "home.csv").write_text("\n".join(["fridge,time,mains", "#50,3,9000", *rows]))
     mains = read_table(path).household.mains
     assert len(mains) == 300 and mains.watts.sum() == 300 * 300 + 100 * 1000
+
+
+def test_points_that_may_group_thousands_are_refused_beside_one_usual_whole_number(tmp_path):
+    rows = (f"{6 * n};{'2.140' if n % 50 < 3 else 140}" for n in range(300))
+    (path := tmp_path / "home.csv").write_text("\n".join(["time;mains", *rows]))
+    with pytest.raises(InputError, match=r"may mean 2\.140 or 2140"):
+        read_table(path)
