@@ -114,11 +114,8 @@ def mains_outage(mains: Floats, submeters: Iterable[Floats]) -> NDArray[np.bool_
     """Return the rows in which a mains with a base load stays at 0 W, if the submeters go on in them."""
     zero: NDArray[np.bool_] = mains == 0
     bounds = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
-    if not (
-        0 < len(bounds) <= _MOST_OUTAGES
-        and zero.mean() < 0.5
-        and np.quantile(mains[~zero], 0.01) > -BELOW_ZERO
-    ):
+    rare = 0 < len(bounds) <= _MOST_OUTAGES and zero.mean() < 0.5
+    if not (rare and np.quantile(mains[~zero], 0.01) > -BELOW_ZERO):
         return np.zeros_like(zero)
     drawn = sum((np.nan_to_num(each) for each in submeters), 0 * mains)
     for start, stop in bounds:
