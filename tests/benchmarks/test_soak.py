@@ -107,6 +107,7 @@ def never_open_a_contact(patch):
 
 def never_raise_the_alarm(patch):
     patch.setattr(SwitchVerifier, "_check", lambda *_: None)
+    patch.setattr(SwitchVerifier, "_check_idle", lambda *_: None)
 
 
 @pytest.mark.parametrize(
