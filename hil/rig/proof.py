@@ -218,6 +218,7 @@ class _Trial:
                     self.devices.markers(alarm.names, stuck=True).keep_only(alarm.names)
                     raise alarm
             if abs(watts) > max(self._least, abs(self.proof.watts or 0) / 2):
+                self.devices.markers([self._lamp]).keep_only([self._lamp])
                 self.devices.markers([self._lamp], stuck=True).keep_only([self._lamp])
                 stuck = RigError(f"its switch says off, but {watts:.0f} W still flow: it MAY BE STUCK ON")
                 raise NotOffError(

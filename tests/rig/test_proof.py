@@ -99,6 +99,7 @@ def test_a_welded_relay_raises_the_alarm(rig_file):
         device.before_read = lambda: device.is_on("lamp") and device.stuck.add("lamp")
         with pytest.raises(hil.NotOffError, match=r"(?s)still on.*MAY BE STUCK ON.*CUT THE POWER"):
             hil.check_rig(rig := rig_file(device), prove_watchdog="lamp")
+    assert marked(rig) == ["lamp"]
     assert Markers(read_rig(rig), ["lamp"], stuck=True).marked() == ["lamp"]
 
 
