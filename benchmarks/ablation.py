@@ -113,7 +113,7 @@ def detector(
         for take, stream in takes:
             switching.add(take.score(found := stream.detected().events()))
             events += len(found)
-        in_small = edge_tally([each.detected() for each in small], named=False)
+        in_small = edge_tally(each.detected().named(taught=False) for each in small)
         return [
             *(len(errors) for each in (simulation, in_small) for errors in (each.missed, each.false_alarms)),
             len(switching.missed),
@@ -137,7 +137,7 @@ def identifier(
     scenario: Scenario, small: Sequence[House], data: Waveforms, sessions: Sessions, rules: Rules = IDENTIFIER
 ) -> Table:
     (stream, truth), library = simulated(scenario), rehearse(scenario)
-    detected, small = stream.detected(), [each.detected() for each in small]
+    detected = stream.detected()
     clips = {
         name: [recorded(path, True).detected() for path in paths[::3]] for name, paths in data.starts.items()
     }
@@ -146,7 +146,7 @@ def identifier(
         wrong = sum(not pair.right_appliance for pair in match(truth, detected.events(library), 0.1).matches)
         return [
             wrong,
-            sum(not pair.right_appliance for pair in edge_tally(small).matches),
+            sum(not pair.right_appliance for pair in edge_tally(each.named() for each in small).matches),
             percent(share(sessions.named().values())),
             *(percent(share(each[""])) for each in name_starts(clips, (1, 2), {"": DEFAULT})),
         ]
@@ -168,7 +168,7 @@ def identifier(
 def disaggregator(
     scenarios: Sequence[Scenario], small: Sequence[House], rules: Rules = DISAGGREGATOR
 ) -> Table:
-    named = [each.detected().named() for each in small]
+    named = [each.named() for each in small]
 
     def measure() -> list[str]:
         results = list(map(hil.run, scenarios))
@@ -197,6 +197,7 @@ def tables(folder: Path) -> Iterator[Table]:
     yield detector(
         [busiest, *sunny, *bundled], small, data, [steady / name for name in index.filter(steady=1)["file"]]
     )
+    small = [each.detected() for each in small]
     yield identifier(busiest, small, data, Sessions(folder / "labs/starts"))
     yield disaggregator([*houses, *sunny, bundled[-1]], small)
 

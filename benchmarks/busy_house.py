@@ -7,7 +7,7 @@ import numpy as np
 
 import hil
 from benchmarks.command import parser_for, publish
-from benchmarks.scores import Tally, share
+from benchmarks.scores import EDGE_COLUMNS, Tally, share
 from benchmarks.tables import Table, percent
 from hil.scenario.loading import Scenario
 from hil.scoring.result import Result
@@ -62,7 +62,7 @@ def busy_house(
     runs = {
         label: [hil.run(house(own, seed, seconds)) for seed in seeds] for label, own in backgrounds.items()
     }
-    columns = ["Edges", "Found, %", "Found and named, %", "False alarms", "Energy accuracy: mean", "Worst"]
+    columns = [*EDGE_COLUMNS, "Energy accuracy: mean", "Worst"]
     rows = [[label, *_scores(results)] for label, results in runs.items()]
     last = list(backgrounds.values())[-1]
     clipped = [hil.run(house(last, seed, seconds, _SMALL_RANGE)) for seed in seeds]
@@ -84,17 +84,8 @@ def _scores(results: Sequence[Result]) -> list[str]:
     tally = Tally()
     for result in results:
         tally.add(result.matching)
-    edges = len(tally.matches) + len(tally.missed)
-    named = sum(pair.right_appliance for pair in tally.matches)
     energy = np.array([result.metrics["energy_accuracy"] for result in results], dtype=float)
-    return [
-        str(edges),
-        percent(len(tally.matches) / edges),
-        percent(named / edges),
-        str(len(tally.false_alarms)),
-        f"{energy.mean():.2f}",
-        f"{energy.min():.2f}",
-    ]
+    return [*tally.cells(), f"{energy.mean():.2f}", f"{energy.min():.2f}"]
 
 
 def main() -> int:

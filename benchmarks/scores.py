@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from benchmarks.tables import percent
 from hil.messages import Event, TrueEdge
 from hil.scoring.matching import Match, Matching
+
+EDGE_COLUMNS = "Edges", "Found, %", "Found and named, %", "False alarms"
 
 
 @dataclass
@@ -21,6 +24,17 @@ class Tally:
         self.matches += matching.matches
         self.missed += [*matching.missed, *(pair.edge for pair in matching.near_misses)]
         self.false_alarms += [*matching.false_alarms, *(pair.event for pair in matching.near_misses)]
+
+    def cells(self) -> list[str]:
+        """Return a table's cells under `EDGE_COLUMNS`."""
+        edges = len(self.matches) + len(self.missed)
+        named = sum(pair.right_appliance for pair in self.matches)
+        return [
+            str(edges),
+            percent(len(self.matches) / edges),
+            percent(named / edges),
+            str(len(self.false_alarms)),
+        ]
 
     @property
     def f1(self) -> float:

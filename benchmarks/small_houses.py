@@ -1,6 +1,6 @@
 """The default pipeline in random houses of five appliances, which switch with no regard for each other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
@@ -9,9 +9,9 @@ import numpy as np
 
 import hil
 from benchmarks.command import parser_for, publish
-from benchmarks.scores import Tally
+from benchmarks.scores import EDGE_COLUMNS, Tally
 from benchmarks.streams import Stream, simulated
-from benchmarks.tables import Table, percent
+from benchmarks.tables import Table
 from hil.formats.bundled import bundled
 from hil.messages import TrueEdge, Usage
 from hil.nilm.identify.library import Library
@@ -79,8 +79,8 @@ class House:
     def detected(self) -> Self:
         return replace(self, stream=self.stream.detected())
 
-    def named(self) -> Self:
-        return replace(self, stream=self.stream.named(self.library))
+    def named(self, taught: bool = True) -> Self:
+        return replace(self, stream=self.stream.named(self.library if taught else None))
 
     def watts(self) -> Iterator[tuple[float, float]]:
         """Yield each appliance's energy accuracy, from 0, and the share by which its energy is off."""
@@ -95,11 +95,11 @@ class House:
             yield max(1 - abs(own - true).sum() / (2 * true.sum()), 0), abs(own.sum() / true.sum() - 1)
 
 
-def edge_tally(houses: Sequence[House], named: bool = True) -> Tally:
-    """Return the tally of houses that have been `detected`."""
+def edge_tally(houses: Iterable[House]) -> Tally:
+    """Return the tally of houses that have been `named`."""
     tally = Tally()
     for house in houses:
-        tally.add(match(house.truth, house.stream.events(house.library if named else None), 0.1))
+        tally.add(match(house.truth, [event for frame in house.stream.frames for event in frame.events], 0.1))
     return tally
 
 
@@ -112,14 +112,10 @@ def energy(houses: Sequence[House]) -> tuple[float, int]:
 def small_houses(seeds: Sequence[int] = HELD_OUT_SEEDS, seconds: float = SECONDS) -> Iterator[Table]:
     rows = []
     for kind in KINDS:
-        houses = [House.of(small_house(kind, seed, seconds)).detected() for seed in seeds]
-        tally, (accuracy, far_off) = edge_tally(houses), energy([house.named() for house in houses])
-        count = len(tally.matches) + len(tally.missed)
-        named = sum(pair.right_appliance for pair in tally.matches)
-        found = percent(len(tally.matches) / count), percent(named / count), str(len(tally.false_alarms))
-        rows.append([kind, str(count), *found, f"{accuracy:.2f}", f"{far_off} of {5 * len(houses)}"])
-    columns = "Edges", "Found, %", "Found and named, %", "False alarms", "Energy accuracy", "Over 30% off"
-    yield Table("Small houses", ["House", *columns], rows)
+        houses = [House.of(small_house(kind, seed, seconds)).detected().named() for seed in seeds]
+        accuracy, far_off = energy(houses)
+        rows.append([kind, *edge_tally(houses).cells(), f"{accuracy:.2f}", f"{far_off} of {5 * len(houses)}"])
+    yield Table("Small houses", ["House", *EDGE_COLUMNS, "Energy accuracy", "Over 30% off"], rows)
 
 
 def main() -> int:

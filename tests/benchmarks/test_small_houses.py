@@ -6,11 +6,11 @@ from benchmarks.small_houses import KINDS, UNTAUGHT, House, edge_tally, small_ho
 
 def test_a_house_is_scored_as_its_run_is():
     scenario = small_house(UNTAUGHT, 1, 150)
-    house, result = House.of(scenario).detected(), hil.run(scenario)
+    house, result = House.of(scenario).detected().named(), hil.run(scenario)
     tally = edge_tally([house])
     assert (len(tally.matches), len(tally.missed)) == (len(result.matching.matches), result.metrics["missed"])
     accuracies = [max(result.appliances[name]["energy_accuracy"], 0) for name in house.usage.appliances]
-    assert [accuracy for accuracy, _ in house.named().watts()] == pytest.approx(accuracies, abs=0.005)
+    assert [accuracy for accuracy, _ in house.watts()] == pytest.approx(accuracies, abs=0.005)
 
 
 def test_each_kind_of_house_has_a_row():
