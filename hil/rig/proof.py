@@ -224,6 +224,8 @@ class _Trial:
                 raise NotOffError(
                     {self._lamp: stuck}, RigError(cause) if isinstance(cause, _NotProved) else None
                 )
+            if self.proof.proved:  # the current has shown it on, and then off
+                self.devices.markers([self._lamp], stuck=True).keep_only(())
 
     def _level(self) -> list[float]:
         """Return some readings from after the last command's delay."""

@@ -43,7 +43,8 @@ def seconds_on(device):
 
 def test_a_watchdog_is_proved_with_no_write_and_the_rig_stays_locked(rig_file):
     with bench() as device, ThreadPoolExecutor(1) as pool:
-        checking = pool.submit(hil.check_rig, rig := rig_file(device), prove_watchdog="lamp")
+        (stuck := Markers(read_rig(rig := rig_file(device)), ["lamp"], stuck=True)).mark(["lamp"])
+        checking = pool.submit(hil.check_rig, rig, prove_watchdog="lamp")
         wait_until(lambda: device.is_on("lamp") or checking.done())
         wait_until(lambda: not device.is_on("lamp"))
         assert device.writes[-1] == ("port0/line0", True)
@@ -51,7 +52,7 @@ def test_a_watchdog_is_proved_with_no_write_and_the_rig_stays_locked(rig_file):
             pass
         found = checking.result()
         assert device.writes[-1] == ("port0/line0", False)
-    assert (found.problems, found.proof.proved, marked(rig)) == ((), True, [])
+    assert (found.problems, found.proof.proved, marked(rig), stuck.marked()) == ((), True, [], [])
     assert not any("nothing draws power" in each for each in found.warnings)
     assert 1.5 < found.proof.stayed_on < 2.3
     assert found.proof.watts == pytest.approx(45, rel=0.1)
