@@ -17,6 +17,7 @@ from hil.formats.atomic import readable
 from hil.formats.in_memory import name_of
 from hil.formats.validation_messages import Place, explain
 from hil.formats.yaml_text import DEEPEST_YAML, LARGEST_YAML, TOO_DEEP, YamlMistake, parse_yaml
+from hil.settings import NOT_A_NUMBER, true_for_numbers
 
 Schema = TypeVar("Schema", bound=BaseModel)
 _MOST_ALIKE = 5  # places that are listed for one message
@@ -63,11 +64,14 @@ class Document:
         self, at: Place, data: object, schema: type[Schema], context: object = None
     ) -> Schema | None:
         try:
-            return schema.model_validate(data, context=context)
+            valid = schema.model_validate(data, context=context)
         except ValidationError as error:
             for place, message in explain(error.errors(), schema):
                 self.complain((*at, *place), message)
             return None
+        for place in (places := list(true_for_numbers(data, valid, at))):
+            self.complain(place, NOT_A_NUMBER)
+        return None if places else valid
 
     def complain(self, place: Place, message: str) -> None:
         place = tuple(part for part in place if part not in ("[key]", "[name]"))

@@ -219,3 +219,23 @@ def test_a_folder_stands_for_its_scenarios_and_names_its_subfolders(scenario_fil
     done = command_line("run", tmp_path / "suite")
     assert done.status == 0 and done.err.endswith(f"must be named: {tmp_path / 'suite/more'}\n")
     assert not command_line("run", tmp_path / "suite", tmp_path / "suite/more").err
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "sensor.noise_amps",
+        "steps.0.at",
+        "expect.event_f1.min",
+        "appliances.HD.watts",
+        "pipeline.detector.threshold",
+    ],
+)
+def test_true_is_no_number(key):
+    with pytest.raises(hil.InputError, match=f"{key}.*should be a number, not true"):
+        hil.load("paper_run", set={key: True})
+
+
+def test_false_may_stand_for_zero():
+    [scenario] = hil.load("paper_run", set={"sensor.noise_amps": False})
+    assert scenario.settings.sensor.noise_amps == 0
