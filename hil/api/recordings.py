@@ -44,13 +44,12 @@ from hil.pipeline.chain import Pipeline
 from hil.pipeline.phases import COINCIDENT
 from hil.pipeline.settings import DisaggregatorChoice
 from hil.protocols import Sink
-from hil.runs.labelled import TOLERANCE, learn_labelled, with_phases
+from hil.runs.labelled import TOLERANCE, learn_labelled
 from hil.scenario.provenance import provenance_of
 from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
-from hil.scoring.matching import pair
 from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
@@ -362,21 +361,20 @@ def _teach_labelled(
     recording: OpenRecording, truth: AnyLabels, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
     labels_file = name_of(truth, "truth")
-    every = _labels(recording, truth, known.appliances)
-    labels = [label for label in every if label.edge.scored]
-    if not (names := {label.line: label.edge.appliance for label in labels if label.edge.appliance}):
+    labels = _labels(recording, truth, known.appliances)
+    names = {
+        label.line: label.edge.appliance for label in labels if label.edge.scored and label.edge.appliance
+    }
+    if not names:
         raise InputError(f"{labels_file}: names no appliance to learn; fill in a column `appliance`")
     faulty = ((line, f"the name {name!r} {NAME_RULE}") for line, name in names.items() if not is_plain(name))
     refuse_lines(labels_file, faulty)
     (recording, summary), teacher, scorer = recording.inspected(), Teacher(), Scorer()
-    play_recording(recording, every, pipeline, [teacher, scorer])
-    labels = with_phases(labels, scorer.events, tolerance)
-    result = learn_labelled(recording.path, summary, teacher.windows, labels, tolerance)
+    play_recording(recording, labels, pipeline, [teacher, scorer])
+    result = learn_labelled(recording.path, summary, teacher.windows, labels, scorer.events, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
-    unscored = [label.edge for label in every if not label.edge.scored]
-    explained = set(pair(unscored, result.unlabelled, tolerance, exact=False).values())
-    return replace(result, unlabelled=tuple(e for n, e in enumerate(result.unlabelled) if n not in explained))
+    return result
 
 
 def _check_spelling(name: str, library: Library) -> None:

@@ -12,6 +12,7 @@ class StuckOnError(RigError):
     """The current shows that these appliances may be on, whatever their switches say."""
 
     def __init__(self, fault: str, names: Iterable[str] = ()) -> None:
+        # Unpickling gives only the whole message, and then restores `names`.
         self.names = tuple(names)
         alarm = f"\n{', '.join(self.names)} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
         super().__init__(fault + alarm * bool(self.names))

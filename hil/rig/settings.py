@@ -137,10 +137,8 @@ class Topic(Settings, coerce_numbers_to_str=True):
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:
-        numbered = "2" in (self.on, self.off) and re.search(
-            r"(?i)/power\d*$", self.command
-        )  # Tasmota's toggle
-        if self.on == self.off or numbered or "toggle" in f"{self.on} {self.off}".lower():
+        tasmota_toggle = "2" in (self.on, self.off) and re.search(r"(?i)/power\d*$", self.command)
+        if self.on == self.off or tasmota_toggle or "toggle" in f"{self.on} {self.off}".lower():
             raise ValueError("needs one payload for on and another for off: a toggle may switch either way")
         if self.state == self.command:
             raise ValueError("needs a state topic apart from its command, or a command would confirm itself")

@@ -42,7 +42,7 @@ LabelledSwitching = list[Label]
 """One appliance's labels, from a start to its stop."""
 
 
-def with_phases(labels: Sequence[Label], events: Sequence[Event], tolerance: float) -> list[Label]:
+def _with_phases(labels: Sequence[Label], events: Sequence[Event], tolerance: float) -> list[Label]:
     """Return the labels, each with lines: its own, or else its event's, or else its appliance's."""
     events = sorted(events, key=lambda event: event.time)
     pairs = pair([label.edge for label in labels], events, tolerance, exact=False)
@@ -61,9 +61,12 @@ def learn_labelled(
     summary: Summary,
     windows: Mapping[str, Sequence[EdgeWindow]],
     labels: Sequence[Label],
+    events: Sequence[Event],
     tolerance: float,
 ) -> TeachResult:
-    """Return what each line's edges teach, by the labels that name that line."""
+    """Return what each line's edges teach, by the scored labels of that line."""
+    unscored = [label.edge for label in labels if not label.edge.scored]
+    labels = _with_phases([label for label in labels if label.edge.scored], events, tolerance)
     examples: list[Example] = []
     unused: dict[Label, str] = {}
     adopted: list[tuple[Edge, str]] = []
@@ -89,13 +92,15 @@ def learn_labelled(
         if name in refused and (lacking := [line for line in lines if (name, line) not in taught]):
             unused.setdefault(label, f"nothing of it could be learned on {lacking[0]}")
             examples = [each for each in examples if each.appliance != name]
+    free.sort(key=lambda edge: edge.time)
+    explained = set(pair(unscored, free, tolerance, exact=False).values())
     return TeachResult(
         file,
         summary,
         tuple(examples),
         unused=tuple(sorted(unused.items(), key=lambda each: edge_time(each[0].edge))),
         adopted=tuple(sorted(adopted, key=lambda each: each[0].time)),
-        unlabelled=tuple(sorted(free, key=lambda edge: edge.time)),
+        unlabelled=tuple(edge for index, edge in enumerate(free) if index not in explained),
     )
 
 

@@ -84,10 +84,8 @@ class Testbed:
 
 def _unplayed(scenario: Scenario, result: Result) -> Iterator[str]:
     """Yield a note for each appliance that is held to expectations but never runs, or skips a pinned time."""
-    expected, scored_as = (
-        {split_name(check.metric)[0] for check in result.checks},
-        scenario.settings.scored_as,
-    )
+    expected = {split_name(check.metric)[0] for check in result.checks}
+    scored_as = scenario.settings.scored_as
     switched = {scored_as.get(name, name) for name, own in scenario.switchings.items() if own}
     if idle := sorted(name for name in expected - switched if name):
         yield f"Never switched on this seed, though they have expectations: {', '.join(idle)}."

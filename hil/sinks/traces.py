@@ -125,9 +125,8 @@ class _PowerCuts:
         return (*self._found, *self._open())
 
     def _open(self) -> list[tuple[float, float]]:
-        return [(self._live_until, self._sampled_until)] * (
-            self._sampled_until - self._live_until > _SHORTEST_CUT
-        )
+        start, stop = self._live_until, self._sampled_until
+        return [(start, stop)] if stop - start > _SHORTEST_CUT else []
 
 
 class TraceCollector(Sink):

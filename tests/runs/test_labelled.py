@@ -23,7 +23,7 @@ def lesson(bus, *rows):
         for line, (time, direction, name, *stage) in enumerate(rows, 1)
     ]
     return learn_labelled(
-        Path(), None, {"L1": list(cut_edges(bus.blocks(), bus.rate, PipelineSettings()))}, labels, 0.5
+        Path(), None, {"L1": list(cut_edges(bus.blocks(), bus.rate, PipelineSettings()))}, labels, (), 0.5
     )
 
 
@@ -176,7 +176,9 @@ def test_an_appliance_that_one_line_refuses_is_taught_on_none():
         bus.linear(1000 * bus.on(2, 4) + more * bus.on(-1, 4))
         cuts[line] = list(cut_edges(bus.blocks(), bus.rate, PipelineSettings()))
     edges = (TrueEdge(time, time, way, "car", None, ("L1", "L2")) for time, way in ((2, "on"), (4, "off")))
-    taught = learn_labelled(Path(), None, cuts, [Label(n, edge, None) for n, edge in enumerate(edges)], 0.5)
+    taught = learn_labelled(
+        Path(), None, cuts, [Label(n, edge, None) for n, edge in enumerate(edges)], (), 0.5
+    )
     assert not taught.examples and len(taught.unused) == 2
 
 
