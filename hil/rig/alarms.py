@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from hil.errors import RigError, describe
 from hil.rig.settings import Wiring
@@ -16,6 +17,13 @@ class StuckOnError(RigError):
         self.names = tuple(names)
         alarm = f"\n{', '.join(self.names)} MAY BE STUCK ON. CUT THE POWER BY HAND NOW."
         super().__init__(fault + alarm * bool(self.names))
+
+
+def stuck_on(error: BaseException | None) -> tuple[str, ...]:
+    """Return the appliances that an error, or what caused it, says may be stuck on."""
+    if error is None:
+        return ()
+    return error.names if isinstance(error, StuckOnError) else stuck_on(error.__cause__)
 
 
 def reasons(failures: Mapping[str, Exception]) -> Iterator[str]:
@@ -33,8 +41,11 @@ def may_be_on(name: str) -> str:
     return f"{name} may be on: an earlier run did not confirm it off"
 
 
-def may_be_stuck(name: str) -> str:
-    return f"{name} may be on: it was found stuck on, and the current has confirmed no off since"
+def may_be_stuck(name: str, marker: Path) -> str:
+    return (
+        f"{name} may be on: it was found stuck on, and the current has confirmed no off since. "
+        f"If you have made sure that it is off, delete {marker}"
+    )
 
 
 def moved_by(watts: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hil.errors import InputError, option
 from hil.rig import probes
-from hil.rig.alarms import may_be_on, may_be_stuck, moved_by, reasons
+from hil.rig.alarms import moved_by, reasons
 from hil.rig.guard import guarded
 from hil.rig.interlock import Interlock, in_parallel
 from hil.rig.probes import LEAST_WATTS, Measurement
@@ -84,7 +84,7 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
     with devices.holding(), devices.open_daq(Sensor().rate) as acquisition:
         seen = measure_after(acquisition)
         unreached, watchdog, warnings = _reach(devices)
-        left_on = devices.markers(rig.appliances).marked()
+        left_on = devices.markers(rig.appliances).warnings()
     problems = [*_clipping(rig, acquisition), *probes.probe_problems(rig.daq, seen)]
     # A person is prompted in a run's terminal, which need not be this one.
     problems += reasons({name: why for name, why in unreached.items() if not rig.appliances[name].manual})
@@ -107,7 +107,7 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
                     drawn[name] = trial.steps
                 if trial.unconfirmed:
                     warnings.append(f"other loads hide whether {name} went off: make sure that it is off")
-                elif any(abs(step.real) >= LEAST_WATTS for step in drawn.get(name, {}).values()):
+                elif trial.went_off:
                     devices.markers([name], stuck=True).keep_only(())
         problems += [*_clipping(rig, acquisition), *dict.fromkeys(_load_problems(rig.daq, seen, drawn))]
     idle = None
@@ -117,9 +117,9 @@ def check_rig(devices: Devices, switch: Sequence[str]) -> tuple[RigCheck, Unsett
         warnings += dict.fromkeys(doubt for powers in loads for doubt in probes.clamp_doubts(seen, powers))
         idle = _idle(seen, loads)
     # Trying an appliance switches everything off.
-    unsettled = Unsettled(idle, {} if drawn else {name: may_be_on(name) for name in left_on})
+    unsettled = Unsettled(idle, {} if drawn else left_on)
     warnings += filter(None, (idle, *unsettled.left_on.values()))
-    warnings += map(may_be_stuck, devices.markers(rig.appliances, stuck=True).marked())
+    warnings += devices.markers(rig.appliances, stuck=True).warnings().values()
     answering = ("line", "tasmota", "shelly")
     checks = tuple(
         SwitchCheck(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from hil.errors import HilError, InputError, RigError, describe
-from hil.rig.alarms import StuckOnError, reasons
+from hil.rig.alarms import reasons, stuck_on
 from hil.rig.interlock import Interlock, alarm, in_parallel
 from hil.rig.interrupts import Interrupts, on_console_close
 from hil.rig.ni.device import is_reserved
@@ -96,7 +96,7 @@ class _Guard:
         finally:
             unconfirmed = self._interlock.shut_down()
             atexit.unregister(self.abandon)
-            if stuck := _stuck(cause):
+            if stuck := stuck_on(cause):
                 self._devices.markers(stuck, stuck=True).keep_only(stuck)
             if self._by_hand(self._interlock.used):  # the person may take minutes
                 if isinstance(cause, HilError):  # such as a weld
@@ -138,10 +138,3 @@ class _Guard:
             if self._interrupts.caught:  # one more signal might end the process before the error is shown
                 self._devices.say(alarm(unconfirmed))
             raise error from cause
-
-
-def _stuck(error: BaseException | None) -> tuple[str, ...]:
-    """Return the appliances that an error, or what caused it, says may be stuck on."""
-    if error is None:
-        return ()
-    return error.names if isinstance(error, StuckOnError) else _stuck(error.__cause__)

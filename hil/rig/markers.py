@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hil.errors import RigError
 from hil.rig import lock
+from hil.rig.alarms import may_be_on, may_be_stuck
 from hil.rig.settings import RigFile
 
 FOLDER_VARIABLE = "HIL_STATE_DIR"
@@ -23,11 +24,17 @@ class Markers:
         usual = lock.FOLDER if os.name == "nt" else "/var/tmp"  # a reboot empties /tmp
         self._folder = Path(os.environ.get(FOLDER_VARIABLE) or usual)
         digests = {name: hashlib.sha256(_identity(rig, name).encode()).hexdigest() for name in names}
-        kind = "stuck" if stuck else "on"
+        self._stuck, kind = stuck, "stuck" if stuck else "on"
         self._paths = {name: self._folder / f"hil-{each[:20]}.{kind}" for name, each in digests.items()}
 
     def marked(self) -> list[str]:
         return [name for name, path in self._paths.items() if os.path.lexists(path)]
+
+    def warnings(self) -> dict[str, str]:
+        return {
+            name: may_be_stuck(name, self._paths[name]) if self._stuck else may_be_on(name)
+            for name in self.marked()
+        }
 
     def mark(self, names: Iterable[str]) -> None:
         try:
@@ -54,4 +61,4 @@ def _identity(rig: RigFile, name: str) -> str:
     wiring = rig.appliances[name]
     if wiring.plug and rig.mqtt:
         return f"plug {rig.mqtt.host.casefold()} {lock.unusual_port(rig.mqtt.port)} {wiring.plug}"
-    return f"daq {rig.daq.grpc} {rig.daq.device} ".casefold() + (wiring.line or f"manual {name}")
+    return f"daq {rig.daq.grpc} {rig.daq.device} ".casefold() + (wiring.line or f"{wiring.kind} {name}")

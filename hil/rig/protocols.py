@@ -114,6 +114,9 @@ class Marking(Protocol):
 
     def marked(self) -> list[str]: ...
 
+    def warnings(self) -> dict[str, str]:
+        """Return what is to be said of each that is marked."""
+
     def mark(self, names: Iterable[str]) -> None: ...
 
     def keep_only(self, names: Collection[str]) -> None:

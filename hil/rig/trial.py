@@ -39,6 +39,8 @@ class Trial:
         """Whether that is negative though each line's power is not, unlike a reversed clamp's."""
         self.unconfirmed = False
         """Whether the current cannot tell if it went off."""
+        self.went_off = False
+        """Whether it plainly did on each of its lines, and no other line has room for a pole that stuck."""
 
     def run(self, interlock: Interlock) -> None:
         """Make the trial, and raise the alarm if the appliance has been left on."""
@@ -56,8 +58,13 @@ class Trial:
         self.steps = {line: step for line, step in steps.items() if abs(step) >= least}
         drawn = sum(self.steps.values()).real
         self.fell = drawn < -LEAST_WATTS < min(during[line].watts for line in self.steps)
+        pole = abs(drawn) / len(self.steps)
+        self.went_off = pole >= LEAST_WATTS and not self.fell
+        self.went_off &= all(abs(after[line].watts) < pole / 2 for line in after.keys() - self.steps)
         for line, step in self.steps.items():
             on, off = self._levels(line, on_at, on_by), self._levels(line, off_at, off_by)
+            # Across two lines, the power factor may leave all the watts to one of them.
+            self.went_off &= abs(step.real) < pole / 4 or bool(off and off.sudden(-step.real))
             left = after[line].watts - before[line].watts
             if self.fell:
                 if on and off and on.stepped and off.stepped and on.step < 0 < off.step:

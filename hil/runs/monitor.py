@@ -20,7 +20,7 @@ from hil.pipeline.chain import Pipeline
 from hil.pipeline.settings import PipelineSettings
 from hil.pipeline.wire import SAMPLES, STATUS
 from hil.protocols import Sink
-from hil.rig.alarms import may_be_on, may_be_stuck, warn
+from hil.rig.alarms import warn
 from hil.rig.protocols import Acquisition, Devices
 from hil.runtime import run_blocking
 from hil.sinks.mqtt import SamplePublisher, UpdatePublisher
@@ -60,9 +60,10 @@ def watch(
         daq = None
         if not isinstance(settings.source, Address | Playback | Simulation):
             held.enter_context(settings.source.holding(daq_only=True))
-            for stuck, warning in ((False, may_be_on), (True, may_be_stuck)):
-                for name in settings.source.markers(settings.source.settings.appliances, stuck).marked():
-                    warn(warning(name))
+            for stuck in (False, True):
+                markers = settings.source.markers(settings.source.settings.appliances, stuck)
+                for warning in markers.warnings().values():
+                    warn(warning)
             daq = held.enter_context(settings.source.open_daq(settings.rate))
         return run_blocking(_Monitor(settings, daq, tell, stop, sinks).run)
 

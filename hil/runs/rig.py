@@ -1,11 +1,11 @@
 """A rig as a testbed: the rehearsals and the run, all under the rig's guard."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from hil.nilm.identify.library import Library
-from hil.rig.alarms import may_be_stuck, warn
+from hil.rig.alarms import stuck_on, warn
 from hil.rig.guard import guarded
 from hil.rig.protocols import Devices
 from hil.runs.testbed import Testbed
@@ -41,6 +41,7 @@ class RigTestbed(Testbed):
         self._rehearsals: list[RigSource] = []
         self._run: RigSource | None = None
         self._idle_watts = 0.0
+        self._alarmed: tuple[str, ...] = ()
         self._doubts: list[str] = []
         """Warnings that the result keeps as notes."""
 
@@ -54,9 +55,14 @@ class RigTestbed(Testbed):
             self._rig = HeldRig(self._devices, self._switches, interlock)
             for warning in interlock.warnings:
                 warn(warning)
-            for name in self._devices.markers(self._devices.settings.appliances, stuck=True).marked():
-                self._doubt(may_be_stuck(name))
-            yield
+            stuck = self._devices.markers(self._devices.settings.appliances, stuck=True)
+            for warning in stuck.warnings().values():
+                self._doubt(warning)
+            try:
+                yield
+            except Exception as error:
+                self._alarmed = stuck_on(error)
+                raise
             off = self._surely_off()
             self._devices.markers(filter(off.get, off), stuck=True).keep_only(())
 
@@ -98,6 +104,12 @@ class RigTestbed(Testbed):
                 "an appliance is on: its contact is stuck, or its `active` is wrong"
             )
 
+    def simulated(self) -> Iterable[str]:
+        wirings = self._devices.settings.appliances
+        return (
+            name for name in self.scenario.models if name in wirings and wirings[name].kind == "simulated"
+        )
+
     def volts(self) -> Mapping[str, float]:
         return self._run.volts if self._run else {}
 
@@ -128,7 +140,7 @@ class RigTestbed(Testbed):
             f"but its `phase` is {self.scenario.settings.appliances[name].phase}."
             for name, lines in (run.elsewhere if run else {}).items()
         )
-        unsure = [name for name, sure in self._surely_off().items() if not (sure or result.error)]
+        unsure = [name for name, sure in self._surely_off().items() if not (sure or name in self._alarmed)]
         notes = (
             *[_DRY] * facts.dry_run,
             *self._doubts,

@@ -1,6 +1,6 @@
 """The simulated testbed, which is also the base class of the rig's and the replay's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -68,6 +68,10 @@ class Testbed:
     def source(self, library: Library | None) -> Source:
         return Simulation.of(self.scenario, self._paced, self._block_size)
 
+    def simulated(self) -> Iterable[str]:
+        """Return the appliances that follow their models, and so the times that `stages` pins."""
+        return self.scenario.models
+
     def volts(self) -> Mapping[str, float]:
         """Return the voltage that each simulated appliance got in the run."""
         settings = self.scenario.settings
@@ -79,19 +83,22 @@ class Testbed:
         switched = any(each.at >= 0 for own in self.scenario.switchings.values() for each in own)
         if any(step.daily for step in self.scenario.settings.steps) and not switched:
             idle["No habit falls within the `daily` steps on this seed, so nothing was switched."] = None
-        return replace(result, notes=(*result.notes, *idle, *_unplayed(self.scenario, result)))
+        unplayed = *_never_run(self.scenario, result), *_unpinned(self.scenario, self.simulated())
+        return replace(result, notes=(*result.notes, *idle, *unplayed))
 
 
-def _unplayed(scenario: Scenario, result: Result) -> Iterator[str]:
-    """Yield a note for each appliance that is held to expectations but never runs, or skips a pinned time."""
-    expected = {split_name(check.metric)[0] for check in result.checks}
+def _never_run(scenario: Scenario, result: Result) -> Iterator[str]:
+    """Yield a note of the appliances that are held to expectations, but never leave their stage 0."""
+    expected = {name for check in result.checks if (name := split_name(check.metric)[0])}
     scored_as = scenario.settings.scored_as
-    switched = {scored_as.get(name, name) for name, own in scenario.switchings.items() if own}
-    if idle := sorted(name for name in expected - switched if name):
+    members = timelines(scenario, [name for name in scored_as if scored_as[name] in expected])
+    if idle := sorted(expected - {scored_as[each.name] for each in members if each.changes}):
         yield f"Never switched on this seed, though they have expectations: {', '.join(idle)}."
-    pinned = {
-        name: {at for each in own for at in each.stages or ()} for name, own in scenario.switchings.items()
-    }
+
+
+def _unpinned(scenario: Scenario, names: Iterable[str]) -> Iterator[str]:
+    """Yield a note for each of these appliances that skips a pinned time."""
+    pinned = {name: {at for each in scenario.switchings[name] for at in each.stages or ()} for name in names}
     for timeline in timelines(scenario, [name for name in pinned if pinned[name]]):
         if skipped := pinned[timeline.name] - {change.at for change in timeline.changes}:
             yield (

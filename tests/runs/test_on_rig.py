@@ -18,6 +18,9 @@ import hil
 from hil.cli.run import run as run_command
 from hil.errors import RigError
 from hil.formats.labels import edge_time
+from hil.rig.markers import Markers
+from hil.rig.wiring import read_rig
+from hil.sim.connection import Connection
 from hil.sim.settings import Mains
 from tests.plugs import MockTasmota, wait_until
 from tests.standin import STEPPED_HIL, StandIn
@@ -431,6 +434,58 @@ def test_a_weld_is_warned_of_until_the_current_confirms_an_off(bulb, rig_file, c
         mended = hil.run(bulb(), rig=rig)
         assert mended.verdict == "pass" and warning in mended.notes[0] and warning in capsys.readouterr().err
         assert not any(warning in each for each in hil.check_rig(rig).warnings)
+
+
+def is_marked_stuck(rig, name, **check):
+    return any(
+        each.startswith(f"{name} may be on: it was found") for each in hil.check_rig(rig, **check).warnings
+    )
+
+
+def test_an_idle_level_that_holds_the_weld_confirms_no_off(rig_file):
+    steps = on_period("IB", 1, 5) + on_period("T", 1, 5)
+    scenario = {"appliances": {"IB": "kettle", "T": "toaster"}, "steps": steps, "pipeline": DETECTING}
+    with StandIn(scenario["appliances"], {"port0/line0": "IB", "port0/line1": "T"}, stepped=True) as device:
+        rig, device.before_read = rig_file(device), partial(weld, device)
+        assert "MAY BE STUCK ON" in hil.run(scenario, rig=rig).error
+        assert "Make sure that IB is off" in " ".join(hil.run(scenario, rig=rig).notes)
+        assert is_marked_stuck(rig, "IB")
+
+
+def test_a_check_clears_a_weld_only_once_every_pole_has_opened(rig_file):
+    poles = {"IB": Connection(("L1", "L2")), "pole": Connection(("L3",))}
+    models, lines = dict.fromkeys(poles, "kettle"), {"port0/line0": "IB"}
+    with StandIn(models, lines, stepped=True, mains=Mains(phases=3), connections=poles) as device:
+        Markers(read_rig(rig := rig_file(device)), ["IB"], stuck=True).mark(["IB"])
+        device.switch("pole", True)
+        assert is_marked_stuck(rig, "IB", switch=["IB"])
+        device.switch("pole", False)
+        assert not is_marked_stuck(rig, "IB", switch=["IB"])
+
+
+def test_a_welded_loads_drift_clears_nothing(rig_file):
+    with StandIn({"IB": "desktop_computer"}, {"port0/line0": "IB"}, stepped=True) as device:
+        rig, device.before_read = rig_file(device), partial(weld, device)
+        scenario = {
+            "appliances": {"IB": "desktop_computer"},
+            "steps": on_period("IB", 1, 6),
+            "pipeline": DETECTING,
+        }
+        assert "MAY BE STUCK ON" in hil.run(scenario, rig=rig).error
+        assert all(is_marked_stuck(rig, "IB", switch=["IB"]) for _ in range(5))
+
+
+def test_another_error_does_not_hide_an_unconfirmed_off(tmp_path):
+    models = {"K": "kettle", "T": "toaster", "F": "fan", "B": "hair_dryer"}
+    wirings = {name: {"line": f"port0/line{number}"} for number, name in enumerate(models)}
+    inputs = {"voltage": {"channel": "ai0", "scale": 100}, "current": {"channel": "ai1", "scale": 10}}
+    (rig := tmp_path / "rig.yaml").write_text(
+        json.dumps({"daq": {"device": "Dev1", **inputs}, "appliances": wirings})
+    )
+    steps = on_period("F", 1, 12) + on_period("K", 2, 6) + on_period("T", 3, 6) + on_period("B", 9, 11)
+    scenario = {"appliances": models, "steps": steps, "pipeline": DETECTING}
+    result = hil.run(scenario, rig=rig, dry_run=True, fail=["stuck:K@4", "blown:B"])
+    assert "B was switched on" in result.error and "Make sure that K is off" in " ".join(result.notes)
 
 
 def test_power_with_every_switch_off_is_warned_of(bulb, rig_file, capsys):

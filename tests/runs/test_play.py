@@ -245,6 +245,14 @@ def heater(**keys):
     return {"rated_voltage": 230, "circuits": circuits, "stages": [{"circuits": ["a"]}]} | keys
 
 
+def test_a_start_that_is_cancelled_in_its_delay_is_no_run():
+    model = heater(programme=[{"steps": [{"stage": 0, "lasts": 100}, {"stage": 1, "lasts": 10}]}])
+    steps = [{"at": 2, "turn_on": "w"}, {"at": 4, "turn_off": "w"}]
+    keys = {"appliances": {"w": {"model": model}}, "steps": steps, "pipeline": {"identifier": "none"}}
+    notes = hil.run(keys | {"expect": {"appliances": {"w": {"missed": {"max": 0}}}}}).notes
+    assert "Never switched on this seed, though they have expectations: w." in notes
+
+
 def test_a_random_step_waits_for_a_delayed_start():
     model = heater(programme=[{"steps": [{"stage": 0, "lasts": 10}, {"stage": 1, "lasts": 10}]}])
     keys = {"appliances": {"w": {"model": model}}, "steps": [{"at": 1, "random": {"until": 60}}]}

@@ -82,6 +82,9 @@ class _NoMarkers:
     def marked(self) -> list[str]:
         return []
 
+    def warnings(self) -> dict[str, str]:
+        return {}
+
     def mark(self, names: Iterable[str]) -> None:
         """Keep nothing."""
 

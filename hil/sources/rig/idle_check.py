@@ -48,9 +48,7 @@ class UnseenOffs:
         if self.idle is None:
             return []
         excess, ended = watts - self.idle - left_on, self._ended()
-        fits = any(
-            abs(own) > 2 * max(abs(self.idle), 1) and excess / own > LEAST_LEFT for own in ended.values()
-        )
+        fits = any(self._stands_out(own) and excess / own > LEAST_LEFT for own in ended.values())
         highest = sum(abs(each.highest) for each in self.offs.values())
         if not (fits and _DOUBT * abs(sum(ended.values())) < abs(excess) < MOST_LEFT * highest):
             return []
@@ -61,9 +59,14 @@ class UnseenOffs:
 
     def gone(self, watts: float) -> list[str]:
         """Return the appliances for which the idle line's watts have no room."""
-        if self.idle is None:
-            return []
-        return [name for name, own in self._ended().items() if abs(watts - self.idle) < _GONE * abs(own)]
+        excess = abs(watts - (self.idle or 0))
+        return [
+            name for name, own in self._ended().items() if self._stands_out(own) and excess < _GONE * abs(own)
+        ]
+
+    def _stands_out(self, watts: float) -> bool:
+        """Return whether the idle line had no room for these watts, as it has for a relay that was welded."""
+        return self.idle is not None and abs(watts) > 2 * max(abs(self.idle), 1)
 
     def _ended(self) -> Mapping[str, float]:
         """Return what each off should end, scaled down if the line had drawn less, as at a lower voltage."""
