@@ -13,6 +13,8 @@ from hil.formats.labels import edge_time
 from hil.messages import Direction, Frame, Notice, Outage, Samples, StreamInfo, TrueEdge, Truth
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline
+from hil.pipeline.plugins.hosts import CLOSE_TIMEOUT
+from hil.pipeline.plugins.slicing import read_only
 from hil.pipeline.registry import TRUE_EDGES
 from hil.pipeline.supply_check import SupplyCheck
 from hil.protocols import Sink
@@ -23,8 +25,6 @@ from hil.scoring.matching import WIDEST_TIMED_WINDOW
 
 SINK_TIMEOUT = 60.0
 """Seconds after which a threaded sink's call counts as hung, if its stream has ended."""
-CLOSE_TIMEOUT = 2.0
-"""Seconds that a threaded sink has to close after a failure, whose message may be an alarm."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,7 @@ def _add_sink(
     }
     if isinstance(sink, GraphSink):
         sink.graph = graph
+    ours = type(sink).__module__.startswith("hil.")
     threaded = stream.info.live and not sink.lossless
     inbox = Inbox(list(filter(None, handlers)), lossy=threaded)
     thread = ActorThread(sink.name) if threaded else None
@@ -144,7 +145,7 @@ def _add_sink(
         await call(sink.on_start, stream.info)
         try:
             async for message in inbox:
-                await call(handlers[inbox.origin], message)
+                await call(handlers[inbox.origin], message if ours else read_only(message))
         except asyncio.CancelledError:  # a recording keeps all that was measured before a failure
             for message in inbox.drain() if sink.lossless else ():
                 handlers[inbox.origin](message)

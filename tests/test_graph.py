@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -91,7 +91,8 @@ def test_each_phase_gets_a_pipeline_of_its_own():
 def test_a_sink_sees_the_whole_run_of_either_kind(scenario_file, keys):
     result = hil.run(scenario_file(**keys), sinks=[seen := Everything()])
     assert seen.calls == ["start", "end", "close"] and seen.frames[-1].samples is None
-    assert [frame.samples for frame in seen.frames[:-1]] == [samples for _, samples in seen.samples]
+    framed, plain = [frame.samples for frame in seen.frames[:-1]], [samples for _, samples in seen.samples]
+    np.testing.assert_equal(*([*map(astuple, each)] for each in (framed, plain)))
     assert tuple(event for frame in seen.frames for event in frame.events) == result.events
     assert tuple(each for each in seen.truth if isinstance(each, hil.TrueEdge)) == result.truth
     assert any(frame.estimate for frame in seen.frames)

@@ -38,9 +38,11 @@ class PluginSink(Sink):
         self._instance.call("notify", "close", last=True)
 
     def close(self) -> None:
-        if self._instance.close.alive and not self._instance.isolated:
-            self._instance.call("notify", "close")
-        self._instance.close()
+        try:
+            if self._instance.running:
+                self._instance.call("close")
+        finally:
+            self._instance.close()
 
 
 def plugin_sinks(settings: PipelineSettings) -> list[Sink]:

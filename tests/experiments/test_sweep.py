@@ -172,7 +172,7 @@ def test_any_change_to_settings_models_or_plugins_keeps_a_run_from_resuming(scen
     assert now(seed=9) == prints[0]
     shutil.copy(bundled("appliance_models")["toaster"], model)
     prints.append(now())
-    for name in ("deaf.py", "helper.py", "helper.cpython-311-x86_64-linux-gnu.so", "weights.bin"):
+    for name in ("deaf.py", "helper.py", "helper.another-platform.so", "weights.bin"):
         with plugin.with_name(name).open("a") as file:
             file.write("\n# changed")
         prints.append(now())

@@ -147,6 +147,7 @@ def answering(name="heater", shift=0, watts=1.0, stage=0):
     [
         ({"save": None}, "needs `save"),
         ({"save": lambda self: np.zeros(2)}, "`save` should return bytes, or data for JSON"),
+        ({"save": lambda self: {"watts": [{3: 5}]}}, "its keys must be text, not 3"),
         ({"restore": classmethod(lambda cls, saved: None)}, "what `restore` returns"),
         ({"stage_watts": [[5, 1]]}, "`stage_watts` should be"),
         ({"stage_watts": [[0, 9]], "estimate": answering(stage=2)}, "stage of heater should be at most 1"),

@@ -522,3 +522,71 @@ def test_a_failed_filter_keeps_what_it_had_passed_on(tmp_path, phases):
     result = hil.run(scenario | {"duration": 100, "mains": {"phases": phases}}, plugin=tmp_path / "late.py")
     assert "failed: at 18.00 s, AssertionError" in result.error
     assert [event.appliance for event in result.events] == ["kettle"] and result.traces.power.stop >= 17.9
+
+
+def test_a_helper_is_executed_afresh_and_seeded_for_each_run(tmp_path):
+    helper = "import random\nDRAWN, RUNS = random.random(), []\nLIMIT = {}\n"
+    (tmp_path / "my_config.py").write_text(helper.format(1))
+    body = "c.RUNS.append(1); raise ValueError(f'{len(c.RUNS)} {c.LIMIT} {c.DRAWN:.3f}')"
+    path = script(tmp_path, f"if not frame.samples: {body}", "import my_config as c")
+    assert "ValueError: 1 1 0.134" in short(path, seed=1).error
+    quiet = script(
+        tmp_path, "c.RUNS.append(1); assert frame.samples or c.LIMIT == 1", "import my_config as c"
+    )
+    assert short(quiet).error is None
+    (tmp_path / "my_config.py").write_text(helper.format(200))
+    assert "AssertionError" in short(quiet).error
+
+
+def test_a_helper_wins_over_the_callers_module_but_not_over_a_library(tmp_path, monkeypatch):
+    (own := tmp_path / "v2").mkdir()
+    (own / "my_config.py").write_text("OWN = True")
+    (own / "wave.py").write_text("raise SystemExit")
+    (tmp_path / "my_config.py").write_text("OWN = False")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert short(script(own, "assert my_config.OWN", "import my_config, wave")).error is None
+
+
+def test_a_script_that_gives_itself_needs_its_guard(tmp_path):
+    with pytest.raises(hil.InputError, match="gives itself as a plug-in"):
+        short(script(tmp_path, "pass", "import hil; hil.run('detector_alone', plugin=__file__)"))
+
+
+def test_each_run_has_the_callers_folder_and_environment_and_flushes_its_files(tmp_path, monkeypatch):
+    body = "Mine.log = getattr(Mine, 'log', None) or open('log', 'w'); Mine.log.write(os.environ['MARK'])"
+    path = script(tmp_path, body)
+    for mark in "ab":
+        (tmp_path / mark).mkdir()
+        monkeypatch.chdir(tmp_path / mark)
+        monkeypatch.setenv("MARK", mark)
+        short(path)
+    assert [(tmp_path / mark / "log").read_text() for mark in "ab"] == ["a" * 201, "b" * 201]
+
+
+def test_a_sinks_file_is_closed_after_anothers_failure(tmp_path):
+    closing = f"def close(self): open({str(tmp_path / 'closed')!r}, 'w').close()"
+    (sink := tmp_path / "sink.py").write_text(f"import hil\nclass Log(hil.Sink):\n {closing}\n")
+    assert "ZeroDivisionError" in short([script(tmp_path, "1 / 0"), sink]).error
+    assert (tmp_path / "closed").exists()
+
+
+def test_a_sink_cannot_change_what_the_pipeline_sees():
+    class Scaling(hil.Sink):
+        def on_samples(self, samples, phase):
+            samples.current[:] *= 1000
+
+    assert "read-only" in hil.run("detector_alone", set=SHORT, sinks=[Scaling()]).error
+    assert "read-only" in short(Scaling).error
+
+
+def test_a_rows_time_may_be_single_precision():
+    class Late:
+        def __init__(self, stage_watts):
+            pass
+
+        def disaggregate(self, frame):
+            return (
+                None if frame.samples else hil.Estimate(np.float32([32.1]), 0.1, ["dryer"], [[7]], [[1]], [0])
+            )
+
+    assert short(Late, duration=33, **NAMING).error is None

@@ -1,6 +1,8 @@
 """The child process: a `PluginRunner` that answers pickled calls on its standard streams."""
 
 import faulthandler
+import gc
+import io
 import os
 import pickle
 import random
@@ -12,6 +14,8 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -22,6 +26,22 @@ from hil.pipeline.plugins.runner import PluginRunner
 
 _HEARTBEAT = 0.05
 _GRACE = 5.0
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a plug-in finds at its start, so that a run does not depend on those before it."""
+
+    seed: int
+    folder: Path
+    environment: dict[str, str]
+
+    def enter(self) -> None:
+        random.seed(self.seed)
+        np.random.seed(self.seed % 2**32)  # noqa: NPY002
+        os.chdir(self.folder)
+        os.environ.clear()
+        os.environ.update(self.environment)
 
 
 def end_with_descendants(pid: int) -> None:
@@ -79,16 +99,28 @@ def serve() -> None:
             send(answers, ("reached", runner.reached))
 
     runner = PluginRunner(alive)
+    gc.freeze()  # so that `_flush_files` has only the plug-in's objects to look through
     listen(calls, lambda: end_with_descendants(os.getpid()), take)  # however the parent ends
     while True:
         faulthandler.cancel_dump_traceback_later()
-        method, arguments, deadline, seed = inbox.get()
+        method, arguments, deadline, context = inbox.get()
         restart_timer()
-        if method in ("start", "learn"):  # so that a run does not depend on those before it
-            random.seed(seed)
-            np.random.seed(seed % 2**32)  # noqa: NPY002
+        if context:
+            context.enter()
         try:
-            send(answers, ("done", getattr(runner, method)(*arguments)))
+            answer = getattr(runner, method)(*arguments)
+            if method in ("finish", "close"):
+                _flush_files()
+            send(answers, ("done", answer))
         except PluginError as error:
+            _flush_files()
             trace = "".join(traceback.format_exception(error.__cause__ or error))
             send(answers, ("failed", (str(error), error.answers, trace)))
+
+
+def _flush_files() -> None:
+    """Flush the files that the plug-in has left open, since its process ends by a kill."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):
+                each.flush()

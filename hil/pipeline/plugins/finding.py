@@ -70,6 +70,8 @@ def _qualified(plugin: Plugin, plugins: Iterable[Plugin]) -> Plugin:
 def _plugins_in(given: str | Path | type) -> list[Plugin]:
     source = _source(given)
     label = given.__name__ if isinstance(given, type) else given
+    if isinstance(source, PythonFile) and source.runs_here:
+        raise InputError('it gives itself as a plug-in; put that call under `if __name__ == "__main__":`')
     try:
         plugins: list[Plugin] = ask(source, "offers", source)
     except PluginError as error:
@@ -78,6 +80,8 @@ def _plugins_in(given: str | Path | type) -> list[Plugin]:
         raise InputError(
             f"{label}: a plug-in is a class with a method detect, identify, disaggregate or estimate, "
             "or filter_block, or a subclass of hil.Sink"
+            + "; to use a class that the file imports, subclass it there"
+            * isinstance(source, PythonFile)
         )
     for plugin in plugins:
         if not re.fullmatch(r"\w[\w .+-]*", plugin.name):

@@ -8,11 +8,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.errors import PluginError
-from hil.pipeline.plugins.child import end_with_descendants, listen, send
+from hil.pipeline.plugins.child import Context, end_with_descendants, listen, send
 from hil.pipeline.plugins.runner import PluginRunner
 from hil.pipeline.plugins.source import GivenClass, PluginSource, Program
 from hil.text import ending
@@ -23,8 +24,11 @@ STARTING = 60.0
 """Seconds that it has to be imported or constructed."""
 LEARNING = 3600.0
 """Seconds that it has to learn a home, or to read a whole file."""
+CLOSE_TIMEOUT = 2.0
+"""Seconds that a sink has to close after a failure, whose message may be an alarm."""
 MOST_IDLE = 4
 
+_LOADING = ("offers", "defaults", "check", "has", "start", "learn")  # the calls that execute its file
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from hil.pipeline.plugins.child import serve; serve()"
 _seed = ContextVar("seed", default=0)
 
@@ -85,10 +89,11 @@ class ChildHost:
     def call(self, method: str, *arguments: object) -> Any:
         """Call a method of the child's `PluginRunner`. A child that fails in any way is ended."""
         deadlines = {"feed": DEADLINE, "estimate": DEADLINE, "learn": LEARNING, "estimate_all": LEARNING}
-        deadline = deadlines.get(method, STARTING)
+        deadline = (deadlines | {"close": CLOSE_TIMEOUT}).get(method, STARTING)
+        context = Context(_seed.get(), Path.cwd(), dict(os.environ)) if method in _LOADING else None
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
-                send(self._calls, (method, arguments, deadline, _seed.get()))
+                send(self._calls, (method, arguments, deadline, context))
             return self._answer(deadline)
         except BaseException:
             self.end()

@@ -26,6 +26,11 @@ class PluginInstance:
         """Ends its process, unless the last call has been made."""
         self._start: tuple[object, ...] = (choice.plugin, choice.model_extra or {}, rate, arguments)
 
+    @property
+    def running(self) -> bool:
+        """Whether it has been constructed, and its last call is yet to come."""
+        return self.close.alive and not self._start
+
     def call(self, method: str, *arguments: object, last: bool = False) -> Any:
         """Call a method of its `PluginRunner`. The first call constructs it, so that no other actor waits."""
         with attributed_to(self.name):
@@ -33,6 +38,8 @@ class PluginInstance:
                 self._start = ()
                 self._host.call("learn" if self.plugin.role == "method" else "start", *start)
             answer = self._host.call(method, *arguments)
+            if last:
+                self._host.call("finish")
         if last and self.close.detach():
             self._host.release()
         return answer

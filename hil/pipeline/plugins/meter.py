@@ -104,7 +104,9 @@ class CheckedMethod:
         if isinstance(saved, bytes | bytearray | memoryview):
             return bytes(saved), _levels(levels, appliances)
         try:
-            return json.loads(json.dumps(saved, allow_nan=False)), _levels(levels, appliances)
+            stored = json.loads(json.dumps(saved, allow_nan=False))
+            _check_keys(saved)
+            return stored, _levels(levels, appliances)
         except (TypeError, ValueError) as error:
             raise PluginError(f"`save` should return bytes, or data for JSON: {error}") from None
 
@@ -122,6 +124,17 @@ class OfflineMethod(CheckedMethod):
         given = self._validator.checked(given)
         own = readings.time.searchsorted(given.time).clip(max=len(readings) - 1)  # so that no row is late
         return self._filled(readings, given, self._rows_of(given.time, own))
+
+
+def _check_keys(saved: object) -> None:
+    """Refuse a key that JSON would give back as text, under which the method would not find it."""
+    for key in saved if isinstance(saved, dict) else ():
+        if not isinstance(key, str):
+            raise TypeError(f"its keys must be text, not {key!r}")
+    for each in (
+        saved.values() if isinstance(saved, dict) else saved if isinstance(saved, list | tuple) else ()
+    ):
+        _check_keys(each)
 
 
 def _singly(readings: Readings) -> Iterator[Readings]:

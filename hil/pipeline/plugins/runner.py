@@ -11,7 +11,7 @@ from hil.messages import Block, Estimate, Frame, Readings
 from hil.nilm.homes.generation import GeneratingHome
 from hil.nilm.homes.household import Household
 from hil.pipeline.plugins.meter import CheckedMethod, OfflineMethod
-from hil.pipeline.plugins.slicing import Slicer
+from hil.pipeline.plugins.slicing import Slicer, read_only
 from hil.pipeline.plugins.source import Plugin, PluginSource, PythonFile, plugin_errors, roles_of
 from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator, wrong
 from hil.pipeline.registry import checked, defaults, settings_of
@@ -49,7 +49,7 @@ class PluginRunner:
         algorithm, settings = self._prepare(plugin, settings)
         arguments, settings = copy.deepcopy((arguments, settings))
         with plugin_errors():
-            self._instance = algorithm(*arguments, **settings)
+            self._instance: Any = algorithm(*arguments, **settings)
         self._role, self._validator = plugin.role, OutputValidator()
         self._slicer, self._detects_too = Slicer(rate), plugin.detects_too
 
@@ -86,7 +86,16 @@ class PluginRunner:
     def notify(self, method: str, *arguments: object) -> None:
         """Call a sink's method."""
         with plugin_errors():
-            getattr(self._instance, method)(*arguments)
+            getattr(self._instance, method)(*map(read_only, arguments))
+
+    def close(self) -> None:
+        """Close a sink after a failure."""
+        self.notify("close")
+        self.finish()
+
+    def finish(self) -> None:
+        """Let go of the instance, so that its files close."""
+        self._instance = self._method = None
 
     def feed(self, frame: Frame) -> list[Any]:
         """Return the blocks, edges, events or estimate that the frame's slices brought."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
-from hil.messages import Block, Cycles, Edge, Event, Frame
+from hil.messages import Block, Cycles, Edge, Event, Frame, Readings, Usage
 from hil.nilm.identify.windows import WindowCutter
 from hil.nilm.power.cycles import NO_CYCLES
 from hil.pipeline.steps import DECISION_PERIOD, end_of_slice
@@ -78,3 +79,15 @@ class Slicer:
         self._edges = [edge for edge in self._edges if edge.detected_at > until]
         self._events = [event for event in self._events if event.labelled_at > until]
         return edges, events
+
+
+def read_only(message: Any) -> Any:
+    """Return a message that a user's sink cannot change, since the pipeline and the scorer share it."""
+    if isinstance(message, np.ndarray):
+        (view := message.view()).setflags(write=False)
+        return view
+    if isinstance(message, Frame | Block | Cycles | Readings | Usage):
+        return replace(
+            message, **{each.name: read_only(getattr(message, each.name)) for each in fields(message)}
+        )
+    return message

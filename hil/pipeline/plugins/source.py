@@ -2,13 +2,14 @@
 
 import inspect
 import linecache
+import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -30,18 +31,48 @@ class PythonFile:
     def __str__(self) -> str:
         return self.path.name
 
+    @property
+    def _module(self) -> str:
+        return f"hil_plugin_{re.sub(r'[^A-Za-z0-9]', '_', self.path.stem)}"
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether this process is the one that executes it."""
+        return getattr(sys.modules.get(self._module), "__file__", None) == str(self.path)
+
     def classes(self) -> dict[str, Any]:
         """Return the classes of a fresh execution, so that no run inherits another's module-level state."""
         file = str(self.path)
-        module = ModuleType(f"hil_plugin_{re.sub(r'[^A-Za-z0-9]', '_', self.path.stem)}")
+        module = ModuleType(self._module)
         module.__file__, sys.modules[module.__name__] = file, module
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
+        _offer_helpers(self.path.parent)
         compiled = compile(self.code, file, "exec", dont_inherit=True)
         linecache.cache[file] = (len(self.code), None, decode_source(self.code).splitlines(True), file)
         exec(compiled, vars(module))
         own = (each for each in vars(module).values() if inspect.isclass(each))
         return _named(each for each in own if each.__module__ == module.__name__ and each.__name__[0] != "_")
+
+
+def _offer_helpers(folder: Path) -> None:
+    """Have the next import of a module in this folder execute it afresh."""
+    if str(folder) not in sys.path[1:]:
+        # Behind the libraries, which a plug-in may be named after, but ahead of the caller's own modules.
+        callers = [each for each in sys.path if each in (sys.path[0], "", str(Path.cwd()))]
+        sys.path[:] = [*(each for each in sys.path if each not in callers), str(folder), *callers]
+    beside: dict[str, dict[str, str]] = {}
+    for name, module in list(sys.modules.items()):
+        # Not `getattr`, at which a lazy module would load itself.
+        file, top = (
+            vars(module).get("__file__") if type(module) is ModuleType else None,
+            name.partition(".")[0],
+        )
+        if top != "hil" and str(file).startswith((f"{folder / top}.", f"{folder / top}{os.sep}")):
+            beside.setdefault(top, {})[name] = str(file)
+    for files in beside.values():
+        if all(file.endswith(".py") for file in files.values()):  # compiled code cannot be loaded twice
+            for name in files:
+                del sys.modules[name]
+    invalidate_caches()
 
 
 @dataclass(frozen=True)

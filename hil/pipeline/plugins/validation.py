@@ -138,13 +138,14 @@ class OutputValidator:
         if not (copied := self._estimates.copied(answer, READING_PERIOD)):
             return []
         estimate, time = self._estimates.checked(copied), copied.time
-        self._time(time.max())
         readings = np.rint(time / READING_PERIOD)
+        self._time(readings.max() * READING_PERIOD)
         rising = (np.diff(readings, prepend=self._last_reading) > 0).all()
-        if not rising or np.abs(readings * READING_PERIOD - time).max() > 1e-6:
+        # They may have been single precision.
+        if not (rising and np.allclose(readings * READING_PERIOD, time, rtol=2e-7, atol=1e-6)):
             raise wrong("`time`", "multiples of 0.1 that rise and never repeat", time.tolist())
         self._last_reading = int(readings[-1])
-        return [estimate]
+        return [replace(estimate, time=readings * READING_PERIOD)]
 
     def statistics(self, answer: object, role: str) -> tuple[list[Statistic], object]:
         """Return the statistics in a detector's or identifier's answer, and the rest of that answer."""
