@@ -289,6 +289,19 @@ def test_a_series_whose_index_skips_is_refused(index):
         hil.Recording(volts[abs(TIME - 1) > 0.1], volts[abs(TIME - 1) > 0.1] / 50, 4000)
 
 
+def test_indexes_that_contradict_the_pairing_or_the_rate_are_refused():
+    volts = pd.Series(VOLTS, TIME)
+    with pytest.raises(hil.InputError, match="unequal indexes"):
+        hil.Recording(volts[5:], volts[:-5] / 50, 4000)
+    for index in (TIME, pd.to_timedelta(TIME, unit="s")):
+        with pytest.raises(hil.InputError, match=r"spans 3\.99\d* s, but its samples 3\.33"):
+            hil.Recording(pd.Series(VOLTS, index), VOLTS / 50, 4800)
+    assert hil.Recording(pd.Series(VOLTS, TIME * 1000), VOLTS / 50, 4000).duration == 4
+    frame = pd.DataFrame({"voltage": VOLTS, "current": VOLTS / 50})
+    with pytest.raises(hil.InputError, match="the index of the DataFrame skips"):
+        hil.detect(frame[abs(TIME - 1) > 0.1], rate=4000)
+
+
 @pytest.mark.parametrize(("zone", "name"), [("+09:00", "Etc/GMT-9"), ("dateutil/Asia/Tokyo", "Asia/Tokyo")])
 def test_any_kind_of_pandas_zone_is_kept(zone, name):
     assert hil.detect(home(zone)).clock.zone == name

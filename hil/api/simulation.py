@@ -13,7 +13,7 @@ from hil.errors import InputError, option
 from hil.formats.atomic import writing
 from hil.formats.labels import write_labels
 from hil.formats.meters.writing import write_table
-from hil.formats.simulated import LABELS, WINDOWS, claim_table, labels_beside, write_windows
+from hil.formats.simulated import WINDOWS, claim_labels, claim_table, labels_beside, write_windows
 from hil.formats.waveforms.writing import SimulatedChannels, claim_recording, write_channels
 from hil.graph import run_graph
 from hil.messages import Window
@@ -72,7 +72,7 @@ def _recording(scenario: Scenario, out: Path | None, progress: Progress) -> Simu
         return signals.recording(edges.truth)
     count = 2 * len(lines) + sum(map(len, appliances.values()))
     claim_recording(out, count, source.length, rate)
-    LABELS.claim(labels_beside(out))
+    claim_labels(out)
     # Each format wants the channels in an order of its own, so they first go to a file in the same folder.
     with writing(out), TemporaryFile(dir=out.parent) as file, ExitStack() as drafts:
         if (size := 2 * 8 * source.length * count) > (free := shutil.disk_usage(out.parent).free):
@@ -93,7 +93,7 @@ def _household(scenario: Scenario, out: Path | None, progress: Progress) -> Hous
     _check_memory(scenario, size, "shorten it, or lengthen `sensor.period`")
     if out:
         claim_table(out)
-        LABELS.claim(labels_beside(out))
+        claim_labels(out)
     days, edges = HouseholdCollector(settings.sensor.resolution), EdgeCollector(settings.unmetered)
     run_graph(source, None, [days, edges, SourceProgress(progress)])
     home = days.household()

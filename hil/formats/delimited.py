@@ -34,6 +34,10 @@ _NUMBER = re.compile(
     r"((?(group)(?!(?P=group)))(?P<mark>[.,])(?P<fraction>\d*))?(?P<power>[eE][+-]?\d{1,2})?"
 )
 _COMMENT = re.compile(r"#+( |$)")  # unlike a spreadsheet's #VALUE!, or a column headed #
+_BARE = re.compile(r"[-+.\d][-+.\deE,;|\s]*")
+_HEADING = re.compile(
+    r"(?i)(time(stamp)?|t|volt(age|s)|current|amps|[vui][abc]?|ch|power|watts|mains|aggregate)(?![a-z])"
+)
 _MARKUP = re.compile(r"(?i)\s*<(\?xml|!doctype|[\w:]+( [^<>]*=|>\s*<))|\s*\[?\s*\{\s*\"")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -157,6 +161,7 @@ def open_table(
         with readable(path), open_texts(path) as texts:
             for sheet, file in texts.items():
                 head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(file, _HEAD)]
+                _uncomment_header(head)
                 headers = (
                     (row, separator)
                     for row, separator in _possible_headers(head)
@@ -184,6 +189,20 @@ def open_table(
         raise InputError(f"{path}: is damaged or cut short") from error
     except csv.Error as error:
         raise InputError(f"{path}: is not CSV: {error}") from error
+
+
+def _uncomment_header(head: list[str]) -> None:
+    """Make a header of the comment above bare numbers that names their columns, as `numpy.savetxt` writes."""
+    first = next((row for row, line in enumerate(head) if line.strip() and not _COMMENT.match(line)), 0)
+    if not first or not _BARE.fullmatch(numbers := head[first].strip()):
+        return
+    separator = next((each for each in ";\t,|" if each in numbers), " ")
+    count = len(next(_rows([numbers], separator)).cells)
+    for between in ("[;\t,|]", r"\s+(?![\s(\[])"):
+        names = [name.strip() for name in re.split(between, head[first - 1].lstrip("#").strip())]
+        if 1 < len(names) == count and all(map(_HEADING.match, names[:2])):
+            head[first - 1] = separator.join(f'"{name}"' for name in names) + "\n"
+            return
 
 
 def _possible_headers(head: Sequence[str]) -> Iterator[tuple[Row, str]]:

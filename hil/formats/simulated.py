@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from hil.errors import InputError
 from hil.formats.atomic import replacing
 from hil.formats.outputs import OutputKind
 from hil.formats.waveforms.reading import reading
 from hil.nilm.identify.windows import Windows
 
+_WRITING = 5.0  # seconds from a recording's last write to that of its labels
 LABELS = OutputKind("labels from `hil simulate`", rb"time,direction,appliance,stage")
 WINDOWS = OutputKind("a data set of windows from `hil simulate`", rb"PK.{28}hil_windows", (".npz",))
 
@@ -17,6 +19,17 @@ WINDOWS = OutputKind("a data set of windows from `hil simulate`", rb"PK.{28}hil_
 def labels_beside(recording: Path) -> Path:
     """Return the path of a file's labels. It keeps the suffix, since two formats may hold different seeds."""
     return recording.with_name(f"{recording.name}.labels.csv")
+
+
+def claim_labels(recording: Path) -> None:
+    """Refuse to replace labels that we did not write, or that were edited after their recording was made."""
+    LABELS.claim(labels := labels_beside(recording))
+    if (
+        recording.is_file()
+        and labels.is_file()
+        and labels.stat().st_mtime > recording.stat().st_mtime + _WRITING
+    ):
+        raise InputError(f"{labels}: has changed since it was written; choose another name, or remove it")
 
 
 def claim_table(path: Path) -> None:

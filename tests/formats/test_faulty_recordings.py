@@ -212,3 +212,37 @@ def test_a_span_is_summed_up_by_its_own_seconds_and_shares_no_event():
     assert (len(before.events), len(during.events)) == (0, 1)
     assert before.summary.watts == pytest.approx(0, abs=1) and "no current" in before.summary.why_quiet
     assert during.summary.watts == pytest.approx(2000, abs=5)
+
+
+def sampled_at(time, **more):
+    voltage = 325 * np.sin(2 * np.pi * 50 * time)
+    return pl.DataFrame({"time": time, "voltage": voltage, "current": voltage / 100} | more)
+
+
+@pytest.mark.parametrize(
+    ("time", "warning"),
+    [
+        ((ROW + ROW // 256 * 5) / RATE, "gaps break the mains cycles of about 39%"),
+        ((ROW + ROW // 64 * 20) / RATE, "as if samples were missing"),
+        (np.cumsum(np.where(np.arange(12 * RATE) < 6 * RATE, 1, 1.1)) / RATE, "strays from an even clock"),
+    ],
+)
+def test_a_logger_that_pauses_or_slows_down_gets_a_warning(time, warning):
+    [given] = read(sampled_at(time))[2]
+    assert warning in given
+
+
+def test_spikes_and_rounded_times_get_no_warning():
+    time = np.arange(12 * RATE) / RATE
+    given = sampled_at(time)
+    spiked = given["voltage"] + 200 * (np.arange(len(time)) % 211 == 0)
+    assert not read(given.with_columns(voltage=spiked, time=np.floor(time)))[2]
+
+
+def test_lines_that_are_unread_or_misread_get_a_warning():
+    assert "'voltage2' seems another line's" in read(table().with_columns(voltage2=-V, current2=AMPS))[2][0]
+    lines = {f"V{n}": 563 * np.sin(2 * np.pi * (50 * T - n / 3)) for n in (1, 2, 3)}
+    currents = {f"I{name[1]}": volts / 100 for name, volts in lines.items()}
+    assert "between the lines" in read(pl.DataFrame({"time": T} | lines | currents))[2][0]
+    one = pl.DataFrame({"time": T, "V1": lines["V1"]} | currents)
+    assert "it has three currents" in read(one, current="I1,-I2")[2][0]

@@ -1,4 +1,5 @@
 import gzip
+import re
 import sys
 from datetime import datetime, timedelta
 
@@ -65,6 +66,15 @@ TEXTS = {
     "units alone": text("time,V,mA\n", MILLIAMPERES),
     "numbered channels": text("x-axis,1,2\nsecond,Volt,mA\n", MILLIAMPERES),
     "units above": text("Model,X\nHorizontal Units,s,\nVertical Units,V,mA\nTIME,CH1,CH2\n", MILLIAMPERES),
+    "savetxt": text("# Bench 2\n# time (s),voltage (V),current (mA)\n", MILLIAMPERES),
+    "savetxt with spaces": text("# time (s) voltage (V) current (mA)\n", MILLIAMPERES, " "),
+    "savetxt with both": text("# t, V, I [mA]\n", MILLIAMPERES, " "),
+    "remark above bare numbers": text("# voltage in volts\n", np.c_[T, V, AMPS], " "),
+    "tektronix": text("Vertical Units,V,,Vertical Units,mA\n\nTIME,CH1,CH2\n", MILLIAMPERES),
+    "siglent": text("Vertical Units,CH1:V CH2:mA,\nSource,CH1,CH2\nSecond,Value,Value\n", MILLIAMPERES),
+    "twelve hours": timed(f"{each:%I:%M:%S.%f %p}" for each in STAMPS),
+    "one o'clock": timed(f"{each - timedelta(hours=11):%I:%M:%S.%f %p}" for each in STAMPS),
+    "wrapped counter": timed((np.rint(T * 1e6) - 700_000) % 2**32, "time_us,voltage,current\n"),
     "rms beside": text(
         "time,U (V),I (A),Current (A rms),Voltage (Vrms)\n", np.c_[ROWS, 0 * T + 1, 0 * T + 230]
     ),
@@ -301,6 +311,50 @@ def test_a_wav_of_another_length_than_it_declares_is_said(tmp_path, form):
 @pytest.mark.parametrize("period", [0.000333, 0.0003337])
 def test_a_rounded_period_makes_no_gap_between_lvm_segments(tmp_path, period):
     assert_clean(written_lvm(tmp_path, "V\tA", slice(3000), slice(3000, None), period=period), rate=RATE)
+
+
+def test_lvm_segments_give_the_period_without_its_rounding(tmp_path):
+    assert read(written_lvm(tmp_path, "V\tA", slice(3000), slice(3000, None), period=0.000333))[0] == RATE
+
+
+@pytest.mark.parametrize(("second", "lost"), [("00:00:00.51", 0), ("00:00:02,5", 6000)])
+def test_an_lvm_segments_time_shows_a_pause_beyond_its_jitter(tmp_path, second, lost):
+    path = written_lvm(tmp_path, "V\tA", slice(3000), slice(3000, None))
+    starts = iter(["Date\t2026/03/04\t\nTime\t23:59:59.5\t", f"Date\t2026/03/05\t\nTime\t{second}\t"])
+    path.write_text(re.sub("X0.*", lambda _: f"{next(starts)}\nX0\t0\t0\t", path.read_text()))
+    assert sum(each.stop - each.start for each in read(path)[2] if isinstance(each, Gap)) == lost
+
+
+def test_a_tdms_file_that_was_cut_short_is_read_as_far_as_it_is_whole(tmp_path, capfd):
+    timing = {"wf_increment": 1 / RATE}
+    with TdmsWriter(path := tmp_path / "r.tdms") as writer:
+        for rows in (slice(3000), slice(3000, None)):
+            signals = {"voltage": V[rows], "current": AMPS[rows], "other": V[rows][:10]}
+            writer.write_segment([ChannelObject("g", *each, timing) for each in signals.items()])
+    path.write_bytes(path.read_bytes()[: -8 * 1010])
+    _, summary, [block] = read(path)
+    assert "cut short" in summary.warnings[0] and not capfd.readouterr().err
+    np.testing.assert_array_equal(block.current, AMPS[:5000])
+
+
+def test_an_archive_may_hold_dates(tmp_path):
+    np.savez(tmp_path / "r.npz", time=np.array(STAMPS, "datetime64[us]"), voltage=V, current=AMPS)
+    assert_clean(tmp_path / "r.npz")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_archive_may_hold_a_row_or_column_for_each_line(tmp_path, order, transposed):
+    voltage = 325 * np.sin(2 * np.pi * (50 * T - np.arange(3)[:, None] / 3))
+    current = voltage * [[0.01], [0.02], [0.03]]
+    stored = (np.array(each.T if transposed else each, order=order) for each in (voltage, current))
+    path = saved(tmp_path, **dict(zip(("voltage", "current"), stored, strict=True)))
+    np.testing.assert_array_equal(hil.read(path).current, current)
+
+
+def test_comtrades_samples_point_to_their_settings(tmp_path):
+    with pytest.raises(InputError, match=r"COMTRADE recording, give .*\.cfg"):
+        read(written_comtrade(tmp_path, "BINARY").with_suffix(".dat"))
 
 
 def test_floats_may_be_volts_though_the_mains_comes_late(tmp_path):

@@ -236,3 +236,12 @@ def test_a_programme_beyond_the_longest_run_is_refused():
     model["programme"] = [{"times": 20, "steps": [{"stage": stage, "lasts": 86_400} for stage in (1, 0)]}]
     with pytest.raises(hil.InputError, match="at most 31 days, but its programme may take 48"):
         hil.load({"appliances": {"w": {"model": model}}, "steps": [{"at": 1, "turn_on": "w"}]})
+
+
+def test_labels_that_were_edited_are_not_replaced(tmp_path):
+    keys = {"appliances": {"fan": "fan"}, "steps": [{"at": 1, "turn_on": "fan"}], "duration": 2}
+    for _ in range(2):
+        hil.simulate(keys, out=(out := tmp_path / "bus.npz"))
+    os.utime(tmp_path / "bus.npz.labels.csv", (later := out.stat().st_mtime + 60, later))
+    with pytest.raises(hil.InputError, match=r"labels\.csv: has changed since"):
+        hil.simulate(keys, out=out)

@@ -1,5 +1,6 @@
 """Recordings that are held in memory: arrays, and a DataFrame of samples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from hil.errors import InputError
 from hil.formats.in_memory import DataFrame, as_polars
 from hil.formats.waveforms.channels import Channels
+from hil.formats.waveforms.naming import is_time
 from hil.formats.waveforms.signals import HIGHEST_RATE, LOWEST_RATE
 from hil.messages import LINES, Floats
 from hil.tabular import Columns, Tabular
@@ -29,7 +31,8 @@ class Recording(ShortRepr, Tabular):
     """Whether each current's line and sign are known to be right, so that negative power is export."""
 
     def __post_init__(self) -> None:
-        for name in ("voltage", "current"):
+        given = {"voltage": self.voltage, "current": self.current}
+        for name in given:
             object.__setattr__(self, name, _samples(name, getattr(self, name)))
         if self.current.shape != self.voltage.shape:
             raise InputError(
@@ -41,6 +44,7 @@ class Recording(ShortRepr, Tabular):
                 f"`rate` should be {LOWEST_RATE} to {HIGHEST_RATE:,} samples a second, not {self.rate!r:.40}"
             )
         object.__setattr__(self, "rate", float(rate.item()))
+        _check_indexes(given, self.rate)
 
     @property
     def duration(self) -> float:
@@ -73,15 +77,16 @@ def channels_of(given: Recording | DataFrame) -> Channels:
             samples[cells.name], units[cells.name] = elapsed.to_numpy(), "s"
         elif cells.dtype.is_numeric() or cells.dtype == pl.String:
             samples[cells.name] = cells.cast(pl.Float64, strict=False).to_numpy()
+    if hasattr(index := getattr(given, "index", None), "dtype") and not any(
+        is_time(name, units.get(name)) for name in samples
+    ):
+        _refuse_skips("the DataFrame", index)
     return Channels("DataFrame", samples, units=units)
 
 
 def _samples(name: str, given: object) -> Floats:
-    rows = given if isinstance(given, list | tuple) and len(given) <= len(LINES) else [given]
-    for row in rows:
-        _refuse_skips(name, row)
     try:
-        if any(isinstance(row, np.ma.MaskedArray) for row in rows):
+        if any(isinstance(row, np.ma.MaskedArray) for row in _rows(given)):
             given = np.ma.array(given)
         array = np.asarray(given)
         if array.dtype.kind not in "iufO" or not array.ndim:
@@ -99,14 +104,38 @@ def _samples(name: str, given: object) -> Floats:
     return np.where(given.mask, np.nan, array) if isinstance(given, np.ma.MaskedArray) else array
 
 
-def _refuse_skips(name: str, row: Any) -> None:
-    """Refuse a pandas Series whose index shows that samples were dropped, as later ones would move."""
-    index: Any = getattr(row, "index", None)
-    if not hasattr(index, "dtype") or index.dtype.kind not in "iufMm" or len(index) < 3:
+def _rows(given: object) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) and len(given) <= len(LINES) else [given]
+
+
+def _check_indexes(signals: dict[str, Any], rate: float) -> None:
+    """Refuse pandas Series whose indexes contradict one sample after another, at this rate."""
+    rows = ((name, row) for name, given in signals.items() for row in _rows(given))
+    indexes = [(name, row.index) for name, row in rows if hasattr(getattr(row, "index", None), "dtype")]
+    for name, index in indexes:
+        _refuse_skips(f"`{name}`", index)
+        if (kind := index.dtype.kind) in "fMm" and index.is_monotonic_increasing:
+            span, due = index[-1] - index[0], (len(index) - 1) / rate
+            seconds = span if kind == "f" else span.total_seconds()
+            # Times may be rounded to a millisecond, and numbers that are further out are in another unit.
+            if abs(seconds - due) > 0.002 + 0.01 * due and (kind != "f" or due / 20 < seconds < 20 * due):
+                raise InputError(
+                    f"the index of `{name}` spans {seconds:g} s, but its samples {due:g} s at "
+                    "this `rate`; correct that, or give `.to_numpy()`"
+                )
+    if any(not index.equals(indexes[0][1]) for _, index in indexes):
+        raise InputError(
+            "the Series have unequal indexes; align them, or give `.to_numpy()` to pair them by place"
+        )
+
+
+def _refuse_skips(name: str, index: Any) -> None:
+    """Refuse a pandas index that shows that samples were dropped, as later ones would move."""
+    if index.dtype.kind not in "iufMm" or len(index) < 3:
         return
     steps = np.asarray(index[1:] - index[:-1]).astype(np.float64)
     if steps.max() > 3 * np.median(steps) > 0:  # beyond what rounding or jitter makes
         raise InputError(
-            f"the index of `{name}` skips after {index[steps.argmax()]}; keep each lost sample as NaN, "
-            "or give `.to_numpy()` if none is lost"
+            f"the index of {name} skips after {index[steps.argmax()]}; keep each lost sample as NaN, "
+            "or drop the index if none is lost"
         )

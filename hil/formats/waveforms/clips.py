@@ -10,7 +10,7 @@ from hil.errors import InputError, option
 from hil.formats.atomic import replacing
 from hil.formats.labels import AnyLabels, write_labels
 from hil.formats.outputs import OutputKind, spare_inputs
-from hil.formats.simulated import LABELS, labels_beside
+from hil.formats.simulated import claim_labels, labels_beside
 from hil.formats.waveforms.naming import CLIP_KEY
 from hil.formats.waveforms.reading import OpenRecording
 from hil.messages import TrueEdge
@@ -28,7 +28,7 @@ def claim_clip(path: Path, recording: OpenRecording, truth: AnyLabels | None) ->
     _CLIP.claim(path)
     if truth is not None:
         spare_inputs(labels_beside(path), {"truth": truth}, "save")
-        LABELS.claim(labels_beside(path))
+        claim_labels(path)
     elif labels_beside(path).exists():
         raise InputError(
             f"{labels_beside(path)}: would not fit the new clip; remove it, or choose another name"

@@ -12,13 +12,16 @@ from hil.formats.waveforms.channels import RecordingLayout
 from hil.formats.waveforms.clipping import ClipDetector, Limits
 from hil.formats.waveforms.naming import FULL_SCALE
 from hil.formats.waveforms.signals import BLOCK_SAMPLES, Signal, Signals
-from hil.messages import LINES, Floats, TimeSpan
+from hil.messages import LINES, Floats, Integers, TimeSpan
 from hil.nilm.power.mains import LOWEST_VOLTS, frequency, is_mains_frequency, is_mains_voltage
 
 _WINDOW = 0.1  # seconds: whole cycles at both 50 and 60 Hz
 _SHORTEST = 0.5  # seconds that show a load both before and after an edge
 _IDLE_WATTS, _EXPORT_WATTS = 2.0, 20.0
 _MOST_AMPERES = 250  # more than a home's main fuse allows
+_HIGHEST_TO_NEUTRAL = 365  # volts: 347 V + 5%
+_JUMP, _FEW_JUMPS = 0.3, 3  # of the rms voltage, and how many a second switching may cause
+_FEW_BROKEN, _TOO_BROKEN = 0.05, 0.15  # shares of the samples
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,22 @@ def inspect(
                 f"{current.name!r} flows in pulses too narrow for {signals.rate:g} samples a second, so its "
                 f"watts and events are unreliable; record at a rate of {pulses.HIGHEST_RATE:,} Hz or more."
             )
+    if len(lines) == len(LINES) and min(usual) > _HIGHEST_TO_NEUTRAL:
+        warnings.append(
+            f"At {min(usual):.0f} V, its voltages seem to lie between the lines. If they are not to neutral, "
+            "the watts are wrong."
+        )
+    if scan.jumps > _FEW_JUMPS:
+        warnings.append(
+            f"{signals.voltages[0].name!r} jumps {scan.jumps:.0f} times a second, as if samples were missing "
+            "that no time shows. Its watts and events are then unreliable."
+        )
+    broken = scan.broken_share()
+    if broken > _FEW_BROKEN:
+        warnings.append(
+            f"Its {scan.gaps:,} gaps break the mains cycles of about {broken:.0%} of its samples. Events may "
+            "be missed, and the energy counts only readings that whole cycles half cover."
+        )
     start, stop = signals.indices.start, signals.indices.stop
     if span:
         start, stop = round(span.start * signals.rate), round(span.stop * signals.rate)
@@ -94,6 +113,8 @@ def inspect(
     if len(lines) > 1:
         levels += f" ({', '.join(f'{LINES[line]} {_watts(watts[line].mean())}' for line in lines)})"
     quiet = _why_quiet((stop - start) / signals.rate, samples / signals.rate, total, float(amperes.max()))
+    if broken > _TOO_BROKEN and samples > (stop - start) / 2:
+        quiet = "its gaps leave too few mains cycles in a row"
     understood, detectors = f"{signals.understood}; {levels}", scan.clip_detectors[len(lines) :]
     summary = Summary(understood, float(np.mean(usual)), float(total.mean()), tuple(warnings), quiet)
     return summary, tuple(each.clipped_at for each in detectors)
@@ -108,7 +129,9 @@ class _Scan:
         self.hertz: list[float | None] = [None] * lines
         self.clip_detectors = [ClipDetector() for _ in self.channels]
         self.bridged, self.first_bridged, self.narrow = 0, 0, [0] * lines
-        self.angles = np.zeros(lines)
+        self.angles, self.gaps, self.jumps = np.zeros(lines), -1, 0.0
+        """`jumps` is the times a second that the first voltage leaves its sine."""
+        self._rate, reached = signals.rate, -np.inf
         self._filled = np.zeros(2 * lines, bool)
         size, strongest = round(_WINDOW * signals.rate), [0.0] * lines
         self._size, self._read = size, signals.indices
@@ -124,7 +147,11 @@ class _Scan:
                 continue
             if len(index) < len(rows[0]):
                 rows = [row[index] for row in rows]
-            window = (start + index) // size
+            unbroken = len(index) == index[-1] - index[0] + 1
+            self.gaps += int(start + index[0] > reached) + (
+                0 if unbroken else int((np.diff(index) > 1).sum())
+            )
+            window, reached = (start + index) // size, start + index[-1] + 1
             firsts = np.flatnonzero(np.diff(window, prepend=-1))
             products = (current * voltage for current in rows[lines:] for voltage in rows[:lines])
             terms = (np.ones(len(index)), *rows, *(row**2 for row in rows), *products)
@@ -138,9 +165,15 @@ class _Scan:
                     self.narrow[line] += pulses.narrow_windows(voltage, rows[lines + line], size)
                 if (strength := voltage.var() * len(voltage)) > 2 * strongest[line]:
                     strongest[line], self.hertz[line] = strength, frequency(voltage, index / signals.rate)
-                    if lines > 1 and not line and self.hertz[0]:
-                        self.angles = pairing.angles(rows[:lines])
+                    if not line and (hertz := self.hertz[0]):
+                        self.jumps = _jumps_a_second(voltage, index, signals.rate, hertz)
+                        if lines > 1:
+                            self.angles = pairing.angles(rows[:lines])
         self._whole = self._sums[0] >= 0.9 * self._sums[0].max()
+
+    def broken_share(self) -> float:
+        """Return about which share of the samples lies in cycles that a gap breaks: one for each gap."""
+        return float(min(self.gaps * self._rate / (self.hertz[0] or 50) / self._sums[0].sum(), 1))
 
     def within(self, start: int, stop: int) -> tuple[NDArray[np.bool_], float]:
         """Return which of the `windows` lie between these indices, and how many samples there are."""
@@ -164,6 +197,18 @@ class _Scan:
         rms = np.sqrt(np.maximum(squares - offsets**2, 0))
         watts = products.reshape(lines, lines, -1) - offsets[lines:, None] * offsets[None, :lines]
         return rms[:lines], rms[lines:], watts
+
+
+def _jumps_a_second(voltage: Floats, index: Integers, rate: float, hertz: float) -> float:
+    """Return how often a voltage moves for good from where its sine would go on, unlike a spike."""
+    lag = max(round(rate / 5000), 1)
+    own, whole = voltage[::lag] - voltage.mean(), np.diff(index[::lag]) == lag
+    misses = own[2:] - 2 * np.cos(2 * np.pi * hertz * lag / rate) * own[1:-1] + own[:-2]
+    # A step misses twice, once each way, and a spike three times.
+    far = np.abs(misses) > max(_JUMP * own.std(), 8 * np.median(np.abs(misses)))
+    far &= whole[1:] & whole[:-1]
+    steps = far[1:-2] & far[2:-1] & ~far[:-3] & ~far[3:]
+    return float(steps.sum() * rate / max(len(voltage), rate))
 
 
 def _voltage_fault(

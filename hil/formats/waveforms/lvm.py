@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 from hil.errors import InputError
 from hil.extras import missing_extra
 from hil.formats.waveforms.channels import Channels, check_size
+from hil.formats.waveforms.timeline import tidy_rate
 from hil.messages import Floats
 
 MOST_MEGABYTES = 30
 _TIME = "X_Value"
 _ROUNDING = 5e-7  # seconds, of a period that is written with six decimals
+_CLOCK_JITTER = 0.05  # seconds, of a start that a computer's clock gave
 
 
 @contextmanager
@@ -38,17 +41,39 @@ def open_channels(path: Path) -> Iterator[Channels]:
     periods = [period for period in first.get("Delta_X", ()) if period > 0]
     if _TIME in samples and np.isfinite(samples[_TIME]).any():
         periods = []  # LabVIEW writes 1 s where it knows none, and rounds the others
-    elif periods and (pauses := _pauses(segments, periods[0])).any():
+    elif periods:
         lengths = [len(segment["data"]) for segment in segments]
-        samples[_TIME] = periods[0] * np.arange(len(columns)) + pauses.cumsum().repeat(lengths)
+        period, pauses = _timing(segments, lengths, periods[0])
+        periods = [period if each == periods[0] else each for each in periods]
+        if pauses.any():
+            samples[_TIME] = period * np.arange(len(columns)) + pauses.cumsum().repeat(lengths)
     rates = {name: round(1 / period, 9) for name, period in zip(signals, periods, strict=False)}
     labels = zip(names[names[0] == _TIME :], first.get("Y_Unit_Label", ()), strict=False)
     yield Channels("LVM", samples, rates, {name: unit for name, unit in labels if name in signals})
 
 
-def _pauses(segments: Sequence[dict[str, Any]], period: float) -> Floats:
-    """Return the seconds before each segment in which nothing was sampled."""
-    rows = np.array([0, *(len(segment["data"]) for segment in segments[:-1])])
-    starts = [segment.get("X0", [0])[0] for segment in segments]
-    late = np.diff(starts, prepend=starts[0]) - rows * period
-    return np.where(late > period + rows * _ROUNDING, late, 0.0)
+def _timing(
+    segments: Sequence[dict[str, Any]], lengths: Sequence[int], stated: float
+) -> tuple[float, Floats]:
+    """Return the period without its rounding, and the seconds before each segment without samples."""
+    starts, jitter = np.array([segment.get("X0", [0])[0] for segment in segments], float), 0.0
+    if not np.ptp(starts):  # a waveform's X0 counts from its own date and time
+        starts, jitter = np.array([_seconds(segment) for segment in segments]), _CLOCK_JITTER
+    rows, between = np.array(lengths[:-1]), np.diff(starts)
+    unbroken = np.abs(between - rows * stated) <= stated + rows * _ROUNDING + jitter
+    period = stated
+    if (count := rows[unbroken].sum()) * _ROUNDING > 10 * jitter:
+        fitted = between[unbroken].sum() / count
+        period = 1 / tidy_rate(1 / fitted) if abs(fitted - stated) <= _ROUNDING else stated
+    late = np.where(unbroken, 0, between - rows * period)
+    return period, np.append(0, np.where(late > 0, late, 0))
+
+
+def _seconds(segment: dict[str, Any]) -> float:
+    """Return a segment's start, or NaN if it states none."""
+    try:
+        day, (hours, minutes, seconds) = segment["Date"][0], segment["Time"][0].replace(",", ".").split(":")
+        days = date.fromisoformat(day.replace("/", "-")).toordinal() - date(2000, 1, 1).toordinal()
+        return float(((days * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds))
+    except (LookupError, ValueError):
+        return np.nan

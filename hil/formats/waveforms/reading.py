@@ -174,10 +174,13 @@ def open_recording(
 
 @contextmanager
 def _unless_table(given: AnyRecording, path: Path, layout: RecordingLayout) -> Iterator[None]:
-    """Say that a refused recording is a meter table. With options, its own fault stays."""
+    """Say that a refused recording is a meter table, or half of a pair. With options, its own fault stays."""
     try:
         yield
     except InputError as error:
+        settings = path.with_suffix(".CFG" if path.suffix.isupper() else ".cfg") if path.suffix else path
+        if path.suffix.lower() == ".dat" and settings.is_file():
+            raise InputError(f"{error}\nIf it is a COMTRADE recording, give {settings}") from error
         opens = isinstance(given, DataFrame) or (path.exists() and path.suffix.lower() not in MARKUP)
         if not (opens and is_table(given)):
             raise

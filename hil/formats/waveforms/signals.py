@@ -25,6 +25,7 @@ BLOCK_SAMPLES = 2**15
 LOWEST_RATE, HIGHEST_RATE = 500, 10_000_000
 BRIDGED = 0.0005
 """Missing samples are interpolated if they are alone, or last under this many seconds."""
+_UNEVEN = 0.05  # seconds, half of the usual tolerance
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     struct = struct_of(voltage.name)
     clocks.sort(key=lambda name: (struct_of(name) != struct, channels.units.get(name) != "s"))
     rate, source = channels.rates.get(voltage.name), ""
-    holes: dict[int, int] = {}
+    holes, warnings = dict[int, int](), list(channels.warnings)
     if clock := next((name for name in clocks if len(channels.samples[name]) == length), None):
         used = {signal.name: signal.samples for signal in (*voltages, *currents)}
         time, ordered = timeline.in_order(*timeline.without_strays(channels.samples[clock], used))
@@ -155,9 +156,15 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
             [replace(each, samples=ordered[each.name]) for each in own] for own in (voltages, currents)
         )
         step, holes = timeline.measure(time, may_step_back=layout.rate is not None)
-        timed = _tidy(1 / (step * naming.unit_of(clock, channels.units.get(clock))[1])) if step else None
+        unit = naming.unit_of(clock, channels.units.get(clock))[1]
+        timed = timeline.tidy_rate(1 / (step * unit)) if step else None
         if rate is None:
             rate, source = timed, f", rate from {clock!r}"
+            if step and not layout.rate and (off := timeline.unevenness(time, step, holes) * unit) > _UNEVEN:
+                warnings.append(
+                    f"{clock!r} strays from an even clock by {off:.2g} s or more, as when a logger's loop "
+                    "slows down. Events' times are as far off, and energies are uncertain."
+                )
         # Times that are further out are in an unknown unit.
         elif timed and layout.rate is None and 1.01 < max(timed / rate, rate / timed) < 20:
             raise InputError(
@@ -189,7 +196,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     voltages, currents = _centred(voltages, currents, rate, layout)
     volts, amperes = (", ".join(map(str, own)) for own in (voltages, currents))
     understood = f"{channels.form}, voltage {volts}, current {amperes}{source}"
-    warnings = (*channels.warnings, *_unread_line(channels, names, voltages, currents, layout))
+    warnings += _unread_line(channels, names, voltages, currents, layout)
     if len(voltages) < len(currents):  # the second leg's voltage mirrors the first's
         voltages.append(replace(voltages[0], scale=-voltages[0].scale))
         currents[1] = replace(currents[1], scale=-currents[1].scale)
@@ -200,7 +207,7 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     if any(skews):
         voltages = [replace(each, shift=skew * rate) for each, skew in zip(voltages, skews, strict=True)]
         understood += f", skew of {max(skews, key=abs) * 1e6:,.4g} µs corrected"
-    return Signals(voltages, currents, float(rate), holes, understood, most, warnings)
+    return Signals(voltages, currents, float(rate), holes, understood, most, tuple(warnings))
 
 
 def _unread_line(
@@ -213,6 +220,11 @@ def _unread_line(
     """Yield a warning if a line is left out."""
     used = [each.name for each in (*voltages, *currents)]
     unread = [name for name in names if name not in used]
+    if len(voltages) < len(currents) and len(naming.by_line(channels, names)["A"]) == len(LINES):
+        yield (
+            "Two currents on one voltage are read as the legs of a split phase, but it has three currents. "
+            "If they are of three phases, the watts are wrong: each needs its own voltage."
+        )
     if layout.voltage or layout.current or len(currents) == len(LINES) or not unread:
         return
     read = [each.read(0, FIRST_SAMPLES) for each in voltages]
@@ -220,8 +232,11 @@ def _unread_line(
         own = first_samples(channels.samples[name]) * abs(voltages[0].scale)
         if len(own) == len(read[0]) and is_mains_voltage(own.std()):
             shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
-            if np.allclose(shares, -0.5, atol=0.1):  # the cosine of 120 degrees
-                options = " and ".join(option(kind, "A,B,C") for kind in ("voltage", "current"))
+            legs = len(currents) == 1 and np.allclose(shares, -1, atol=0.1)
+            if legs or np.allclose(shares, -0.5, atol=0.1):  # the cosines of 180 and 120 degrees
+                options = " and ".join(
+                    option(kind, "A,B" if legs else "A,B,C") for kind in ("voltage", "current")
+                )
                 yield f"{name!r} seems another line's voltage, but its line is not read; give {options}."
                 return
 
@@ -275,7 +290,3 @@ def _picked(
         [signal(name, sign, layout.voltage_scale or 1, "V") for name, sign in chosen["V"].items()],
         [signal(name, sign, amperes, "A") for name, sign in chosen["A"].items()],
     )
-
-
-def _tidy(rate: float) -> float:
-    return round(rate) if abs(rate - round(rate)) < 1e-5 * rate else float(f"{rate:.7g}")

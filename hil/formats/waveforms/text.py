@@ -25,7 +25,8 @@ from hil.nilm.homes.household import DAY
 _HEADER = "voltage and current, or with a meter's times and power, above plain numbers"
 _VALUE = re.compile(r"(?i)[-+\N{MINUS SIGN}]?([\d.,]*\d[.,]?(e[-+]?\d+)?|nan|inf)|")
 _NUMERIC = re.compile(r"[^a-zA-Z:/]*\d([eE].\d+)?\.?")
-_CLOCK = r"^(?:(?P<d>\d+)d - )?(?:(?P<h>\d\d?):)?(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
+_CLOCK = r"^(?:(?P<d>\d+)d - )?(?:(?P<h>\d\d?):)?(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)(?: ?(?P<half>[AP])M)?$"
+_CHANNEL_UNIT = re.compile(r"CH\d:(\S+)")
 _SPLIT_STAMP = re.compile(r":\d\d,(0\d\d+|\d{6,}),")  # a decimal comma between commas
 
 
@@ -116,7 +117,8 @@ def _columns(table: Table) -> tuple[_Columns, Iterator[str]]:
     names = table.names(header)
     columns = _Columns(names, _units_above(table.preamble, names))
     if _is_units(first.cells):
-        columns.units = dict(zip(names, first.cells, strict=False))
+        below = zip(names, first.cells, strict=False)  # in which Siglent has `Value`
+        columns.units |= {name: unit for name, unit in below if parse_unit(unit) or name not in columns.units}
         head, first = head[first.line :], rows[0]
         if names[-2:] == ["Start", "Increment"]:  # Rigol's way to state the rate
             columns.rate, columns.names = float(f"{1 / float(columns.units['Increment']):.9g}"), names[:-2]
@@ -132,12 +134,17 @@ def _columns(table: Table) -> tuple[_Columns, Iterator[str]]:
 
 def _units_above(preamble: Sequence[Row], names: Sequence[str]) -> dict[str, str]:
     """Return the volts and amperes that an oscilloscope states above each channel, as in `VUnit,V,A`."""
+    units = dict[str, str]()
+    for label, *cells in (row.cells for row in preamble if "unit" in row.cells[0].casefold()):
+        # Tektronix repeats the label for each channel, and Siglent writes `CH1:V CH2:V`.
+        stated = [each for cell in cells if cell != label for each in _CHANNEL_UNIT.findall(cell) or [cell]]
+        for own in (stated, list(filter(None, stated))):
+            if len(own) == len(names) - 1 > 1:
+                units |= dict(zip(names[1:], own, strict=True))
     return {
-        name: cell
-        for label, *cells in (row.cells for row in preamble)
-        if "unit" in label.casefold() and len(cells) == len(names) - 1 > 1
-        for name, cell in zip(names[1:], cells, strict=True)
-        if unit_of("", cell)[0] in ("V", "A") and not unit_of(name, None)[0]
+        name: unit
+        for name, unit in units.items()
+        if unit_of("", unit)[0] in ("V", "A") and not unit_of(name, None)[0]
     }
 
 
@@ -170,7 +177,9 @@ def _seconds(columns: _Columns, cells: pl.Series) -> Floats:
         return np.full(len(cells), np.nan)
     if re.match(_CLOCK, known[0]):
         parts = cells.str.replace(",", ".", literal=True).str.extract_groups(_CLOCK).struct.unnest()
-        days, hours, minutes, rest = parts.cast(pl.Float64).to_numpy().T
+        days, hours, minutes, rest = parts.drop("half").cast(pl.Float64).to_numpy().T
+        if parts["half"].count():
+            hours = hours % 12 + 12 * parts["half"].eq_missing("P").to_numpy()
         seconds = np.nan_to_num(days) * DAY + np.nan_to_num(hours) * 3600 + minutes * 60 + rest
         turn = 3600 if np.isnan(hours).all() else DAY  # a spreadsheet saves times as `mm:ss.0`
         if columns.first_stamp is None:

@@ -13,6 +13,7 @@ from hil.messages import Floats, Integers
 MOST_SORTED = 3_000_000
 """The most rows that are sorted in memory."""
 LONGEST_HOLE = 12 * 3600
+_COUNTER_SPANS = 2**32, 2**32 / 1e3, 2**32 / 1e6  # of a microcontroller's `micros()`, in µs, ms and s
 _ROWS = 2**20
 _NEAREST, _FARTHEST = 2**10, 2**17  # rows on each side of a jump that show whether it lasts
 
@@ -22,12 +23,16 @@ def in_order(
 ) -> tuple[SampleArray, Mapping[str, SampleArray]]:
     """Return the times and signals oldest first, with each row once. A faulty clock moves no row."""
     rising = falling = repeats = ties = 0
-    leap = 0.0
+    leap, wraps = 0.0, dict[int, float]()
     for start, times in _stretches(time):
         steps = np.diff(times)
+        for span in (each for each in _COUNTER_SPANS if steps.min(initial=0) < -each / 2):
+            wraps |= dict.fromkeys(start + 1 + np.flatnonzero(np.abs(steps + span) < 1e-5 * span), span)
         rising, falling = rising + (steps > 0).sum(), falling + (steps < 0).sum()
         leap = max(leap, -steps.min(initial=0) * len(steps) / (np.ptp(times) or 1))
         ties, repeats = ties + (steps == 0).sum(), repeats + _repeats(steps, start, signals).sum()
+    if wraps and len(wraps) == falling:
+        return in_order(_unwrapped(time, wraps), signals)
     if falling > 2 * rising:
         return in_order(_reversed(time), {name: _reversed(signal) for name, signal in signals.items()})
     doubled, often = 0 < repeats >= 0.9 * ties, falling > len(time) / 1000  # other ties are rounded times
@@ -139,6 +144,22 @@ def measure(time: SampleArray, may_step_back: bool) -> tuple[float | None, dict[
     return step, {row: lost for row, leap in leaps.items() if (lost := round(leap / step) - 1) > 0}
 
 
+def unevenness(time: SampleArray, step: float, holes: Mapping[int, int]) -> float:
+    """Return how far the times stray from an even clock, beyond their own rounding and jitter."""
+    places, lost = np.array([*holes], np.int64), np.cumsum([0, *holes.values()])
+    lows, highs = [], []
+    for start in np.linspace(0, max(len(time) - _FARTHEST // 16, 0), 32).astype(np.int64).tolist():
+        rows = np.arange(start, min(start + _FARTHEST // 16, len(time)))
+        offsets = _times(time, start, rows[-1] + 1) - (rows + lost[places.searchsorted(rows, "right")]) * step
+        lows.append(offsets.min())
+        highs.append(offsets.max())
+    return max(float(max(lows) - min(highs)), 0.0)
+
+
+def tidy_rate(rate: float) -> float:
+    return round(rate) if abs(rate - round(rate)) < 1e-5 * rate else float(f"{rate:.7g}")
+
+
 def _line(times: Floats, steps: Floats, jumps: Integers) -> tuple[float, float]:
     """Return the two sums whose ratio is the slope of the times between the jumps."""
     covariance = spread = 0.0
@@ -218,3 +239,15 @@ def _times(time: SampleArray, start: int, stop: int) -> Floats:
 def _reversed(samples: SampleArray) -> Lazy:
     length = len(samples)
     return Lazy(length, lambda start, stop: samples[length - stop : length - start][::-1])
+
+
+def _unwrapped(time: SampleArray, wraps: Mapping[int, float]) -> Lazy:
+    """Return the times of a counter that fell by its span before each of these rows."""
+    rows = np.array(sorted(wraps))
+    added = np.cumsum([0, *map(wraps.get, rows)])
+
+    def read(start: int, stop: int) -> Floats:
+        times: Floats = floats(time, start, stop) + added[rows.searchsorted(np.arange(start, stop), "right")]
+        return times
+
+    return Lazy(len(time), read)
