@@ -297,6 +297,9 @@ def test_indexes_that_contradict_the_pairing_or_the_rate_are_refused():
         with pytest.raises(hil.InputError, match=r"spans 3\.99\d* s, but its samples 3\.33"):
             hil.Recording(pd.Series(VOLTS, index), VOLTS / 50, 4800)
     assert hil.Recording(pd.Series(VOLTS, TIME * 1000), VOLTS / 50, 4000).duration == 4
+    assert hil.Recording(pd.Series(VOLTS, np.floor(TIME)), VOLTS / 50, 4000).duration == 4
+    legs = pd.DataFrame({"V1": VOLTS, "V2": -VOLTS}).T
+    assert hil.Recording(legs, legs.set_axis(["I1", "I2"]) / 50, 4000).duration == 4
     frame = pd.DataFrame({"voltage": VOLTS, "current": VOLTS / 50})
     with pytest.raises(hil.InputError, match="the index of the DataFrame skips"):
         hil.detect(frame[abs(TIME - 1) > 0.1], rate=4000)

@@ -36,7 +36,7 @@ _NUMBER = re.compile(
 _COMMENT = re.compile(r"#+( |$)")  # unlike a spreadsheet's #VALUE!, or a column headed #
 _BARE = re.compile(r"[-+.\d][-+.\deE,;|\s]*")
 _HEADING = re.compile(
-    r"(?i)(time(stamp)?|t|volt(age|s)|current|amps|[vui][abc]?|ch|power|watts|mains|aggregate)(?![a-z])"
+    r"(?i)(time(stamp)?|t|volt(age|s)|current|amps|[vui][abc]?|power|watts|mains|aggregate)(?![a-z])"
 )
 _MARKUP = re.compile(r"(?i)\s*<(\?xml|!doctype|[\w:]+( [^<>]*=|>\s*<))|\s*\[?\s*\{\s*\"")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -194,13 +194,16 @@ def open_table(
 def _uncomment_header(head: list[str]) -> None:
     """Make a header of the comment above bare numbers that names their columns, as `numpy.savetxt` writes."""
     first = next((row for row, line in enumerate(head) if line.strip() and not _COMMENT.match(line)), 0)
-    if not first or not _BARE.fullmatch(numbers := head[first].strip()):
+    if not first or re.search("[:=]", head[first - 1]) or not _BARE.fullmatch(numbers := head[first].strip()):
         return
     separator = next((each for each in ";\t,|" if each in numbers), " ")
     count = len(next(_rows([numbers], separator)).cells)
     for between in ("[;\t,|]", r"\s+(?![\s(\[])"):
         names = [name.strip() for name in re.split(between, head[first - 1].lstrip("#").strip())]
-        if 1 < len(names) == count and all(map(_HEADING.match, names[:2])):
+        known = _HEADING.match(names[0]) and any(
+            _HEADING.match(n) or n[:2].lower() == "ch" for n in names[1:2]
+        )
+        if known and len(names) == count:
             head[first - 1] = separator.join(f'"{name}"' for name in names) + "\n"
             return
 

@@ -91,12 +91,8 @@ def checked(name: str, fields: Fields, settings: dict[str, Any]) -> dict[str, An
         return {}
     from pydantic import ConfigDict, create_model  # a third of the start of a plug-in's process
 
-    from hil.settings import NOT_A_NUMBER, true_for_numbers
-
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     model = create_model(name, __config__=config, **fields)(**settings)
-    if place := next(true_for_numbers(settings, model), None):
-        raise ValueError(f"{name} setting {place[0]!r} {NOT_A_NUMBER}")
     return {key: getattr(model, key) for key in settings}
 
 

@@ -20,6 +20,7 @@ from hil.pipeline.plugins.hosts import ask
 from hil.pipeline.plugins.source import Plugin
 from hil.pipeline.registry import NONE, checked, settings_of
 from hil.protocols import Role
+from hil.settings import NOT_A_NUMBER, true_for_numbers
 from hil.text import plugin_note, unknown
 
 
@@ -57,7 +58,9 @@ class Choice(BaseModel):
         elif settings:
             role = cls._role_of(name)
             fields = None if name == NONE else settings_of(registry.find(role, name), role)
-            settings = checked(name, fields or {}, settings)
+            written, settings = settings, checked(name, fields or {}, settings)
+            if place := next(true_for_numbers(written, settings), None):
+                raise ValueError(f"{name} setting {place[0]!r} {NOT_A_NUMBER}")
         choice = validate({"name": name, **settings})
         choice._plugin, choice._passed_over = plugin, () if plugin else tuple(plugins)
         return choice

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from hil.messages import Frame, Notice, Outage, Samples, StreamInfo, Truth
 from hil.pipeline.plugins.instance import PluginInstance
+from hil.pipeline.plugins.slicing import read_only
 from hil.pipeline.settings import Choice, PipelineSettings
 from hil.protocols import Sink
 
@@ -22,13 +23,13 @@ class PluginSink(Sink):
         self._instance.call("notify", "on_start", replace(stream, now=None, buffering=None))
 
     def on_samples(self, samples: Samples, phase: str) -> None:
-        self._instance.call("notify", "on_samples", samples, phase)
+        self._send("on_samples", samples, phase)
 
     def on_frame(self, frame: Frame) -> None:
-        self._instance.call("notify", "on_frame", frame)
+        self._send("on_frame", frame)
 
     def on_truth(self, truth: Truth) -> None:
-        self._instance.call("notify", "on_truth", truth)
+        self._send("on_truth", truth)
 
     def on_notice(self, notice: Notice | Outage) -> None:
         self._instance.call("notify", "on_notice", notice)
@@ -43,6 +44,12 @@ class PluginSink(Sink):
                 self._instance.call("close")
         finally:
             self._instance.close()
+
+    def _send(self, method: str, message: object, *more: str) -> None:
+        """Pass on a message with arrays. Another process gets its own copy."""
+        self._instance.call(
+            "notify", method, message if self._instance.isolated else read_only(message), *more
+        )
 
 
 def plugin_sinks(settings: PipelineSettings) -> list[Sink]:

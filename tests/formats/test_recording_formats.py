@@ -70,6 +70,7 @@ TEXTS = {
     "savetxt with spaces": text("# time (s) voltage (V) current (mA)\n", MILLIAMPERES, " "),
     "savetxt with both": text("# t, V, I [mA]\n", MILLIAMPERES, " "),
     "remark above bare numbers": text("# voltage in volts\n", np.c_[T, V, AMPS], " "),
+    "settings above bare numbers": text("# Time: 12 May, Ch: 2, Gain: 1\n", np.c_[T, V, AMPS]),
     "tektronix": text("Vertical Units,V,,Vertical Units,mA\n\nTIME,CH1,CH2\n", MILLIAMPERES),
     "siglent": text("Vertical Units,CH1:V CH2:mA,\nSource,CH1,CH2\nSecond,Value,Value\n", MILLIAMPERES),
     "twelve hours": timed(f"{each:%I:%M:%S.%f %p}" for each in STAMPS),
@@ -325,20 +326,36 @@ def test_an_lvm_segments_time_shows_a_pause_beyond_its_jitter(tmp_path, second, 
     assert sum(each.stop - each.start for each in read(path)[2] if isinstance(each, Gap)) == lost
 
 
-def test_a_tdms_file_that_was_cut_short_is_read_as_far_as_it_is_whole(tmp_path, capfd):
+@pytest.mark.parametrize("starts", [["0.1", "0.68", "1.1", "1.6"], ["0", "0", "1", "1"], ["0", "2"]])
+def test_an_lvm_clock_that_jitters_or_is_rounded_makes_no_gap(tmp_path, starts):
+    rows = 1500 if len(starts) == 4 else 4000
+    path = written_lvm(tmp_path, "V\tA", *(slice(n * rows, (n + 1) * rows) for n in range(len(starts))))
+    stamps = (f"Date\t2026/03/04\t\nTime\t12:00:0{start}\t\nX0\t0\t0\t" for start in starts)
+    path.write_text(re.sub("X0.*", lambda _: next(stamps), path.read_text()))
+    assert_clean(path)
+
+
+@pytest.mark.parametrize(("cut", "whole"), [(1010, 5000), (5, 6000)])
+def test_a_tdms_file_that_was_cut_short_is_read_as_far_as_it_is_whole(tmp_path, capfd, cut, whole):
     timing = {"wf_increment": 1 / RATE}
     with TdmsWriter(path := tmp_path / "r.tdms") as writer:
         for rows in (slice(3000), slice(3000, None)):
             signals = {"voltage": V[rows], "current": AMPS[rows], "other": V[rows][:10]}
             writer.write_segment([ChannelObject("g", *each, timing) for each in signals.items()])
-    path.write_bytes(path.read_bytes()[: -8 * 1010])
+    path.write_bytes(path.read_bytes()[: -8 * cut])
     _, summary, [block] = read(path)
     assert "cut short" in summary.warnings[0] and not capfd.readouterr().err
-    np.testing.assert_array_equal(block.current, AMPS[:5000])
+    np.testing.assert_array_equal(block.current, AMPS[:whole])
 
 
 def test_an_archive_may_hold_dates(tmp_path):
-    np.savez(tmp_path / "r.npz", time=np.array(STAMPS, "datetime64[us]"), voltage=V, current=AMPS)
+    np.savez(
+        tmp_path / "r.npz",
+        time=np.array(STAMPS, "datetime64[us]"),
+        voltage=V,
+        current=AMPS,
+        notes=np.full((2, 2), None),
+    )
     assert_clean(tmp_path / "r.npz")
 
 

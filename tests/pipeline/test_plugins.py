@@ -538,6 +538,19 @@ def test_a_helper_is_executed_afresh_and_seeded_for_each_run(tmp_path):
     assert "AssertionError" in short(quiet).error
 
 
+def test_a_folder_of_helpers_is_executed_once_a_run_and_follows_quick_edits(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    (tmp_path / "my_lib").mkdir()
+    top = "import sys; from my_lib import config; from my_lib.config import LIMIT"
+    path = script(tmp_path, "assert config is sys.modules['my_lib.config'] and LIMIT == [1]", top)
+    for limit in (1, 1, 2):
+        (tmp_path / "my_lib/config.py").write_text(
+            f"LIMIT = [{limit}]; open(__file__ + '.log', 'a').write('x')"
+        )
+        assert (short(path).error is None) == (limit == 1)
+    assert (tmp_path / "my_lib/config.py.log").read_text() == "x" * 4  # and once to find its classes
+
+
 def test_a_helper_wins_over_the_callers_module_but_not_over_a_library(tmp_path, monkeypatch):
     (own := tmp_path / "v2").mkdir()
     (own / "my_config.py").write_text("OWN = True")

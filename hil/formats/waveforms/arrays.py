@@ -110,15 +110,15 @@ def _rows(given: object) -> Sequence[Any]:
 
 def _check_indexes(signals: dict[str, Any], rate: float) -> None:
     """Refuse pandas Series whose indexes contradict one sample after another, at this rate."""
-    rows = ((name, row) for name, given in signals.items() for row in _rows(given))
+    rows = ((name, row) for name, given in signals.items() for row in _rows(given) if np.ndim(row) == 1)
     indexes = [(name, row.index) for name, row in rows if hasattr(getattr(row, "index", None), "dtype")]
     for name, index in indexes:
         _refuse_skips(f"`{name}`", index)
         if (kind := index.dtype.kind) in "fMm" and index.is_monotonic_increasing:
-            span, due = index[-1] - index[0], (len(index) - 1) / rate
-            seconds = span if kind == "f" else span.total_seconds()
-            # Times may be rounded to a millisecond, and numbers that are further out are in another unit.
-            if abs(seconds - due) > 0.002 + 0.01 * due and (kind != "f" or due / 20 < seconds < 20 * due):
+            times = np.asarray(index - index[0] if kind == "f" else (index - index[0]).total_seconds())
+            seconds, tick, due = times[-1], np.diff(times).max(initial=0), (len(index) - 1) / rate
+            # Numbers that are further out are in another unit.
+            if abs(seconds - due) > tick + 0.01 * due and (kind != "f" or due / 20 < seconds < 20 * due):
                 raise InputError(
                     f"the index of `{name}` spans {seconds:g} s, but its samples {due:g} s at "
                     "this `rate`; correct that, or give `.to_numpy()`"

@@ -82,6 +82,8 @@ class Channels:
     delays: Mapping[str, float] = field(default_factory=dict)
     """The seconds by which the file says that each channel was sampled late."""
     warnings: Sequence[str] = ()
+    cut_short: bool = False
+    """Whether the file ends early, so that some channels may be shorter than others."""
 
 
 def floats(samples: SampleArray, start: int, stop: int) -> Floats:

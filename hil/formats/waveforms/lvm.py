@@ -57,9 +57,14 @@ def _timing(
 ) -> tuple[float, Floats]:
     """Return the period without its rounding, and the seconds before each segment without samples."""
     starts, jitter = np.array([segment.get("X0", [0])[0] for segment in segments], float), 0.0
+    rows = np.array(lengths[:-1])
     if not np.ptp(starts):  # a waveform's X0 counts from its own date and time
-        starts, jitter = np.array([_seconds(segment) for segment in segments]), _CLOCK_JITTER
-    rows, between = np.array(lengths[:-1]), np.diff(starts)
+        starts = np.array([_seconds(segment) for segment in segments])
+        offsets = starts - np.append(0, rows.cumsum()) * stated
+        # No pause is ever made up for, so a fall shows how far the clock jitters.
+        fall = np.nan_to_num(np.maximum.accumulate(offsets) - offsets).max()
+        jitter = _CLOCK_JITTER + max(fall, float(not (starts % 1).any()))
+    between = np.diff(starts)
     unbroken = np.abs(between - rows * stated) <= stated + rows * _ROUNDING + jitter
     period = stated
     if (count := rows[unbroken].sum()) * _ROUNDING > 10 * jitter:

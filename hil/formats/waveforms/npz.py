@@ -51,6 +51,6 @@ def _vectors(name: str, member: IO[bytes]) -> Iterator[tuple[str, Lazy]]:
     if is_vector(shape):
         zero = read(0, 1) if dtype.kind in "Mm" and all(shape) else None
         yield name, Lazy(math.prod(shape), read if zero is None else seconds)
-    elif len(shape) == 2 and 0 < min(shape) <= len(LINES):
+    elif dtype.kind in "iuf" and len(shape) == 2 and 0 < min(shape) <= len(LINES):
         lines, length = sorted(shape)
         yield from ((f"{name} {LINES[row]}", Lazy(length, partial(line, row))) for row in range(lines))

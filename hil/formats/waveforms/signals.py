@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from hil.formats.waveforms import naming, picking, timeline
 from hil.formats.waveforms.channels import (
     FIRST_SAMPLES,
     Channels,
+    Lazy,
     RecordingLayout,
     SampleArray,
     first_samples,
@@ -133,6 +136,9 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
     clocks = [name for name in channels.samples if naming.is_time(name, channels.units.get(name))]
     names = [name for name in channels.samples if name not in clocks]
     voltages, currents = _picked(channels, names, layout)
+    if channels.cut_short:
+        channels = _as_far_as(channels, min(len(each.samples) for each in (*voltages, *currents)))
+        voltages, currents = _picked(channels, names, layout)
     voltage, length = voltages[0], len(voltages[0].samples)
     for other in (*voltages, *currents):
         if len(other.samples) != length:
@@ -208,6 +214,19 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         voltages = [replace(each, shift=skew * rate) for each, skew in zip(voltages, skews, strict=True)]
         understood += f", skew of {max(skews, key=abs) * 1e6:,.4g} µs corrected"
     return Signals(voltages, currents, float(rate), holes, understood, most, tuple(warnings))
+
+
+def _as_far_as(channels: Channels, length: int) -> Channels:
+    """Return the first samples of a file that was cut short."""
+    samples = {
+        name: Lazy(min(len(own), length), partial(_between, own)) for name, own in channels.samples.items()
+    }
+    warning = "It was cut short, and is read as far as both voltage and current go."
+    return replace(channels, samples=samples, warnings=[*channels.warnings, warning])
+
+
+def _between(samples: SampleArray, start: int, stop: int) -> Any:
+    return samples[start:stop]
 
 
 def _unread_line(

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
-from nptdms.log import log_manager
 
 from hil.errors import InputError
 from hil.formats.waveforms.channels import Channels, Lazy
@@ -25,7 +24,9 @@ _UNKNOWN = None, 0, 1  # periods; LabVIEW writes 1 s where it knows none
 _MOST_APART = 55  # microseconds, a degree at 50 Hz
 _LEAD_IN = struct.Struct("<12xQ8x")
 """The start of a segment, with the number of bytes that follow."""
-log_manager.set_level(logging.ERROR)  # it would print what our own warning says
+# What npTDMS logs of a file that was cut short is left to our own warning.
+logging.getLogger("nptdms.reader").addFilter(lambda record: "less data than expected" not in record.msg)
+logging.getLogger("nptdms.tdms_segment").addFilter(lambda record: "not a multiple of" not in record.msg)
 
 
 class _WholeSegments(io.BufferedReader):
@@ -83,14 +84,9 @@ def open_channels(path: Path) -> Iterator[Channels]:
         rates = {name: round(1 / period, 9) for name, period in periods.items() if period not in _UNKNOWN}
         units = {name: channel.properties.get("unit_string", "") for name, channel in named.items()}
         warnings = list(_started_apart(each for each in channels if not is_time(each.name, None)))
-        if cut_short := file.file_status.incomplete_final_segment:
-            warnings.append("It was cut short, and is read as far as all its channels go.")
         for name, channel in named.items():
-            length = _common_length(file, channel) if cut_short else len(channel)
             if channel.dtype.kind == "M":
-                named[name], units[name] = Lazy(length, partial(_seconds, channel)), "s"
-            elif cut_short:
-                named[name] = Lazy(length, partial(_values, channel))
+                named[name], units[name] = Lazy(len(channel), partial(_seconds, channel)), "s"
         yield Channels(
             "TDMS",
             named,
@@ -100,6 +96,7 @@ def open_channels(path: Path) -> Iterator[Channels]:
             wired_rightly=ours,
             clipped=clipped,
             warnings=warnings,
+            cut_short=file.file_status.incomplete_final_segment,
         )
 
 
@@ -121,17 +118,3 @@ def _started_apart(channels: Iterable[TdmsChannel]) -> Iterator[str]:
 
 def _seconds(dates: TdmsChannel, start: int, stop: int) -> Any:
     return (dates[start:stop] - dates[0]) / np.timedelta64(1, "s")
-
-
-def _values(channel: TdmsChannel, start: int, stop: int) -> Any:
-    return channel[start:stop]
-
-
-def _common_length(file: TdmsFile, channel: TdmsChannel) -> int:
-    """Return the length of the shortest channel that would be as long as this one, but for a cut."""
-
-    def uncut(each: TdmsChannel) -> int:
-        status = (file.file_status.channel_statuses or {}).get(each.path)
-        return len(each) + int(status.expected_length - status.read_length if status else 0)
-
-    return min(len(each) for each in file[channel.group_name].channels() if uncut(each) == uncut(channel))

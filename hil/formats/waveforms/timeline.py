@@ -150,10 +150,11 @@ def unevenness(time: SampleArray, step: float, holes: Mapping[int, int]) -> floa
     lows, highs = [], []
     for start in np.linspace(0, max(len(time) - _FARTHEST // 16, 0), 32).astype(np.int64).tolist():
         rows = np.arange(start, min(start + _FARTHEST // 16, len(time)))
-        offsets = _times(time, start, rows[-1] + 1) - (rows + lost[places.searchsorted(rows, "right")]) * step
-        lows.append(offsets.min())
-        highs.append(offsets.max())
-    return max(float(max(lows) - min(highs)), 0.0)
+        if np.ptp(times := _times(time, start, rows[-1] + 1)):  # without a tick, rounding hides the offset
+            offsets = times - (rows + lost[places.searchsorted(rows, "right")]) * step
+            lows.append(offsets.min())
+            highs.append(offsets.max())
+    return max(float(max(lows) - min(highs)), 0.0) if lows else 0.0
 
 
 def tidy_rate(rate: float) -> float:

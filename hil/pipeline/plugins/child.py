@@ -15,7 +15,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -33,15 +32,17 @@ class Context:
     """What a plug-in finds at its start, so that a run does not depend on those before it."""
 
     seed: int
-    folder: Path
+    folder: str | None
     environment: dict[str, str]
 
-    def enter(self) -> None:
+    def enter(self, earlier: dict[str, str]) -> None:
+        """Take it on. Only changes to the `earlier` environment are made, as a library may add to it."""
         random.seed(self.seed)
         np.random.seed(self.seed % 2**32)  # noqa: NPY002
-        os.chdir(self.folder)
-        os.environ.clear()
-        os.environ.update(self.environment)
+        os.chdir(self.folder or os.curdir)
+        for name in earlier.keys() - self.environment.keys():
+            os.environ.pop(name, None)
+        os.environ.update(self.environment.items() - earlier.items())
 
 
 def end_with_descendants(pid: int) -> None:
@@ -98,7 +99,7 @@ def serve() -> None:
         else:
             send(answers, ("reached", runner.reached))
 
-    runner = PluginRunner(alive)
+    runner, environment = PluginRunner(alive), dict(os.environ)
     gc.freeze()  # so that `_flush_files` has only the plug-in's objects to look through
     listen(calls, lambda: end_with_descendants(os.getpid()), take)  # however the parent ends
     while True:
@@ -106,7 +107,8 @@ def serve() -> None:
         method, arguments, deadline, context = inbox.get()
         restart_timer()
         if context:
-            context.enter()
+            context.enter(environment)
+            environment = context.environment
         try:
             answer = getattr(runner, method)(*arguments)
             if method in ("finish", "close"):

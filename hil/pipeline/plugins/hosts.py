@@ -8,14 +8,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.errors import PluginError
 from hil.pipeline.plugins.child import Context, end_with_descendants, listen, send
 from hil.pipeline.plugins.runner import PluginRunner
-from hil.pipeline.plugins.source import GivenClass, PluginSource, Program
+from hil.pipeline.plugins.source import GivenClass, PluginSource, Program, working_folder
 from hil.text import ending
 
 DEADLINE = 10.0
@@ -90,7 +89,7 @@ class ChildHost:
         """Call a method of the child's `PluginRunner`. A child that fails in any way is ended."""
         deadlines = {"feed": DEADLINE, "estimate": DEADLINE, "learn": LEARNING, "estimate_all": LEARNING}
         deadline = (deadlines | {"close": CLOSE_TIMEOUT}).get(method, STARTING)
-        context = Context(_seed.get(), Path.cwd(), dict(os.environ)) if method in _LOADING else None
+        context = Context(_seed.get(), working_folder(), dict(os.environ)) if method in _LOADING else None
         try:
             with suppress(OSError, ValueError):  # it has ended, as its answers will tell
                 send(self._calls, (method, arguments, deadline, context))

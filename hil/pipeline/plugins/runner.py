@@ -11,7 +11,7 @@ from hil.messages import Block, Estimate, Frame, Readings
 from hil.nilm.homes.generation import GeneratingHome
 from hil.nilm.homes.household import Household
 from hil.pipeline.plugins.meter import CheckedMethod, OfflineMethod
-from hil.pipeline.plugins.slicing import Slicer, read_only
+from hil.pipeline.plugins.slicing import Slicer
 from hil.pipeline.plugins.source import Plugin, PluginSource, PythonFile, plugin_errors, roles_of
 from hil.pipeline.plugins.validation import MOST_DECISIONS, OutputValidator, wrong
 from hil.pipeline.registry import checked, defaults, settings_of
@@ -46,6 +46,7 @@ class PluginRunner:
         self, plugin: Plugin, settings: dict[str, Any], rate: float, arguments: tuple[Any, ...]
     ) -> None:
         self.reached = 0.0
+        _forget_helpers(plugin)
         algorithm, settings = self._prepare(plugin, settings)
         arguments, settings = copy.deepcopy((arguments, settings))
         with plugin_errors():
@@ -68,6 +69,7 @@ class PluginRunner:
             self._appliances = len(arguments[0].appliances)
             return
         saved, loads, generation, offline = arguments
+        _forget_helpers(plugin)
         with plugin_errors():
             restored = plugin.load_class().restore(copy.deepcopy(saved))
         if not callable(getattr(restored, "estimate", None)):
@@ -86,7 +88,7 @@ class PluginRunner:
     def notify(self, method: str, *arguments: object) -> None:
         """Call a sink's method."""
         with plugin_errors():
-            getattr(self._instance, method)(*map(read_only, arguments))
+            getattr(self._instance, method)(*arguments)
 
     def close(self) -> None:
         """Close a sink after a failure."""
@@ -140,6 +142,11 @@ class PluginRunner:
             return algorithm, settings if fields is None else checked(plugin.name, fields, settings)
         except (ValueError, RuntimeError) as error:
             raise PluginError(_mistakes(plugin.name, error)) from None
+
+
+def _forget_helpers(plugin: Plugin) -> None:
+    if isinstance(plugin.source, PythonFile):
+        plugin.source.forget_helpers()
 
 
 def _mistakes(name: str, error: Any) -> str:

@@ -7,7 +7,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module, invalidate_caches
 from importlib.util import decode_source
@@ -45,34 +45,32 @@ class PythonFile:
         file = str(self.path)
         module = ModuleType(self._module)
         module.__file__, sys.modules[module.__name__] = file, module
-        _offer_helpers(self.path.parent)
+        if (folder := str(self.path.parent)) not in sys.path[1:]:
+            # Behind the libraries, which a plug-in may be named after, but ahead of the caller's own modules.
+            callers = [each for each in sys.path if each in (sys.path[0], "", working_folder())]
+            sys.path[:] = [*(each for each in sys.path if each not in callers), folder, *callers]
         compiled = compile(self.code, file, "exec", dont_inherit=True)
         linecache.cache[file] = (len(self.code), None, decode_source(self.code).splitlines(True), file)
         exec(compiled, vars(module))
         own = (each for each in vars(module).values() if inspect.isclass(each))
         return _named(each for each in own if each.__module__ == module.__name__ and each.__name__[0] != "_")
 
-
-def _offer_helpers(folder: Path) -> None:
-    """Have the next import of a module in this folder execute it afresh."""
-    if str(folder) not in sys.path[1:]:
-        # Behind the libraries, which a plug-in may be named after, but ahead of the caller's own modules.
-        callers = [each for each in sys.path if each in (sys.path[0], "", str(Path.cwd()))]
-        sys.path[:] = [*(each for each in sys.path if each not in callers), str(folder), *callers]
-    beside: dict[str, dict[str, str]] = {}
-    for name, module in list(sys.modules.items()):
+    def forget_helpers(self) -> None:
+        """Have the next import of each module beside it execute that afresh."""
         # Not `getattr`, at which a lazy module would load itself.
-        file, top = (
-            vars(module).get("__file__") if type(module) is ModuleType else None,
-            name.partition(".")[0],
-        )
-        if top != "hil" and str(file).startswith((f"{folder / top}.", f"{folder / top}{os.sep}")):
-            beside.setdefault(top, {})[name] = str(file)
-    for files in beside.values():
-        if all(file.endswith(".py") for file in files.values()):  # compiled code cannot be loaded twice
-            for name in files:
-                del sys.modules[name]
-    invalidate_caches()
+        loaded = {name: vars(each) for name, each in list(sys.modules.items()) if type(each) is ModuleType}
+        files: dict[str, list[str]] = {}
+        for name, module in loaded.items():
+            own, file = self.path.parent / name.partition(".")[0], str(module.get("__file__"))
+            if own.name != "hil" and file.startswith((f"{own}.", f"{own}{os.sep}")):
+                files.setdefault(own.name, []).append(file)
+        # Compiled code cannot be loaded twice.
+        helpers = {top for top, own in files.items() if all(file.endswith(".py") for file in own)}
+        for name in (name for name in loaded if name.partition(".")[0] in helpers):
+            del sys.modules[name]
+            with suppress(OSError, TypeError):  # it passes for an edit of the same size and second
+                Path(loaded[name].get("__cached__")).unlink()  # type: ignore[arg-type]
+        invalidate_caches()
 
 
 @dataclass(frozen=True)
@@ -140,6 +138,13 @@ class Plugin:
 
     def load_class(self) -> Any:
         return self.source.classes()[self.name.rpartition("/")[2]]  # a name may start with its folder's
+
+
+def working_folder() -> str | None:
+    """Return this process's, unless it has been deleted."""
+    with suppress(OSError):
+        return str(Path.cwd())
+    return None
 
 
 def roles_of(algorithm: object) -> list[Role]:
