@@ -306,7 +306,7 @@ def _check_fit(path: Path, seen: Fingerprint, home: Fingerprint, force: bool) ->
             "train a model on this home, or use `hil detect`, which needs none"
         )
     elif seen.has_new_export(home):
-        return (f"Do not trust these figures: {NEW_EXPORT}",)
+        misfit, remedy = NEW_EXPORT, "train a model on days with export"
     elif seen.is_comparable_with(home):
         return ()
     else:

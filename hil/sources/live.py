@@ -198,7 +198,7 @@ class ModelCheck:
         elif values.max() < 0 < home.base_watts and seen.days > _LONGEST_SUN:
             misfit = f"{means}. If the clamp is the wrong way round, give {option('negative', 'reversed')}."
         elif seen.has_new_export(home) and values.max() > 0:
-            misfit = NEW_EXPORT
+            misfit = f"{NEW_EXPORT}. Train one anew."
         elif seen.is_foreign_to(home):
             misfit = "its base load and typical steps are another's. Train a model on this one."
         if misfit or len(times) * self._period >= _LAST_CHECK:

@@ -273,7 +273,10 @@ def test_an_outage_of_the_mains_meter_is_not_scored(model, tmp_path):
 
 def test_a_model_that_has_seen_no_export_is_not_to_be_trusted_with_it(model, tmp_path):
     sun = (2500 * (pl.int_range(pl.len()) * 2 * np.pi / 1440).sin()).clip(0)
-    result = api.disaggregate(changed(tmp_path, {"mains": pl.col("mains") - sun}), model, negative="export")
+    table = changed(tmp_path, {"mains": pl.col("mains") - sun})
+    with pytest.raises(api.InputError, match=r"(?s)the mains exports.*train a model on days with export"):
+        api.disaggregate(table, model, negative="export")
+    result = api.disaggregate(table, model, negative="export", force=True)
     assert any("Do not trust these figures: the mains exports" in note for note in result.notes)
 
 

@@ -17,7 +17,7 @@ _FEWEST_DAYS = 1.9  # one day's habits say too little about a home
 _FEWEST_STEPS = 100
 _UNLIKE = (2, 5), (0.25, 0.36)  # by days: the more of them, the more a home resembles itself
 _UTTERLY_UNLIKE = 0.1
-NEW_EXPORT = "the mains exports, which hides appliances from a model that has not seen it. Train one anew."
+NEW_EXPORT = "the mains exports, which hides appliances from a model that has not seen it"
 
 _Counts = Annotated[tuple[Annotated[int, Ge(0)], ...], Len(_SIZES, _SIZES)]
 
