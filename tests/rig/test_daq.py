@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import sys
 import time
 from contextlib import contextmanager
@@ -150,6 +151,16 @@ async def test_an_unplugged_device_is_lost_after_a_few_retries(monkeypatch):
         device.unplug()
         with pytest.raises(RigError, match="lost: Dev1 is unplugged"):
             await read_until(acquisition, 1000)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="calls the C library")
+async def test_a_stall_of_this_computer_does_not_lose_the_device(monkeypatch):
+    with sampling(speed=1) as (_, acquisition):
+        await read_until(acquisition, 0.1)
+        monkeypatch.setattr(daq, "SILENCE_TIMEOUT", 1)
+        # It holds the GIL, and so stops every thread.
+        asyncio.get_running_loop().call_later(0.01, ctypes.PyDLL(None).usleep, 1_200_000)
+        assert await read_until(acquisition, 1.5)
 
 
 async def test_a_server_that_stops_answering_holds_nothing_up(monkeypatch):

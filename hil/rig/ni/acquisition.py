@@ -22,6 +22,7 @@ RETRIES = 3
 SILENCE_TIMEOUT = 5.0
 """Seconds without a sample after which the device is lost, whatever the driver is doing."""
 
+_WAITS = 5  # in which that is counted, so that a stall of this computer uses up only one
 _PAUSE = 0.2  # seconds more before each further retry
 _COUNTS = 5
 _OVERRUNS = (-200279, -200361, -200010)
@@ -74,7 +75,7 @@ class NiAcquisition:
         """The clipped samples of each line's current and voltage."""
         self._clock = _SampleClock(self.rate)
         self._first = self._next = 0  # the index of this task's first sample, and of the next to be read
-        self._failures = 0
+        self._failures = self._silent_waits = 0
         self._queue: deque[LineSamples] = deque()
         self._lock = threading.Lock()
         self._wake: Callable[[], object] = lambda: None
@@ -93,7 +94,7 @@ class NiAcquisition:
             if samples := self._pop(partial(loop.call_soon_threadsafe, arrived.set)):
                 return samples
             try:
-                async with asyncio.timeout(SILENCE_TIMEOUT):
+                async with asyncio.timeout(SILENCE_TIMEOUT / _WAITS):
                     await arrived.wait()
             except TimeoutError:
                 self._lose_if_silent()
@@ -104,7 +105,7 @@ class NiAcquisition:
             arrived = threading.Event()
             if samples := self._pop(arrived.set):
                 return samples
-            if not arrived.wait(SILENCE_TIMEOUT):
+            if not arrived.wait(SILENCE_TIMEOUT / _WAITS):
                 self._lose_if_silent()
 
     def close(self) -> None:
@@ -115,6 +116,7 @@ class NiAcquisition:
         """Return the next samples. If there are none yet, return None, and call `wake` when there are."""
         with self._lock:
             if self._queue:
+                self._silent_waits = 0
                 return self._queue.popleft()
             if self._lost:
                 raise self._lost
@@ -122,7 +124,8 @@ class NiAcquisition:
             return None
 
     def _lose_if_silent(self) -> None:
-        if not self._queue:
+        self._silent_waits += 1
+        if self._silent_waits >= _WAITS and not self._queue:
             self._lose(
                 f"{self._settings.device} sent nothing for {SILENCE_TIMEOUT:g} s: check its connection"
             )
