@@ -53,12 +53,13 @@ def comparison_files(
 
 
 def _add_cases(add_case: AddCase, comparison: Comparison) -> None:
-    lines = [comparison.reason, *comparison.differences, parts.regression_tally(comparison, _MOST_MISTAKES)]
+    lines = [comparison.reason, *comparison.differences, *comparison.notes]
+    lines.append(parts.regression_tally(comparison, _MOST_MISTAKES))
     for run, mistakes, command in parts.regression_lines(comparison.regressions[:_MOST_MISTAKES]):
         lines += ["", run, *mistakes, command]
     add_case("comparison", parts.VERDICTS[comparison.verdict], "\n".join(lines))
     for each in comparison.problems:
-        verdict = parts.VERDICTS["undecided" if each.kind == "signal" else "worse"]
+        verdict = parts.VERDICTS[each.verdict]
         add_case(
             f"{each.scenario}: {each.kind}", verdict, f"{each.scenario} {each.text}\n{each.command or ''}"
         )

@@ -22,7 +22,6 @@ Pair = tuple[AnyResult, AnyResult]
 _SAME_ALARM = 0.1  # seconds within which two runs' false alarms are one
 _SEVERITY = {"right": 0, "wrong stage": 1, "misnamed": 2, "missed": 3}
 _MOST_SEEDS_NAMED = 5
-_NO_COMMON_SEED = "has no seed that both played"
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,14 @@ class Problem:
     """What is wrong with a scenario's runs, apart from their figures."""
 
     scenario: str
-    kind: Literal["missing", "error", "unmeasured", "signal"]
-    """The first three make the new monitor worse. Runs of another signal cannot be compared."""
+    kind: Literal["missing", "error", "unmeasured", "signal", "seeds"]
+    """The first three make the new monitor worse. With the others, the runs cannot be compared."""
     text: str
     command: str | None = None
+
+    @property
+    def verdict(self) -> Literal["worse", "undecided"]:
+        return "undecided" if self.kind in ("signal", "seeds") else "worse"
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,20 +74,26 @@ class Comparison(Tabular):
         judged = {change.judgement for change in self.changes}
         if any(problem.kind == "signal" for problem in self.problems):
             return "undecided"
-        if self.problems or "worse" in judged:
+        if "worse" in {*judged, *(problem.verdict for problem in self.problems)}:
             return "worse"
-        if "too few seeds" in judged or not self.changes or self._fewest_seeds < FEWEST_SEEDS:
+        if (
+            self.problems
+            or "too few seeds" in judged
+            or not self.changes
+            or self._fewest_seeds < FEWEST_SEEDS
+        ):
             return "undecided"
         return "better" if "better" in judged else "same"
 
     @property
     def reason(self) -> str:
         """The verdict's grounds, in one line."""
-        if apart := [problem.scenario for problem in self.problems if problem.text == _NO_COMMON_SEED]:
-            return f"the two sides played different seeds of {', '.join(apart)}"
         if differing := [problem.scenario for problem in self.problems if problem.kind == "signal"]:
             return f"the signals differ in {', '.join(differing)}"
         verdict = self.verdict
+        if verdict == "undecided" and self.problems:
+            apart = ", ".join(problem.scenario for problem in self.problems)
+            return f"the two sides played different seeds of {apart}"
         if verdict == "undecided":
             return f"too few runs to tell: {self._doubt}"
         if verdict == "same":
@@ -118,6 +127,10 @@ class Comparison(Tabular):
         [name] = _names([first])
         if first.seeds < FEWEST_SEEDS:
             return f"{name} takes {FEWEST_SEEDS} seeds in both, not {first.seeds}"
+        if 0 < first.worse_seeds < first.seeds:
+            return (
+                f"{name} is worse on {first.worse_seeds} seeds and better on none, which may still be chance"
+            )
         return (
             f"{name} is {'worse' if first.worse_seeds else 'better'} on every seed, which may still be chance"
         )
@@ -177,6 +190,9 @@ def compare_runs(old: Runs, new: Runs, margins: Margins) -> Comparison:
         both = [(old[name][seed], new[name][seed]) for seed in sorted(old[name].keys() & new[name].keys())]
         sound = [pair for pair in both if not (pair[0].error or pair[1].error)]
         own = list(_problems(name, both, sound, margins))
+        if len(both) < min(len(old[name]), FEWEST_SEEDS):  # as after a suite that was interrupted
+            text = f"has {len(both) or 'no'} seed{'s' * (len(both) > 1)} that both played"
+            own.append(Problem(name, "seeds", text))
         problems += own
         if sound and not any(problem.kind == "signal" for problem in own):
             pairs[name] = sound
@@ -211,8 +227,6 @@ def compare_runs(old: Runs, new: Runs, margins: Margins) -> Comparison:
 
 
 def _problems(name: str, both: Sequence[Pair], sound: Sequence[Pair], margins: Margins) -> Iterator[Problem]:
-    if not both:
-        yield Problem(name, "signal", _NO_COMMON_SEED)
     yield from _errors(name, [after for before, after in both if after.error and not before.error])
     if differing := [before.seed for before, after in sound if not _same_signal(before, after)]:
         text = f"has other samples, true edges, tolerance or groups on {_seeds(differing)}"

@@ -255,4 +255,6 @@ def _judge(losses: Floats, margin: float, chance: float, played: int, pooled: bo
     # Of many appliances' metrics, one is worse on every seed by chance. So those must be significant but
     # for one flip: that of every sign, which makes a gain in another metric as plain a loss.
     steady = losses.min() > margin + ALIKE and (pooled or chance - 0.5**played <= 1 - CONFIDENCE)
-    return "too few seeds" if len(losses) == played and (plainest or steady) else "within chance"
+    # A loss on four seeds, with the others equal, is one seed short of significant however large it is.
+    rare = pooled and (losses > margin + ALIKE).sum() >= FEWEST_SEEDS - 1 and losses.min() > -ALIKE
+    return "too few seeds" if rare or (len(losses) == played and (plainest or steady)) else "within chance"

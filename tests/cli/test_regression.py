@@ -145,7 +145,16 @@ def test_too_few_seeds_tell_nothing_unless_nothing_changed(compare, played):
 
 def test_a_loss_on_most_of_a_few_seeds_asks_for_more(compare, played):
     done = compare(played["good"][:6], [*played["poor"][:4], *played["good"][4:6]])
-    assert done.status == 0 and "more seeds would tell about missed" in " ".join(done.rows)
+    assert done.status == 2 and "missed is worse on 4 seeds and better on none" in done.err
+    old, new = (
+        [
+            replace(run, metrics=run.metrics | {"false_alarms": n})
+            for run, n in zip(played["good"], own, strict=False)
+        ]
+        for own in ([0, 0, 0, 0, 1], [20, 20, 20, 20, 0])
+    )
+    done = compare(old, new)
+    assert done.status == 0 and "more seeds would tell about false_alarms" in " ".join(done.rows)
 
 
 def test_a_loss_on_every_seed_never_passes(compare, played):
@@ -197,6 +206,12 @@ def test_a_metric_that_is_lost_on_some_seeds_is_worse(compare, played):
     old = [replace(run, metrics=run.metrics | {"energy_accuracy": 0.9}) for run in played["good"][:6]]
     done = compare(old, [*old[:4], *played["good"][4:6]])
     assert done.status == 1 and "first no longer measures energy_accuracy on seeds 5, 6" in done.rows
+
+
+def test_an_interrupted_suite_is_undecided(compare, played, tmp_path):
+    done = compare(played["good"][:6], played["good"][:2], "--junit", "out.xml")
+    assert done.status == 2 and "first has 2 seeds that both played" in done.rows
+    assert "not compared on seeds 3, 4, 5, 6" in (tmp_path / "out.xml").read_text()
 
 
 def test_other_signals_are_not_compared(compare, played):
