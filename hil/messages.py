@@ -423,6 +423,9 @@ class TimeSpan:
             frame, events=tuple(events), estimate=estimate if estimate and len(estimate.time) else None
         )
 
+    def holds(self, time: float) -> bool:
+        return self.start <= time < self.stop
+
     def rows(self, usage: Usage) -> slice:
         return slice(*usage.time.searchsorted((self.start - 1e-6, self.stop - 1e-6)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Unpack
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from hil.api.arguments import RecordingOptions, recording_layout
 from hil.api.checking import checked
-from hil.api.recordings import play_recording
+from hil.api.recordings import check_triggered, play_recording
 from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import FITTED_MODEL, LONGEST_RECORDING, FittedModel, fit_model
 from hil.fitting.switching import find_switching
@@ -18,6 +19,7 @@ from hil.formats.in_memory import name_of
 from hil.formats.outputs import check_out
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.messages import LINES, Cycles, Frame
+from hil.nilm.detect.triggered import Triggered
 from hil.nilm.identify.evidence import EdgeWindow
 from hil.nilm.identify.library import IDLE_WATTS
 from hil.nilm.identify.stages import SETTLED_CYCLES, ends_export
@@ -61,6 +63,8 @@ def fit(
             ]
     [frames] = lines.values()
     with in_file(path):
+        if triggered:
+            check_triggered(chain.from_iterable(map(Triggered().detect, frames)))
         fitted = fit_model(path, summary, find_switching(frames, triggered))
     fitted = replace(fitted, notes=[*notes, *fitted.notes])
     if out is not None:

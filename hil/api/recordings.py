@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -35,7 +36,7 @@ from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
-from hil.messages import Events, TrueEdge
+from hil.messages import Edge, Events, TrueEdge
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
@@ -50,6 +51,7 @@ from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
+from hil.scoring.matching import pair, widest_window
 from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
@@ -61,6 +63,7 @@ from hil.sources.playback import Playback
 from hil.type_check import check_type
 
 _LONGEST_PRETRIGGER = 0.4  # seconds, after which too few of the cycles that name a start are its own
+_FEW_UNMATCHED = 3  # labels, which say nothing of the others
 
 
 @checked
@@ -125,7 +128,9 @@ def detect(
     known = as_library(library)
     taught = known.appliances if known and settings.names_appliances else None
     if is_path(recording) and path.is_dir():
-        only("with one recording", False, truth=truth, out=out, report=report, sinks=own_sinks or None)
+        if labelled:
+            _refuse_labelled_folder(recording)
+        only("with one recording", False, out=out, report=report, sinks=own_sinks or None)
         only("with one recording", False, start=start, stop=stop, save=save)
         if known is None or taught is None:
             raise InputError(
@@ -154,7 +159,10 @@ def detect(
         if save is not None:
             claim_clip(Path(save), cut, truth)
         opened, summary = opened.inspected()
-        labels = [] if truth is None else _labels(opened, truth, taught or ())
+        labels, doubts = ([], []) if truth is None else _labels(opened, truth, taught or ())
+        if span := opened.span:  # an edge's event may lie anywhere in its window
+            margin = span.margin + widest_window(label.edge for label in labels) / 2
+            opened = replace(opened, span=replace(span, margin=margin))
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
         ours += [excerpts] if explains else []
         if out is not None:
@@ -167,15 +175,16 @@ def detect(
             write_clip(Path(save), cut, edges if labelled else None)
     named, true_edges = taught is not None, settings.detector.is_truth
     score = scorer.score(tolerance, named=named, exact=False, true_edges=true_edges) if labelled else None
+    matched = {each.event for each in (score.matching.matches if score else ())}
     detection = Detection(
         file=path,
         duration=opened.duration,
         rate=opened.rate,
-        events=Events(scorer.events),
+        events=Events(each for each in scorer.events if not span or span.holds(each.time) or each in matched),
         gaps=scorer.gaps,
         named=named,
         score=annotated(score, tolerance, taught) if score else None,
-        summary=replace(summary, warnings=(*summary.warnings, *notes)),
+        summary=replace(summary, warnings=(*summary.warnings, *doubts, *notes)),
         watt_hours={} if taught is None else energy.watt_hours,
         phases=scorer.phases,
         span=opened.span,
@@ -276,11 +285,13 @@ def _named(given: list[Any], labelled: bool) -> tuple[list[tuple[str, Any]], lis
     """Return each recording with its name, empty if it is labelled, and the files passed over."""
     named, passed_over = list[tuple[str, Any]](), list[Path]()
     for each in given:
-        pair = isinstance(each, tuple | list) and len(each) == 2
-        if not pair:
+        is_pair = isinstance(each, tuple | list) and len(each) == 2
+        if not is_pair:
             check_type("recordings", each, AnyRecording)
-        if pair != labelled and (pair or labelled):
-            named.append((str(each[0]), each[1]) if pair else ("", each))
+        if labelled:
+            _refuse_labelled_folder(each)
+        if is_pair != labelled and (is_pair or labelled):
+            named.append((str(each[0]), each[1]) if is_pair else ("", each))
         elif not labelled and is_path(each) and Path(each).is_dir():
             own, others = by_appliance(Path(each))
             named, passed_over = named + own, passed_over + others
@@ -303,16 +314,18 @@ def as_taught(recording: OpenRecording, library: Library | None) -> OpenRecordin
     return recording.summed() if examples and not any(example.phase for example in examples) else recording
 
 
-def _labels(recording: OpenRecording, truth: AnyLabels, known: Sequence[str]) -> list[Label]:
-    """Return a recording's labels. A single channel may be any line, so there their lines are ignored."""
-    labels, phases = labels_of(recording.path, recording.duration, truth, known), recording.phases
+def _labels(
+    recording: OpenRecording, truth: AnyLabels, known: Sequence[str]
+) -> tuple[list[Label], list[str]]:
+    """Return what `labels_of` does. A single channel may be any line, so there lines are ignored."""
+    (labels, warnings), phases = labels_of(recording.path, recording.duration, truth, known), recording.phases
     if len(phases) == 1:
-        return [replace(label, edge=replace(label.edge, phases=())) for label in labels]
+        return [replace(label, edge=replace(label.edge, phases=())) for label in labels], warnings
     absent = ((label.line, line) for label in labels for line in label.edge.phases if line not in phases)
     refuse_lines(
         name_of(truth, "truth"), ((row, f"{recording.path} has no line {line}") for row, line in absent)
     )
-    return labels
+    return labels, warnings
 
 
 def _several_appliances(examples: Sequence[Example], teacher: Teacher) -> str | None:
@@ -331,6 +344,20 @@ def _several_appliances(examples: Sequence[Example], teacher: Teacher) -> str | 
     return None
 
 
+def check_triggered(edges: Iterable[Edge]) -> None:
+    """Refuse a clip whose edges, as `Triggered` gives them, show that it starts before the switch-on."""
+    if (first := min((edge.detected_at for edge in edges), default=0)) > _LONGEST_PRETRIGGER:
+        raise InputError(
+            f"it first draws power at {first:.1f} s, and so does not start at the switch-on; "
+            f"leave out {option('triggered')}"
+        )
+
+
+def _refuse_labelled_folder(given: Any) -> None:
+    if is_path(given) and Path(given).is_dir():
+        raise InputError(f"{given}: is a folder; with {option('truth')}, give each of its recordings")
+
+
 def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: Pipeline) -> TeachResult:
     with in_file(recording.path):
         if not is_plain(name):
@@ -345,12 +372,8 @@ def _teach_alone(recording: OpenRecording, name: str, known: Library, pipeline: 
                 f"nothing switches on in the recording of {name}; start recording before you switch it on, "
                 f"or give {option('triggered')} if the recording starts at the switch-on"
             )
-        first = min(cut.edge.detected_at for cuts in teacher.windows.values() for cut in cuts)
-        if pipeline.triggered and first > _LONGEST_PRETRIGGER:
-            raise InputError(
-                f"it first draws power at {first:.1f} s, and so does not start at the switch-on; "
-                f"leave out {option('triggered')}"
-            )
+        if pipeline.triggered:
+            check_triggered(cut.edge for cuts in teacher.windows.values() for cut in cuts)
         if reason := _several_appliances(examples, teacher):
             remedy = f"one setting a file, or label the edges and give {option('truth')}"
             raise InputError(f"{SEVERAL.format(reason)}, {remedy}")
@@ -361,7 +384,7 @@ def _teach_labelled(
     recording: OpenRecording, truth: AnyLabels, known: Library, pipeline: Pipeline, tolerance: float
 ) -> TeachResult:
     labels_file = name_of(truth, "truth")
-    labels = _labels(recording, truth, known.appliances)
+    labels, doubts = _labels(recording, truth, known.appliances)
     names = {
         label.line: label.edge.appliance for label in labels if label.edge.scored and label.edge.appliance
     }
@@ -371,9 +394,20 @@ def _teach_labelled(
     refuse_lines(labels_file, faulty)
     (recording, summary), teacher, scorer = recording.inspected(), Teacher(), Scorer()
     play_recording(recording, labels, pipeline, [teacher, scorer])
+    summary = replace(summary, warnings=(*summary.warnings, *doubts))
     result = learn_labelled(recording.path, summary, teacher.windows, labels, scorer.events, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
+    edges, events = (
+        [label.edge for label in labels if label.edge.scored],
+        sorted(scorer.events, key=attrgetter("time")),
+    )
+    found = len(pair(edges, events, tolerance, exact=False))
+    if len(edges) - found > max(found, _FEW_UNMATCHED):
+        raise InputError(
+            f"{labels_file}: only {found:,} of its {len(edges):,} labels match an edge in {recording.path}, "
+            f"perhaps by chance; check that they are that recording's, or raise {option('tolerance')}"
+        )
     return result
 
 

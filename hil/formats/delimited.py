@@ -6,13 +6,13 @@ It takes delimited text as people and spreadsheets save it: any usual separator,
 import csv
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from pathlib import Path
 from string import ascii_letters
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from hil.errors import InputError
 from hil.formats.atomic import readable
@@ -152,43 +152,60 @@ def open_table(
     is_header: Callable[[Sequence[str]], bool],
     wanted: str,
     heads: Callable[[Row, Iterator[Row]], bool] = lambda header, below: True,
+    one_sheet: str = "",
 ) -> Iterator[Table]:
     """Open a CSV file or workbook at the first row that `is_header` accepts under some separator.
 
     `wanted` describes such a row. Where names cannot tell it from a title, `heads` judges the rows below.
+    Of several sheets with such a row the longest is read, unless `one_sheet` gives the advice for a refusal.
     """
     try:
         with readable(path), open_texts(path) as texts:
-            for sheet, file in texts.items():
-                head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(file, _HEAD)]
-                _uncomment_header(head)
-                headers = (
-                    (row, separator)
-                    for row, separator in _possible_headers(head)
-                    if is_header(row.cells) and heads(row, _rows(head[row.line :], separator))
-                )
-                # A page's scripts may hold lines that pass for a table.
-                if path.suffix.lower() not in HTML and (found := next(headers, None)):
-                    header, separator = found
-                    below = head[header.line :]
-                    rows = _rows(chain(below, file), separator, header.line)
-                    yield Table(
-                        header,
-                        (row for row in rows if row.cells != header.cells),
-                        separator,
-                        _decimal_mark(_rows(below, separator)),
-                        chain(below, file),
-                        list(_rows(head[: header.line - 1], separator)),
-                        sheet and f"sheet {sheet!r}" + (f", one of {len(texts)}" if len(texts) > 1 else ""),
-                    )
-                    return
-                if _MARKUP.match("".join(head[:3])):
-                    raise UnreadForm(f"{path}: is XML, HTML or JSON, not a table; export it as CSV")
+            tables = _tables(path, texts, is_header, heads)
+            if table := next(tables, None):
+                if one_sheet and (other := next(tables, None)):
+                    sheets = " and ".join(each.sheet.rpartition(", one of")[0] for each in (table, other))
+                    raise InputError(f"{path}: {sheets} both have {wanted}; {one_sheet}")
+                yield table
+                return
             raise InputError(f"{path}: needs a header row with {wanted}")
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path}: is damaged or cut short") from error
     except csv.Error as error:
         raise InputError(f"{path}: is not CSV: {error}") from error
+
+
+def _tables(
+    path: Path,
+    texts: Mapping[str, IO[str]],
+    is_header: Callable[[Sequence[str]], bool],
+    heads: Callable[[Row, Iterator[Row]], bool],
+) -> Iterator[Table]:
+    """Yield the table of each text that has a header."""
+    for sheet, file in texts.items():
+        head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(file, _HEAD)]
+        _uncomment_header(head)
+        headers = (
+            (row, separator)
+            for row, separator in _possible_headers(head)
+            if is_header(row.cells) and heads(row, _rows(head[row.line :], separator))
+        )
+        # A page's scripts may hold lines that pass for a table.
+        if path.suffix.lower() not in HTML and (found := next(headers, None)):
+            header, separator = found
+            below = head[header.line :]
+            rows = _rows(chain(below, file), separator, header.line)
+            yield Table(
+                header,
+                _without(header, rows),
+                separator,
+                _decimal_mark(_rows(below, separator)),
+                chain(below, file),
+                list(_rows(head[: header.line - 1], separator)),
+                sheet and f"sheet {sheet!r}" + (f", one of {len(texts)}" if len(texts) > 1 else ""),
+            )
+        elif _MARKUP.match("".join(head[:3])):
+            raise UnreadForm(f"{path}: is XML, HTML or JSON, not a table; export it as CSV")
 
 
 def _uncomment_header(head: list[str]) -> None:
@@ -222,6 +239,10 @@ def _rows(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Ro
         if cells := _cells(written, separator):
             yield Row(line, cells)
         line = skipped + reader.line_num + 1
+
+
+def _without(header: Row, rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if row.cells != header.cells)
 
 
 def _cells(written: Iterable[str], separator: str) -> list[str]:

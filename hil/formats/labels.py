@@ -89,7 +89,8 @@ def _opened(given: AnyLabels) -> Iterator[Table]:
         with in_file(path):
             columns: Columns = as_polars(given).fill_nan(None).to_dict(as_series=False)
     elif isinstance(given, str | os.PathLike):
-        with open_table(path, _is_header, _HEADER) as table:
+        remedy = "put the labels on one sheet, with a `file` column if they are of several recordings"
+        with open_table(path, _is_header, _HEADER, one_sheet=remedy) as table:
             yield table
         return
     elif isinstance(given, Sequence) and all(isinstance(edge, TrueEdge) for edge in given):

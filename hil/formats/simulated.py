@@ -1,5 +1,6 @@
 """What `hil simulate` writes other than waveforms: the labels beside a file, a meter's table, and windows."""
 
+import math
 from dataclasses import fields
 from pathlib import Path
 
@@ -24,12 +25,9 @@ def labels_beside(recording: Path) -> Path:
 def claim_labels(recording: Path) -> None:
     """Refuse to replace labels that we did not write, or that were edited after their recording was made."""
     LABELS.claim(labels := labels_beside(recording))
-    if (
-        recording.is_file()
-        and labels.is_file()
-        and labels.stat().st_mtime > recording.stat().st_mtime + _WRITING
-    ):
-        raise InputError(f"{labels}: has changed since it was written; choose another name, or remove it")
+    made = recording.stat().st_mtime if recording.is_file() else -math.inf
+    if LABELS.describes(labels) and labels.stat().st_mtime > made + _WRITING:
+        raise InputError(f"{labels}: may have been edited; choose another name, or remove these labels")
 
 
 def claim_table(path: Path) -> None:

@@ -29,6 +29,8 @@ COINCIDENT = 0.03
 _SLOWEST_LINE = 0.3  # seconds for which an appliance's edge waits for those on its other lines
 _BALANCED = 4.0  # the factor by which an unknown load's watts may differ between its lines
 _INDUCED = {COINCIDENT: 0.1, 0.5: 0.02}  # the share of a step on another line, by the seconds after it
+_MOST_INDUCED = 0.1  # the share of its line's volt-amperes by which a sag can move the loads there
+_REMEMBERED = 30.0  # seconds of each line's edges and volt-amperes
 _RIVAL = 0.02  # of the named appliance's probability, from which the lines may decide for a candidate
 _DEAD = 130.0  # seconds without a cycle, after which no disaggregator still holds a line's readings
 
@@ -45,10 +47,15 @@ class EventJoiner:
         self._unlabelled: dict[tuple[str, float], Edge] = {}
         self._waiting: list[list[Event]] = []
         self._recent: list[Event] = []
+        self._found: list[Event] = []
+        """Each line's latest edges, labelled or not."""
+        self._drawn: dict[str, Floats] = {}
+        """Each line's latest cycles, as a row of their ends and one of their volt-amperes."""
 
     def join(self, frames: Sequence[Frame]) -> tuple[tuple[Event, ...], list[Frame]]:
         """Return the whole supply's events, and each phase's frame with its own part of them."""
         self._unlabelled |= {(frame.phase, edge.time): edge for frame in frames for edge in frame.edges}
+        self._remember(frames)
         events = [replace(event, phases=(frame.phase,)) for frame in frames for event in frame.events]
         for event in sorted(events, key=lambda event: event.labelled_at):
             self._unlabelled.pop((event.phases[0], event.time), None)
@@ -86,7 +93,27 @@ class EventJoiner:
     def _is_induced(self, event: Event) -> bool:
         """Return whether an event is only the answer of a load across two lines to the other line's sag."""
         self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
-        return event.appliance is None and _is_slight(event, self._recent)
+        if event.appliance is not None or abs(event.delta_watts) > _MOST_INDUCED * self._volt_amperes(event):
+            return False
+        found = (each for each in self._found if each.detected_at <= event.labelled_at)
+        return _is_slight(
+            event, [*self._recent, *(each for each in found if each.phases[0] not in event.phases)]
+        )
+
+    def _remember(self, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            if len(cycles := frame.cycles):
+                first = cycles.start[0] - _REMEMBERED
+                drawn = self._drawn.get(frame.phase, np.empty((2, 0)))
+                new = cycles.end, np.abs(cycles.voltage[:, 1] * cycles.current[:, 1])
+                self._drawn[frame.phase] = np.hstack([drawn[:, drawn[0].searchsorted(first) :], new])
+                self._found = [each for each in self._found if each.time > first]
+            self._found += (replace(edge.named(None), phases=(frame.phase,)) for edge in frame.edges)
+
+    def _volt_amperes(self, event: Event) -> float:
+        """Return what an event's lines drew just before it."""
+        drawn = (self._drawn[line] for line in event.phases if line in self._drawn)
+        return sum(float(own[1, max(own[0].searchsorted(event.time) - 3, 0)]) for own in drawn)
 
     def _awaits_label(self, parts: Sequence[Event]) -> bool:
         return any(

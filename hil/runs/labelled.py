@@ -28,6 +28,7 @@ from hil.nilm.identify.overlap import (
 )
 from hil.nilm.identify.single_appliance import alike
 from hil.nilm.identify.stages import UNDONE, ends_export
+from hil.pipeline.phases import COINCIDENT
 from hil.scoring.matching import pair
 from hil.scoring.result import TeachResult
 
@@ -79,6 +80,8 @@ def learn_labelled(
             [label for label in labels if not phase or phase in label.edge.phases],
             tolerance,
         )
+        if phase and events:
+            bus.free -= _induced(cuts, [event for event in events if phase in event.phases])
         for switching, until in bus.switchings():
             examples += (replace(example, phase=phase) for example in bus.learn(switching, until))
         unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused
@@ -104,6 +107,16 @@ def learn_labelled(
     )
 
 
+def _induced(cuts: Sequence[EdgeWindow], events: Sequence[Event]) -> set[int]:
+    """Return a line's edges that are part of none of its events, as they only answer another line's sag."""
+    times = sorted(event.time for event in events)
+    return {
+        index
+        for index, cut in enumerate(cuts)
+        if bisect_left(times, cut.edge.time - COINCIDENT) == bisect_right(times, cut.edge.time + COINCIDENT)
+    }
+
+
 class _Bus:
     """The recording's edges, referred to by index, and the appliance that each belongs to."""
 
@@ -118,6 +131,12 @@ class _Bus:
         self.unused: dict[Label, str] = {}
         self.refused: set[str] = set()
         """The appliances of which a stop did not undo the start."""
+
+        started = {label.edge.appliance for label in labels if label.edge.direction == "on"} - {None}
+        self._unclaimed = {
+            edge for label, edge in self._edge_of.items() if label.edge.appliance not in started
+        }
+        """The edges whose labels lack a name or, as when that is misspelt, a start."""
 
         label_of = {edge: label for label, edge in self._edge_of.items()}
         for label in labels:
@@ -188,7 +207,8 @@ class _Bus:
             return edge.stage == first.stage or (last.direction == "off" and not cycles)
         between = self._between(self._time(switching[-1]), self._time(label))
         return last.direction == "off" or any(
-            other in self.free and self._cuts[other].edge.direction == "off" for other in between
+            (other in self.free or other in self._unclaimed) and self._cuts[other].edge.direction == "off"
+            for other in between
         )
 
     def _stops_generating(self, label: Label, undone: bool) -> bool:

@@ -179,6 +179,10 @@ def _notes(testbed: Testbed, result: Result, scorer: Scorer, learned: object, ta
         for name in untaught:
             why = reason if scenario.models[name].watts > 0 else "generates, and a library holds only loads"
             yield f"{name} {why}, so the monitor cannot name it."
+        for name, lines in learned.lines().items() if taught and len(testbed.phases) > 1 else ():
+            own = scenario.settings.appliances.get(name)
+            if own and lines and not lines >= {*own.phase.lines}:
+                yield f"{name} was taught on {' and '.join(sorted(lines))}, but is on {own.phase}."
     for name, volts in testbed.volts().items():
         model = scenario.models[name]
         if not 1 / _MISRATED < volts / model.rated_voltage < _MISRATED:

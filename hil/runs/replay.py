@@ -120,6 +120,12 @@ class ReplayTestbed(_RecordedTestbed):
                 f"It was recorded with another model, `watts` or `phase` for {', '.join(names)}; "
                 "a replay cannot change the signal or the truth."
             )
+        unmetered = self.scenario.settings.unmetered
+        if known := [name for name in unmetered if name in result.library.appliances]:
+            notes.append(f"Its library knows {', '.join(known)}, unlike that of a run with them `unmetered`.")
+        lacking = [name for name in run.header.appliances if name not in (*unmetered, *run.usages)]
+        if lacking and run.usages:
+            notes.append(f"It holds no true watts of {', '.join(lacking)}, so energy is not measured.")
         notes += result.notes
         if run.ending and run.ending.notes:  # which may name another detector, or a meter
             notes += (f"Of the recorded run: {note}" for note in run.ending.notes)
@@ -164,13 +170,13 @@ class LabelledTestbed(_RecordedTestbed):
             opened = files.enter_context(
                 open_recording(self._path if is_path(given) else given, RecordingLayout(), "replay")
             )
-            self._recording, _ = opened.inspected()
+            self._recording, summary = opened.inspected()
         except InputError as error:
             hint = "options for reading go to `hil detect --save COPY.npz`, whose copy a replay takes"
             helps = self._path.is_file() and not is_table(self._path)
             raise InputError(f"{error}\n{hint}" if helps else str(error)) from error
-        labels = labels_of(self._path, self._recording.duration, truth, scenario.models)
-        self._edges = [each.edge for each in labels]
+        labels, warnings = labels_of(self._path, self._recording.duration, truth, scenario.models)
+        self._edges, self._warnings = [each.edge for each in labels], (*summary.warnings, *warnings)
 
     def header(self) -> RunHeader:
         rate, duration = self._recording.rate, self._recording.duration
@@ -184,7 +190,9 @@ class LabelledTestbed(_RecordedTestbed):
 
     def annotated(self, result: Result, scorer: Scorer, taught: bool) -> Result:
         note = f"Replayed from {self._path}, with its labels in place of the scenario's steps."
-        return replace(result, duration=self._recording.duration, notes=(note, *result.notes))
+        return replace(
+            result, duration=self._recording.duration, notes=(note, *self._warnings, *result.notes)
+        )
 
 
 def _difference(recorded: RunHeader, scenario: Scenario) -> str | None:

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from os.path import normcase, realpath
+from os.path import lexists, normcase, realpath
 from pathlib import Path
 
 from hil.errors import InputError, option
@@ -27,9 +27,14 @@ def labels_files(recordings: Sequence[object], given: Sequence[AnyLabels]) -> li
     )
 
 
-def labels_of(recording: Path, duration: float, given: AnyLabels, known: Collection[str]) -> list[Label]:
-    """Return a recording's labels. Names that differ only in case are spelt as `known`, or as first used."""
-    path, labels = name_of(given, "truth"), read_labels(given)
+def labels_of(
+    recording: Path, duration: float, given: AnyLabels, known: Collection[str]
+) -> tuple[list[Label], list[str]]:
+    """Return a recording's labels, and any warning.
+
+    Names that differ only in case are spelt as `known`, or as first used.
+    """
+    path, labels, warnings = name_of(given, "truth"), read_labels(given), []
     if files := {label.file for label in labels if label.file}:
         own = {file for file in files if _place(path.parent / file) == _place(recording)}
         if not own:
@@ -37,6 +42,11 @@ def labels_of(recording: Path, duration: float, given: AnyLabels, known: Collect
         mistyped = {file for file in files - own if _resembles(path.parent / file, recording)}
         meant = f"there is no such `file`; did you mean {recording.name}?"
         refuse_lines(path, ((label.line, meant) for label in labels if label.file in mistyped))
+        absent = {file for file in files - own if not lexists(_place(path.parent / file))}
+        if lost := [label for label in labels if label.file in absent]:
+            first = min(lost, key=lambda label: label.line)
+            example = f"such as {first.file!r} in line {first.line}"
+            warnings.append(f"{len(lost):,} of the labels name a `file` that does not exist, {example}.")
         labels = [label for label in labels if label.file in own]
     outside = f"lies outside {recording}, which runs from 0 to {duration:.10g} s"
     refuse_lines(
@@ -52,7 +62,8 @@ def labels_of(recording: Path, duration: float, given: AnyLabels, known: Collect
     def spelt(name: str | None) -> str | None:
         return name if name is None or name in known else spellings.setdefault(folded(name), name)
 
-    return [replace(each, edge=replace(each.edge, appliance=spelt(each.edge.appliance))) for each in labels]
+    labels = [replace(each, edge=replace(each.edge, appliance=spelt(each.edge.appliance))) for each in labels]
+    return labels, warnings
 
 
 def checked_tolerance(tolerance: float | None, default: float, labelled: bool) -> float:
@@ -94,8 +105,8 @@ def pooled(scores: Sequence[Score], named: bool, true_edges: bool = False) -> Me
 
 
 def _resembles(path: Path, recording: Path) -> bool:
-    """Return whether a path is of no file, and is the recording's but for its suffix or letter case."""
-    one, other = (folded(_place(each.parent / each.stem)) for each in (path, recording))
+    """Return whether a path is of no file, and is the recording's but for suffix, spaces or letter case."""
+    one, other = (folded(_place(each.parent / each.stem.replace(" ", ""))) for each in (path, recording))
     return one == other and not path.exists()
 
 

@@ -24,7 +24,7 @@ from hil.messages import (
 )
 from hil.protocols import Sink
 from hil.scoring.energy import EnergyScorer
-from hil.scoring.matching import appliance_edge_metrics, edge_metrics, latency_metrics, match
+from hil.scoring.matching import Matching, appliance_edge_metrics, edge_metrics, latency_metrics, match
 from hil.scoring.metrics import APPLIANCE_METRICS, Metrics, judges_detector
 from hil.scoring.mistakes import Mistake, mistakes
 from hil.scoring.outcomes import outcomes
@@ -78,7 +78,10 @@ class Scorer(Sink):
                 gaps[-1] = replace(gaps[-1], stop=max(gap.stop, gaps[-1].stop))
             else:
                 gaps.append(gap)
-        return tuple(gaps)
+        if self.stream and (span := self.stream.span):
+            first, last = (round(time * self.stream.rate) for time in (span.start, span.stop))
+            gaps = [replace(gap, start=max(gap.start, first), stop=min(gap.stop, last)) for gap in gaps]
+        return tuple(gap for gap in gaps if gap.start < gap.stop)
 
     def on_start(self, stream: StreamInfo) -> None:
         self.stream = stream
@@ -122,7 +125,7 @@ class Scorer(Sink):
         truth, stream = sorted(self.truth, key=lambda edge: edge.earliest), self.stream
         waveforms = stream is not None and not stream.period
         edges = list(map(self._grouped, truth if waveforms else ()))
-        matching = match(edges, list(map(self._grouped, self.events)), tolerance, exact=exact)
+        matching = self._match(edges, self.events, tolerance, exact)
         metrics: Metrics = edge_metrics(matching, named) if waveforms else {}
         metrics["lost_samples"] = sum(gap.stop - gap.start for gap in self.gaps)
         if stream and stream.marks_clipping:
@@ -140,7 +143,8 @@ class Scorer(Sink):
             for name in dict.fromkeys([*self._scored_as.values(), *of_edges, *of_watts])
             if name not in self._unmetered
         }
-        note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads."
+        note = f"Forgiven: {len(matching.excused):,} of the events, at edges of unmetered or variable loads"
+        note += ", or just outside the time span." if stream and stream.span else "."
         scored = TrueEdges(edge for edge in truth if edge.scored)
         notes, each_edge = [note] if matching.excused else [], outcomes(matching, named)
         if true_edges:
@@ -180,8 +184,26 @@ class Scorer(Sink):
     ) -> list[Mistake]:
         """Return the mistakes in a part of the stream, as `score` will find them."""
         edges = [self._grouped(edge.unscored_if(self._unmetered)) for edge in truth]
-        matching = match(edges, list(map(self._grouped, events)), tolerance, exact=exact)
+        matching = self._match(edges, events, tolerance, exact)
         return mistakes(matching, named or any(event.appliance for event in events))
+
+    def _match(
+        self, edges: Sequence[TrueEdge], events: Sequence[Event], tolerance: float, exact: bool
+    ) -> Matching:
+        """Return the pairing. An event outside a time span counts only as the partner of a scored edge."""
+        matching = match(edges, list(map(self._grouped, events)), tolerance, exact=exact)
+        if not (span := self.stream and self.stream.span):
+            return matching
+        return Matching(
+            matching.matches,
+            tuple(each for each in matching.near_misses if span.holds(each.event.time)),
+            (
+                *matching.missed,
+                *(each.edge for each in matching.near_misses if not span.holds(each.event.time)),
+            ),
+            tuple(event for event in matching.false_alarms if span.holds(event.time)),
+            tuple(each for each in matching.excused if span.holds(each.event.time)),
+        )
 
     def _grouped(self, edge: Named) -> Named:
         name = self._scored_as.get(edge.appliance or "", edge.appliance)

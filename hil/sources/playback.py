@@ -77,5 +77,5 @@ def _within(truth: Iterable[Truth], span: TimeSpan, first: float, last: float) -
     for each in truth:
         if isinstance(each, Usage):
             yield each[span.rows(each)]
-        elif isinstance(each, TrueEdge) and first <= edge_time(each) < last:
-            yield replace(each, scored=each.scored and span.start <= edge_time(each) < span.stop)
+        elif isinstance(each, TrueEdge) and first <= each.latest and each.earliest < last:
+            yield replace(each, scored=each.scored and span.holds(edge_time(each)))

@@ -111,3 +111,26 @@ def test_methods_and_their_settings_reach_the_monitor(hil):
 def test_an_option_that_is_ambiguous_or_idle_is_refused_once(hil, options, message):
     done = hil("detect", RECORDING, RECORDING, *options.split())
     assert (done.status, done.out, done.err.count(message)) == (2, "", 1)
+
+
+def test_a_span_counts_only_what_lies_within_or_matches_a_label_there(hil):
+    def judged(*rows, header="time,direction"):
+        words = "--truth", labels(*rows, header=header), "--start", 1, "--stop", 2.9, "--tolerance", 0.2
+        scored = json.loads(hil("detect", RECORDING, *words, "--json").out)
+        return scored["metrics"]["missed"], scored["metrics"]["false_alarms"], len(scored["events"])
+
+    assert judged("1.5,on") == (0, 0, 1)
+    words = "--truth", labels("1.4,1.6,on", "1.7,3.2,on", header="earliest,latest,direction"), "--stop", 2.5
+    assert "missed 0" in hil("detect", RECORDING, *words).rows
+
+
+def test_another_recordings_labels_teach_nothing(hil):
+    mine = labels("1.5,on,a", *(f"{at},off,b" for at in (0.2, 0.9, 2.2, 3.7)))
+    done = hil("teach", "new.json", RECORDING, "--truth", mine)
+    assert done.status == 2 and "only 1 of its 5 labels" in done.err and not Path("new.json").exists()
+
+
+@pytest.mark.parametrize("words", [("detect",), ("teach", "new.json")])
+def test_a_folder_with_labels_asks_for_its_recordings(hil, words):
+    Path("takes").mkdir()
+    assert "give each of its recordings" in hil(*words, "takes", "--truth", LABELS).err

@@ -106,6 +106,11 @@ def test_a_half_wave_load_keeps_its_direct_current_but_not_the_offset(record):
     assert settled(twin.model).current.mean() == pytest.approx(settled(model).current.mean(), rel=0.05)
 
 
+def test_a_clip_that_starts_before_the_switch_on_is_not_triggered(record):
+    with pytest.raises(hil.InputError, match=r"first draws power at 1\.\d s"):
+        hil.fit(record(running("kettle", 1), seconds=3), triggered=True)
+
+
 def test_a_triggered_clip_that_ends_unsettled_says_so(record):
     twin = hil.fit(record(running("vacuum_cleaner", 1), since=1, seconds=1.25), triggered=True)
     assert not twin.poor

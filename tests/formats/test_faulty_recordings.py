@@ -246,3 +246,21 @@ def test_lines_that_are_unread_or_misread_get_a_warning():
     assert "between the lines" in read(pl.DataFrame({"time": T} | lines | currents))[2][0]
     one = pl.DataFrame({"time": T, "V1": lines["V1"]} | currents)
     assert "it has three currents" in read(one, current="I1,-I2")[2][0]
+
+
+def test_a_span_counts_only_its_own_gaps():
+    given = table(current=np.where(abs(T - 1) < 0.1, np.nan, AMPS))
+    lost = [sum(gap.stop - gap.start for gap in hil.detect(given, start=at).gaps) for at in (0.5, 1, 2)]
+    assert lost == pytest.approx([1000, 500, 0], abs=1)
+
+
+def test_a_labelled_replay_keeps_the_recordings_warnings():
+    scenario = {
+        "appliances": {"kettle": "kettle"},
+        "steps": [],
+        "duration": 4,
+        "pipeline": {"identifier": "none"},
+    }
+    truth = [hil.TrueEdge(1.5, 1.5, "on", "kettle", 1)]
+    notes = hil.run(scenario, replay=table(current=AMPS.clip(-9, 9)), truth=truth).notes
+    assert any("is clipped at 9 A" in note for note in notes)

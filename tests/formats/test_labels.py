@@ -6,6 +6,7 @@ from hil.errors import InputError
 from hil.formats.labels import read_labels, write_labels
 from hil.messages import TrueEdge
 from hil.scoring.labels import labels_of
+from tests.workbooks import workbook
 
 
 def edges(tmp_path, text):
@@ -110,7 +111,24 @@ def test_a_frames_numbered_appliances_and_corrected_times_are_as_in_its_columns(
 def test_a_mistyped_file_is_refused_unlike_an_absent_one(tmp_path):
     rows = "time,direction,file\n1,on,a.npz\n2,on,absent.npz\n"
     (path := tmp_path / "labels.csv").write_text(rows)
-    assert len(labels_of(tmp_path / "a.npz", 9, path, ())) == 1
+    assert len(labels_of(tmp_path / "a.npz", 9, path, ())[0]) == 1
     path.write_text(rows + "3,off,a\n")
     with pytest.raises(InputError, match=r"labels.csv:4: .* did you mean a.npz"):
         labels_of(tmp_path / "a.npz", 9, path, ())
+
+
+def test_a_workbook_may_have_only_one_sheet_of_labels(tmp_path):
+    sheet, notes = [["time", "direction"], [(0, 2), "on"]], [["Notes"], ["a"], ["b"]]
+    assert len(read_labels(workbook(tmp_path / "one.xlsx", notes, sheet))) == 1
+    with pytest.raises(InputError, match="sheet 'S2' and sheet 'S3' both have"):
+        read_labels(workbook(tmp_path / "two.xlsx", notes, sheet, sheet))
+
+
+def test_a_file_that_does_not_exist_is_named(tmp_path):
+    (recording := tmp_path / "mix2.npz").touch()
+    (path := tmp_path / "labels.csv").write_text("time,direction,file\n1,on,mix2.npz\n2,off,mxi2.npz")
+    [_], [warning] = labels_of(recording, 9, path, ())
+    assert "1 of the labels" in warning and "'mxi2.npz' in line 3" in warning
+    path.write_text(path.read_text().replace("mxi2", "mix 2"))
+    with pytest.raises(InputError, match=r"did you mean mix2\.npz"):
+        labels_of(recording, 9, path, ())

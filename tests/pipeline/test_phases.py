@@ -115,6 +115,34 @@ def test_an_unknown_load_just_before_a_large_one_on_another_line_keeps_its_event
     assert {event.appliance for event in hil.run(keys | {"duration": 6}).events} == {None, "kettle"}
 
 
+def test_a_lamp_on_an_idle_line_keeps_its_events_just_after_a_large_loads():
+    times = {"heater": (2, 5), "lamp": (2.3, 5.3)}
+    switching = [
+        {"at": own[n], way: name}
+        for name, own in times.items()
+        for n, way in enumerate(("turn_on", "turn_off"))
+    ]
+    keys = {"appliances": {"heater": KETTLE | {"watts": 3000}, "lamp": LAMP}, "steps": switching}
+    assert hil.run(SPLIT | keys | {"pipeline": {"identifier": "none"}}).metrics["event_f1"] == 1
+
+
+def test_a_sags_answer_is_neither_an_event_nor_a_stage_of_what_switches_near_it():
+    times = {"heater": (1.5, 12), "lamp": (4, 9), "kettle": (5, 8)}
+    switching = [
+        {"at": own[n], way: name}
+        for name, own in times.items()
+        for n, way in enumerate(("turn_on", "turn_off"))
+    ]
+    signal = hil.simulate(SPLIT | {"appliances": LOOK_ALIKES | {"lamp": LAMP}, "steps": switching})
+    assert hil.detect(signal, truth=signal.truth).score.metrics["false_alarms"] == 0
+    assert len(hil.teach(None, signal, truth=signal.truth).library.stage_watts()["lamp"]) == 1
+
+
+def test_an_appliance_that_was_taught_on_another_line_is_noted(library):
+    keys = SPLIT | {"appliances": {"toaster": KETTLE}, "steps": steps("toaster")}
+    assert "toaster was taught on L2, but is on L1." in hil.run(keys, library=library).notes
+
+
 @pytest.mark.parametrize("idle", [{}, {"lamp": LAMP}])
 def test_a_kettle_keeps_its_name_when_its_sag_moves_a_heater_across_both_legs(idle):
     switching = [{"at": 2, "turn_on": "heater"}, {"at": 6, "turn_on": "kettle"}]

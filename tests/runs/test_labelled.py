@@ -41,6 +41,14 @@ def test_late_labels_do_not_take_their_neighbours_edges():
     assert watts == pytest.approx({"bulb": 45, "kettle": 2000}, rel=0.03)
 
 
+def test_a_misspelt_stop_does_not_make_the_next_start_a_stage():
+    bus = kettle(kettle(Bus(9), 1.5, 3), 5, 7)
+    taught = lesson(
+        bus, (1.5, "on", "kettle"), (3, "off", "ketle"), (5, "on", "kettle"), (7, "off", "kettle")
+    )
+    assert changes(taught, "kettle") == [(0, 1), (0, 1), (1, 0)]
+
+
 def test_what_switches_between_two_stages_is_no_part_of_the_appliance():
     bus = Bus(8)
     kettle(bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5)), 3)

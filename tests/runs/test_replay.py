@@ -279,3 +279,10 @@ def test_a_rigs_recording_is_never_a_second_behind_on_disk(scenario, tmp_path):
     as_a_rig(scenario, tmp_path / "run", look)
     assert len(behind) == 60
     assert max(behind) <= 0.5
+
+
+def test_a_replay_with_other_unmetered_appliances_says_how_it_differs(tmp_path):
+    keys = {"appliances": {"fan": "fan", "kettle": "kettle"}, "steps": [{"at": 1, "turn_on": "fan"}]}
+    hil.run(keys | {"unmetered": ["fan"]}, out=tmp_path / "run")
+    notes = " ".join(hil.run(keys | {"unmetered": ["kettle"]}, replay=tmp_path / "run").notes)
+    assert "Its library knows kettle" in notes and "no true watts of fan" in notes

@@ -243,5 +243,7 @@ def test_labels_that_were_edited_are_not_replaced(tmp_path):
     for _ in range(2):
         hil.simulate(keys, out=(out := tmp_path / "bus.npz"))
     os.utime(tmp_path / "bus.npz.labels.csv", (later := out.stat().st_mtime + 60, later))
-    with pytest.raises(hil.InputError, match=r"labels\.csv: has changed since"):
-        hil.simulate(keys, out=out)
+    for _ in ("beside its recording", "alone"):
+        with pytest.raises(hil.InputError, match=r"labels\.csv: may have been edited"):
+            hil.simulate(keys, out=out)
+        out.unlink(missing_ok=True)

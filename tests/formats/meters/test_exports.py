@@ -1,6 +1,5 @@
 """Tables in the shapes that loggers, portals and utilities write."""
 
-import zipfile
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import hil
 from hil.errors import InputError
 from hil.formats.meters.headings import stated_unit
+from tests.workbooks import workbook
 
 pytestmark = pytest.mark.usefixtures("flags")
 ROW = np.arange(960)
@@ -478,34 +478,11 @@ def test_milliamperes_beside_the_mains_are_read_only_if_they_are_headed_so(saved
 
 
 def test_a_workbooks_table_is_found_on_any_sheet_with_its_dates_and_times_apart(tmp_path):
-    def sheet(rows):
-        def cell(value):
-            if isinstance(value, str):
-                return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
-            return f'<c s="{value[0]}"><v>{value[1]}</v></c>'
-
-        cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-        return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
-
     rows = [
         [(1, 25569 + t // 86400), (2, t % 86400 / 86400), (0, w)] for t, w in zip(QUARTERS, LOAD, strict=True)
     ]
-    sheets = "".join(f'<sheet name="S{n}" sheetId="{n}" r:id="r{n}"/>' for n in (1, 2))
-    links = "".join(
-        f'<Relationship Id="r{n}" Type="a/worksheet" Target="worksheets/{n}.xml"/>' for n in (1, 2)
-    )
-    styles = "".join(f'<xf numFmtId="{number}"/>' for number in (0, 14, 20))
-    with zipfile.ZipFile(path := tmp_path / "home.xlsx", "w") as file:
-        file.writestr(
-            "_rels/.rels",
-            '<Relationships><Relationship Id="r" Type="http://schemas.openxmlformats.org/'
-            'officeDocument/2006/relationships/officeDocument" Target="xl/workbook.xml"/></Relationships>',
-        )
-        file.writestr("xl/workbook.xml", f"<workbook><sheets>{sheets}</sheets></workbook>")
-        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
-        file.writestr("xl/styles.xml", f"<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>")
-        file.writestr("xl/worksheets/1.xml", sheet([["About", "this file"], ["Made", "2024-06-01"]]))
-        file.writestr("xl/worksheets/2.xml", sheet([["My home"], ["Date", "Time", "Power (W)"], *rows]))
+    about = [["About", "this file"], ["Made", "2024-06-01"]]
+    path = workbook(tmp_path / "home.xlsx", about, [["My home"], ["Date", "Time", "Power (W)"], *rows])
     mains = hil.read(path).mains
     np.testing.assert_array_equal([mains.time, mains.watts], [QUARTERS, LOAD])
     path.write_bytes(path.read_bytes()[:99])
