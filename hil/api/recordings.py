@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -27,7 +26,7 @@ from hil.api.checking import checked
 from hil.errors import ErrorCollector, InputError, in_file, option
 from hil.formats.atomic import remove_abandoned_drafts, updating
 from hil.formats.in_memory import DataFrame, is_path, name_of
-from hil.formats.labels import AnyLabels, Label, refuse_lines
+from hil.formats.labels import AnyLabels, Label, edge_time, refuse_lines
 from hil.formats.library import read_library, write_library
 from hil.formats.meters.reading import AnyTable, is_table
 from hil.formats.outputs import check_estimates, claim_report
@@ -36,7 +35,7 @@ from hil.formats.waveforms.clips import claim_clip, write_clip
 from hil.formats.waveforms.folders import by_appliance
 from hil.formats.waveforms.reading import AnyRecording, OpenRecording, open_recording
 from hil.graph import run_graph
-from hil.messages import Edge, Events, TrueEdge
+from hil.messages import Edge, TrueEdge
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Example, Library
 from hil.nilm.identify.single_appliance import SEVERAL, several_appliances
@@ -51,7 +50,7 @@ from hil.scenario.schema import NAME_RULE, ScenarioFile, is_plain
 from hil.scoring.folders import FolderDetection, NamedRecording
 from hil.scoring.homes import Survey
 from hil.scoring.labels import annotated, checked_tolerance, folded, labels_files, labels_of
-from hil.scoring.matching import pair, widest_window
+from hil.scoring.matching import widest_window
 from hil.scoring.result import Detection, Teaching, TeachResult
 from hil.sinks.collectors import Progress, ProgressReporter, Teacher
 from hil.sinks.estimates import EnergyCounter, UsageCollector, writing_estimates
@@ -63,7 +62,6 @@ from hil.sources.playback import Playback
 from hil.type_check import check_type
 
 _LONGEST_PRETRIGGER = 0.4  # seconds, after which too few of the cycles that name a start are its own
-_FEW_UNMATCHED = 3  # labels, which say nothing of the others
 
 
 @checked
@@ -161,7 +159,8 @@ def detect(
         opened, summary = opened.inspected()
         labels, doubts = ([], []) if truth is None else _labels(opened, truth, taught or ())
         if span := opened.span:  # an edge's event may lie anywhere in its window
-            margin = span.margin + widest_window(label.edge for label in labels) / 2
+            held = (label.edge for label in labels if span.holds(edge_time(label.edge)))
+            margin = span.margin + widest_window(held) / 2
             opened = replace(opened, span=replace(span, margin=margin))
         ours = [scorer, energy, ProgressReporter(progress), *([plots, usage] if traces or page else [])]
         ours += [excerpts] if explains else []
@@ -175,12 +174,11 @@ def detect(
             write_clip(Path(save), cut, edges if labelled else None)
     named, true_edges = taught is not None, settings.detector.is_truth
     score = scorer.score(tolerance, named=named, exact=False, true_edges=true_edges) if labelled else None
-    matched = {each.event for each in (score.matching.matches if score else ())}
     detection = Detection(
         file=path,
         duration=opened.duration,
         rate=opened.rate,
-        events=Events(each for each in scorer.events if not span or span.holds(each.time) or each in matched),
+        events=scorer.counted(score),
         gaps=scorer.gaps,
         named=named,
         score=annotated(score, tolerance, taught) if score else None,
@@ -398,16 +396,6 @@ def _teach_labelled(
     result = learn_labelled(recording.path, summary, teacher.windows, labels, scorer.events, tolerance)
     if not result.examples:
         refuse_lines(labels_file, ((label.line, f"not learned: {reason}") for label, reason in result.unused))
-    edges, events = (
-        [label.edge for label in labels if label.edge.scored],
-        sorted(scorer.events, key=attrgetter("time")),
-    )
-    found = len(pair(edges, events, tolerance, exact=False))
-    if len(edges) - found > max(found, _FEW_UNMATCHED):
-        raise InputError(
-            f"{labels_file}: only {found:,} of its {len(edges):,} labels match an edge in {recording.path}, "
-            f"perhaps by chance; check that they are that recording's, or raise {option('tolerance')}"
-        )
     return result
 
 

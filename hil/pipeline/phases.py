@@ -20,6 +20,7 @@ from hil.messages import (
     Gap,
     edge_stage,
 )
+from hil.nilm.bus import LEAST_EXPORT
 from hil.nilm.identify.library import Library
 from hil.pipeline.look_alikes import LookAlikes
 from hil.pipeline.steps import end_of_slice
@@ -51,6 +52,7 @@ class EventJoiner:
         """Each line's latest edges, labelled or not."""
         self._drawn: dict[str, Floats] = {}
         """Each line's latest cycles, as a row of their ends and one of their volt-amperes."""
+        self._first_export: dict[str, float] = {}
 
     def join(self, frames: Sequence[Frame]) -> tuple[tuple[Event, ...], list[Frame]]:
         """Return the whole supply's events, and each phase's frame with its own part of them."""
@@ -95,7 +97,12 @@ class EventJoiner:
         self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
         if event.appliance is not None or abs(event.delta_watts) > _MOST_INDUCED * self._volt_amperes(event):
             return False
-        found = (each for each in self._found if each.detected_at <= event.labelled_at)
+        # Unlabelled watts may be of an inrush, and so count only for a step at the same moment.
+        found = (
+            each
+            for each in self._found
+            if each.detected_at <= event.labelled_at and abs(each.time - event.time) <= COINCIDENT
+        )
         return _is_slight(
             event, [*self._recent, *(each for each in found if each.phases[0] not in event.phases)]
         )
@@ -108,10 +115,14 @@ class EventJoiner:
                 new = cycles.end, np.abs(cycles.voltage[:, 1] * cycles.current[:, 1])
                 self._drawn[frame.phase] = np.hstack([drawn[:, drawn[0].searchsorted(first) :], new])
                 self._found = [each for each in self._found if each.time > first]
+                if len(exporting := cycles.end[cycles.watts < -LEAST_EXPORT]):
+                    self._first_export.setdefault(frame.phase, exporting[0])
             self._found += (replace(edge.named(None), phases=(frame.phase,)) for edge in frame.edges)
 
     def _volt_amperes(self, event: Event) -> float:
-        """Return what an event's lines drew just before it."""
+        """Return what an event's lines drew just before it. Beside a generator, that may be anything."""
+        if any(self._first_export.get(line, math.inf) < event.time - COINCIDENT for line in event.phases):
+            return math.inf
         drawn = (self._drawn[line] for line in event.phases if line in self._drawn)
         return sum(float(own[1, max(own[0].searchsorted(event.time) - 3, 0)]) for own in drawn)
 

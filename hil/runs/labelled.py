@@ -1,6 +1,7 @@
 """Learns from a recording of several appliances. Labels give an edge's appliance, the detector its time."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -37,6 +38,7 @@ TOLERANCE = 0.5
 
 _UNDONE_LABELLED = 0.6  # the share of its current that a stop may leave on, if a label vouches for it
 _BEFORE_LABEL = 1.0  # seconds by which a rough label may pass over a first stage
+_FEW_UNMATCHED = 3  # labels, which say nothing of the others
 _MOST_ADOPTED, _MOST_CANDIDATES = 4, 10
 
 LabelledSwitching = list[Label]
@@ -81,12 +83,12 @@ def learn_labelled(
             tolerance,
         )
         if phase and events:
-            bus.free -= _induced(cuts, [event for event in events if phase in event.phases])
+            bus.induced = _induced(cuts, [event for event in events if phase in event.phases])
         for switching, until in bus.switchings():
             examples += (replace(example, phase=phase) for example in bus.learn(switching, until))
         unused = {label: f"on {phase}, {why}" if phase else why for label, why in bus.unused.items()} | unused
         adopted += ((cuts[index].edge, name) for index, name in bus.adopted.items())
-        free += (cuts[index].edge for index in bus.free)
+        free += (cuts[index].edge for index in bus.free - bus.induced)
         refused |= bus.refused
     # On only some of its lines, an appliance would get only their share of its energy.
     taught = {(each.appliance, each.phase) for each in examples}
@@ -108,7 +110,7 @@ def learn_labelled(
 
 
 def _induced(cuts: Sequence[EdgeWindow], events: Sequence[Event]) -> set[int]:
-    """Return a line's edges that are part of none of its events, as they only answer another line's sag."""
+    """Return a line's edges that are in none of its events, as they may only answer another line's sag."""
     times = sorted(event.time for event in events)
     return {
         index
@@ -127,6 +129,8 @@ class _Bus:
         pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
         self._edge_of = {labels[label]: edge for label, edge in pairs.items()}
         self.free = set(range(len(cuts))) - set(pairs.values())
+        self.induced: set[int] = set()
+        """The edges that are a stage only if a stop needs them to undo its start."""
         self.adopted: dict[int, str] = {}
         self.unused: dict[Label, str] = {}
         self.refused: set[str] = set()
@@ -152,6 +156,15 @@ class _Bus:
                 self.unused[label] = "names no appliance"
             elif self._edge_of[label] not in self._steps:
                 self.unused[label] = "too near another edge, a gap or an end"
+        self._leave_out(self._matched_by_chance(), "may match by chance, as most labels match no edge")
+
+    def _matched_by_chance(self) -> list[Label]:
+        """Return the matched labels of the appliances that fit no better than another recording's would."""
+        lacking = Counter(label.edge.appliance for label in self._labels if label not in self._edge_of)
+        found = Counter(label.edge.appliance for label in self._edge_of)
+        if lacking.total() <= max(found.total(), _FEW_UNMATCHED):
+            return []
+        return [label for label in self._edge_of if lacking[label.edge.appliance]]
 
     def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
         """Yield each on-period's labels, with the time at which its appliance starts again."""
@@ -206,10 +219,14 @@ class _Bus:
             cycles = last.stage != first.stage and any(each.edge.stage == edge.stage for each in switching)
             return edge.stage == first.stage or (last.direction == "off" and not cycles)
         between = self._between(self._time(switching[-1]), self._time(label))
-        return last.direction == "off" or any(
-            (other in self.free or other in self._unclaimed) and self._cuts[other].edge.direction == "off"
-            for other in between
-        )
+        own = [self._steps[at] for each in switching if (at := self._edge_of.get(each, -1)) in self._steps]
+
+        def stops(other: int) -> bool:
+            if other in self._unclaimed and other in self._steps:
+                return imbalance([*own, self._steps[other]]) <= UNDONE
+            return other in self.free and self._cuts[other].edge.direction == "off"
+
+        return last.direction == "off" or any(map(stops, between))
 
     def _stops_generating(self, label: Label, undone: bool) -> bool:
         """Return whether an on-label ends the export, or follows a soft start into it, which is no edge."""
@@ -254,7 +271,7 @@ class _Bus:
         best = min(choices, key=lambda edges: left_on(edges) + WORTH * len(edges))
         if left_on(best) > (_UNDONE_LABELLED if open_until is None else UNDONE):
             best = own
-        for on, off in combinations(sorted(set(candidates) - set(best)), 2):
+        for on, off in combinations(sorted(set(candidates) - set(best) - self.induced), 2):
             if self._nests(on, off, best) and left_on([on, off]) <= UNDONE:
                 best = sorted([*best, on, off])
         return best

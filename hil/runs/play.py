@@ -8,7 +8,7 @@ from hil.errors import ActorError, HilError, InputError, RigError, on_command_li
 from hil.formats.home_model import StoredHome
 from hil.formats.waveforms.run_messages import Record
 from hil.graph import run_graph
-from hil.messages import Events, TrueEdges
+from hil.messages import TrueEdges
 from hil.nilm.homes.fingerprint import Fingerprint
 from hil.nilm.homes.household import Household
 from hil.nilm.identify.library import Library
@@ -119,7 +119,7 @@ def judge(
         duration=stream.length * period if period and stream and stream.length else scenario.duration,
         rate=stream.rate if stream else 1 / period if period else settings.sensor.rate,
         truth=score.truth,
-        events=Events(scorer.events),
+        events=scorer.counted(score),
         gaps=scorer.gaps,
         matching=score.matching,
         metrics=metrics,

@@ -93,7 +93,7 @@ class Comparison(Tabular):
         verdict = self.verdict
         if verdict == "undecided" and self.problems:
             apart = ", ".join(problem.scenario for problem in self.problems)
-            return f"the two sides played different seeds of {apart}"
+            return f"the two sides played different seeds of {apart}, and too few in common"
         if verdict == "undecided":
             return f"too few runs to tell: {self._doubt}"
         if verdict == "same":

@@ -13,6 +13,7 @@ from hil.messages import (
     LINES,
     Block,
     Event,
+    Events,
     Frame,
     Gap,
     Samples,
@@ -153,6 +154,13 @@ class Scorer(Sink):
             notes.insert(0, _TRUE_EDGES)
             each_edge = tuple(replace(each, detect_latency=None) for each in each_edge)
         return Score(scored, matching, metrics, tuple(notes), appliances, each_edge)
+
+    def counted(self, score: Score | None) -> Events:
+        """Return the events, but for those outside a time span that match none of its edges."""
+        if not (span := self.stream and self.stream.span):
+            return Events(self.events)
+        matched = {each.event for each in score.matching.matches} if score else set()
+        return Events(each for each in self.events if span.holds(each.time) or self._grouped(each) in matched)
 
     def so_far(self, now: float, due: float, tolerance: float, exact: bool) -> "Scorer":
         """Return a copy with what is decided by `now`. Any thread may ask, while the stream runs.

@@ -114,20 +114,18 @@ def test_an_option_that_is_ambiguous_or_idle_is_refused_once(hil, options, messa
 
 
 def test_a_span_counts_only_what_lies_within_or_matches_a_label_there(hil):
-    def judged(*rows, header="time,direction"):
-        words = "--truth", labels(*rows, header=header), "--start", 1, "--stop", 2.9, "--tolerance", 0.2
-        scored = json.loads(hil("detect", RECORDING, *words, "--json").out)
-        return scored["metrics"]["missed"], scored["metrics"]["false_alarms"], len(scored["events"])
-
-    assert judged("1.5,on") == (0, 0, 1)
+    words = "--truth", labels("1.5,on,"), "--start", 1, "--stop", 2.9, "--tolerance", 0.2
+    scored = json.loads(hil("detect", RECORDING, *words, "--json").out)
+    assert (scored["metrics"]["event_f1"], len(scored["events"])) == (1, 1)
     words = "--truth", labels("1.4,1.6,on", "1.7,3.2,on", header="earliest,latest,direction"), "--stop", 2.5
     assert "missed 0" in hil("detect", RECORDING, *words).rows
 
 
 def test_another_recordings_labels_teach_nothing(hil):
-    mine = labels("1.5,on,a", *(f"{at},off,b" for at in (0.2, 0.9, 2.2, 3.7)))
-    done = hil("teach", "new.json", RECORDING, "--truth", mine)
-    assert done.status == 2 and "only 1 of its 5 labels" in done.err and not Path("new.json").exists()
+    strays = [f"{at},off,b" for at in (0.2, 0.9, 2.2, 3.7)]
+    done = hil("teach", "new.json", RECORDING, "--truth", labels("1.5,on,b", *strays))
+    assert done.status == 2 and "may match by chance" in done.err and not Path("new.json").exists()
+    assert hil("teach", "new.json", RECORDING, "--truth", labels("1.5,on,a", *strays)).status == 0
 
 
 @pytest.mark.parametrize("words", [("detect",), ("teach", "new.json")])

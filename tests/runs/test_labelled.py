@@ -49,6 +49,13 @@ def test_a_misspelt_stop_does_not_make_the_next_start_a_stage():
     assert changes(taught, "kettle") == [(0, 1), (0, 1), (1, 0)]
 
 
+def test_anothers_stop_without_a_start_does_not_part_two_stages():
+    bus = Bus(8)
+    bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5) + 40 * bus.on(-1, 3))
+    taught = lesson(bus, (1.5, "on", "oven"), (3, "off", "lamp"), (4.5, "on", "oven"), (6.5, "off", "oven"))
+    assert changes(taught, "oven") == [(0, 1), (1, 2), (2, 0)]
+
+
 def test_what_switches_between_two_stages_is_no_part_of_the_appliance():
     bus = Bus(8)
     kettle(bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5)), 3)

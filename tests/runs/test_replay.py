@@ -286,3 +286,11 @@ def test_a_replay_with_other_unmetered_appliances_says_how_it_differs(tmp_path):
     hil.run(keys | {"unmetered": ["fan"]}, out=tmp_path / "run")
     notes = " ".join(hil.run(keys | {"unmetered": ["kettle"]}, replay=tmp_path / "run").notes)
     assert "Its library knows kettle" in notes and "no true watts of fan" in notes
+
+
+def test_a_replayed_span_lists_no_event_outside_it(tmp_path):
+    steps = [{"at": at, way: "fan"} for at, way in ((1, "turn_on"), (3, "turn_off"), (5, "turn_on"))]
+    keys = {"appliances": {"fan": "fan"}, "steps": steps, "pipeline": {"identifier": "none"}}
+    hil.run(keys, out=tmp_path / "run")
+    [event] = hil.run(keys, replay=tmp_path / "run", start=1.05, stop=4.95).events
+    assert event.direction == "off"
