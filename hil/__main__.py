@@ -13,7 +13,8 @@ def main() -> None:
     # Taking them apart at the end is a fifth of a short run. Plug-ins have processes of their own.
     atexit.register(gc.freeze)
     # polars would keep a long table's freed text for a second, just when numpy needs as much again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
+    # A value that is there already comes from a parent that imported polars, such as a notebook.
+    os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:0,muzzy_decay_ms:0"
     try:
         from hil import cli
 
