@@ -225,6 +225,23 @@ def test_tdms_may_have_a_channel_of_dates(tmp_path):
     assert_clean(written_tdms(tmp_path, Time=np.array(STAMPS, "M8[us]")))
 
 
+def test_a_tdms_scale_is_applied_or_its_channel_is_refused(tmp_path, caplog):
+    def written(kind, name, **more):
+        scale = {"NI_Scale[0]_Scale_Type": kind, "NI_Scale[0]_Linear_Slope": 2.0}
+        scale |= {"NI_Scale[0]_Linear_Y_Intercept": 0.0, **more}
+        channels = {"Voltage": (V,), "Current": (AMPS,), name: (AMPS / 2, scale)}
+        with TdmsWriter(tmp_path / "r.tdms") as writer:
+            writer.write_segment([ChannelObject("group", key, *own) for key, own in channels.items()])
+        return tmp_path / "r.tdms"
+
+    assert_clean(written("Linear", "Current"), rate=RATE)
+    with pytest.raises(InputError, match=r"'Current' is stored raw, .* \(Reciprocal\)"):
+        read(written("Reciprocal", "Current"), rate=RATE)
+    assert_clean(written("Reciprocal", "Speed"), voltage="Voltage", current="Current", rate=RATE)
+    assert_clean(written("Reciprocal", "Speed", NI_Scaling_Status="scaled"), rate=RATE)
+    assert not caplog.records
+
+
 def written_comtrade(folder, form, rows=slice(None), skew=0, blank=range(0), limit=400):
     channels = f"1,V,,,V,0.01,0,0,-32767,32767,1,1,P\n2,I,,,A,0.0001,0,{skew},-32767,32767,1,1,P"
     dates = "01/01/2024,10:00:00.000000\n" * 2

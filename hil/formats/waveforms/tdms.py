@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
+from nptdms.scaling import get_scaling
 
-from hil.errors import InputError
+from hil.errors import InputError, option
 from hil.formats.waveforms.channels import Channels, Lazy
 from hil.formats.waveforms.naming import is_time
 from hil.messages import Gap
@@ -24,7 +25,8 @@ _UNKNOWN = None, 0, 1  # periods; LabVIEW writes 1 s where it knows none
 _MOST_APART = 55  # microseconds, a degree at 50 Hz
 _LEAD_IN = struct.Struct("<12xQ8x")
 """The start of a segment, with the number of bytes that follow."""
-# What npTDMS logs of a file that was cut short is left to our own warning.
+# What npTDMS logs of a file that was cut short, or of a scale that it lacks, is left to our own words.
+logging.getLogger("nptdms.scaling").addFilter(lambda record: "Unsupported scale" not in record.msg)
 logging.getLogger("nptdms.reader").addFilter(lambda record: "less data than expected" not in record.msg)
 logging.getLogger("nptdms.tdms_segment").addFilter(lambda record: "not a multiple of" not in record.msg)
 
@@ -87,6 +89,8 @@ def open_channels(path: Path) -> Iterator[Channels]:
         for name, channel in named.items():
             if channel.dtype.kind == "M":
                 named[name], units[name] = Lazy(len(channel), partial(_seconds, channel)), "s"
+            elif scales := _unapplied_scales(channel):
+                named[name] = Lazy(len(channel), partial(_refuse_unscaled, name, scales))
         yield Channels(
             "TDMS",
             named,
@@ -118,3 +122,19 @@ def _started_apart(channels: Iterable[TdmsChannel]) -> Iterator[str]:
 
 def _seconds(dates: TdmsChannel, start: int, stop: int) -> Any:
     return (dates[start:stop] - dates[0]) / np.timedelta64(1, "s")
+
+
+def _unapplied_scales(channel: TdmsChannel) -> list[str]:
+    """Return the kinds of a channel's scales if npTDMS lacks one, and so would give its raw values."""
+    stated = channel.properties
+    if stated.get("NI_Scaling_Status") == "scaled" or stated.get("NI_Number_Of_Scales") == 0:
+        return []
+    kinds = [kind for key, kind in stated.items() if key.endswith("]_Scale_Type")]
+    return [] if not kinds or get_scaling(stated, {}, {}) else kinds
+
+
+def _refuse_unscaled(name: str, scales: list[str], start: int, stop: int) -> NoReturn:
+    raise InputError(
+        f"{name!r} is stored raw, with a scale that cannot be applied here ({', '.join(scales)}); "
+        f"export its scaled values, or name other channels with {option('voltage')} and {option('current')}"
+    )
