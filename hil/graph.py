@@ -14,7 +14,7 @@ from hil.messages import Direction, Frame, Notice, Outage, Samples, StreamInfo, 
 from hil.nilm.identify.library import Library
 from hil.pipeline.chain import Pipeline
 from hil.pipeline.plugins.hosts import CLOSE_TIMEOUT
-from hil.pipeline.plugins.slicing import read_only
+from hil.pipeline.plugins.slicing import copied
 from hil.pipeline.registry import TRUE_EDGES
 from hil.pipeline.supply_check import SupplyCheck
 from hil.protocols import Sink
@@ -145,7 +145,7 @@ def _add_sink(
         await call(sink.on_start, stream.info)
         try:
             async for message in inbox:
-                await call(handlers[inbox.origin], message if ours else read_only(message))
+                await call(handlers[inbox.origin], message if ours else copied(message))
         except asyncio.CancelledError:  # a recording keeps all that was measured before a failure
             for message in inbox.drain() if sink.lossless else ():
                 handlers[inbox.origin](message)

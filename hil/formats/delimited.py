@@ -163,7 +163,7 @@ def open_table(
         with readable(path), open_texts(path) as texts:
             tables = _tables(path, texts, is_header, heads)
             if table := next(tables, None):
-                if one_sheet and (other := next(tables, None)):
+                if one_sheet and (other := next((each for each in tables if any(each.rows)), None)):
                     sheets = " and ".join(each.sheet.rpartition(", one of")[0] for each in (table, other))
                     raise InputError(f"{path}: {sheets} both have {wanted}; {one_sheet}")
                 yield table

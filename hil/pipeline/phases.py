@@ -97,11 +97,12 @@ class EventJoiner:
         self._recent = [each for each in self._recent if each.time > event.time - max(_INDUCED)] + [event]
         if event.appliance is not None or abs(event.delta_watts) > _MOST_INDUCED * self._volt_amperes(event):
             return False
-        # Unlabelled watts may be of an inrush, and so count only for a step at the same moment.
+        # Unlabelled watts may be of an inrush, and so count only for an opposite step at the same moment.
         found = (
             each
             for each in self._found
             if each.detected_at <= event.labelled_at and abs(each.time - event.time) <= COINCIDENT
+            if each.delta_watts * event.delta_watts < 0
         )
         return _is_slight(
             event, [*self._recent, *(each for each in found if each.phases[0] not in event.phases)]

@@ -2,9 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -75,13 +75,18 @@ def learn_labelled(
     adopted: list[tuple[Edge, str]] = []
     free: list[Edge] = []
     refused: set[str] = set()
-    for line, cuts in windows.items():
-        phase = line if len(windows) > 1 else None
-        bus = _Bus(
+    buses = {
+        line: _Bus(
             list(map(own_course, cuts)),
-            [label for label in labels if not phase or phase in label.edge.phases],
+            [label for label in labels if len(windows) == 1 or line in label.edge.phases],
             tolerance,
         )
+        for line, cuts in windows.items()
+    }
+    doubted = _matched_by_chance(labels, {label for bus in buses.values() for label in bus.matched})
+    for line, bus in buses.items():
+        phase, cuts = line if len(windows) > 1 else None, windows[line]
+        bus.leave_out(doubted & bus.matched, "may match by chance, as most labels match no edge")
         if phase and events:
             bus.induced = _induced(cuts, [event for event in events if phase in event.phases])
         for switching, until in bus.switchings():
@@ -109,6 +114,14 @@ def learn_labelled(
     )
 
 
+def _matched_by_chance(labels: Sequence[Label], matched: set[Label]) -> set[Label]:
+    """Return the matched labels of the appliances that fit no better than another recording's would."""
+    lacking = Counter(label.edge.appliance for label in labels if label not in matched)
+    if lacking.total() <= max(len(matched), _FEW_UNMATCHED):
+        return set()
+    return {label for label in matched if lacking[label.edge.appliance]}
+
+
 def _induced(cuts: Sequence[EdgeWindow], events: Sequence[Event]) -> set[int]:
     """Return a line's edges that are in none of its events, as they may only answer another line's sag."""
     times = sorted(event.time for event in events)
@@ -128,6 +141,7 @@ class _Bus:
         self._steps = {index: change for index, cut in enumerate(cuts) if (change := step(cut)) is not None}
         pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
         self._edge_of = {labels[label]: edge for label, edge in pairs.items()}
+        self.matched = set(self._edge_of)
         self.free = set(range(len(cuts))) - set(pairs.values())
         self.induced: set[int] = set()
         """The edges that are a stage only if a stop needs them to undo its start."""
@@ -156,15 +170,6 @@ class _Bus:
                 self.unused[label] = "names no appliance"
             elif self._edge_of[label] not in self._steps:
                 self.unused[label] = "too near another edge, a gap or an end"
-        self._leave_out(self._matched_by_chance(), "may match by chance, as most labels match no edge")
-
-    def _matched_by_chance(self) -> list[Label]:
-        """Return the matched labels of the appliances that fit no better than another recording's would."""
-        lacking = Counter(label.edge.appliance for label in self._labels if label not in self._edge_of)
-        found = Counter(label.edge.appliance for label in self._edge_of)
-        if lacking.total() <= max(found.total(), _FEW_UNMATCHED):
-            return []
-        return [label for label in self._edge_of if lacking[label.edge.appliance]]
 
     def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
         """Yield each on-period's labels, with the time at which its appliance starts again."""
@@ -182,10 +187,10 @@ class _Bus:
         """Return the examples up to the first unusable label, since later stages would build on it."""
         name, first = str(switching[0].edge.appliance), switching[0]
         if first.edge.direction == "off":
-            return self._leave_out(switching, "its start is not labelled")
+            return self.leave_out(switching, "its start is not labelled")
         sound = next((n for n, label in enumerate(switching) if label in self.unused), len(switching))
         if sound < len(switching):
-            self._leave_out(switching[sound:], f"follows line {switching[sound].line}")
+            self.leave_out(switching[sound:], f"follows line {switching[sound].line}")
         if not sound:
             return []
         labelled = {self._edge_of[label]: label for label in switching[:sound]}
@@ -199,10 +204,10 @@ class _Bus:
         stops = stops and not (self._may_still_run(switching) and not _takes_anothers(steps))
         left_on = unexplained(cuts, steps)
         if self._stops_generating(first, undone=left_on <= UNDONE):
-            return self._leave_out(switching, "seems to be a generator's stop")
+            return self.leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE_LABELLED:
             self.refused.add(name)
-            return self._leave_out(switching, "its stop does not undo its start")
+            return self.leave_out(switching, "its stop does not undo its start")
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
             self.adopted[edge] = name
@@ -219,14 +224,29 @@ class _Bus:
             cycles = last.stage != first.stage and any(each.edge.stage == edge.stage for each in switching)
             return edge.stage == first.stage or (last.direction == "off" and not cycles)
         between = self._between(self._time(switching[-1]), self._time(label))
-        own = [self._steps[at] for each in switching if (at := self._edge_of.get(each, -1)) in self._steps]
+        falls = {other for other in between if self._cuts[other].edge.direction == "off"}
+        if last.direction == "off" or falls & self.free - self.induced:
+            return True
+        own = self._steps_of(switching)
+        if not own or not any(
+            other not in self._steps or imbalance([*own, self._steps[other]]) <= UNDONE
+            for other in falls & self._unclaimed
+        ):
+            return False
+        # That may be another appliance's stop of like watts, so the next labelled stop decides.
+        rest = self._through_next_stop(label)
+        if rest[-1].edge.direction == "on" or len(steps := self._steps_of(rest)) < len(rest):
+            return True
+        return imbalance(steps) < imbalance(own + steps)
 
-        def stops(other: int) -> bool:
-            if other in self._unclaimed and other in self._steps:
-                return imbalance([*own, self._steps[other]]) <= UNDONE
-            return other in self.free and self._cuts[other].edge.direction == "off"
+    def _steps_of(self, labels: Iterable[Label]) -> list[Floats]:
+        return [self._steps[at] for each in labels if (at := self._edge_of.get(each, -1)) in self._steps]
 
-        return last.direction == "off" or any(map(stops, between))
+    def _through_next_stop(self, first: Label) -> list[Label]:
+        """Return an appliance's labels from this one to the last before it rises after a fall."""
+        own = [label for label in self._labels if label.edge.appliance == first.edge.appliance]
+        ways = groupby(own[own.index(first) :], lambda label: label.edge.direction)
+        return [label for _, run in islice(ways, 2) for label in run]
 
     def _stops_generating(self, label: Label, undone: bool) -> bool:
         """Return whether an on-label ends the export, or follows a soft start into it, which is no edge."""
@@ -284,7 +304,7 @@ class _Bus:
         late, early = self._times[on] - self._times[edges[0]], self._times[edges[-1]] - self._times[off]
         return late * early > 0 and all(-_BEFORE_LABEL < lag < SETTLING for lag in (late, early))
 
-    def _leave_out(self, labels: Sequence[Label], reason: str) -> list[Example]:
+    def leave_out(self, labels: Iterable[Label], reason: str) -> list[Example]:
         for label in labels:
             self.unused.setdefault(label, reason)
         return []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hil.messages import Frame, Notice, Outage, Samples, StreamInfo, Truth
 from hil.pipeline.plugins.instance import PluginInstance
-from hil.pipeline.plugins.slicing import read_only
+from hil.pipeline.plugins.slicing import copied
 from hil.pipeline.settings import Choice, PipelineSettings
 from hil.protocols import Sink
 
@@ -47,9 +47,7 @@ class PluginSink(Sink):
 
     def _send(self, method: str, message: object, *more: str) -> None:
         """Pass on a message with arrays. Another process gets its own copy."""
-        self._instance.call(
-            "notify", method, message if self._instance.isolated else read_only(message), *more
-        )
+        self._instance.call("notify", method, message if self._instance.isolated else copied(message), *more)
 
 
 def plugin_sinks(settings: PipelineSettings) -> list[Sink]:

@@ -232,6 +232,12 @@ def test_a_logger_that_pauses_or_slows_down_gets_a_warning(time, warning):
     assert warning in given
 
 
+def test_an_even_clock_whose_buffers_are_stamped_late_gets_no_warning():
+    rate, late = 20_000, np.random.default_rng(0).permutation(np.tile([0, 0.03, 0.06], 10))
+    time = np.arange(len(late) * rate) / rate
+    assert timeline.unevenness(time + late.repeat(rate), 1 / rate, {}, rate) < 0.05
+
+
 def test_spikes_and_rounded_times_get_no_warning():
     time = np.arange(12 * RATE) / RATE
     given = sampled_at(time)

@@ -234,3 +234,28 @@ def test_no_reading_beside_a_gap_lacks_a_line(house):
     result = hil.run(house(appliances={"boiler": BOILER}, steps=steps("boiler")[:1], faults=faults))
     usage = result.usage
     assert usage.watts[usage.time > 2.5].min() > 5000 and (usage.time > 2.5).sum() > 50
+
+
+@pytest.mark.parametrize(
+    ("watts", "at", "export", "kept"),
+    [
+        (-30, 2, 0, False),
+        (30, 2, 0, True),  # a sag lowers the other loads' watts
+        (-30, 2.3, 0, True),
+        (-300, 2, 0, True),
+        (-300, 2, -2000, False),  # beside a generator, the line's own volt-amperes set no limit
+    ],
+)
+def test_an_unlabelled_edge_explains_only_an_opposite_step_at_its_moment(watts, at, export, kept):
+    start = np.arange(100) / 50
+    phasors = np.tile([0, 1], (100, 1)).astype(complex)
+    drawn = np.where(start < 1, export, 2000.0)
+    cycles = hil.Cycles(start, start + 0.02, start + 0.02, drawn, 230 * phasors, 2000 / 230 * phasors)
+    small = Event(at, "on" if watts > 0 else "off", None, None, 0.0, watts, at + 0.05, at + 0.1)
+    frames = [
+        Frame(None, cycles, phase="L1", events=(small,)),
+        Frame(None, NO_CYCLES, (hil.Edge(2, "on", 5000, 2.05),), phase="L2"),
+    ]
+    joiner = EventJoiner(6250, Library())
+    joiner._awaits_label = lambda parts: False
+    assert bool(joiner.join(frames)[0]) == kept

@@ -588,8 +588,9 @@ def test_a_sink_cannot_change_what_the_pipeline_sees():
         def on_samples(self, samples, phase):
             samples.current[:] *= 1000
 
-    assert "read-only" in hil.run("detector_alone", set=SHORT, sinks=[Scaling()]).error
-    assert "read-only" in short(Scaling).error
+    plain = short([]).events
+    assert plain and hil.run("detector_alone", set=SHORT, sinks=[Scaling()]).events == plain
+    assert short(Scaling).events == plain
 
 
 def test_a_rows_time_may_be_single_precision():

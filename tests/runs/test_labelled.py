@@ -49,9 +49,10 @@ def test_a_misspelt_stop_does_not_make_the_next_start_a_stage():
     assert changes(taught, "kettle") == [(0, 1), (0, 1), (1, 0)]
 
 
-def test_anothers_stop_without_a_start_does_not_part_two_stages():
+@pytest.mark.parametrize("watts", [40, 100])
+def test_anothers_stop_without_a_start_does_not_part_two_stages(watts):
     bus = Bus(8)
-    bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5) + 40 * bus.on(-1, 3))
+    bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5) + watts * bus.on(-1, 3))
     taught = lesson(bus, (1.5, "on", "oven"), (3, "off", "lamp"), (4.5, "on", "oven"), (6.5, "off", "oven"))
     assert changes(taught, "oven") == [(0, 1), (1, 2), (2, 0)]
 
@@ -215,3 +216,31 @@ def test_an_edge_whose_label_is_not_scored_is_not_called_unlabelled(tmp_path):
     [labels] = tmp_path.glob("*.csv")
     [result] = hil.teach(tmp_path / "library.json", tmp_path / "both.wav", truth=labels)
     assert {each.appliance for each in result.examples} == {"K"} and not result.unlabelled
+
+
+def on_two_lines(first, second, rows, events=()):
+    buses = {"L1": first, "L2": second}
+    cuts = {line: list(cut_edges(bus.blocks(), bus.rate, PipelineSettings())) for line, bus in buses.items()}
+    labels = [
+        Label(n, TrueEdge(time, time, way, name, None, lines), None)
+        for n, (time, way, name, lines) in enumerate(rows)
+    ]
+    return learn_labelled(Path(), None, cuts, labels, events, 0.5)
+
+
+def test_matches_by_chance_are_judged_over_all_lines():
+    second = Bus(12)
+    second.linear(500 * (second.on(2, 3) + second.on(5, 6) + second.on(8, 9)))
+    rows = [(1.5, "on", "bulb", ("L1",)), (4, "off", "bulb", ("L1",)), (10.5, "on", "bulb", ("L1",))]
+    rows += [(at + n, way, "oven", ("L2",)) for at in (2, 5, 8) for n, way in enumerate(("on", "off"))]
+    rows += [(at + n, way, "clock", ()) for at in (6.8, 9.7) for n, way in enumerate(("on", "off"))]
+    assert changes(on_two_lines(bulb(Bus(12), 1.5, 4), second, sorted(rows)), "bulb") == [(0, 1), (1, 0)]
+
+
+def test_a_sags_answer_is_no_stop_between_two_stages_and_is_not_called_unlabelled():
+    first = Bus(8)
+    first.linear(100 * first.on(1.5, 6.5) + 300 * first.on(4.5, 6.5) + 30 * first.on(-1, 3))
+    rows = [(at, way, "oven", ("L1",)) for at, way in ((1.5, "on"), (4.5, "on"), (6.5, "off"))]
+    events = [hil.Event(at, way, None, None, 0.0, 0.0, at, at, phases=lines) for at, way, _, lines in rows]
+    taught = on_two_lines(first, Bus(8), rows, events)
+    assert (changes(taught, "oven"), taught.unlabelled) == ([(0, 1), (1, 2), (2, 0)], ())

@@ -123,10 +123,17 @@ def _check_indexes(signals: dict[str, Any], rate: float) -> None:
                     f"the index of `{name}` spans {seconds:g} s, but its samples {due:g} s at "
                     "this `rate`; correct that, or give `.to_numpy()`"
                 )
-    if any(not index.equals(indexes[0][1]) for _, index in indexes):
+    if not all(_aligned(index, indexes[0][1]) for _, index in indexes):
         raise InputError(
             "the Series have unequal indexes; align them, or give `.to_numpy()` to pair them by place"
         )
+
+
+def _aligned(one: Any, other: Any) -> bool:
+    """Return whether two indexes of one length agree, floats to half a step."""
+    if one.dtype.kind == other.dtype.kind == "f" and len(one) > 1:
+        return bool(np.allclose(one, other, rtol=0, atol=abs(one[-1] - one[0]) / (len(one) - 1) / 2))
+    return bool(one.equals(other))
 
 
 def _refuse_skips(name: str, index: Any) -> None:

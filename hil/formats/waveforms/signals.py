@@ -166,7 +166,12 @@ def choose(channels: Channels, layout: RecordingLayout) -> Signals:
         timed = timeline.tidy_rate(1 / (step * unit)) if step else None
         if rate is None:
             rate, source = timed, f", rate from {clock!r}"
-            if step and not layout.rate and (off := timeline.unevenness(time, step, holes) * unit) > _UNEVEN:
+            off = (
+                timeline.unevenness(time, step, holes, rate) * unit
+                if step and rate and not layout.rate
+                else 0
+            )
+            if off > _UNEVEN:
                 warnings.append(
                     f"{clock!r} strays from an even clock by {off:.2g} s or more, as when a logger's loop "
                     "slows down. Events' times are as far off, and energies are uncertain."

@@ -15,6 +15,7 @@ MOST_SORTED = 3_000_000
 LONGEST_HOLE = 12 * 3600
 _COUNTER_SPANS = 2**32, 2**32 / 1e3, 2**32 / 1e6  # of a microcontroller's `micros()`, in µs, ms and s
 _ROWS = 2**20
+_LONGEST_BUFFER = 1.0  # seconds
 _NEAREST, _FARTHEST = 2**10, 2**17  # rows on each side of a jump that show whether it lasts
 
 
@@ -144,12 +145,14 @@ def measure(time: SampleArray, may_step_back: bool) -> tuple[float | None, dict[
     return step, {row: lost for row, leap in leaps.items() if (lost := round(leap / step) - 1) > 0}
 
 
-def unevenness(time: SampleArray, step: float, holes: Mapping[int, int]) -> float:
+def unevenness(time: SampleArray, step: float, holes: Mapping[int, int], rate: float) -> float:
     """Return how far the times stray from an even clock, beyond their own rounding and jitter."""
+    # A buffer's samples share the jitter of its stamp, so each window holds several buffers if it can.
+    width = max(min(round(4 * _LONGEST_BUFFER * rate), len(time) // 4, 2 * _FARTHEST), _FARTHEST // 16)
     places, lost = np.array([*holes], np.int64), np.cumsum([0, *holes.values()])
     lows, highs = [], []
-    for start in np.linspace(0, max(len(time) - _FARTHEST // 16, 0), 32).astype(np.int64).tolist():
-        rows = np.arange(start, min(start + _FARTHEST // 16, len(time)))
+    for start in np.linspace(0, max(len(time) - width, 0), 32).astype(np.int64).tolist():
+        rows = np.arange(start, min(start + width, len(time)))
         if np.ptp(times := _times(time, start, rows[-1] + 1)):  # without a tick, rounding hides the offset
             offsets = times - (rows + lost[places.searchsorted(rows, "right")]) * step
             lows.append(offsets.min())

@@ -81,13 +81,12 @@ class Slicer:
         return edges, events
 
 
-def read_only(message: Any) -> Any:
-    """Return a message that a user's sink cannot change, since the pipeline and the scorer share it."""
+def copied(message: Any) -> Any:
+    """Return a message with its own arrays for a user's sink, since the pipeline and the scorer share it."""
     if isinstance(message, np.ndarray):
-        (view := message.view()).setflags(write=False)
-        return view
+        return message.copy()
     if isinstance(message, Frame | Block | Cycles | Readings | Usage):
         return replace(
-            message, **{each.name: read_only(getattr(message, each.name)) for each in fields(message)}
+            message, **{each.name: copied(getattr(message, each.name)) for each in fields(message)}
         )
     return message
