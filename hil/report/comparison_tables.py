@@ -13,8 +13,8 @@ from hil.text import plain
 
 VERDICTS: dict[str, Verdict] = {"worse": "fail", "same": "pass", "better": "pass", "undecided": "error"}
 LEGEND = (
-    "Means of a run, with the paired 95% interval of each change. Worse and better are beyond the margin, "
-    "and beyond chance among all the metrics."
+    "Means of a run, with the paired 95% interval of each change. Names and latencies count only the edges "
+    "that both found. Worse and better are beyond the margin, and beyond chance among all the metrics."
 )
 MOVED = ("worse", "better", "too few seeds")
 """The judgements that a report never leaves out."""

@@ -14,7 +14,7 @@ from hil.formats.waveforms.inspection import Summary
 from hil.messages import Event, Gap, Outage, TrueEdge
 from hil.scoring.folders import FolderDetection
 from hil.scoring.homes import Survey, TableResult
-from hil.scoring.result import Detection, Result, TeachResult
+from hil.scoring.result import Detection, Result, Score, TeachResult
 from hil.scoring.stored import RESULT_FORMAT
 
 if TYPE_CHECKING:
@@ -56,13 +56,19 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
             ],
             "energy": [asdict(energy) for energy in result.energy],
             "gaps": [_gap(gap, result.rate) for gap in result.gaps],
-            "truth": [_true_edge(edge) for edge in result.truth],
             "events": [event_record(event) for event in result.events],
-            "outcomes": list(map(asdict, result.outcomes)),
-            "excused": [pair.event.time for pair in result.matching.excused],
+            **_judged(result),
             **({} if files is None else {"files": files}),
         }
     )
+
+
+def _judged(scored: Result | Score) -> dict[str, object]:
+    return {
+        "truth": list(map(_true_edge, scored.truth)),
+        "outcomes": list(map(asdict, scored.outcomes)),
+        "excused": [pair.event.time for pair in scored.matching.excused],
+    }
 
 
 def comparison_json(comparison: "Comparison") -> str:
@@ -77,7 +83,7 @@ def detection_json(detection: Detection) -> str:
     if score := detection.score:
         scored = {"notes": score.notes, "metrics": score.metrics, "appliances": score.appliances}
         scored["true_edges"] = detection.true_edges
-        scored["truth"] = list(map(_true_edge, score.truth))
+        scored |= _judged(score)
     return json.dumps(
         {
             "file": str(detection.file),

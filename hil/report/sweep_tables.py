@@ -124,6 +124,7 @@ def paired_changes(sweep: Sweep) -> tuple[str, Cells]:
         line = "Paired by seed, these changed beyond chance:"
     else:
         line = "Paired by seed, nothing changed beyond chance."
+    line = "Names and latencies are compared on the edges that both found. " * bool(rows) + line
     line = "Runs that broke are not compared. " * (sweep.verdict == "error") + line
     return line, (["Of", "Against", "Metric", *FIGURE_HEADERS], rows)
 

@@ -117,6 +117,7 @@ def test_a_span_counts_only_what_lies_within_or_matches_a_label_there(hil):
     words = "--truth", labels("1.5,on,"), "--start", 1, "--stop", 2.9, "--tolerance", 0.2
     scored = json.loads(hil("detect", RECORDING, *words, "--json").out)
     assert (scored["metrics"]["event_f1"], len(scored["events"])) == (1, 1)
+    assert ([each["kind"] for each in scored["outcomes"]], scored["excused"]) == (["found"], [])
     words = "--truth", labels("1.4,1.6,on", "1.7,3.2,on", header="earliest,latest,direction"), "--stop", 2.5
     assert "missed 0" in hil("detect", RECORDING, *words).rows
 

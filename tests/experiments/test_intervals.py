@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.stats import binomtest
 
-from hil.experiments.sweep.result import estimate, pass_rate
+from hil.experiments.sweep.result import averaged, estimate, pass_rate
 
 
 def test_far_from_its_bounds_an_interval_is_students():
@@ -45,6 +45,8 @@ def test_unmeasured_runs_are_counted_and_not_averaged():
 
 
 def test_the_mark_of_an_appliance_that_never_ran_has_no_mean():
+    runs = [{"kettle.energy_error": 0.0, "kettle.energy_accuracy": accuracy} for accuracy in (None, 1.0)]
+    assert [averaged("kettle.energy_error", run) for run in runs] == [None, 0]
     found = estimate("kettle.energy_error", [0.0, 1000.0, 1000.0])
     assert (found.mean, found.measured) == (None, 2)
 

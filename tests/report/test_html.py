@@ -16,6 +16,7 @@ import hil
 from hil.experiments.sweep.result import estimate
 from hil.messages import Gap, Statistic
 from hil.report.comparison_tables import number
+from hil.report.html import timeline
 from hil.report.html.page import shortened
 from hil.report.html.runs import write_run
 from hil.report.sweep_tables import appliance_means
@@ -240,6 +241,9 @@ def test_a_power_cut_is_shaded_with_its_line(scenario_file, tmp_path):
     [(line, cuts)] = result.traces.power_cuts.items()
     assert line == "L2" and [*cuts[0], *cuts[1]] == pytest.approx([2, 3, 5.5, 6], abs=0.05) and len(cuts) == 2
     assert "no mains voltage on L2" in (tmp_path / "kept/report.html").read_text(encoding="utf-8")
+    plot = unescape(timeline.lines(result.traces, timeline.TimeAxis(0, 6), []))
+    [shade] = re.findall(r'"domain": ?\[([^]]*)\], ?"range": ?\[0, ?1\]', plot)
+    assert [float(end) for end in shade.split(",")] == pytest.approx([1 / 3, 2 / 3], abs=0.06)
 
 
 def test_a_change_that_rounds_to_nothing_has_no_sign():

@@ -15,7 +15,7 @@ from hil.errors import InputError
 from hil.experiments.packing import code_fingerprint, fingerprint, pack
 from hil.experiments.pool import Crash, Finished, Job
 from hil.experiments.sweep.plan import SweepPlan
-from hil.experiments.sweep.result import Combination, Sweep, SweepRun, estimate, pass_rate
+from hil.experiments.sweep.result import Combination, Sweep, SweepRun, averaged, estimate, pass_rate
 from hil.formats.atomic import writing
 from hil.formats.outputs import StoredFormat
 from hil.runs.play import play
@@ -138,6 +138,8 @@ def _sum_up(
     values: Mapping[str, object], scenario: Scenario, metrics: Sequence[str], runs: tuple[SweepRun, ...]
 ) -> Combination:
     measured = [run.by_name for run in runs]
-    estimates = {metric: estimate(metric, [own.get(metric) for own in measured], runs) for metric in metrics}
+    estimates = {
+        metric: estimate(metric, [averaged(metric, own) for own in measured], runs) for metric in metrics
+    }
     passed = sum(run.verdict == "pass" for run in runs)
     return Combination(values, runs, estimates, pass_rate(passed, len(runs)), scenario.settings.expect)

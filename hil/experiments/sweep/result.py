@@ -134,6 +134,12 @@ class Sweep(ShortRepr, Tabular):
         }
 
 
+def averaged(metric: str, measured: Metrics) -> float | None:
+    """Return a run's part in a metric's mean. An idle appliance's `energy_error` of 0 would dilute it."""
+    idle = metric.endswith("energy_error") and measured.get(metric.removesuffix("error") + "accuracy") is None
+    return None if idle else measured.get(metric)
+
+
 def estimate(metric: str, values: Sequence[float | None], runs: Sequence[SweepRun] = ()) -> MeanEstimate:
     """Return the mean over seeds with Student's interval, cut to what the metric can be in the `runs`."""
     if marked := sum(never_ran(metric, value) for value in values):

@@ -68,6 +68,8 @@ def latencies(matching: Matching, named: bool, checks: Sequence[Check]) -> Marku
     }
     caption = "The share of edges decided within each time, on the sample clock."
     caption += " The rest were missed. A limit is on the edges that were found." * (found < 1)
+    if len(timed) < len(matching.matches):
+        caption += f" Only {len(timed):,} of the {len(matching.matches):,} found edges could be timed."
     return html.section("Latency", caption, figure("latency", data, layout))
 
 

@@ -59,7 +59,7 @@ def _run(result: Result) -> Iterator[Markup]:
     yield timeline.power(traces.power, axis, colours, timeline.lanes_of(result), gaps)
     if result.error:  # what was seen until then, and no judgement of it
         return
-    yield timeline.lines(traces, axis, gaps)
+    yield timeline.lines(traces, axis, _gaps(result))
     yield timeline.appliances(traces, axis, colours, gaps, truth)
     yield charts.by_hour(traces, colours, truth) if axis.clock else Markup()
     grouped = result.appliances.keys() - {edge.appliance for edge in result.truth}
@@ -82,7 +82,7 @@ def _detection(detection: Detection, provenance: Provenance) -> Iterator[Markup]
     yield html.notes(tables.detection_notes(detection))
     yield _by_appliance(tables.appliances_table(score.appliances if score else {}))
     yield timeline.power(traces.power, axis, colours, timeline.lanes_of(detection), gaps)
-    yield timeline.lines(traces, axis, gaps)
+    yield timeline.lines(traces, axis, _gaps(detection))
     yield timeline.appliances(traces, axis, colours, gaps)
     if score:
         command = ["hil", "detect", *provenance.arguments] if provenance.arguments else []
@@ -149,12 +149,17 @@ def colours_of(traces: Traces, edges: Iterable[TrueEdge | Event], groups: Iterab
 
 def _unmeasured(result: Result | Detection) -> list[Span]:
     """Return the gaps and the power cuts in order, each with its cause."""
-    spans = [(gap.start / result.rate, gap.stop / result.rate, plain(gap.cause)) for gap in result.gaps]
     traces = result.traces or Traces()
-    for line, cuts in traces.power_cuts.items():
-        cause = "no mains voltage" + f" on {line}" * bool(traces.lines)
-        spans += ((start, stop, cause) for start, stop in cuts)
-    return [(round(start, 4), round(stop, 4), cause) for start, stop, cause in sorted(spans)]
+    return sorted(
+        _gaps(result) + [cut for line in traces.power_cuts for cut in timeline.power_cuts(traces, line)]
+    )
+
+
+def _gaps(result: Result | Detection) -> list[Span]:
+    rate = result.rate
+    return sorted(
+        (round(gap.start / rate, 4), round(gap.stop / rate, 4), plain(gap.cause)) for gap in result.gaps
+    )
 
 
 def write_home(path: Path, result: Disaggregation | Survey) -> None:

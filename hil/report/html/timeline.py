@@ -137,7 +137,7 @@ def power(
         caption += " Below zero, power is exported."
     if gaps:
         _shade(data, layout, gaps, layout["yaxis"]["domain"])
-        caption += " Nothing was measured where it is shaded; under a low shade, only that share is missing."
+        caption += " A shade marks where the mains or a line was not measured; a low one, only that share."
     if trace.step > 0.02:
         caption += f" The line spans the least and most of every {trace.step:,.6g} s."
     cut = [
@@ -155,19 +155,27 @@ def power(
 
 
 def lines(traces: Traces, axis: TimeAxis, gaps: Sequence[Span]) -> Markup:
-    """Return the power of each line, one above the other, if there are several."""
+    """Return the power of each line, one above the other, if there are several. All share the `gaps`."""
     if not (traces.lines and traces.power):
         return Markup()
-    count, data = len(traces.lines), list[PlotSpec]()
+    count, data, domains = len(traces.lines), list[PlotSpec](), dict[str, list[float]]()
     layout: PlotSpec = {"height": _LINE * count}
     for row, (line, trace) in enumerate(traces.lines.items()):
         number, domain = str(row + 1) if row else "", [1 - (row + 1) / count, 1 - (row + 0.15) / count]
         data.append(_band(within(trace, _USAGE_BINS // 3 // count), f"y{number}", INK, line))
         layout[f"yaxis{number}"] = {"title": {"text": f"{line} (W)"}, "domain": domain, **_FROM_ZERO}
+        domains[line] = domain
+    for line, domain in domains.items():
+        _shade(data, layout, power_cuts(traces, line), domain)
     _shade(data, layout, gaps, [0, 1])
     return html.section(
         "Lines", "They add up to the power above.", axis.plot("lines", data, layout, f"y{count}")
     )
+
+
+def power_cuts(traces: Traces, line: str) -> list[Span]:
+    cause = "no mains voltage" + f" on {line}" * bool(traces.lines)
+    return [(round(start, 4), round(stop, 4), cause) for start, stop in traces.power_cuts.get(line, ())]
 
 
 def appliances(

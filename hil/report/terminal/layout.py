@@ -41,9 +41,11 @@ def show_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence
     """Print a table below an empty line, if it has any rows."""
     if cells := list(rows):
         grid = table(headers, cells)
-        if not console.is_terminal:  # a file or a pipe has no width that is worth splitting a name for
-            whole = console.measure(grid, options=console.options.update(width=_WIDEST + 1)).maximum
-            grid.width = whole if whole <= _WIDEST else None
+        whole = console.measure(grid, options=console.options.update(width=_WIDEST + 1)).maximum
+        if not console.is_terminal and whole <= _WIDEST:  # a file has no width worth splitting a name for
+            grid.width = whole
+        elif whole > console.width:
+            grid.padding = 0
         console.print()
         console.print(grid, crop=False)
 
