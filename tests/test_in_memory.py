@@ -294,6 +294,8 @@ def test_indexes_that_contradict_the_pairing_or_the_rate_are_refused():
     with pytest.raises(hil.InputError, match="unequal indexes"):
         hil.Recording(volts[5:], volts[:-5] / 50, 4000)
     assert hil.Recording(volts, pd.Series(VOLTS / 50, TIME + 1e-9), 4000).duration == 4
+    holed = np.r_[TIME[:-1], np.nan]
+    assert hil.Recording(pd.Series(VOLTS, holed), pd.Series(VOLTS / 50, holed), 4000).duration == 4
     for index in (TIME, pd.to_timedelta(TIME, unit="s")):
         with pytest.raises(hil.InputError, match=r"spans 3\.99\d* s, but its samples 3\.33"):
             hil.Recording(pd.Series(VOLTS, index), VOLTS / 50, 4800)

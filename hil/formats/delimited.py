@@ -163,7 +163,7 @@ def open_table(
         with readable(path), open_texts(path) as texts:
             tables = _tables(path, texts, is_header, heads)
             if table := next(tables, None):
-                if one_sheet and (other := next((each for each in tables if any(each.rows)), None)):
+                if one_sheet and (other := next(filter(_has_numbers, tables), None)):
                     sheets = " and ".join(each.sheet.rpartition(", one of")[0] for each in (table, other))
                     raise InputError(f"{path}: {sheets} both have {wanted}; {one_sheet}")
                 yield table
@@ -173,6 +173,11 @@ def open_table(
         raise InputError(f"{path}: is damaged or cut short") from error
     except csv.Error as error:
         raise InputError(f"{path}: is not CSV: {error}") from error
+
+
+def _has_numbers(table: Table) -> bool:
+    """Return whether a table is more than a header with units or notes. This uses up its rows."""
+    return any(re.search(r"\d", cell) for row in table.rows for cell in row.cells)
 
 
 def _tables(

@@ -69,6 +69,7 @@ def learn_labelled(
 ) -> TeachResult:
     """Return what each line's edges teach, by the scored labels of that line."""
     unscored = [label.edge for label in labels if not label.edge.scored]
+    placed = {label.edge.appliance for label in labels if label.edge.phases}
     labels = _with_phases([label for label in labels if label.edge.scored], events, tolerance)
     examples: list[Example] = []
     unused: dict[Label, str] = {}
@@ -86,6 +87,10 @@ def learn_labelled(
     doubted = _matched_by_chance(labels, {label for bus in buses.values() for label in bus.matched})
     for line, bus in buses.items():
         phase, cuts = line if len(windows) > 1 else None, windows[line]
+        # Each line is judged alone too, without the appliances that are on it only by default.
+        present = placed | {label.edge.appliance for label in bus.matched}
+        own = [label for label in bus.labels if label.edge.appliance in present]
+        doubted |= _matched_by_chance(own, bus.matched)
         bus.leave_out(doubted & bus.matched, "may match by chance, as most labels match no edge")
         if phase and events:
             bus.induced = _induced(cuts, [event for event in events if phase in event.phases])
@@ -136,7 +141,7 @@ class _Bus:
     """The recording's edges, referred to by index, and the appliance that each belongs to."""
 
     def __init__(self, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float) -> None:
-        self._cuts, self._labels = cuts, labels
+        self._cuts, self.labels = cuts, labels
         self._times = [cut.edge.time for cut in cuts]
         self._steps = {index: change for index, cut in enumerate(cuts) if (change := step(cut)) is not None}
         pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
@@ -174,7 +179,7 @@ class _Bus:
     def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
         """Yield each on-period's labels, with the time at which its appliance starts again."""
         running: dict[str, LabelledSwitching] = {}
-        for label in self._labels:
+        for label in self.labels:
             if (name := label.edge.appliance) is None:
                 continue
             if name in running and self._starts_anew(running[name], label):
@@ -228,23 +233,22 @@ class _Bus:
         if last.direction == "off" or falls & self.free - self.induced:
             return True
         own = self._steps_of(switching)
-        if not own or not any(
-            other not in self._steps or imbalance([*own, self._steps[other]]) <= UNDONE
-            for other in falls & self._unclaimed
-        ):
+        unclaimed = [self._steps.get(other) for other in falls & self._unclaimed]
+        undone = any(fall is not None and imbalance([*own, fall]) <= UNDONE for fall in unclaimed)
+        if not own or not (undone or any(fall is None for fall in unclaimed)):
             return False
         # That may be another appliance's stop of like watts, so the next labelled stop decides.
         rest = self._through_next_stop(label)
         if rest[-1].edge.direction == "on" or len(steps := self._steps_of(rest)) < len(rest):
-            return True
-        return imbalance(steps) < imbalance(own + steps)
+            return undone
+        return imbalance(own + steps) > min(imbalance(steps), UNDONE)
 
     def _steps_of(self, labels: Iterable[Label]) -> list[Floats]:
         return [self._steps[at] for each in labels if (at := self._edge_of.get(each, -1)) in self._steps]
 
     def _through_next_stop(self, first: Label) -> list[Label]:
         """Return an appliance's labels from this one to the last before it rises after a fall."""
-        own = [label for label in self._labels if label.edge.appliance == first.edge.appliance]
+        own = [label for label in self.labels if label.edge.appliance == first.edge.appliance]
         ways = groupby(own[own.index(first) :], lambda label: label.edge.direction)
         return [label for _, run in islice(ways, 2) for label in run]
 
@@ -253,14 +257,14 @@ class _Bus:
         cut, name = self._cuts[self._edge_of[label]], label.edge.appliance
         if np.median(cut.evidence.before.watts) >= 0:
             return False
-        first = next(each for each in self._labels if each.edge.appliance == name)
+        first = next(each for each in self.labels if each.edge.appliance == name)
         softly = first.edge.direction == "off" and first not in self._edge_of
         return softly or (ends_export(cut) and not undone)
 
     def _may_still_run(self, switching: LabelledSwitching) -> bool:
         """Return whether the recording may end while the appliance is back in an earlier stage."""
         name, starts = switching[0].edge.appliance, sum(label.edge.direction == "on" for label in switching)
-        last = next(label for label in reversed(self._labels) if label.edge.appliance == name)
+        last = next(label for label in reversed(self.labels) if label.edge.appliance == name)
         return last is switching[-1] and starts > len(switching) - starts
 
     def _balance(self, own: list[int], open_until: float | None) -> list[int]:

@@ -121,6 +121,7 @@ def test_a_workbook_may_have_only_one_sheet_of_labels(tmp_path):
     sheet, notes = [["time", "direction"], [(0, 2), "on"]], [["Notes"], ["a"], ["b"]]
     assert len(read_labels(workbook(tmp_path / "one.xlsx", notes, sheet))) == 1
     assert len(read_labels(workbook(tmp_path / "spare.xlsx", sheet, sheet[:1]))) == 1
+    assert len(read_labels(workbook(tmp_path / "units.xlsx", sheet, [sheet[0], ["s", "-"]]))) == 1
     with pytest.raises(InputError, match="sheet 'S2' and sheet 'S3' both have"):
         read_labels(workbook(tmp_path / "two.xlsx", notes, sheet, sheet))
 

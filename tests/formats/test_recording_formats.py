@@ -237,6 +237,7 @@ def test_a_tdms_scale_is_applied_or_its_channel_is_refused(tmp_path, caplog):
     assert_clean(written("Linear", "Current"), rate=RATE)
     with pytest.raises(InputError, match=r"'Current' is stored raw, .* \(Reciprocal\)"):
         read(written("Reciprocal", "Current"), rate=RATE)
+    assert_clean(written("Reciprocal", "Speed"), rate=RATE)
     assert_clean(written("Reciprocal", "Speed"), voltage="Voltage", current="Current", rate=RATE)
     assert_clean(written("Reciprocal", "Speed", NI_Scaling_Status="scaled"), rate=RATE)
     assert not caplog.records

@@ -9,6 +9,7 @@ import hil
 from hil.formats.labels import Label
 from hil.messages import TrueEdge
 from hil.nilm.identify.library import Library
+from hil.nilm.identify.overlap import step
 from hil.nilm.identify.parameters import PARAMETERS
 from hil.nilm.identify.transitions import transitions
 from hil.pipeline.settings import PipelineSettings
@@ -55,6 +56,21 @@ def test_anothers_stop_without_a_start_does_not_part_two_stages(watts):
     bus.linear(100 * bus.on(1.5, 6.5) + 300 * bus.on(4.5, 6.5) + watts * bus.on(-1, 3))
     taught = lesson(bus, (1.5, "on", "oven"), (3, "off", "lamp"), (4.5, "on", "oven"), (6.5, "off", "oven"))
     assert changes(taught, "oven") == [(0, 1), (1, 2), (2, 0)]
+
+
+def test_anothers_stop_that_cannot_be_measured_does_not_part_two_stages(monkeypatch):
+    monkeypatch.setattr("hil.runs.labelled.step", lambda cut: step(cut) if cut.edge.delta_watts > 0 else None)
+    bus = Bus(8)
+    bus.linear(100 * bus.on(1.5) + 300 * bus.on(4.5) + 40 * bus.on(-1, 3))
+    taught = lesson(bus, (1.5, "on", "oven"), (3, "off", "lamp"), (4.5, "on", "oven"))
+    assert changes(taught, "oven") == [(0, 1), (1, 2)]
+
+
+def test_a_misspelt_stop_parts_two_starts_though_the_second_has_an_unlabelled_stage():
+    bus = Bus(10)
+    bus.linear(100 * (bus.on(1.5, 3) + bus.on(5, 8)) + 300 * bus.on(6, 8))
+    taught = lesson(bus, (1.5, "on", "fan"), (3, "off", "fam"), (5, "on", "fan"), (8, "off", "fan"))
+    assert changes(taught, "fan") == [(0, 1), (0, 1), (1, 2), (2, 0)]
 
 
 def test_what_switches_between_two_stages_is_no_part_of_the_appliance():
@@ -235,6 +251,16 @@ def test_matches_by_chance_are_judged_over_all_lines():
     rows += [(at + n, way, "oven", ("L2",)) for at in (2, 5, 8) for n, way in enumerate(("on", "off"))]
     rows += [(at + n, way, "clock", ()) for at in (6.8, 9.7) for n, way in enumerate(("on", "off"))]
     assert changes(on_two_lines(bulb(Bus(12), 1.5, 4), second, sorted(rows)), "bulb") == [(0, 1), (1, 0)]
+
+
+def test_a_well_labelled_line_does_not_vouch_for_anothers_matches_by_chance():
+    second = Bus(12)
+    second.linear(500 * (second.on(2, 3) + second.on(5, 6) + second.on(8, 9)))
+    ways = list(enumerate(("on", "off")))
+    rows = [(at + n, way, "oven", ("L2",)) for at in (2, 5, 8) for n, way in ways]
+    rows += [(at + n, way, "iron", ("L1",)) for at in (1.5, 6.3, 9.3) for n, way in ways]
+    taught = on_two_lines(bulb(Bus(12), 1.5, 4), second, sorted(rows))
+    assert {each.appliance for each in taught.examples} == {"oven"}
 
 
 def test_a_sags_answer_is_no_stop_between_two_stages_and_is_not_called_unlabelled():

@@ -131,9 +131,11 @@ def _check_indexes(signals: dict[str, Any], rate: float) -> None:
 
 def _aligned(one: Any, other: Any) -> bool:
     """Return whether two indexes of one length agree, floats to half a step."""
+    if one.equals(other):
+        return True
     if one.dtype.kind == other.dtype.kind == "f" and len(one) > 1:
         return bool(np.allclose(one, other, rtol=0, atol=abs(one[-1] - one[0]) / (len(one) - 1) / 2))
-    return bool(one.equals(other))
+    return False
 
 
 def _refuse_skips(name: str, index: Any) -> None:

@@ -253,7 +253,10 @@ def _unread_line(
         return
     read = [each.read(0, FIRST_SAMPLES) for each in voltages]
     for name in unread:
-        own = first_samples(channels.samples[name]) * abs(voltages[0].scale)
+        try:
+            own = first_samples(channels.samples[name]) * abs(voltages[0].scale)
+        except InputError:  # a channel that nobody asked for may be unreadable
+            continue
         if len(own) == len(read[0]) and is_mains_voltage(own.std()):
             shares = [own @ each / (np.linalg.norm(own) * np.linalg.norm(each) + 1e-9) for each in read]
             legs = len(currents) == 1 and np.allclose(shares, -1, atol=0.1)
