@@ -87,11 +87,7 @@ def learn_labelled(
     doubted = _matched_by_chance(labels, {label for bus in buses.values() for label in bus.matched})
     for line, bus in buses.items():
         phase, cuts = line if len(windows) > 1 else None, windows[line]
-        # Each line is judged alone too, without the appliances that are on it only by default.
-        present = placed | {label.edge.appliance for label in bus.matched}
-        own = [label for label in bus.labels if label.edge.appliance in present]
-        doubted |= _matched_by_chance(own, bus.matched)
-        bus.leave_out(doubted & bus.matched, "may match by chance, as most labels match no edge")
+        bus.refuse_chance_matches(doubted, placed)
         if phase and events:
             bus.induced = _induced(cuts, [event for event in events if phase in event.phases])
         for switching, until in bus.switchings():
@@ -141,7 +137,7 @@ class _Bus:
     """The recording's edges, referred to by index, and the appliance that each belongs to."""
 
     def __init__(self, cuts: Sequence[EdgeWindow], labels: Sequence[Label], tolerance: float) -> None:
-        self._cuts, self.labels = cuts, labels
+        self._cuts, self._labels = cuts, labels
         self._times = [cut.edge.time for cut in cuts]
         self._steps = {index: change for index, cut in enumerate(cuts) if (change := step(cut)) is not None}
         pairs = pair([label.edge for label in labels], [cut.edge for cut in cuts], tolerance, exact=False)
@@ -153,7 +149,7 @@ class _Bus:
         self.adopted: dict[int, str] = {}
         self.unused: dict[Label, str] = {}
         self.refused: set[str] = set()
-        """The appliances of which a stop did not undo the start."""
+        """The appliances of which a stop did not undo the start, or whose labels may match by chance."""
 
         started = {label.edge.appliance for label in labels if label.edge.direction == "on"} - {None}
         self._unclaimed = {
@@ -176,10 +172,21 @@ class _Bus:
             elif self._edge_of[label] not in self._steps:
                 self.unused[label] = "too near another edge, a gap or an end"
 
+    def refuse_chance_matches(self, doubted: set[Label], placed: set[str | None]) -> None:
+        """Leave out the matches that are `doubted` over all lines, or that this line alone puts in doubt.
+
+        An appliance counts on this line only if it matches here, or is `placed` by labels that state lines.
+        """
+        present = placed | {label.edge.appliance for label in self.matched}
+        own = [label for label in self._labels if label.edge.appliance in present]
+        by_chance = (doubted & self.matched) | _matched_by_chance(own, self.matched)
+        self._leave_out(by_chance, "may match by chance, as most labels match no edge")
+        self.refused.update(name for label in by_chance if (name := label.edge.appliance))
+
     def switchings(self) -> Iterator[tuple[LabelledSwitching, float]]:
         """Yield each on-period's labels, with the time at which its appliance starts again."""
         running: dict[str, LabelledSwitching] = {}
-        for label in self.labels:
+        for label in self._labels:
             if (name := label.edge.appliance) is None:
                 continue
             if name in running and self._starts_anew(running[name], label):
@@ -192,10 +199,10 @@ class _Bus:
         """Return the examples up to the first unusable label, since later stages would build on it."""
         name, first = str(switching[0].edge.appliance), switching[0]
         if first.edge.direction == "off":
-            return self.leave_out(switching, "its start is not labelled")
+            return self._leave_out(switching, "its start is not labelled")
         sound = next((n for n, label in enumerate(switching) if label in self.unused), len(switching))
         if sound < len(switching):
-            self.leave_out(switching[sound:], f"follows line {switching[sound].line}")
+            self._leave_out(switching[sound:], f"follows line {switching[sound].line}")
         if not sound:
             return []
         labelled = {self._edge_of[label]: label for label in switching[:sound]}
@@ -209,10 +216,10 @@ class _Bus:
         stops = stops and not (self._may_still_run(switching) and not _takes_anothers(steps))
         left_on = unexplained(cuts, steps)
         if self._stops_generating(first, undone=left_on <= UNDONE):
-            return self.leave_out(switching, "seems to be a generator's stop")
+            return self._leave_out(switching, "seems to be a generator's stop")
         if stops and left_on > _UNDONE_LABELLED:
             self.refused.add(name)
-            return self.leave_out(switching, "its stop does not undo its start")
+            return self._leave_out(switching, "its stop does not undo its start")
         for edge in set(edges) - set(labelled):
             self.free.remove(edge)
             self.adopted[edge] = name
@@ -248,7 +255,7 @@ class _Bus:
 
     def _through_next_stop(self, first: Label) -> list[Label]:
         """Return an appliance's labels from this one to the last before it rises after a fall."""
-        own = [label for label in self.labels if label.edge.appliance == first.edge.appliance]
+        own = [label for label in self._labels if label.edge.appliance == first.edge.appliance]
         ways = groupby(own[own.index(first) :], lambda label: label.edge.direction)
         return [label for _, run in islice(ways, 2) for label in run]
 
@@ -257,14 +264,14 @@ class _Bus:
         cut, name = self._cuts[self._edge_of[label]], label.edge.appliance
         if np.median(cut.evidence.before.watts) >= 0:
             return False
-        first = next(each for each in self.labels if each.edge.appliance == name)
+        first = next(each for each in self._labels if each.edge.appliance == name)
         softly = first.edge.direction == "off" and first not in self._edge_of
         return softly or (ends_export(cut) and not undone)
 
     def _may_still_run(self, switching: LabelledSwitching) -> bool:
         """Return whether the recording may end while the appliance is back in an earlier stage."""
         name, starts = switching[0].edge.appliance, sum(label.edge.direction == "on" for label in switching)
-        last = next(label for label in reversed(self.labels) if label.edge.appliance == name)
+        last = next(label for label in reversed(self._labels) if label.edge.appliance == name)
         return last is switching[-1] and starts > len(switching) - starts
 
     def _balance(self, own: list[int], open_until: float | None) -> list[int]:
@@ -308,7 +315,7 @@ class _Bus:
         late, early = self._times[on] - self._times[edges[0]], self._times[edges[-1]] - self._times[off]
         return late * early > 0 and all(-_BEFORE_LABEL < lag < SETTLING for lag in (late, early))
 
-    def leave_out(self, labels: Iterable[Label], reason: str) -> list[Example]:
+    def _leave_out(self, labels: Iterable[Label], reason: str) -> list[Example]:
         for label in labels:
             self.unused.setdefault(label, reason)
         return []

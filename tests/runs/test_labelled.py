@@ -270,3 +270,15 @@ def test_a_sags_answer_is_no_stop_between_two_stages_and_is_not_called_unlabelle
     events = [hil.Event(at, way, None, None, 0.0, 0.0, at, at, phases=lines) for at, way, _, lines in rows]
     taught = on_two_lines(first, Bus(8), rows, events)
     assert (changes(taught, "oven"), taught.unlabelled) == ([(0, 1), (1, 2), (2, 0)], ())
+
+
+@pytest.mark.parametrize("doubted", ["L1", "L2"])
+def test_an_appliance_that_one_of_its_lines_doubts_is_learned_on_neither(doubted):
+    sound, other = Bus(14), Bus(14)
+    sound.linear(500 * sum(sound.on(at, at + 1) for at in (2, 5, 8, 11)))
+    other.linear(500 * other.on(2, 3))
+    ways = list(enumerate(("on", "off")))
+    rows = [(at + n, way, "oven", ("L1", "L2")) for at in (2, 5, 8, 11) for n, way in ways]
+    taught = on_two_lines(*((other, sound) if doubted == "L1" else (sound, other)), rows)
+    assert not taught.examples
+    assert reasons(taught)[0].startswith(f"on {doubted}, may match by chance")
