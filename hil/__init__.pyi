@@ -4,17 +4,18 @@ from .api.arguments import (
     TableOptions as TableOptions,
 )
 from .api.catalogue import list_bundled as list_bundled, schema as schema
+from .api.detection import detect as detect
 from .api.fitting import fit as fit
 from .api.homes import disaggregate as disaggregate, train as train
 from .api.live import check_rig as check_rig, init_rig as init_rig, monitor as monitor
 from .api.models import show as show
 from .api.reading import read as read
-from .api.recordings import detect as detect, teach as teach
 from .api.scenarios import load as load, run as run, run_async as run_async
 from .api.simulation import simulate as simulate
 from .api.stress import stress as stress
 from .api.suites import compare as compare, run_suite as run_suite
 from .api.sweep import sweep as sweep
+from .api.teaching import teach as teach
 from .errors import (
     ActorError as ActorError,
     HilError as HilError,

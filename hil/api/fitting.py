@@ -10,7 +10,8 @@ import numpy as np
 
 from hil.api.arguments import RecordingOptions, recording_layout
 from hil.api.checking import checked
-from hil.api.recordings import check_triggered, play_recording
+from hil.api.recordings import play_recording
+from hil.api.teaching import check_triggered
 from hil.errors import InputError, in_file, option
 from hil.fitting.model_file import FITTED_MODEL, LONGEST_RECORDING, FittedModel, fit_model
 from hil.fitting.switching import find_switching

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from hil.api.recordings import detect
+from hil.api.detection import detect
 
 TIME = np.arange(16_000) / 4000
 VOLTS = 325 * np.sin(100 * np.pi * TIME)
